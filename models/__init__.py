@@ -1,0 +1,1 @@
+"""From video to scores and incidents. Knows nothing of the service."""

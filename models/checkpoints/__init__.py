@@ -1,0 +1,1 @@
+"""Trained weights and learned state on disk."""

@@ -1,0 +1,1 @@
+"""Measuring detectors with the code that runs live."""

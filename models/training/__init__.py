@@ -1,0 +1,1 @@
+"""Fitting detectors to a data set."""

@@ -1,0 +1,1 @@
+"""Decoding, and sampling frames into clips."""

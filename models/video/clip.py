@@ -1,0 +1,63 @@
+"""The unit of work: a short run of frames, sampled by timestamp."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+CLIP_FRAMES = 16
+CLIP_FPS = 10
+CLIP_MAX_SIDE = 640
+CLIP_S = CLIP_FRAMES / CLIP_FPS
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A stretch of time, end excluded: from a file's first frame, or Unix time when live."""
+
+    start_s: float
+    end_s: float
+
+    def __post_init__(self) -> None:
+        if not self.start_s < self.end_s:
+            raise ValueError(f"a span must end after {self.start_s}, not at {self.end_s}")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Clip:
+    """Sixteen upright frames, one for each tenth of a second.
+
+    `frames` is uint8 `(16, height * 3 // 2, width)`: limited-range I420 with even sides, half the
+    size of RGB and with the luma ready for optical flow.
+
+    `offsets_s` is float64 `(16,)`: each frame's true time less `span.start_s`. A repeated frame,
+    from a slow camera or from padding, repeats its offset.
+
+    `index` counts the clips of one unbroken run from 0. Any step but +1 is a gap.
+
+    `context` is how many leading frames the previous clip has already covered. It is 0 but for a
+    run's last clip, which is filled up from the frames before it.
+    """
+
+    span: Span
+    frames: NDArray[np.uint8]
+    offsets_s: NDArray[np.float64]
+    index: int
+    context: int = 0
+
+    @property
+    def width(self) -> int:
+        return int(self.frames.shape[2])
+
+    @property
+    def height(self) -> int:
+        return int(self.frames.shape[1]) * 2 // 3
+
+    def luma(self, slot: int) -> NDArray[np.uint8]:
+        """One frame's brightness, `(height, width)`, nominally 16..235. Not a copy."""
+        return self.frames[slot, : self.height]
+
+    def rgb(self, slot: int) -> NDArray[np.uint8]:
+        """One frame as `(height, width, 3)`."""
+        return np.asarray(cv2.cvtColor(self.frames[slot], cv2.COLOR_YUV2RGB_I420), np.uint8)

@@ -1,0 +1,1 @@
+"""The running service: ingest, inference and API roles, and the command line."""

@@ -1,0 +1,1 @@
+"""The way of an alert event from a worker into the record."""

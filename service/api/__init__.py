@@ -1,0 +1,1 @@
+"""The API role: REST, websockets and health."""

@@ -1,0 +1,67 @@
+"""The one interface between the roles. Every method is safe to call from any thread."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from oddframe.models.video.clip import Clip
+from oddframe.service.config.camera import Camera
+from oddframe.service.messages import AlertEvent, InferenceReport, IngestReport, ScoreItem
+
+CLIPS_PER_CAMERA = 4
+REPORT_EVERY_S = 1.0
+REPORT_LIFETIME_S = 10.0
+
+
+class BusError(Exception):
+    """The bus cannot be reached just now. Any method may raise it; try again."""
+
+
+@dataclass(frozen=True, slots=True)
+class CameraClip:
+    """`captured_at_s` is the Unix time at which ingest received the clip's last frame."""
+
+    camera: str
+    clip: Clip
+    captured_at_s: float
+
+
+class Bus(Protocol):
+    def put_cameras(self, cameras: Sequence[Camera]) -> None:
+        """Replace the API's list. The API repeats this, which restores an emptied Redis."""
+
+    def cameras(self) -> list[Camera] | None:
+        """The API's list, or None if there is none: a worker then keeps what it has."""
+
+    def put_clip(self, item: CameraClip) -> int:
+        """Queue a clip without waiting for a reader. Returns how many old ones were dropped."""
+
+    def take_clips(self, cameras: Collection[str], timeout_s: float) -> list[CameraClip]:
+        """The oldest waiting clip of each camera that has one."""
+
+    def put_scores(self, scores: Sequence[ScoreItem]) -> int:
+        """Queue scores for the record, and publish them. Returns how many were dropped."""
+
+    def take_scores(self, timeout_s: float) -> list[ScoreItem]: ...
+
+    def put_event(self, event: AlertEvent) -> None:
+        """Offer an event. The sender keeps it, and offers it again, until it is committed."""
+
+    def take_events(self, timeout_s: float) -> list[AlertEvent]:
+        """Waiting events, in order. They may repeat."""
+
+    def commit_events(self, events: Sequence[AlertEvent]) -> None:
+        """Acknowledge events that are now in the record."""
+
+    def committed(self, keys: Collection[str]) -> set[str]:
+        """Which of these event keys the API has committed."""
+
+    def announce(self, event_json: str) -> None:
+        """Publish a recorded event on the public channel."""
+
+    def put_reports(self, reports: Sequence[IngestReport | InferenceReport]) -> None:
+        """Workers report every `REPORT_EVERY_S`; a report lasts `REPORT_LIFETIME_S`."""
+
+    def reports(self) -> list[IngestReport | InferenceReport]: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""The inference role: clips in, scores and alert events out."""

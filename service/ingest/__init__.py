@@ -1,0 +1,1 @@
+"""The ingest role: cameras in, clips out."""

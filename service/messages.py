@@ -1,0 +1,87 @@
+"""What travels between the roles. Times are UTC."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+CameraStatus = Literal["connecting", "online", "offline"]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class ScoreItem(Message):
+    """One detector's score for one span of one camera."""
+
+    camera: str
+    detector: str
+    start: datetime
+    end: datetime
+    score: float
+    threshold: float
+    skipped: bool
+    learning: bool = False
+    label: str = ""
+    reason: str = ""
+    boxes: tuple[tuple[float, float, float, float], ...] = ()
+
+
+class Alert(Message):
+    """One incident as it stands. `revision` rises by one with each event, from 0."""
+
+    id: str
+    camera: str
+    kind: Literal["anomaly", "offline", "tamper"]
+    state: Literal["open", "closed"]
+    revision: int
+    start: datetime
+    end: datetime | None = None
+    label: str
+    reason: str = ""
+    detector: str | None = None
+    detectors: tuple[str, ...] = ()
+    peak: float | None = None
+    threshold: float | None = None
+    boxes: tuple[tuple[float, float, float, float], ...] = ()
+
+
+class AlertEvent(Message):
+    """An alert was opened, updated or closed. Sending it twice does no harm."""
+
+    type: Literal["opened", "updated", "closed"]
+    alert: Alert
+    snapshot_jpeg: bytes | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.alert.id}:{self.alert.revision}"
+
+
+class IngestReport(Message):
+    """A camera as ingest sees it. `detail` says why it is not online, and holds no password."""
+
+    camera: str
+    status: CameraStatus
+    detail: str = ""
+    width: int | None = None
+    height: int | None = None
+    codec: str | None = None
+
+
+class DetectorReport(Message):
+    """`progress` is the share of learning done; `detail` says what is missing, and the remedy."""
+
+    name: str
+    status: Literal["loading", "learning", "running", "unavailable"]
+    progress: float = 1.0
+    detail: str = ""
+
+
+class InferenceReport(Message):
+    """A camera as inference sees it. `open_alerts` also lists those with events undelivered."""
+
+    camera: str
+    detectors: tuple[DetectorReport, ...]
+    open_alerts: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""The record: SQLite and snapshots in the data directory."""

@@ -1,0 +1,1 @@
+"""Servers, media and data that tests share."""
