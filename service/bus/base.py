@@ -9,6 +9,11 @@ from oddframe.service.config.camera import Camera
 from oddframe.service.messages import AlertEvent, InferenceReport, IngestReport, ScoreItem
 
 CLIPS_PER_CAMERA = 4
+CLIP_LIFETIME_S = 15.0
+MAX_WAITING_SCORES = 50_000
+MAX_WAITING_EVENTS = 1_000
+MAX_COMMITTED_KEYS = 10_000
+EVENTS_PER_TAKE = 100
 REPORT_EVERY_S = 1.0
 REPORT_LIFETIME_S = 10.0
 
@@ -33,11 +38,23 @@ class Bus(Protocol):
     def cameras(self) -> list[Camera] | None:
         """The API's list, or None if there is none: a worker then keeps what it has."""
 
+    def put_ingest_cameras(self, cameras: Sequence[Camera]) -> None:
+        """The cameras of ingest's own config. Like a report, this lasts `REPORT_LIFETIME_S`."""
+
+    def ingest_cameras(self) -> list[Camera] | None:
+        """That list, or None if there is none just now."""
+
     def put_clip(self, item: CameraClip) -> int:
         """Queue a clip without waiting for a reader. Returns how many old ones were dropped."""
 
     def take_clips(self, cameras: Collection[str], timeout_s: float) -> list[CameraClip]:
-        """The oldest waiting clip of each camera that has one."""
+        """The oldest waiting clip of each camera that has one.
+
+        A clip that has waited for over `CLIP_LIFETIME_S` is discarded instead.
+        """
+
+    def discarded_clips(self) -> dict[str, int]:
+        """How many clips `take_clips` found too old or unreadable since this was last called."""
 
     def put_scores(self, scores: Sequence[ScoreItem]) -> int:
         """Queue scores for the record, and publish them. Returns how many were dropped."""
@@ -45,10 +62,13 @@ class Bus(Protocol):
     def take_scores(self, timeout_s: float) -> list[ScoreItem]: ...
 
     def put_event(self, event: AlertEvent) -> None:
-        """Offer an event. The sender keeps it, and offers it again, until it is committed."""
+        """Offer an event. The sender keeps it, and offers it again, until it is committed.
+
+        Offering one that is still waiting does nothing. A full queue raises `BusError`.
+        """
 
     def take_events(self, timeout_s: float) -> list[AlertEvent]:
-        """Waiting events, in order. They may repeat."""
+        """Waiting events, in order. They repeat until they are committed."""
 
     def commit_events(self, events: Sequence[AlertEvent]) -> None:
         """Acknowledge events that are now in the record."""

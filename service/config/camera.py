@@ -1,0 +1,133 @@
+"""One camera's settings, whether they come from the config file or through the API."""
+
+import re
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
+from pathlib import PurePath
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+)
+
+from oddframe.models.errors import UserError
+from oddframe.models.settings import (
+    BUILT_IN_DETECTORS,
+    DEFAULT_PROMPTS,
+    MAX_PROMPT_CHARS,
+    MAX_PROMPTS,
+    WatchSettings,
+)
+from oddframe.service.ingest.source import Source, parse_source
+
+MAX_DETECTORS = 16
+SEALED_PROBLEM = "its login was sealed with another token; give every role the same ODDFRAME_TOKEN"
+
+
+def check_camera_id(text: str) -> str:
+    """Ids become file names, Redis keys, metric labels and parts of a URL."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", text):
+        raise ValueError(
+            "a camera id is 1 to 64 letters, digits, '.', '_' or '-' and starts with a letter or "
+            "digit, such as front-door; any other text can go in `name`"
+        )
+    return text
+
+
+def detector_names(detectors: Sequence[str]) -> list[str]:
+    """A checkpoint folder goes by its last name."""
+    return [PurePath(detector).name for detector in detectors]
+
+
+def suggest(word: str, known: Collection[str]) -> str:
+    """The remedy for a word that is not one of `known`."""
+    if close := get_close_matches(word.lower(), known, n=1):
+        return f"did you mean {close[0]}?"
+    return f"use one of {', '.join(known)}"
+
+
+CameraId = Annotated[str, AfterValidator(check_camera_id)]
+Prompt = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_PROMPT_CHARS)
+]
+Threshold = Annotated[float, Field(gt=0, le=1, allow_inf_nan=False)]
+
+
+class _Watched(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    detectors: tuple[str, ...] = Field(default=BUILT_IN_DETECTORS, max_length=MAX_DETECTORS)
+    prompts: tuple[Prompt, ...] = Field(default=DEFAULT_PROMPTS, max_length=MAX_PROMPTS)
+    thresholds: dict[str, Threshold] = Field(default_factory=dict)
+
+    @field_validator("detectors")
+    @classmethod
+    def _some_and_distinct(cls, detectors: tuple[str, ...]) -> tuple[str, ...]:
+        if not detectors:
+            raise ValueError(f"list at least one of {', '.join(BUILT_IN_DETECTORS)}")
+        names = detector_names(detectors)
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"two detectors are called {name}; remove or rename one")
+        return detectors
+
+    @field_validator("prompts")
+    @classmethod
+    def _some(cls, prompts: tuple[str, ...]) -> tuple[str, ...]:
+        if not prompts:
+            raise ValueError("list at least one sentence, or take prompts out of `detectors`")
+        return tuple(dict.fromkeys(prompts))
+
+    @field_validator("thresholds")
+    @classmethod
+    def _of_detectors(cls, thresholds: dict[str, float], info: ValidationInfo) -> dict[str, float]:
+        known = dict.fromkeys(detector_names(BUILT_IN_DETECTORS + info.data.get("detectors", ())))
+        for name in thresholds:
+            if name not in known:
+                raise ValueError(f"{name} is not a detector here; {suggest(name, known)}")
+        return thresholds
+
+
+class Camera(_Watched):
+    """`sealed` marks a camera that came over the bus with a login this process cannot open."""
+
+    id: CameraId
+    url: SecretStr = Field(max_length=4096)
+    username: str | None = Field(default=None, max_length=256)
+    password: SecretStr | None = Field(default=None, max_length=1024)
+    name: str | None = Field(default=None, max_length=200)
+    origin: Literal["config", "api"] = "config"
+    sealed: bool = False
+
+    def source(self) -> Source:
+        """Raises `UserError` if the camera cannot be opened as given."""
+        if self.sealed:
+            raise UserError(SEALED_PROBLEM)
+        password = None if self.password is None else self.password.get_secret_value()
+        return parse_source(
+            self.url.get_secret_value(), self.username, password, trusted=self.origin == "config"
+        )
+
+    def watch_settings(self) -> WatchSettings:
+        names = detector_names(self.detectors)
+        thresholds = {name: value for name, value in self.thresholds.items() if name in names}
+        return WatchSettings(self.detectors, self.prompts, thresholds)
+
+
+class CameraDefaults(_Watched):
+    """What a camera gets unless it says otherwise."""
+
+    def camera(self, **fields: Any) -> Camera:
+        """A camera with these defaults. Lists replace them; thresholds merge by detector."""
+        given = {key: value for key, value in fields.items() if value is not None}
+        camera = Camera(**{"detectors": self.detectors, "prompts": self.prompts, **given})
+        names = detector_names(camera.detectors)
+        inherited = {name: value for name, value in self.thresholds.items() if name in names}
+        return camera.model_copy(update={"thresholds": inherited | camera.thresholds})

@@ -1,0 +1,48 @@
+"""Everything that `serve` can be told, from the file, the environment or its options."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr
+
+from oddframe.models.settings import DEFAULT_BACKBONE
+from oddframe.service.config.camera import Camera, CameraDefaults
+
+MAX_CAMERAS = 1024
+
+
+def check_token(token: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]{1,512}", token.get_secret_value()):
+        raise ValueError("a token travels in a header: use up to 512 ASCII characters, no spaces")
+    return token
+
+
+def _check_device(device: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
+        raise ValueError("use auto, cpu, cuda, or cuda:N for one GPU of several")
+    return device
+
+
+Token = Annotated[SecretStr, AfterValidator(check_token)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int = Field(default=8000, ge=0, le=65535)
+    data_dir: Path = Path("oddframe-data")
+    role: Literal["all", "ingest", "inference", "api"] = "all"
+    redis: SecretStr | None = None
+    redis_password_file: Path | None = None
+    token: Token | None = None
+    token_file: Path | None = None
+    metrics_token: Token | None = None
+    metrics_token_file: Path | None = None
+    backbone: str = Field(default=DEFAULT_BACKBONE, min_length=1)
+    device: Annotated[str, AfterValidator(_check_device)] = "auto"
+    score_retention_days: float = Field(default=7, gt=0, le=36500)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    defaults: CameraDefaults = CameraDefaults()
+    cameras: dict[str, Camera] = Field(default_factory=dict, max_length=MAX_CAMERAS)
