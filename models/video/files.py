@@ -1,29 +1,148 @@
 """Video files as clips."""
 
+import logging
+import stat
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 import av
+import numpy as np
+from av.container import InputContainer
+from av.video.stream import VideoStream
+from numpy.typing import NDArray
 
 from oddframe.models.errors import UserError
 from oddframe.models.video.clip import Clip
+from oddframe.models.video.decoder import LIMITS, Decoder, NoVideoError, Picture
 from oddframe.models.video.sampler import ClipSampler
+
+log = logging.getLogger(__name__)
+
+# A header's duration is often a frame or two off.
+_SLACK_S = 0.5
 
 
 class VideoError(UserError):
     """A file that cannot be read to its end. The message names it and the cause."""
 
+    def __init__(self, path: Path, cause: str) -> None:
+        name = str(path)
+        super().__init__(f"{name if name.isprintable() else ascii(name)}: {cause}")
+        self.cause = cause
+
 
 def read_clips(path: Path) -> Iterator[Clip]:
-    """Clips that cover every frame, timed from the first. Raises `VideoError`."""
+    """Clips that cover every undamaged frame, timed from the first.
+
+    Raises `VideoError`, for a cut-off file after the clips of the part that decodes.
+    """
     sampler = ClipSampler()
-    with av.open(str(path)) as container:
-        stream = container.streams.video[0]
-        stream.codec_context.thread_count = 1
-        first_s = None
-        time_s = 0.0
-        for frame in container.decode(stream):
-            first_s = frame.time if first_s is None else first_s
-            time_s = frame.time - first_s
-            yield from sampler.push(frame, time_s)
-        yield from sampler.flush(time_s + 1 / float(stream.average_rate or 25))
+    with open_video(path) as container:
+        decoder = _decoder(path, container)
+        try:
+            for picture in _pictures(path, container, decoder):
+                yield from sampler.feed(picture)
+        except VideoError:
+            yield from sampler.finish()
+            raise
+        except av.FFmpegError as error:
+            raise VideoError(path, f"its pictures cannot be converted ({error.strerror})") from None
+        yield from sampler.finish()
+    if decoder.damaged_frames:
+        log.warning("%s: damaged frames were left out: %d", path, decoder.damaged_frames)
+
+
+def frame_times(path: Path) -> NDArray[np.float64]:
+    """Every decoded frame's time on the clips' timeline, `(frames,)`. Raises `VideoError`.
+
+    Damaged frames are among them, and lie in no clip's span.
+    """
+    with open_video(path) as container:
+        pictures = _pictures(path, container, _decoder(path, container))
+        return np.fromiter((picture.time_s for picture in pictures), np.float64)
+
+
+def open_video(path: Path) -> InputContainer:
+    """Open a file whatever its name, and never the network. Raises `VideoError`."""
+    try:
+        status = path.stat()
+        if stat.S_ISDIR(status.st_mode):
+            raise VideoError(path, "it is a folder, not a video")
+        if stat.S_ISREG(status.st_mode) and not status.st_size:
+            raise VideoError(path, "the file is empty")
+        # Without the prefix, `12:30.mp4` names a protocol; with a pattern, `%d.jpg` a series.
+        options = {"protocol_whitelist": "file", "pattern_type": "none", **LIMITS}
+        return av.open(f"file:{path}", options=options, metadata_errors="replace")
+    except FileNotFoundError:
+        raise VideoError(path, "there is no such file") from None
+    except (PermissionError, NotADirectoryError) as error:
+        raise VideoError(path, f"it cannot be read ({error.strerror})") from None
+    except (av.FFmpegError, OSError) as error:
+        raise VideoError(path, f"it is not a video, or is cut off ({error.strerror})") from None
+
+
+def _decoder(path: Path, container: InputContainer) -> Decoder:
+    try:
+        return Decoder(container)
+    except NoVideoError as error:
+        raise VideoError(path, str(error)) from None
+
+
+def _pictures(path: Path, container: InputContainer, decoder: Decoder) -> Iterator[Picture]:
+    packets = _Packets(container, decoder.stream)
+    last = None
+    for packet in packets:
+        for last in decoder.decode(packet):
+            yield last
+    if last is None:
+        cause = "it is cut off before its first frame" if packets.cut_off else "no frame decodes"
+        raise VideoError(path, cause)
+    if packets.cut_off:
+        end_s = last.time_s + last.duration_s
+        raise VideoError(path, f"it is cut off or broken after {end_s:.1f} s")
+
+
+class _Packets:
+    """A stream's packets, then None. Demuxers end a short file quietly, so this checks."""
+
+    def __init__(self, container: InputContainer, stream: VideoStream) -> None:
+        self._container = container
+        self._stream = stream
+        self.cut_off = False
+
+    def __iter__(self) -> "Iterator[av.Packet[VideoStream] | None]":
+        end_s, slack_s = 0.0, _SLACK_S
+        try:
+            # Every stream counts towards the duration: the sound may outlast the picture.
+            for packet in self._container.demux():
+                if not packet.size:
+                    continue
+                stamp = packet.dts if packet.pts is None else packet.pts
+                if stamp is not None:
+                    end_s = max(end_s, float((stamp + (packet.duration or 0)) * packet.time_base))
+                if packet.stream_index == self._stream.index:
+                    self.cut_off = packet.is_corrupt
+                    yield cast("av.Packet[VideoStream]", packet)
+        except av.FFmpegError:
+            self.cut_off = True
+        if rate := self._stream.average_rate:
+            slack_s += 1 / float(rate)
+        self.cut_off = self.cut_off or self._index_overruns() or end_s < self._stated_s() - slack_s
+        yield None
+
+    def _index_overruns(self) -> bool:
+        entries, size = self._stream.index_entries, self._container.size
+        if "mp4" not in self._container.format.name or not len(entries) or not size:
+            return False
+        last = entries[len(entries) - 1]
+        return last.pos + last.size > size
+
+    def _stated_s(self) -> float:
+        """The length that the header promises. Other formats' lengths are estimates."""
+        name = self._container.format.name
+        if name == "avi":
+            return float(self._stream.frames * (self._stream.time_base or 0))
+        if name == "flv" or (name == "matroska,webm" and self._stream.duration is None):
+            return (self._container.duration or 0) / av.time_base
+        return 0.0

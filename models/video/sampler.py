@@ -4,60 +4,128 @@ import math
 
 import numpy as np
 from av import VideoFrame
-from av.video.reformatter import VideoReformatter
-from numpy.typing import NDArray
 
-from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, CLIP_MAX_SIDE, CLIP_S, Clip, Span
+from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, Clip, Span
+from oddframe.models.video.decoder import Picture
+from oddframe.models.video.layout import Layout
 
 # A frame this early still counts for its slot, so that jitter at 10 fps drops no frame.
 _EARLY_S = 0.03
+_MIN_SPAN_S = 0.001
 
 
 class ClipSampler:
-    """Each tenth of a second takes its first frame, or repeats the last if it has none."""
+    """Each tenth of a second takes its first frame, or repeats the last if it has none.
+
+    A run ends at a gap, a damaged frame or a change of size. Its last clip is filled up with the
+    frames before it, or in a run shorter than a clip by repeating the last frame. The spans of a
+    run abut exactly, and no two spans overlap.
+    """
 
     def __init__(self) -> None:
-        self._reformatter = VideoReformatter()
-        self._origin_s = 0.0
-        self._filled = 0
-        self._recent: list[tuple[float, NDArray[np.uint8]]] = []
+        self._run: _Run | None = None
+        self._covered_s = -math.inf
+        self._shown_until_s = -math.inf
 
-    def push(self, frame: VideoFrame, time_s: float) -> list[Clip]:
-        if not self._filled:
-            self._origin_s = time_s
-        slot = math.floor((time_s - self._origin_s + _EARLY_S) * CLIP_FPS)
-        clips = []
-        while self._filled <= slot:
-            fresh = self._filled == slot
-            sample = (time_s, self._convert(frame)) if fresh else self._recent[-1]
-            self._recent = [*self._recent[1 - CLIP_FRAMES :], sample]
-            self._filled += 1
-            if self._filled % CLIP_FRAMES == 0:
-                clips.append(self._clip(self._origin_s + self._filled / CLIP_FPS))
+    def feed(self, picture: Picture) -> list[Clip]:
+        """The clips that a decoder's next picture completes."""
+        clips = self.finish(picture.time_s) if picture.after_gap or picture.damaged else []
+        if not picture.damaged:
+            clips += self.push(picture.frame, picture.time_s, picture.pixel_aspect)
+            self._shown_until_s = picture.time_s + picture.duration_s
         return clips
+
+    def finish(self, by_s: float = math.inf) -> list[Clip]:
+        """End the run when the last picture fed stops showing, and by `by_s` at the latest."""
+        return self.flush(min(self._shown_until_s, by_s))
+
+    def push(self, frame: VideoFrame, time_s: float, pixel_aspect: float = 1.0) -> list[Clip]:
+        clips = []
+        if self._run is not None and not self._run.layout.fits(frame, pixel_aspect):
+            clips = self.flush(time_s)
+        if self._run is None:
+            # A clip leaves with its last frame, so its span can reach a little past a break.
+            self._run = _Run(Layout(frame, pixel_aspect), max(time_s, self._covered_s))
+        return clips + self._noted(self._run.push(frame, time_s))
 
     def flush(self, end_s: float) -> list[Clip]:
         """End the run at `end_s`, when its last frame stops showing."""
-        clips = [self._clip(end_s)] if self._filled % CLIP_FRAMES else []
-        self._filled, self._recent = 0, []
+        run, self._run = self._run, None
+        return [] if run is None else self._noted(run.end(end_s))
+
+    def _noted(self, clips: list[Clip]) -> list[Clip]:
+        if clips:
+            self._covered_s = clips[-1].span.end_s
         return clips
+
+
+class _Run:
+    """Frames are drawn straight into the array that their clip will own."""
+
+    def __init__(self, layout: Layout, origin_s: float) -> None:
+        self.layout = layout
+        self._origin_s = origin_s
+        self._latest_s = origin_s
+        self._filled = 0
+        self._frames = self._earlier_frames = np.empty((0, *layout.shape), np.uint8)
+        self._times_s = self._earlier_times_s = np.empty(0)
+
+    def push(self, frame: VideoFrame, time_s: float) -> list[Clip]:
+        self._latest_s = time_s
+        slot = max(0, math.floor((time_s - self._origin_s + _EARLY_S) * CLIP_FPS))
+        clips = []
+        while self._filled <= slot:
+            self._fill(frame if self._filled == slot or not self._filled else None)
+            if self._filled % CLIP_FRAMES == 0:
+                clips.append(self._clip(self._slot_s(self._filled)))
+        return clips
+
+    def end(self, end_s: float) -> list[Clip]:
+        end_s = max(end_s, self._latest_s + _MIN_SPAN_S / 2)
+        clips = []
+        while self._slot_s(self._filled) < max(end_s - _EARLY_S, self._latest_s + 1e-9):
+            self._fill(None)
+            if self._filled % CLIP_FRAMES == 0:
+                clips.append(self._clip(min(end_s, self._slot_s(self._filled))))
+        index, own = divmod(self._filled, CLIP_FRAMES)
+        start_s = self._slot_s(index * CLIP_FRAMES)
+        # A slightly early frame can open a clip that the video then ends before.
+        if own and not (index and end_s < start_s + _MIN_SPAN_S / 4):
+            self._pad(own)
+            clips.append(self._clip(max(end_s, start_s + _MIN_SPAN_S)))
+        return clips
+
+    def _slot_s(self, slot: int) -> float:
+        return self._origin_s + slot / CLIP_FPS
+
+    def _fill(self, frame: VideoFrame | None) -> None:
+        place = self._filled % CLIP_FRAMES
+        frames, times_s = self._frames, self._times_s
+        if place == 0:
+            self._earlier_frames, self._earlier_times_s = frames, times_s
+            self._frames = np.empty((CLIP_FRAMES, *self.layout.shape), np.uint8)
+            self._times_s = np.empty(CLIP_FRAMES)
+        if frame is None:
+            self._frames[place], self._times_s[place] = frames[place - 1], times_s[place - 1]
+        else:
+            self.layout.draw(frame, self._frames[place])
+            self._times_s[place] = self._latest_s
+        self._filled += 1
+
+    def _pad(self, own: int) -> None:
+        if self._filled < CLIP_FRAMES:
+            self._frames[own:], self._times_s[own:] = self._frames[own - 1], self._times_s[own - 1]
+        else:
+            self._frames = np.concatenate([self._earlier_frames[own:], self._frames[:own]])
+            self._times_s = np.concatenate([self._earlier_times_s[own:], self._times_s[:own]])
 
     def _clip(self, end_s: float) -> Clip:
         index, last = divmod(self._filled - 1, CLIP_FRAMES)
-        start_s = self._origin_s + index * CLIP_S
-        samples = self._recent + self._recent[-1:] * (CLIP_FRAMES - len(self._recent))
+        start_s = self._slot_s(index * CLIP_FRAMES)
         return Clip(
-            span=Span(start_s, max(end_s, start_s + 0.001)),
-            frames=np.stack([picture for _, picture in samples]),
-            offsets_s=np.array([time_s - start_s for time_s, _ in samples]),
+            span=Span(start_s, end_s),
+            frames=self._frames,
+            offsets_s=self._times_s - start_s,
             index=index,
             context=CLIP_FRAMES - 1 - last if index else 0,
         )
-
-    def _convert(self, frame: VideoFrame) -> NDArray[np.uint8]:
-        scale = min(1.0, CLIP_MAX_SIDE / max(frame.width, frame.height))
-        width, height = (max(2, round(side * scale / 2) * 2) for side in (frame.width, frame.height))
-        small = self._reformatter.reformat(
-            frame, width, height, "yuv420p", interpolation="AREA", threads=1
-        )
-        return np.asarray(small.to_ndarray(), np.uint8)
