@@ -1,0 +1,164 @@
+"""One opening of a source, as a flow of decoded pictures."""
+
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, cast
+
+import av
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+from oddframe.models.video.decoder import LIMITS, Decoder, NoVideoError, Picture
+from oddframe.models.video.files import VideoError, open_video
+from oddframe.service.ingest.demo import DemoConnection
+from oddframe.service.ingest.failures import CameraError, explain_open, explain_read
+from oddframe.service.ingest.source import Source
+
+# Waiting to measure the frame rate would only delay the first frame. Cameras sign their own
+# certificates, so none could be verified.
+_NETWORK = {"fpsprobesize": "0", "analyzeduration": "1000000", "tls_verify": "0", **LIMITS}
+# The lists also bind whatever a playlist or a redirect names, and leave out local files.
+_OPTIONS = {
+    "rtsp": {
+        **_NETWORK,
+        "rtsp_transport": "tcp",
+        "allowed_media_types": "video",
+        "protocol_whitelist": "tcp,tls",
+    },
+    "http": {
+        **_NETWORK,
+        "protocol_whitelist": "http,https,httpproxy,tcp,tls,crypto",
+        "format_whitelist": "mpjpeg,mjpeg,hls,mpegts,flv,live_flv,mov,matroska,avi,asf,dhav,"
+        "h264,hevc,aac",
+    },
+    "device": LIMITS,
+}
+_DEVICE_FORMATS = {"darwin": "avfoundation", "win32": "dshow"}
+
+
+@dataclass(frozen=True, slots=True)
+class Patience:
+    """How long things may take, in seconds."""
+
+    open_s: float = 8.0
+    # FFmpeg may wait twice this long.
+    read_s: float = 6.0
+    # Reports go out once a second, which leaves room to say `offline` within 15 s.
+    offline_s: float = 12.0
+    # Longer than the interval between keyframes of any usual camera.
+    keyframe_s: float = 30.0
+    first_retry_s: float = 0.5
+    longest_retry_s: float = 10.0
+    login_retry_s: float = 300.0
+
+
+class Connection(Protocol):
+    """`recorded` video ends by design. `paced` video arrives faster than it should play.
+
+    Without `stamped`, FFmpeg has made the timestamps up, and only the time of arrival is true.
+    """
+
+    codec: str
+    recorded: bool
+    paced: bool
+    stamped: bool
+
+    @property
+    def damaged_frames(self) -> int: ...
+
+    def __iter__(self) -> Iterator[list[Picture]]:
+        """Each packet's pictures, often none. Raises `CameraError`."""
+
+
+@contextmanager
+def connect(source: Source, patience: Patience) -> Iterator[Connection]:
+    """Raises `CameraError`."""
+    if source.kind == "demo":
+        yield DemoConnection()
+        return
+    # Raised outside `except`, an error has no context that holds the password.
+    opened = _open(source, patience)
+    if isinstance(opened, CameraError):
+        raise opened
+    with opened as container:
+        yield _Stream(container, source)
+
+
+def _open(source: Source, patience: Patience) -> InputContainer | CameraError:
+    if source.kind == "file":
+        try:
+            return open_video(Path(source.target))
+        except VideoError as error:
+            return CameraError(f"{error.cause}; give a video file, or a URL that starts rtsp://")
+    target, format_name = source.target, None
+    if source.kind == "device":
+        format_name = _DEVICE_FORMATS.get(sys.platform, "v4l2")
+        target = f"video={target}" if format_name == "dshow" else target
+    else:
+        resolve(source)
+    started_s = time.monotonic()
+    try:
+        return av.open(
+            target,
+            mode="r",
+            format=format_name,
+            options=_OPTIONS[source.kind],
+            timeout=(patience.open_s, patience.read_s),
+            metadata_errors="replace",
+        )
+    except av.FFmpegError as error:
+        timed_out = time.monotonic() - started_s >= patience.open_s
+        return explain_open(error, source, timed_out=timed_out)
+
+
+def resolve(source: Source) -> None:
+    """Raises `CameraError` for an unknown host, which FFmpeg would call an I/O error."""
+    host, port = source.address
+    try:
+        socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        raise CameraError(
+            f"DNS does not know the name {host}; check its spelling, or use the camera's IP address"
+        ) from None
+
+
+class _Stream:
+    def __init__(self, container: InputContainer, source: Source) -> None:
+        try:
+            self._decoder = Decoder(container)
+        except NoVideoError as error:
+            raise CameraError(f"{error}; choose the camera's video stream") from None
+        self._container = container
+        name = container.format.name
+        self.codec = self._decoder.stream.codec_context.codec.canonical_name
+        # A live MP4 stream has the duration of its first fragment, but no size.
+        self.recorded = source.kind == "file" or (
+            source.kind == "http" and bool(container.duration and container.size)
+        )
+        self.paced = self.recorded or name == "hls"
+        self.stamped = self.paced or name not in ("mpjpeg", "mjpeg", "h264", "hevc")
+
+    @property
+    def damaged_frames(self) -> int:
+        return self._decoder.damaged_frames
+
+    def __iter__(self) -> Iterator[list[Picture]]:
+        failure = None
+        try:
+            # Asked for video alone, PyAV would never return while only sound arrives.
+            for packet in self._container.demux():
+                if packet.size and packet.stream_index == self._decoder.stream.index:
+                    yield self._decoder.decode(cast("av.Packet[VideoStream]", packet))
+                else:
+                    yield []
+        except av.FFmpegError as error:
+            failure = explain_read(error)
+        if failure is not None:
+            raise failure
+        if self.recorded:
+            yield self._decoder.decode(None)

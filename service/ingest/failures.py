@@ -1,0 +1,88 @@
+"""Why a camera gives no video, and what to do about it.
+
+FFmpeg's exceptions carry the URL, password and all. Only their `strerror` leaves this module.
+"""
+
+import errno
+
+import av
+
+from oddframe.models.errors import UserError
+from oddframe.service.ingest.source import Source
+
+SILENT = "the camera sends no video; check its power and its network link"
+NO_PICTURE = (
+    "data arrives but no frame decodes intact; set the camera to H.264 or H.265 with a keyframe "
+    "every 1 to 4 s and no stream encryption, and check its network link"
+)
+_NOT_CONNECTED = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ETIMEDOUT)
+
+
+class CameraError(UserError):
+    """The message gives the cause and the remedy, and holds no secret."""
+
+
+class LoginError(CameraError):
+    """Trying again soon could lock the camera's account."""
+
+
+def explain_connect(error: OSError, source: Source) -> CameraError:
+    """For a connection that was never made."""
+    host, port = source.address
+    if isinstance(error, ConnectionRefusedError):
+        return CameraError(
+            f"{host} refused the connection on port {port}; check the port, and that "
+            f"{source.kind.upper()} is switched on in the camera's settings"
+        )
+    return CameraError(
+        f"{host} cannot be reached on port {port} ({error.strerror or 'no reply'}); check the "
+        "address, that the camera is powered, and any firewall on the way"
+    )
+
+
+def explain_open(error: av.FFmpegError, source: Source, *, timed_out: bool) -> CameraError:
+    """FFmpeg reports a timeout as one of several other errors, so the caller says."""
+    if source.kind == "device":
+        return CameraError(
+            f"the device cannot be opened ({error.strerror}); check its name, that no other "
+            "program is using it, and that this user may (on Linux, the `video` group)"
+        )
+    if isinstance(error, av.HTTPUnauthorizedError | av.HTTPForbiddenError):
+        return LoginError(
+            "the camera refused the login; check `username` and `password`, and that this "
+            "account may view the stream and is not locked"
+            if source.has_login or source.secrets
+            else "the camera asks for a login; set `username` and `password`"
+        )
+    if isinstance(error, av.HTTPNotFoundError):
+        return CameraError(
+            "the server has no stream at this path; look up the path in the camera's manual, "
+            "or start whatever publishes to it"
+        )
+    if isinstance(error, av.HTTPClientError | av.HTTPServerError):
+        return CameraError(
+            f"the camera rejected the request ({error.strerror}); check the path, and that the "
+            "camera has not reached its limit of viewers"
+        )
+    if isinstance(error, OSError) and error.errno in _NOT_CONNECTED:
+        return explain_connect(error, source)
+    if timed_out:
+        return CameraError(
+            f"the camera does not answer; check that it is on, and that port {source.address[1]} "
+            f"is its {source.kind.upper()} port"
+        )
+    if source.kind == "http":
+        return CameraError(
+            f"the reply is not a video stream ({error.strerror}); use the URL of the stream, not "
+            "of a web page or a snapshot, and check http:// against https://"
+        )
+    return CameraError(
+        f"the server offers no video over RTSP on TCP ({error.strerror}); check the port and the "
+        "path, and rtsp:// against rtsps://"
+    )
+
+
+def explain_read(error: av.FFmpegError) -> CameraError:
+    if isinstance(error, av.ExitError | TimeoutError):
+        return CameraError(SILENT)
+    return CameraError(f"the stream broke off ({error.strerror}); check the camera's network link")

@@ -1,0 +1,150 @@
+"""The ingest role: one reader for each camera in the list."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from prometheus_client import CollectorRegistry
+
+from oddframe.models.errors import UserError
+from oddframe.service.bus.base import REPORT_EVERY_S, Bus, BusError
+from oddframe.service.config.camera import Camera
+from oddframe.service.ingest.connection import Patience
+from oddframe.service.ingest.health import Health
+from oddframe.service.ingest.metrics import IngestMetrics
+from oddframe.service.ingest.reader import CameraReader
+from oddframe.service.ingest.sender import ClipSender
+from oddframe.service.ingest.source import Source
+from oddframe.service.ingest.timing import SteadyClock
+from oddframe.service.messages import IngestReport
+from oddframe.service.roles import Readiness
+
+log = logging.getLogger(__name__)
+
+_STOP_S = 1.5
+
+
+@dataclass(slots=True)
+class _Entry:
+    """`source` is the reason, and there is no reader, if the camera's settings are unusable."""
+
+    source: Source | str
+    health: Health
+    reader: CameraReader | None = None
+    logged: tuple[str, str] = ("connecting", "")
+
+
+class IngestRole:
+    """Polls `cameras`. A camera reconnects only when its source or login changes."""
+
+    def __init__(
+        self,
+        bus: Bus,
+        cameras: Callable[[], Sequence[Camera]],
+        registry: CollectorRegistry,
+        patience: Patience | None = None,
+        report_every_s: float = REPORT_EVERY_S,
+    ) -> None:
+        self._bus = bus
+        self._cameras = cameras
+        self._patience = patience or Patience()
+        self._report_every_s = report_every_s
+        self._metrics = IngestMetrics(registry)
+        self._sender = ClipSender(bus)
+        self._clock = SteadyClock()
+        self._entries: dict[str, _Entry] = {}
+        self._lock = threading.Lock()
+        self._readiness = Readiness(False, ("ingest is starting",))
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="ingest", daemon=True)
+
+    def start(self) -> None:
+        self._sender.start()
+        self._thread.start()
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stop.set()
+            readers = [entry.reader for entry in self._entries.values() if entry.reader]
+        for reader in readers:
+            reader.stop()
+        deadline_s = time.monotonic() + _STOP_S
+        self._sender.stop(_STOP_S)
+        for reader in readers:
+            reader.join(max(0.0, deadline_s - time.monotonic()))
+        if self._thread.is_alive():
+            self._thread.join(max(0.0, deadline_s - time.monotonic()))
+
+    def readiness(self) -> Readiness:
+        """An offline camera does not make the role unready: restarting would not cure it."""
+        return self._readiness
+
+    def _run(self) -> None:
+        while not self._stop.is_set():
+            readiness = Readiness(True)
+            try:
+                self._follow(self._cameras())
+                self._bus.put_reports([_report(entry) for entry in self._entries.values()])
+            except (BusError, UserError) as error:
+                readiness = Readiness(False, (f"ingest cannot use the bus: {error}",))
+            except Exception:
+                log.exception("ingest could not follow the camera list")
+                readiness = Readiness(False, ("ingest hit an internal error; see its log",))
+            if readiness.problems and readiness != self._readiness:
+                log.warning("%s", *readiness.problems)
+            self._readiness = readiness
+            self._stop.wait(self._report_every_s)
+
+    def _follow(self, cameras: Sequence[Camera]) -> None:
+        wanted = {camera.id: _source(camera) for camera in cameras}
+        with self._lock:
+            if self._stop.is_set():
+                return
+            for camera, entry in list(self._entries.items()):
+                if wanted.get(camera) != entry.source:
+                    self._remove(camera)
+                if camera not in wanted:
+                    self._metrics.remove(camera)
+            for camera, source in wanted.items():
+                if camera not in self._entries:
+                    self._entries[camera] = self._add(camera, source)
+
+    def _add(self, camera: str, source: Source | str) -> _Entry:
+        counters = self._metrics.add(camera)
+        health = Health(camera, self._patience.offline_s)
+        if isinstance(source, str):
+            health.failed(UserError(source), for_good=True)
+            return _Entry(source, health)
+        log.info("camera %s: connecting to %s", camera, source)
+        offer = partial(self._sender.offer, dropped=counters.clips_dropped)
+        reader = CameraReader(health, source, offer, counters, self._clock, self._patience)
+        reader.start()
+        return _Entry(source, health, reader)
+
+    def _remove(self, camera: str) -> None:
+        if reader := self._entries.pop(camera).reader:
+            reader.stop()
+        self._sender.forget(camera)
+
+
+def _source(camera: Camera) -> Source | str:
+    try:
+        return camera.source()
+    except UserError as error:
+        return str(error)
+
+
+def _report(entry: _Entry) -> IngestReport:
+    """Logs changes alone: a camera that is down for a week takes a line or two."""
+    report = entry.health.report()
+    if (report.status, report.detail) != entry.logged:
+        entry.logged = (report.status, report.detail)
+        if report.status == "online":
+            size = f"{report.width}x{report.height}"
+            log.info("camera %s is online: %s, %s", report.camera, report.codec, size)
+        else:
+            log.warning("camera %s is %s: %s", report.camera, report.status, report.detail)
+    return report

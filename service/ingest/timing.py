@@ -1,0 +1,115 @@
+"""Moves pictures from a stream's own timeline to Unix time."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+
+from oddframe.models.video.decoder import Picture
+from oddframe.models.video.timeline import MAX_HOLD_S
+
+# A longer wait for a frame is a gap: repeating the last one would make a blind camera look calm.
+_PAUSE_S = 2.0
+_SLEW = 0.05
+_WINDOW_S = 3.0
+_SETTLED_AFTER_S = 0.3
+_BACKLOG_S = 0.1
+
+
+class SteadyClock:
+    """Unix time that never runs backwards.
+
+    When the system's clock is set back, this one runs 5% slow until the two meet.
+    """
+
+    def __init__(
+        self, wall: Callable[[], float] = time.time, ticks: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._wall, self._ticks = wall, ticks
+        self._lock = threading.Lock()
+        self._now_s, self._tick_s = wall(), ticks()
+
+    def __call__(self) -> float:
+        with self._lock:
+            tick_s = self._ticks()
+            self._now_s = max(self._wall(), self._now_s + (tick_s - self._tick_s) * (1 - _SLEW))
+            self._tick_s = tick_s
+            return self._now_s
+
+
+class LiveTiming:
+    """Timestamps give the spacing of frames, and arrivals their place on the clock.
+
+    The least delayed frame of the last few seconds shows how the two clocks stand. Following it
+    removes the camera's drift and lets no network jitter through. No frame is ever dated after
+    its arrival.
+    """
+
+    def __init__(self, *, stamped: bool) -> None:
+        self._stamped = stamped
+        self._delays: deque[tuple[float, float]] = deque()
+        self._offset_s = math.inf
+        self._media_s = self._arrival_s = -math.inf
+        self._step_s = 0.0
+        self._began_s = self._backlog_at_s = 0.0
+        self._backlog_offset_s = math.inf
+        self._settled = False
+
+    def place(self, picture: Picture, now_s: float) -> Picture | None:
+        """None for the backlog that a connection begins with, whose true times are unknown."""
+        media_s = picture.time_s if self._stamped else now_s
+        step_s, waited_s = media_s - self._media_s, now_s - self._arrival_s
+        pause_s = min(max(_PAUSE_S, 3 * self._step_s), MAX_HOLD_S)
+        if not 0 <= step_s <= pause_s or waited_s > pause_s:
+            self._delays.clear()
+            self._offset_s = self._backlog_offset_s = math.inf
+            self._began_s, self._settled = now_s, False
+        self._media_s, self._arrival_s = media_s, now_s
+        # Remembering the longer steps lets a slow camera be uneven too.
+        self._step_s = max(step_s, self._step_s / 2) if step_s <= MAX_HOLD_S else 0.0
+
+        self._follow(now_s - media_s, now_s, step_s)
+        first = not self._settled
+        if first and not self._settle(now_s):
+            return None
+        time_s = min(media_s + self._offset_s, now_s)
+        return replace(picture, time_s=time_s, after_gap=picture.after_gap or first)
+
+    def _follow(self, delay_s: float, now_s: float, step_s: float) -> None:
+        # Delays rise along the queue, so its head is the window's least.
+        while self._delays and self._delays[-1][1] >= delay_s:
+            self._delays.pop()
+        self._delays.append((now_s, delay_s))
+        while self._delays[0][0] < now_s - _WINDOW_S:
+            self._delays.popleft()
+        least_s = self._delays[0][1]
+        if least_s <= self._offset_s:
+            self._offset_s = least_s
+        else:
+            self._offset_s += (least_s - self._offset_s) * min(1.0, step_s / _WINDOW_S)
+
+    def _settle(self, now_s: float) -> bool:
+        if self._offset_s < self._backlog_offset_s - _BACKLOG_S:
+            self._backlog_offset_s, self._backlog_at_s = self._offset_s, now_s
+        # A camera whose timestamps run far too fast looks like an endless backlog.
+        self._settled = (
+            now_s - self._backlog_at_s >= _SETTLED_AFTER_S or now_s - self._began_s >= _WINDOW_S
+        )
+        return self._settled
+
+
+class PacedTiming:
+    """Dates each picture at the moment when it is due, for video that plays at its own speed."""
+
+    def __init__(self) -> None:
+        self._offset_s = -math.inf
+
+    def place(self, picture: Picture, now_s: float) -> Picture:
+        wait_s = picture.time_s + self._offset_s - now_s
+        gap = not -_PAUSE_S <= wait_s <= MAX_HOLD_S + 1
+        if gap:
+            self._offset_s = now_s - picture.time_s
+        time_s = picture.time_s + self._offset_s
+        return replace(picture, time_s=time_s, after_gap=picture.after_gap or gap)
