@@ -1,0 +1,169 @@
+"""Whether each camera is really being watched. Only fresh evidence makes a camera online."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from threading import Lock
+
+from oddframe.service.bus.base import REPORT_LIFETIME_S
+from oddframe.service.messages import CameraStatus, InferenceReport, IngestReport, ScoreItem
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    """How patient the watchdog is. docs/api.md says what each time means to a user."""
+
+    tick_s: float = 0.5
+    bus_silence_s: float = 5.0
+    score_lifetime_s: float = 15.0
+    start_grace_s: float = 45.0
+    loading_grace_s: float = 900.0
+    blind_before_alert_s: float = 3.0
+    blind_forgotten_s: float = 60.0
+    steady_before_close_s: tuple[float, ...] = (5.0, 15.0, 60.0, 300.0, 900.0)
+    flap_memory_s: float = 3600.0
+    # A report written before an alert opened can be read for this long after it.
+    unclaimed_s: float = REPORT_LIFETIME_S + 5.0
+    unreported_s: float = 60.0
+    monotonic: Callable[[], float] = time.monotonic
+    unix: Callable[[], float] = time.time
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    """`scores` holds each detector's latest, and only while that is fresh."""
+
+    status: CameraStatus
+    detail: str
+    ingest: IngestReport | None
+    inference: InferenceReport | None
+    scores: tuple[ScoreItem, ...]
+    score_age_s: float | None
+    alerts: Counter[str]
+
+
+@dataclass(slots=True)
+class _Camera:
+    added_at: float
+    settled: CameraStatus = "connecting"
+    scores: dict[str, tuple[float, ScoreItem]] = field(default_factory=dict)
+    alerts: Counter[str] = field(default_factory=Counter)
+
+
+class Health:
+    """Ages are worked out when asked for, so a stuck thread cannot leave a camera looking well.
+
+    `fault` says why a camera is never sent to the workers, if it is not.
+    """
+
+    def __init__(self, timing: Timing, fault: Callable[[str], str]) -> None:
+        self._timing = timing
+        self._fault = fault
+        self._lock = Lock()
+        self._cameras: dict[str, _Camera] = {}
+        self._ingest: dict[str, IngestReport] = {}
+        self._inference: dict[str, InferenceReport] = {}
+        self._heard_at = timing.monotonic()
+
+    def hear_reports(self, reports: Sequence[IngestReport | InferenceReport]) -> None:
+        with self._lock:
+            self._heard_at = self._timing.monotonic()
+            self._ingest = {r.camera: r for r in reports if isinstance(r, IngestReport)}
+            self._inference = {r.camera: r for r in reports if isinstance(r, InferenceReport)}
+
+    def hear_scores(self, scores: Sequence[ScoreItem]) -> None:
+        now, unix = self._timing.monotonic(), self._timing.unix()
+        with self._lock:
+            for item in scores:
+                # A backlog is as old as its video; a clock that runs ahead earns no credit.
+                scored_at = now - max(0.0, unix - item.end.timestamp())
+                latest = self._camera(item.camera).scores
+                if scored_at >= latest.get(item.detector, (scored_at,))[0]:
+                    latest[item.detector] = (scored_at, item)
+
+    def count_alert(self, camera: str, kind: str) -> None:
+        with self._lock:
+            self._camera(camera).alerts[kind] += 1
+
+    def restart(self, camera: str, status: CameraStatus = "connecting") -> None:
+        """Forget the evidence: the camera is new, or has a new source."""
+        with self._lock:
+            alerts = self._camera(camera).alerts
+            self._cameras[camera] = _Camera(self._timing.monotonic(), status, alerts=alerts)
+
+    def settle(self, cameras: Collection[str]) -> dict[str, Condition]:
+        """Note how these cameras stand, and forget all others."""
+        with self._lock:
+            self._cameras = {camera: self._camera(camera) for camera in cameras}
+            conditions = {camera: self._condition(camera) for camera in cameras}
+            for camera, condition in conditions.items():
+                if condition.status != "connecting":
+                    self._cameras[camera].settled = condition.status
+        return conditions
+
+    def condition(self, camera: str) -> Condition:
+        with self._lock:
+            return self._condition(camera)
+
+    def _camera(self, camera: str) -> _Camera:
+        if camera not in self._cameras:
+            self._cameras[camera] = _Camera(self._timing.monotonic())
+        return self._cameras[camera]
+
+    def _condition(self, name: str) -> Condition:
+        timing, camera = self._timing, self._camera(name)
+        now = timing.monotonic()
+        heard = now - self._heard_at <= timing.bus_silence_s
+        ingest = self._ingest.get(name) if heard else None
+        inference = self._inference.get(name) if heard else None
+        ages = [(now - at, item) for _, (at, item) in sorted(camera.scores.items())]
+        fresh = tuple(item for age, item in ages if age <= timing.score_lifetime_s)
+        stages = {detector.status for detector in inference.detectors} if inference else set()
+        loading = "loading" in stages and stages <= {"loading", "unavailable"}
+        grace_s = timing.loading_grace_s if loading else timing.start_grace_s
+        starting = camera.settled == "connecting" and now - camera.added_at < grace_s
+
+        status: CameraStatus = "connecting" if starting else "offline"
+        if detail := self._fault(name):
+            status = "offline"
+        elif not heard:
+            detail = "the API cannot reach Redis, so nothing is known of this camera"
+        elif ingest is None:
+            detail = "no word from ingest; check that the ingest role is running"
+        elif ingest.status == "offline":
+            status, detail = "offline", ingest.detail or "the camera sends no video"
+        elif ingest.status == "connecting":
+            detail = ingest.detail or "ingest is connecting to the camera"
+            if fresh and camera.settled == "online":
+                status = "connecting"
+        elif fresh:
+            status = "online"
+        else:
+            detail = _why_unscored(inference, starting)
+        return Condition(
+            status,
+            detail,
+            ingest,
+            inference,
+            scores=() if status == "offline" else fresh,
+            score_age_s=min((age for age, _ in ages), default=None),
+            alerts=camera.alerts.copy(),
+        )
+
+
+def _why_unscored(inference: InferenceReport | None, starting: bool) -> str:
+    detectors = inference.detectors if inference else ()
+    if detectors and all(each.status in ("loading", "unavailable") for each in detectors):
+        reasons = dict.fromkeys(
+            each.detail or f"{each.name} is {each.status}" for each in detectors
+        )
+        return f"video arrives, but no detector is running: {'; '.join(reasons)}"
+    if starting:
+        return "video arrives; waiting for the first score"
+    if inference is None:
+        return "video arrives, but nothing scores it; check that the inference role is running"
+    return (
+        "video arrives, but there is no fresh score; check the inference role's load and log, "
+        "and that the machines' clocks agree"
+    )

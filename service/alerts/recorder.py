@@ -1,0 +1,68 @@
+"""From the bus into the record, and from the record to the public channel."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+from prometheus_client import CollectorRegistry, Counter
+
+from oddframe.service.bus.base import Bus
+from oddframe.service.messages import Alert, AlertEvent
+from oddframe.service.store.alerts import AlertMessage, AlertStore
+from oddframe.service.store.window import from_us, to_us
+
+log = logging.getLogger(__name__)
+
+
+class Recorder:
+    """`on_news` hears of events as soon as they are on the disk, whatever the bus then does."""
+
+    def __init__(
+        self,
+        bus: Bus,
+        store: AlertStore,
+        on_news: Callable[[Sequence[AlertMessage]], None],
+        registry: CollectorRegistry,
+    ) -> None:
+        self._bus = bus
+        self._store = store
+        self._on_news = on_news
+        self._announced_seq = store.last_seq()
+        self._invalid = Counter(
+            "oddframe_alert_events_invalid",
+            "Alert events dropped because they could not be stored as they were",
+            registry=registry,
+        )
+
+    def take(self, timeout_s: float) -> None:
+        """Events are acknowledged only once recorded: after any failure they come again."""
+        if events := self._bus.take_events(timeout_s):
+            self.record([checked for event in events if (checked := self._checked(event))])
+            self._bus.commit_events(events)
+
+    def record(self, events: Sequence[AlertEvent]) -> None:
+        if not events or not (news := self._store.record(events)):
+            return
+        self._on_news(news)
+        for each in news:
+            level = logging.DEBUG if each.type == "updated" else logging.INFO
+            log.log(level, "%s: %s alert %s: %s", each.camera, each.kind, each.type, each.label)
+
+    def announce(self) -> None:
+        """Publish the log from where this left off, so that an outage of the bus skips nothing."""
+        while messages := self._store.tail(self._announced_seq)[0]:
+            for message in messages:
+                self._bus.announce(message)
+                self._announced_seq = AlertMessage.model_validate_json(message).seq
+
+    def _checked(self, event: AlertEvent) -> AlertEvent | None:
+        """An event that can never be stored must not hold up those behind it."""
+        try:
+            alert = Alert.model_validate_json(event.alert.model_dump_json())
+            start = from_us(to_us(alert.start))
+            end = alert.end and from_us(to_us(alert.end))
+        except (ValueError, TypeError, OverflowError) as error:
+            self._invalid.inc()
+            log.error("dropped the alert event %a: %s", event.key, error)
+            return None
+        alert = alert.model_copy(update={"start": start, "end": end})
+        return event.model_copy(update={"alert": alert})

@@ -1,0 +1,106 @@
+"""The HTTP application of one process."""
+
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Literal
+
+from fastapi import APIRouter, Depends, FastAPI, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CollectorRegistry, generate_latest
+from pydantic import BaseModel, Field
+
+from oddframe.service.api.alert_routes import alert_routes
+from oddframe.service.api.auth import BEARER, RequireToken
+from oddframe.service.api.camera_routes import camera_routes
+from oddframe.service.api.errors import handle_errors, refusals
+from oddframe.service.api.role import ApiRole
+from oddframe.service.api.sockets import Sockets
+from oddframe.service.config.tokens import Tokens
+from oddframe.service.roles import Role
+
+MAX_BODY_BYTES = 128 << 10
+
+_DESCRIPTION = """\
+Cameras, their scores, and alerts. Times are RFC 3339 in UTC.
+
+Two websockets take the same `Authorization` header. Each message has a rising `seq`;
+`after=SEQ` replays what came later, and `camera=ID` filters.
+
+* `/api/v1/ws/alerts`: `seq`, `type` (`opened`, `updated` or `closed`) and an alert's fields.
+* `/api/v1/ws/scores`: `seq` and a score's fields.
+"""
+
+
+class Liveness(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class ProcessReadiness(BaseModel):
+    ready: bool
+    roles: dict[str, bool]
+    problems: list[str] = Field(description="What is missing. A ready process may have some.")
+
+
+def create_app(
+    tokens: Tokens, registry: CollectorRegistry, roles: Mapping[str, Role], api: ApiRole | None
+) -> FastAPI:
+    """Without the API role there are only /healthz, /readyz and /metrics."""
+    app = FastAPI(
+        title="oddframe",
+        version=version("oddframe"),
+        description=_DESCRIPTION,
+        openapi_url="/openapi.json" if api else None,
+        redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
+        generate_unique_id_function=lambda route: route.name,
+        max_body_size=MAX_BODY_BYTES,
+    )
+    app.add_middleware(RequireToken, tokens=tokens)
+    handle_errors(app)
+    app.include_router(_process_routes(registry, roles))
+    if api is not None:
+        for router in (camera_routes(api), alert_routes(api.alerts)):
+            app.include_router(
+                router,
+                prefix="/api/v1",
+                dependencies=[Depends(BEARER)],
+                responses=refusals(401, 422, 503),
+            )
+        sockets = Sockets(registry, [api.alert_feed, api.score_feed])
+        app.include_router(sockets.router, prefix="/api/v1")
+    return app
+
+
+def _process_routes(registry: CollectorRegistry, roles: Mapping[str, Role]) -> APIRouter:
+    router = APIRouter(tags=["process"])
+
+    @router.get("/healthz", summary="Whether the process answers")
+    async def healthz() -> Liveness:
+        return Liveness()
+
+    @router.get(
+        "/readyz",
+        summary="Whether this process's roles and models are loaded",
+        responses={503: {"model": ProcessReadiness, "description": "Not ready"}},
+    )
+    def readyz(response: Response) -> ProcessReadiness:
+        states = {name: role.readiness() for name, role in roles.items()}
+        ready = all(state.ready for state in states.values())
+        response.status_code = 200 if ready else 503
+        return ProcessReadiness(
+            ready=ready,
+            roles={name: state.ready for name, state in states.items()},
+            problems=list(dict.fromkeys(p for state in states.values() for p in state.problems)),
+        )
+
+    @router.get(
+        "/metrics",
+        summary="Prometheus metrics; the metrics token opens only this",
+        response_class=PlainTextResponse,
+        dependencies=[Depends(BEARER)],
+        responses=refusals(401),
+    )
+    def metrics() -> Response:
+        return Response(generate_latest(registry), media_type="text/plain; version=0.0.4")
+
+    return router

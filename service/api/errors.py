@@ -1,0 +1,73 @@
+"""Every refusal is `{"detail": "one line"}`, and never repeats the request's body."""
+
+import logging
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError, WebSocketRequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.requests import HTTPConnection
+
+from oddframe.models.errors import UserError
+from oddframe.service.api.directory import Conflict, NotFound
+from oddframe.service.store.database import StoreError
+
+_MAX_FAULTS = 5
+_MEANINGS = {
+    400: "The body cannot be read",
+    401: "The token is missing or wrong",
+    404: "There is no such thing",
+    409: "The camera list does not allow it; `detail` gives the remedy",
+    413: "The body is too large",
+    422: "A value is not valid; `detail` says which",
+    503: "The database cannot be used just now",
+}
+
+log = logging.getLogger(__name__)
+
+
+class Refusal(BaseModel):
+    detail: str
+
+
+def refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {status: {"model": Refusal, "description": _MEANINGS[status]} for status in statuses}
+
+
+def refusal(status: int, detail: str) -> JSONResponse:
+    # A field's name can hold half a surrogate pair, which UTF-8 cannot.
+    return JSONResponse({"detail": detail.encode(errors="replace").decode()}, status)
+
+
+def handle_errors(app: FastAPI) -> None:
+    for invalid in (RequestValidationError, WebSocketRequestValidationError):
+        app.exception_handler(invalid)(_invalid)
+    app.exception_handler(UserError)(_refused)
+    app.exception_handler(StoreError)(_unavailable)
+
+
+async def _invalid(
+    _: HTTPConnection, error: RequestValidationError | WebSocketRequestValidationError
+) -> JSONResponse:
+    """FastAPI's own reply quotes the input, password and all."""
+    faults = []
+    for fault in error.errors()[:_MAX_FAULTS]:
+        where = ".".join(str(part)[:40] for part in fault["loc"][1:])
+        if fault["loc"][0] == "body" and (not where or fault["type"] == "json_invalid"):
+            faults.append("the body must be a JSON object, sent as Content-Type: application/json")
+        elif fault["type"] == "string_pattern_mismatch":
+            faults.append(f"{where}: remove the line break or control character")
+        else:
+            faults.append(f"{where}: {fault['msg'].removeprefix('Value error, ')}")
+    return refusal(422, "; ".join(faults))
+
+
+async def _refused(_: HTTPConnection, error: UserError) -> JSONResponse:
+    statuses: dict[type[UserError], int] = {NotFound: 404, Conflict: 409}
+    return refusal(statuses.get(type(error), 422), str(error))
+
+
+async def _unavailable(_: HTTPConnection, error: StoreError) -> JSONResponse:
+    log.error("a request failed: %s", error)
+    return refusal(503, f"{error}; check the disk, and try again")

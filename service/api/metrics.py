@@ -1,0 +1,54 @@
+"""Per-camera series, worked out at each scrape, so none outlasts its camera or its freshness."""
+
+from collections.abc import Iterable
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from oddframe.service.alerts.health import Health
+from oddframe.service.api.directory import Directory
+from oddframe.service.store.database import Database
+from oddframe.service.store.snapshots import Snapshots
+
+
+class ApiMetrics(Collector):
+    def __init__(
+        self, directory: Directory, health: Health, database: Database, snapshots: Snapshots
+    ) -> None:
+        self._directory = directory
+        self._health = health
+        self._database = database
+        self._snapshots = snapshots
+
+    def collect(self) -> Iterable[Metric]:
+        online = GaugeMetricFamily(
+            "oddframe_camera_online", "1 while video arrives and is scored", labels=["camera"]
+        )
+        score = GaugeMetricFamily(
+            "oddframe_score", "The latest score; absent when stale", labels=["camera", "detector"]
+        )
+        age = GaugeMetricFamily(
+            "oddframe_last_score_age_seconds", "Age of the latest score", labels=["camera"]
+        )
+        alerts = CounterMetricFamily("oddframe_alerts", "Alerts opened", labels=["camera", "kind"])
+        for camera in self._directory.ids():
+            condition = self._health.condition(camera)
+            online.add_metric([camera], condition.status == "online")
+            for item in condition.scores:
+                score.add_metric([camera, item.detector], item.score)
+            if condition.score_age_s is not None:
+                age.add_metric([camera], condition.score_age_s)
+            for kind in ("anomaly", "offline", "tamper"):
+                alerts.add_metric([camera, kind], condition.alerts[kind])
+
+        lost = CounterMetricFamily(
+            "oddframe_snapshots_lost", "Snapshots not saved, or deleted for room", labels=["cause"]
+        )
+        lost.add_metric(["failed"], self._snapshots.failed)
+        lost.add_metric(["deleted"], self._snapshots.evicted)
+        full = GaugeMetricFamily(
+            "oddframe_disk_full",
+            "1 while the space held back for alerts is drawn on",
+            value=not self._database.reserve.whole,
+        )
+        return [online, score, age, alerts, lost, full]

@@ -1,0 +1,114 @@
+"""The role that owns the data directory: it keeps the record, and knows how each camera stands."""
+
+import time
+from collections.abc import Sequence
+
+from prometheus_client import CollectorRegistry
+
+from oddframe.service.alerts.health import Health, Timing
+from oddframe.service.alerts.recorder import Recorder
+from oddframe.service.alerts.watchdog import Watchdog
+from oddframe.service.api.directory import Directory
+from oddframe.service.api.feeds import AlertFeed, ScoreFeed
+from oddframe.service.api.loop import Loop
+from oddframe.service.api.metrics import ApiMetrics
+from oddframe.service.api.score_intake import ScoreIntake
+from oddframe.service.bus.base import Bus
+from oddframe.service.config.settings import Settings
+from oddframe.service.roles import Readiness
+from oddframe.service.store.alerts import AlertMessage, AlertStore
+from oddframe.service.store.cameras import CameraStore
+from oddframe.service.store.database import Database
+from oddframe.service.store.scores import ScoreStore
+
+PUBLISH_EVERY_S = 2.0
+PRUNE_EVERY_S = 60.0
+
+# A take returns as soon as there is something, so this bounds only how long stopping takes.
+_TAKE_S = 0.25
+_STOP_S = 3.0
+_BETWEEN_PRUNES_S = 0.02
+_TIMING = Timing()
+
+
+class ApiRole:
+    """Opens the database at once, and raises `UserError` if it cannot be used."""
+
+    def __init__(
+        self, settings: Settings, bus: Bus, registry: CollectorRegistry, timing: Timing = _TIMING
+    ) -> None:
+        self._settings = settings
+        self._bus = bus
+        self._running = False
+        self._database = Database(settings.data_dir)
+        self.alerts = AlertStore(self._database)
+        self.scores = ScoreStore(self._database)
+        self.directory = Directory(settings, CameraStore(self._database), timing.monotonic)
+        self.health = Health(timing, self.directory.fault)
+        self.alert_feed = AlertFeed(self.alerts)
+        self.score_feed = ScoreFeed()
+        self._intake = ScoreIntake(bus, self.scores, self.score_feed, self.health, registry)
+        recorder = Recorder(bus, self.alerts, self._spread, registry)
+        watchdog = Watchdog(bus, self.directory, self.health, self.alerts, recorder.record, timing)
+        registry.register(
+            ApiMetrics(self.directory, self.health, self._database, self.alerts.snapshots)
+        )
+
+        self._recording = Loop("record alerts", lambda: recorder.take(_TAKE_S))
+        self._announcing = Loop("publish alerts", recorder.announce, PUBLISH_EVERY_S)
+        self._publishing = Loop("send the camera list", self._publish_cameras, PUBLISH_EVERY_S)
+        self._pruning = Loop("delete old scores", self._prune, PRUNE_EVERY_S)
+        self._loops = (
+            self._recording,
+            self._publishing,
+            self._pruning,
+            Loop("take scores", lambda: self._intake.take(_TAKE_S)),
+            Loop("hear from the workers", watchdog.listen, timing.tick_s),
+            Loop("raise offline alerts", watchdog.check, timing.tick_s),
+            Loop("hold back disk space", self._database.reserve.refill, timing.tick_s),
+            self._announcing,
+        )
+
+    def start(self) -> None:
+        self._running = True
+        for loop in self._loops:
+            loop.start()
+
+    def stop(self) -> None:
+        self._running = False
+        deadline = time.monotonic() + _STOP_S
+        # The announcer goes last: the others may still record something.
+        for loops in (self._loops[:-1], self._loops[-1:]):
+            for loop in loops:
+                loop.stop()
+            for loop in loops:
+                loop.join(max(0.1, deadline - time.monotonic()))
+        self._database.close()
+
+    def readiness(self) -> Readiness:
+        problems = [loop.problem for loop in self._loops]
+        problems += [self._intake.problem, *self.directory.problems()]
+        if not self._database.reserve.whole:
+            problems.append(f"the disk of {self._settings.data_dir} is full; free some space")
+        for camera in self.directory.ids():
+            if inference := self.health.condition(camera).inference:
+                problems += [d.detail for d in inference.detectors if d.status == "unavailable"]
+        ready = self._running and not self._recording.problem
+        return Readiness(ready, tuple(dict.fromkeys(filter(None, problems))))
+
+    def cameras_changed(self) -> None:
+        self._publishing.wake()
+
+    def _publish_cameras(self) -> None:
+        self._bus.put_cameras(self.directory.for_workers())
+
+    def _prune(self) -> None:
+        while self._running and self._intake.prune(self._settings.score_retention_days):
+            time.sleep(_BETWEEN_PRUNES_S)
+
+    def _spread(self, news: Sequence[AlertMessage]) -> None:
+        for message in news:
+            if message.type == "opened":
+                self.health.count_alert(message.camera, message.kind)
+        self.alert_feed.bell.ring()
+        self._announcing.wake()

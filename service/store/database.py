@@ -1,0 +1,149 @@
+"""The SQLite file: one writer, any number of readers, and what to do when the disk is full."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from threading import Lock
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+
+from oddframe.models.errors import UserError
+from oddframe.service.store.reserve import Reserve
+from oddframe.service.store.schema import APPLICATION_ID, MIGRATIONS
+
+T = TypeVar("T")
+
+# A full disk is SQLITE_FULL, but a quota or a failure to grow the WAL index is SQLITE_IOERR.
+_NO_SPACE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+_SPARE_PAGES = 256
+
+
+class StoreError(Exception):
+    """The database cannot be used just now, and nothing was changed."""
+
+
+class Database:
+    """Raises `UserError` for a file that is newer, damaged, foreign or in use."""
+
+    def __init__(self, data_dir: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
+        self.path = data_dir / "oddframe.db"
+        self._lock = Lock()
+        self._readers: SimpleQueue[sqlite3.Connection] = SimpleQueue()
+        with ExitStack() as opened:
+            try:
+                data_dir.mkdir(parents=True, exist_ok=True)
+                opened.enter_context(FileLock(data_dir / "api.lock", 0, thread_local=False))
+                self.reserve = Reserve(data_dir / "reserve")
+                # It holds camera passwords. SQLite gives its WAL the same mode.
+                if not self.path.exists():
+                    self.path.touch(0o600)
+                self.path.chmod(0o600)
+                self._writer = opened.enter_context(closing(self._connect()))
+                self._retrying(lambda: self._migrate(migrations), use_reserve=True)
+            except Timeout:
+                raise UserError(
+                    f"another oddframe is using {data_dir}; stop it, or give this one a --data-dir"
+                ) from None
+            except OSError as error:
+                raise UserError(
+                    f"{data_dir}: {error.strerror}; give a --data-dir that can be written"
+                ) from None
+            except sqlite3.Error as error:
+                remedy = "free some space" if _is_full(error) else "restore it, or move it away"
+                raise UserError(f"{self.path}: {error}; {remedy}") from None
+            self._opened = opened.pop_all()
+        self.reserve.refill()
+
+    @contextmanager
+    def read(self) -> Iterator[sqlite3.Connection]:
+        """Readers never wait for the writer. There are as many as threads have read at once."""
+        with self._as_store_error():
+            try:
+                reader = self._readers.get_nowait()
+            except Empty:
+                reader = self._connect()
+            try:
+                yield reader
+            finally:
+                self._readers.put(reader)
+
+    def write(self, work: Callable[[sqlite3.Connection], T], *, vital: bool = True) -> T:
+        """Run `work` as one transaction, perhaps more than once.
+
+        A vital write is on the disk when this returns, and may draw on the reserve.
+        """
+
+        def transaction() -> T:
+            self._writer.execute(f"PRAGMA synchronous = {'FULL' if vital else 'NORMAL'}")
+            self._writer.execute("BEGIN IMMEDIATE")
+            with self._writer:
+                return work(self._writer)
+
+        with self._lock, self._as_store_error():
+            return self._retrying(transaction, use_reserve=vital)
+
+    def has_room(self) -> bool:
+        """Whether rows can be added without taking the space that was released for alerts."""
+        if self.reserve.whole:
+            return True
+        with self.read() as reader:
+            return bool(reader.execute("PRAGMA freelist_count").fetchone()[0] > _SPARE_PAGES)
+
+    def close(self) -> None:
+        with self._lock:
+            while not self._readers.empty():
+                self._readers.get().close()
+            self._opened.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
+
+    def _retrying(self, attempt: Callable[[], T], *, use_reserve: bool) -> T:
+        first = True
+        while True:
+            try:
+                return attempt()
+            except sqlite3.Error as error:
+                self._writer.rollback()
+                if not _is_full(error):
+                    raise
+                if not first and not (use_reserve and self.reserve.release_slice()):
+                    raise
+            first = False
+            # After a checkpoint the WAL is written over from its start, which needs no new space.
+            with suppress(sqlite3.Error):
+                self._writer.execute("PRAGMA wal_checkpoint(RESTART)")
+
+    def _migrate(self, migrations: Sequence[str]) -> None:
+        version, owner, tables = self._writer.execute(
+            "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master) "
+            "FROM pragma_user_version, pragma_application_id"
+        ).fetchone()
+        if tables and owner != APPLICATION_ID:
+            raise UserError(f"{self.path} is another program's database; move it away")
+        if version > len(migrations):
+            raise UserError(
+                f"{self.path} has format {version}, newer than the {len(migrations)} that this "
+                "oddframe reads; upgrade oddframe, or give another --data-dir"
+            )
+        self._writer.execute("PRAGMA journal_mode = WAL")
+        self._writer.execute("PRAGMA secure_delete = ON")
+        for number, script in enumerate(migrations[version:], version + 1):
+            self._writer.executescript(
+                f"BEGIN; {script}; PRAGMA application_id = {APPLICATION_ID}; "
+                f"PRAGMA user_version = {number}; COMMIT"
+            )
+
+    @contextmanager
+    def _as_store_error(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise StoreError(f"{self.path}: {error}") from error
+
+
+def _is_full(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _NO_SPACE

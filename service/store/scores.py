@@ -1,0 +1,131 @@
+"""Score history. Boxes and reasons are kept only with alerts."""
+
+import sqlite3
+from collections.abc import Sequence
+from datetime import datetime
+from heapq import merge
+from itertools import islice
+
+from pydantic import BaseModel, Field
+
+from oddframe.service.messages import ScoreItem
+from oddframe.service.store.database import Database, StoreError
+from oddframe.service.store.window import Position, Window, from_us, to_us
+
+PRUNE_ROWS = 2_000
+
+
+class StoredScore(BaseModel):
+    """One detector's score for one stretch of video."""
+
+    camera: str
+    detector: str
+    start: datetime
+    end: datetime
+    score: float = Field(description="From 0 to 1.")
+    threshold: float
+    skipped: bool = Field(description="Nothing moved, so the backbone did not look.")
+    learning: bool = Field(description="The detector was still learning, and could not alert.")
+    label: str
+
+
+class ScoreStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, scores: Sequence[ScoreItem]) -> None:
+        """A score that is already there is left alone."""
+        if not self._database.has_room():
+            raise StoreError(f"the disk of {self._database.path} is full")
+
+        def insert(db: sqlite3.Connection) -> None:
+            db.executemany(
+                "INSERT OR IGNORE INTO series (camera, detector) VALUES (?, ?)",
+                {(item.camera, item.detector) for item in scores},
+            )
+            db.executemany(
+                "INSERT OR IGNORE INTO labels (label) VALUES (?)",
+                {(item.label,) for item in scores},
+            )
+            db.executemany(
+                "INSERT OR IGNORE INTO scores SELECT series.id, ?, ?, ?, ?, ?, ?, labels.id "
+                "FROM series, labels WHERE camera = ? AND detector = ? AND label = ?",
+                (
+                    (
+                        to_us(item.start),
+                        to_us(item.end) - to_us(item.start),
+                        item.score,
+                        item.threshold,
+                        item.skipped,
+                        item.learning,
+                        item.camera,
+                        item.detector,
+                        item.label,
+                    )
+                    for item in scores
+                ),
+            )
+
+        self._database.write(insert, vital=False)
+
+    def knows(self, camera: str) -> bool:
+        with self._database.read() as db:
+            return bool(db.execute("SELECT 1 FROM series WHERE camera = ?", [camera]).fetchall())
+
+    def page(
+        self, camera: str, detector: str | None, window: Window
+    ) -> tuple[list[StoredScore], Position | None]:
+        """The scores, and where the next page starts if there is one."""
+        condition, values = window.sql("series")
+        query = (
+            "SELECT start_us, series, length_us, score, threshold, skipped, learning, "
+            "(SELECT label FROM labels WHERE id = scores.label) "
+            f"FROM scores WHERE series = ? AND {condition}"
+        )
+        with self._database.read() as db:
+            names = dict(db.execute("SELECT id, detector FROM series WHERE camera = ?", [camera]))
+            runs = [
+                db.execute(query, [series, *values]).fetchall()
+                for series, name in names.items()
+                if detector in (None, name)
+            ]
+        rows = list(islice(merge(*runs, reverse=window.newest_first), window.limit + 1))
+        scores = [
+            StoredScore(
+                camera=camera,
+                detector=names[series],
+                start=from_us(start_us),
+                end=from_us(start_us + length_us),
+                score=score,
+                threshold=threshold,
+                skipped=skipped,
+                learning=learning,
+                label=label,
+            )
+            for start_us, series, length_us, score, threshold, skipped, learning, label in rows
+        ]
+        return scores[: window.limit], rows[-2][:2] if len(rows) > window.limit else None
+
+    def prune(self, before: datetime, max_rows: int = PRUNE_ROWS) -> int:
+        """Delete some of the scores that start before a time. Fewer than `max_rows` means all.
+
+        Steps are small because an alert that arrives meanwhile waits for the step to end.
+        """
+
+        def delete(db: sqlite3.Connection) -> int:
+            deleted = 0
+            for (series,) in db.execute("SELECT id FROM series").fetchall():
+                deleted += db.execute(
+                    "DELETE FROM scores WHERE series = ?1 AND start_us IN (SELECT start_us "
+                    "FROM scores WHERE series = ?1 AND start_us < ?2 ORDER BY start_us LIMIT ?3)",
+                    [series, to_us(before), max_rows - deleted],
+                ).rowcount
+                if deleted == max_rows:
+                    return deleted
+            db.execute(
+                "DELETE FROM series WHERE NOT EXISTS "
+                "(SELECT 1 FROM scores WHERE scores.series = series.id)"
+            )
+            return deleted
+
+        return self._database.write(delete, vital=False)

@@ -1,0 +1,77 @@
+"""Each alert's picture, as a file. The oldest make way when the disk is full."""
+
+import errno
+import logging
+import os
+import sqlite3
+from contextlib import suppress
+from pathlib import Path
+
+from oddframe.service.store.database import Database
+
+MAX_EVICTIONS = 16
+
+log = logging.getLogger(__name__)
+
+
+class Snapshots:
+    def __init__(self, database: Database) -> None:
+        self._folder = database.path.parent / "snapshots"
+        self._reserve = database.reserve
+        self.failed = 0
+        self.evicted = 0
+
+    def path(self, number: int) -> Path:
+        """Named by the alert's row, never by its id, which is a worker's text."""
+        return self._folder / str(number // 1000) / f"{number}.jpg"
+
+    def save(self, db: sqlite3.Connection, number: int, jpeg: bytes) -> bool:
+        """Part of the alert's transaction. On failure an earlier picture of it stays."""
+        try:
+            self._save(db, number, jpeg)
+        except OSError as error:
+            self.failed += 1
+            log.warning("a snapshot was not saved in %s: %s", self._folder, error.strerror)
+            return False
+        return True
+
+    def _save(self, db: sqlite3.Connection, number: int, jpeg: bytes) -> None:
+        # While the reserve is drawn on, what looks free was released for the database.
+        if self._reserve.whole:
+            try:
+                return _write(self.path(number), jpeg)
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+        if self._evict(db, number, len(jpeg)) < len(jpeg):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return _write(self.path(number), jpeg)
+
+    def _evict(self, db: sqlite3.Connection, spared: int, wanted_bytes: int) -> int:
+        freed_bytes = 0
+        for (number,) in db.execute(
+            "SELECT number FROM alerts WHERE snapshot = 'stored' AND number != ? "
+            "ORDER BY start_us LIMIT ?",
+            [spared, MAX_EVICTIONS],
+        ).fetchall():
+            if freed_bytes >= wanted_bytes:
+                break
+            with suppress(FileNotFoundError):
+                freed_bytes += self.path(number).stat().st_size
+                self.path(number).unlink()
+                self.evicted += 1
+            db.execute("UPDATE alerts SET snapshot = 'deleted' WHERE number = ?", [number])
+        return freed_bytes
+
+
+def _write(path: Path, jpeg: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(".part")
+    try:
+        with partial.open("wb") as file:
+            file.write(jpeg)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
