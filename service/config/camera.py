@@ -115,6 +115,16 @@ class Camera(_Watched):
             self.url.get_secret_value(), self.username, password, trusted=self.origin == "config"
         )
 
+    @property
+    def view(self) -> str:
+        """What the camera looks at: its URL without secrets, or "" if that is not valid."""
+        if self.sealed:
+            return self.url.get_secret_value()
+        try:
+            return self.source().display
+        except UserError:
+            return ""
+
     def watch_settings(self) -> WatchSettings:
         names = detector_names(self.detectors)
         thresholds = {name: value for name, value in self.thresholds.items() if name in names}

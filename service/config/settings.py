@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr
 
 from oddframe.models.settings import DEFAULT_BACKBONE
 from oddframe.service.config.camera import Camera, CameraDefaults
+from oddframe.service.config.redis_url import check_redis_url
 
 MAX_CAMERAS = 1024
 
@@ -34,7 +35,7 @@ class Settings(BaseModel):
     port: int = Field(default=8000, ge=0, le=65535)
     data_dir: Path = Path("oddframe-data")
     role: Literal["all", "ingest", "inference", "api"] = "all"
-    redis: SecretStr | None = None
+    redis: Annotated[SecretStr, AfterValidator(check_redis_url)] | None = None
     redis_password_file: Path | None = None
     token: Token | None = None
     token_file: Path | None = None
@@ -46,3 +47,6 @@ class Settings(BaseModel):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     defaults: CameraDefaults = CameraDefaults()
     cameras: dict[str, Camera] = Field(default_factory=dict, max_length=MAX_CAMERAS)
+
+    def runs(self, role: Literal["ingest", "inference", "api"]) -> bool:
+        return self.role in ("all", role)

@@ -1,0 +1,147 @@
+"""A YAML file as text, lists and maps, with the line of every key.
+
+YAML's own typing is not used: it would turn the password 0123 into 83 and the id `no` into false.
+Its error messages are not used either, because they quote the file.
+"""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from oddframe.models.errors import UserError
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 8
+MAX_VALUES = 100_000
+QUOTE_IT = "put the value in single quotes"
+
+KeyPath = tuple[str | int, ...]
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+_NULLS = ("", "~", "null", "Null", "NULL")
+_TEXT_TAG = "tag:yaml.org,2002:str"
+
+
+class Document:
+    """`values` is the file's top-level map. A key with no value maps to None."""
+
+    def __init__(self, path: Path, environ: Mapping[str, str]) -> None:
+        self.path = path
+        self._environ = environ
+        self._lines: dict[KeyPath, int] = {}
+        self._count = 0
+        root = self._compose()
+        values = {} if root is None else self._convert(root, ()) or {}
+        if not isinstance(values, dict):
+            raise self.error((), "expected `key: value` lines, such as `cameras:`")
+        self.values: dict[str, Any] = values
+
+    def error(self, keys: KeyPath, problem: str) -> UserError:
+        known = next((keys[:n] for n in range(len(keys), 0, -1) if keys[:n] in self._lines), None)
+        line = f":{self._lines[known]}" if known else ""
+        # Anything else may be a URL or a password that a missing space made into a key.
+        shown = [str(key) if re.fullmatch(r"[\w. -]{1,64}", str(key)) else "…" for key in keys]
+        return UserError(f"{self.path}{line}: {'.'.join(shown)}{': ' if keys else ''}{problem}")
+
+    def _compose(self) -> yaml.Node | None:
+        try:
+            with self.path.open("rb") as file:
+                data = file.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise self.error((), f"{error.strerror}; give the path of a YAML file") from None
+        if len(data) > MAX_BYTES:
+            raise self.error((), "larger than 1 MB; is it the config file?")
+        try:
+            root: yaml.Node | None = yaml.compose(data, yaml.BaseLoader)
+        except yaml.MarkedYAMLError as error:
+            raise self._syntax_error(error) from None
+        except (yaml.YAMLError, ValueError, OverflowError):
+            raise self.error((), "holds a character that YAML forbids; save it as UTF-8") from None
+        except RecursionError:
+            raise self.error((), f"nested more than {MAX_DEPTH} deep") from None
+        return root
+
+    def _syntax_error(self, error: yaml.MarkedYAMLError) -> UserError:
+        context = error.context or ""
+        # An unclosed quote or a missing colon is noticed lines after the mistake.
+        started = context.startswith(("while scanning a", "while parsing a flow"))
+        mark = (error.context_mark if started else None) or error.problem_mark
+        assert mark is not None
+        line = "".join((mark.buffer or "").splitlines()[mark.line : mark.line + 1])
+        if "\t" in line:
+            remedy = "replace the tab with spaces"
+        elif "single document" in context:
+            remedy = "remove the `---` that starts a second document"
+        else:
+            remedy = (
+                "check the indentation and the space after the colon, and if the value has "
+                f"characters such as @ * : # or \\, {QUOTE_IT}"
+            )
+        key = re.match(r"\s*(\w+): ", line)
+        about = f"{key[1]}: " if key else ""
+        return UserError(f"{self.path}:{mark.line + 1}: {about}not valid YAML; {remedy}")
+
+    def _convert(self, node: yaml.Node, keys: KeyPath) -> Any:
+        self._count += 1
+        if len(keys) > MAX_DEPTH or self._count > MAX_VALUES:
+            raise self.error(keys[:1], f"over {MAX_DEPTH} levels or {MAX_VALUES} values")
+        if keys[-1:] == ("password",) and keys != ("cameras", "password"):
+            self._check_password(node, keys)
+        if isinstance(node, yaml.MappingNode):
+            return self._convert_map(node, keys)
+        if isinstance(node, yaml.SequenceNode):
+            self._lines |= {(*keys, n): v.start_mark.line + 1 for n, v in enumerate(node.value)}
+            return [self._convert(item, (*keys, n)) for n, item in enumerate(node.value)]
+        assert isinstance(node, yaml.ScalarNode)
+        if node.tag != _TEXT_TAG:
+            raise self.error(keys, f"YAML reads a leading ! as a tag; {QUOTE_IT}")
+        if node.style is None and node.value in _NULLS:
+            return None
+        return _VARIABLE.sub(lambda match: self._substitute(match, keys), node.value)
+
+    def _check_password(self, node: yaml.Node, keys: KeyPath) -> None:
+        """Unquoted, `#abc` and `&abc` are empty and `{abc}` is a map, with no syntax error."""
+        if isinstance(node, yaml.ScalarNode):
+            rest = (node.start_mark.buffer or "")[node.start_mark.pointer :][:8].lstrip(" ")
+            if node.value or node.style or not re.match(r"&|#\S", rest):
+                return
+        raise self.error(keys, f"YAML does not read this as text; {QUOTE_IT}")
+
+    def _convert_map(self, node: yaml.MappingNode, keys: KeyPath) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key, value in node.value:
+            # In `{password: a,b}`, the second half of the password looks like a key.
+            stray = node.flow_style and value.value == "" and value.style is None
+            if stray or not isinstance(key, yaml.ScalarNode):
+                self._lines[*keys, ""] = key.start_mark.line + 1
+                raise self.error((*keys, ""), f"expected `key: value`; {QUOTE_IT}")
+            here = (*keys, key.value)
+            first_line = self._lines.get(here)
+            self._lines[here] = key.start_mark.line + 1
+            if key.value in own:
+                raise self.error(here, f"also given on line {first_line}; keep one, or rename it")
+            converted = self._convert(value, here)
+            if key.value != "<<":
+                own[key.value] = converted
+                continue
+            for base in converted if isinstance(converted, list) else [converted]:
+                if not isinstance(base, dict):
+                    raise self.error(here, "`<<` takes a map, such as `<<: *name`")
+                merged = base | merged
+        return merged | own
+
+    def _substitute(self, match: re.Match[str], keys: KeyPath) -> str:
+        escaped, name, default = match.groups()
+        if escaped:
+            return match[0][1:]
+        if default is not None:
+            return self._environ.get(name) or default
+        if name not in self._environ:
+            raise self.error(
+                keys, f"the variable {name} is not set; export it, or write $${{ for a literal ${{"
+            )
+        return self._environ[name]

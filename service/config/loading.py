@@ -1,0 +1,208 @@
+"""Settings from their three places. An option beats a variable, and a variable beats the file."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from oddframe.models.errors import UserError
+from oddframe.models.settings import BUILT_IN_DETECTORS
+from oddframe.service.config.camera import Camera, CameraDefaults, check_camera_id, suggest
+from oddframe.service.config.document import Document, KeyPath
+from oddframe.service.config.settings import MAX_CAMERAS, Settings
+
+T = TypeVar("T")
+Blame = Callable[[KeyPath, str], UserError]
+
+PREFIX = "ODDFRAME_"
+PLAIN_KEYS = tuple(key for key in Settings.model_fields if key not in ("defaults", "cameras"))
+CAMERA_KEYS = ("url", "username", "password", "name", *CameraDefaults.model_fields)
+
+_REMEDIES = {
+    "missing": "is missing; add a line such as `url: rtsp://192.168.1.20/stream`",
+    "string_type": "expected text; put the value in single quotes",
+    "tuple_type": "expected a list, such as [first, second]",
+    "dict_type": "expected indented `name: value` lines",
+    "int_parsing": "expected a whole number, such as 8000",
+    "float_parsing": "expected a number with a decimal point, such as 0.75",
+}
+
+
+def load_settings(
+    config: Path | None,
+    environ: Mapping[str, str],
+    options: Mapping[str, Any] | None = None,
+    sources: Sequence[str] = (),
+) -> Settings:
+    """Raises `UserError` naming the place, the key and the remedy, and never a password."""
+    document = None if config is None else Document(config, environ)
+    in_file = {} if document is None else _file_values(document)
+    variables = {key: value for key in PLAIN_KEYS if (value := environ.get(PREFIX + key.upper()))}
+    given = {key: value for key, value in (options or {}).items() if value is not None}
+
+    def blame(keys: KeyPath, problem: str) -> UserError:
+        key = str(keys[0])
+        if key in given:
+            return UserError(f"--{key.replace('_', '-')}: {problem}")
+        if key in variables or document is None:
+            return UserError(f"{PREFIX}{key.upper()}: {problem}")
+        return document.error(keys, problem)
+
+    values: dict[str, Any] = {}
+    for layer in ({key: in_file[key] for key in PLAIN_KEYS if key in in_file}, variables, given):
+        for key in ("token", "metrics_token"):
+            if f"{key}_file" in layer:
+                values.pop(key, None)
+        values |= layer
+    settings = _validated(lambda: Settings(**values), (), blame)
+    if settings.role != "all" and settings.redis is None:
+        raise blame(("role",), "separate roles talk through Redis; add --redis redis://HOST:6379")
+    if document is not None:
+        settings = _with_file_cameras(settings, document)
+    return _with_sources(settings, sources)
+
+
+def _file_values(document: Document) -> dict[str, Any]:
+    # As in compose files, `x-` keys are a place for YAML anchors.
+    values = {key: value for key, value in document.values.items() if not key.startswith("x-")}
+    values = _section(document, (), values, Settings.model_fields)
+    for key, value in values.items():
+        if not isinstance(value, str):
+            continue
+        path = _beside(document, value)
+        is_folder = value.startswith((".", "~")) or _is(Path.is_dir, path)
+        if key.endswith(("_dir", "_file")) or (key == "backbone" and is_folder):
+            values[key] = str(path)
+    return values
+
+
+def _section(
+    document: Document, keys: KeyPath, values: Any, known: Collection[str]
+) -> dict[str, Any]:
+    """A map's keys that have a value, once all of them are known."""
+    if not isinstance(values or {}, dict):
+        raise document.error(keys, _REMEDIES["dict_type"])
+    for key in values or {}:
+        if key in known:
+            continue
+        if key in CAMERA_KEYS:
+            raise document.error((*keys, key), "belongs to a camera; indent it under one's id")
+        raise document.error((*keys, key), f"unknown key; {suggest(key, known)}")
+    return {key: value for key, value in (values or {}).items() if value is not None}
+
+
+def _with_file_cameras(settings: Settings, document: Document) -> Settings:
+    fields = _watch_fields(settings, document, ("defaults",), document.values.get("defaults"))
+    defaults = _validated(lambda: CameraDefaults(**fields), ("defaults",), document.error)
+    settings = settings.model_copy(update={"defaults": defaults})
+    listed = document.values.get("cameras") or {}
+    if not isinstance(listed, dict):
+        raise document.error(("cameras",), "expected a map by id: `door:`, then `url:` below it")
+    if len(listed) > MAX_CAMERAS:
+        raise document.error(("cameras",), f"over {MAX_CAMERAS}; split them between installations")
+    cameras = {name: _file_camera(settings, document, name, listed[name]) for name in listed}
+    return settings.model_copy(update={"cameras": cameras})
+
+
+def _file_camera(settings: Settings, document: Document, name: str, values: Any) -> Camera:
+    keys = ("cameras", name)
+    if name in CAMERA_KEYS and not isinstance(values, dict):
+        raise document.error(keys, "belongs to a camera; indent it under one's id")
+    try:
+        check_camera_id(name)
+    except ValueError as error:
+        raise document.error(keys, str(error)) from None
+    values = {"url": values} if isinstance(values, str) else values
+    fields = _watch_fields(settings, document, keys, values)
+    camera = _validated(lambda: settings.defaults.camera(id=name, **fields), keys, document.error)
+    try:
+        return _located(camera, document.path.absolute().parent, settings)
+    except UserError as error:
+        raise document.error((*keys, "url"), str(error)) from None
+
+
+def _watch_fields(
+    settings: Settings, document: Document, keys: KeyPath, values: Any
+) -> dict[str, Any]:
+    known = CameraDefaults.model_fields if keys == ("defaults",) else CAMERA_KEYS
+    fields = _section(document, keys, values, known)
+    if isinstance(fields.get("prompts"), str):
+        fields["prompts"] = [fields["prompts"]]
+    if isinstance(fields.get("detectors"), str):
+        fields["detectors"] = [name.strip() for name in fields["detectors"].split(",")]
+    detectors = fields.get("detectors")
+    for number, name in enumerate(detectors if isinstance(detectors, list) else ()):
+        if isinstance(name, str) and name not in BUILT_IN_DETECTORS:
+            try:
+                fields["detectors"][number] = _checkpoint(settings, document, name)
+            except UserError as error:
+                raise document.error((*keys, "detectors", number), str(error)) from None
+    return fields
+
+
+def _checkpoint(settings: Settings, document: Document, name: str) -> str:
+    """Only the machine that runs inference needs to have the folder."""
+    folder = _beside(document, name)
+    if "/" in name and not settings.runs("inference"):
+        return str(folder)
+    if not name or not _is(Path.is_dir, folder):
+        raise UserError(
+            f"{name} is neither a detector nor a checkpoint folder; "
+            f"{suggest(name, BUILT_IN_DETECTORS)}"
+        )
+    from oddframe.models.checkpoints.checkpoint import load_checkpoint
+
+    load_checkpoint(folder)
+    return str(folder)
+
+
+def _with_sources(settings: Settings, sources: Sequence[str]) -> Settings:
+    cameras = dict(settings.cameras)
+    free_ids = (f"cam{n}" for n in range(1, 2 * MAX_CAMERAS) if f"cam{n}" not in cameras)
+    if len(cameras) + len(sources) > MAX_CAMERAS:
+        raise UserError(f"over {MAX_CAMERAS} cameras; split them between installations")
+    for number, (url, name) in enumerate(zip(sources, free_ids, strict=False), start=1):
+        try:
+            if url.lower().endswith((".yml", ".yaml")):
+                raise UserError("this looks like a config file; put --config before it")
+            camera = settings.defaults.camera(id=name, url=url)
+            cameras[name] = _located(camera, Path.cwd(), settings)
+        except UserError as error:
+            raise UserError(f"source {number}: {error}") from None
+        except ValidationError:
+            raise UserError(f"source {number} is too long to be a URL") from None
+    return settings.model_copy(update={"cameras": cameras})
+
+
+def _located(camera: Camera, folder: Path, settings: Settings) -> Camera:
+    """Checks the source, and makes a file's path absolute."""
+    source = camera.source()
+    if source.kind != "file":
+        return camera
+    path = folder / source.target
+    if settings.runs("ingest") and not _is(Path.is_file, path):
+        raise UserError(f"there is no file {path}; a camera's URL starts with rtsp:// or http://")
+    return Camera(**camera.model_dump() | {"url": str(path)})
+
+
+def _beside(document: Document, text: str) -> Path:
+    if text.startswith("~/"):
+        return Path.home() / text[2:]
+    return document.path.absolute().parent / text
+
+
+def _is(test: Callable[[Path], bool], path: Path) -> bool:
+    try:
+        return test(path)
+    except OSError:
+        return False
+
+
+def _validated(build: Callable[[], T], keys: KeyPath, blame: Blame) -> T:
+    try:
+        return build()
+    except ValidationError as failure:
+        error = failure.errors(include_input=False)[0]
+        message = _REMEDIES.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+        raise blame((*keys, *error["loc"]), message[0].lower() + message[1:]) from None
