@@ -9,7 +9,7 @@ from oddframe.service.config.camera import Camera
 from oddframe.service.messages import AlertEvent, InferenceReport, IngestReport, ScoreItem
 
 CLIPS_PER_CAMERA = 4
-CLIP_LIFETIME_S = 15.0
+CLIP_LIFETIME_S = 10.0
 MAX_WAITING_SCORES = 50_000
 MAX_WAITING_EVENTS = 1_000
 MAX_COMMITTED_KEYS = 10_000

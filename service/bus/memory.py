@@ -2,21 +2,12 @@
 
 import time
 from collections import Counter, OrderedDict, deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from itertools import islice
-from threading import Condition
+from threading import Condition, Lock
 
-from oddframe.service.bus.base import (
-    CLIP_LIFETIME_S,
-    CLIPS_PER_CAMERA,
-    EVENTS_PER_TAKE,
-    MAX_COMMITTED_KEYS,
-    MAX_WAITING_EVENTS,
-    MAX_WAITING_SCORES,
-    REPORT_LIFETIME_S,
-    BusError,
-    CameraClip,
-)
+from oddframe.service.bus import base
+from oddframe.service.bus.base import BusError, CameraClip
 from oddframe.service.config.camera import Camera
 from oddframe.service.messages import AlertEvent, InferenceReport, IngestReport, ScoreItem
 
@@ -26,8 +17,14 @@ Report = IngestReport | InferenceReport
 class MemoryBus:
     """Clips are passed by reference, never copied. See `Bus` for the contract."""
 
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
+    def __init__(
+        self,
+        *,
+        clip_lifetime_s: float = base.CLIP_LIFETIME_S,
+        report_lifetime_s: float = base.REPORT_LIFETIME_S,
+    ) -> None:
+        self._clip_lifetime_s = clip_lifetime_s
+        self._report_lifetime_s = report_lifetime_s
         self._closed = False
         self._cameras: list[Camera] | None = None
         self._ingest_cameras: tuple[float, list[Camera] | None] = (0.0, None)
@@ -35,11 +32,11 @@ class MemoryBus:
         self._clips: dict[str, deque[tuple[float, CameraClip]]] = {}
         self._discarded: Counter[str] = Counter()
         self._score_ready = Condition()
-        self._scores: deque[ScoreItem] = deque(maxlen=MAX_WAITING_SCORES)
+        self._scores: deque[ScoreItem] = deque(maxlen=base.MAX_WAITING_SCORES)
         self._event_ready = Condition()
         self._events: dict[str, AlertEvent] = {}
         self._committed: OrderedDict[str, None] = OrderedDict()
-        self._reports_lock = Condition()
+        self._reports_lock = Lock()
         self._reports: dict[tuple[type, str], tuple[float, Report]] = {}
 
     def put_cameras(self, cameras: Sequence[Camera]) -> None:
@@ -49,17 +46,17 @@ class MemoryBus:
         return None if self._cameras is None else list(self._cameras)
 
     def put_ingest_cameras(self, cameras: Sequence[Camera]) -> None:
-        self._ingest_cameras = (self._clock() + REPORT_LIFETIME_S, list(cameras))
+        self._ingest_cameras = (time.monotonic() + self._report_lifetime_s, list(cameras))
 
     def ingest_cameras(self) -> list[Camera] | None:
         expires_at, cameras = self._ingest_cameras
-        return list(cameras) if cameras is not None and self._clock() < expires_at else None
+        return list(cameras) if cameras is not None and time.monotonic() < expires_at else None
 
     def put_clip(self, item: CameraClip) -> int:
         with self._clip_ready:
-            waiting = self._clips.setdefault(item.camera, deque(maxlen=CLIPS_PER_CAMERA))
-            dropped = int(len(waiting) == CLIPS_PER_CAMERA)
-            waiting.append((self._clock() + CLIP_LIFETIME_S, item))
+            waiting = self._clips.setdefault(item.camera, deque(maxlen=base.CLIPS_PER_CAMERA))
+            dropped = int(len(waiting) == base.CLIPS_PER_CAMERA)
+            waiting.append((time.monotonic() + self._clip_lifetime_s, item))
             self._clip_ready.notify_all()
         return dropped
 
@@ -73,7 +70,7 @@ class MemoryBus:
 
     def _discard_stale_clips(self) -> None:
         """Covers every camera, so that a removed one does not hold its clips for ever."""
-        now = self._clock()
+        now = time.monotonic()
         for camera, waiting in list(self._clips.items()):
             while waiting and waiting[0][0] < now:
                 waiting.popleft()
@@ -88,7 +85,7 @@ class MemoryBus:
 
     def put_scores(self, scores: Sequence[ScoreItem]) -> int:
         with self._score_ready:
-            dropped = max(0, len(self._scores) + len(scores) - MAX_WAITING_SCORES)
+            dropped = max(0, len(self._scores) + len(scores) - base.MAX_WAITING_SCORES)
             self._scores.extend(scores)
             self._score_ready.notify_all()
         return dropped
@@ -104,22 +101,22 @@ class MemoryBus:
         with self._event_ready:
             if event.key in self._events or event.key in self._committed:
                 return
-            if len(self._events) >= MAX_WAITING_EVENTS:
-                raise BusError(f"{MAX_WAITING_EVENTS} alert events are waiting for the API")
+            if len(self._events) >= base.MAX_WAITING_EVENTS:
+                raise BusError(f"{base.MAX_WAITING_EVENTS} alert events are waiting for the API")
             self._events[event.key] = event
             self._event_ready.notify_all()
 
     def take_events(self, timeout_s: float) -> list[AlertEvent]:
         with self._event_ready:
             self._event_ready.wait_for(lambda: self._closed or self._events, timeout_s)
-            return list(islice(self._events.values(), EVENTS_PER_TAKE))
+            return list(islice(self._events.values(), base.EVENTS_PER_TAKE))
 
     def commit_events(self, events: Sequence[AlertEvent]) -> None:
         with self._event_ready:
             for event in events:
                 self._events.pop(event.key, None)
                 self._committed[event.key] = None
-            while len(self._committed) > MAX_COMMITTED_KEYS:
+            while len(self._committed) > base.MAX_COMMITTED_KEYS:
                 self._committed.popitem(last=False)
 
     def committed(self, keys: Collection[str]) -> set[str]:
@@ -130,12 +127,12 @@ class MemoryBus:
         """One process has no public channel: its clients use the websocket."""
 
     def put_reports(self, reports: Sequence[Report]) -> None:
-        expires_at = self._clock() + REPORT_LIFETIME_S
+        expires_at = time.monotonic() + self._report_lifetime_s
         with self._reports_lock:
             self._reports |= {(type(each), each.camera): (expires_at, each) for each in reports}
 
     def reports(self) -> list[Report]:
-        now = self._clock()
+        now = time.monotonic()
         with self._reports_lock:
             self._reports = {key: held for key, held in self._reports.items() if held[0] > now}
             return [report for _, report in self._reports.values()]

@@ -1,0 +1,251 @@
+"""The bus between processes. Redis holds no only copy of anything, and may be emptied at any time.
+
+Ages are measured on Redis's clock alone, so the roles' machines need not agree on the time.
+"""
+
+import logging
+import struct
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
+from threading import Lock
+from typing import Any, TypeVar
+
+import redis
+
+from oddframe.service.bus import base, scripts
+from oddframe.service.bus.base import BusError, CameraClip
+from oddframe.service.bus.connection import Connection
+from oddframe.service.bus.wire import WireError, decode_clip, encode_clip, unwrap, wrap
+from oddframe.service.config.camera import Camera
+from oddframe.service.config.sealing import Sealer
+from oddframe.service.messages import AlertEvent, InferenceReport, IngestReport, ScoreItem
+
+T = TypeVar("T")
+Report = IngestReport | InferenceReport
+
+SCORES_CHANNEL = "oddframe:scores:"
+ALERTS_CHANNEL = "oddframe:alerts"
+
+_CAMERAS = "oddframe:cameras:api"
+_INGEST_CAMERAS = "oddframe:cameras:ingest"
+_CLIPS = "oddframe:queue:clips:"
+_SCORES = "oddframe:queue:scores"
+_EVENTS = "oddframe:queue:events"
+_EVENT_KEYS = [_EVENTS, "oddframe:events:waiting", "oddframe:events:committed"]
+_GROUP = "api"
+_REPORTS = {IngestReport: "oddframe:reports:ingest", InferenceReport: "oddframe:reports:inference"}
+_CLIP_STREAM_LIFETIME_S = 60
+_SCORES_PER_TAKE = 5_000
+_TIME = struct.Struct("<d")
+
+log = logging.getLogger(__name__)
+
+
+class RedisBus:
+    """See `Bus` for the contract. `token` seals the cameras' logins."""
+
+    def __init__(
+        self,
+        url: str,
+        token: str,
+        password: str | None = None,
+        *,
+        clip_lifetime_s: float = base.CLIP_LIFETIME_S,
+        report_lifetime_s: float = base.REPORT_LIFETIME_S,
+    ) -> None:
+        self._redis = Connection(url, password)
+        self._clip_lifetime_s = clip_lifetime_s
+        self._report_lifetime_ms = round(report_lifetime_s * 1000)
+        self._sealer = Sealer(token)
+        self._sealed: dict[str, tuple[list[Camera], bytes]] = {}
+        # The lists are read every second and seldom change.
+        self._unseal = lru_cache(maxsize=4)(lambda data: self._sealer.unseal(unwrap(data)))
+        self._discarded: Counter[str] = Counter()
+        self._discarded_lock = Lock()
+
+    def put_cameras(self, cameras: Sequence[Camera]) -> None:
+        self._put_list(_CAMERAS, list(cameras), None)
+
+    def cameras(self) -> list[Camera] | None:
+        return self._get_list(_CAMERAS)
+
+    def put_ingest_cameras(self, cameras: Sequence[Camera]) -> None:
+        self._put_list(_INGEST_CAMERAS, list(cameras), self._report_lifetime_ms)
+
+    def ingest_cameras(self) -> list[Camera] | None:
+        return self._get_list(_INGEST_CAMERAS)
+
+    def _put_list(self, key: str, cameras: list[Camera], lifetime_ms: int | None) -> None:
+        sealed = self._sealed.get(key)
+        if sealed is None or sealed[0] != cameras:
+            sealed = self._sealed[key] = (cameras, wrap(self._sealer.seal(cameras)))
+        with self._redis.use() as client:
+            client.set(key, sealed[1], px=lifetime_ms)
+
+    def _get_list(self, key: str) -> list[Camera] | None:
+        with self._redis.use() as client:
+            data = client.get(key)
+        try:
+            return None if data is None else list(self._unseal(data))
+        except ValueError as error:
+            raise BusError(_unreadable("the camera list", error)) from None
+
+    def put_clip(self, item: CameraClip) -> int:
+        key = _CLIPS + item.camera
+        clip, captured = encode_clip(item.clip), _TIME.pack(item.captured_at_s)
+        with self._redis.use() as client, client.pipeline() as pipe:
+            pipe.xadd(key, {"clip": clip, "captured_at_s": captured})
+            pipe.expire(key, _CLIP_STREAM_LIFETIME_S)
+            pipe.xtrim(key, maxlen=base.CLIPS_PER_CAMERA, approximate=False)
+            return int(pipe.execute()[-1])
+
+    def take_clips(self, cameras: Collection[str], timeout_s: float) -> list[CameraClip]:
+        # A stream that is never written lets a worker with no cameras wait like any other.
+        streams: Any = {_CLIPS + camera: 0 for camera in cameras or [""]}
+        for block_ms in self._redis.blocks_ms(timeout_s):
+            while found := self._pop_clips(streams, block_ms):
+                if clips := [clip for entry in found if (clip := self._read_clip(*entry))]:
+                    return clips
+                block_ms = None
+        return []
+
+    def _pop_clips(self, streams: Any, block_ms: int | None) -> list[tuple[str, float, Any]]:
+        """Each stream's first entry, as camera, age and fields."""
+        with self._redis.use() as client, client.pipeline(transaction=False) as pipe:
+            found: Any = client.xread(streams, count=1, block=block_ms)
+            if not found:
+                return []
+            for key, [(entry_id, _)] in found:
+                pipe.xdel(key, entry_id)
+            pipe.time()
+            *deleted, (seconds, microseconds) = pipe.execute()
+        now_s = seconds + microseconds / 1e6
+        return [
+            (key.decode().removeprefix(_CLIPS), now_s - int(entry_id.split(b"-")[0]) / 1000, fields)
+            # An entry that was trimmed meanwhile has been counted as dropped.
+            for (key, [(entry_id, fields)]), ours in zip(found, deleted, strict=True)
+            if ours
+        ]
+
+    def _read_clip(self, camera: str, age_s: float, fields: Any) -> CameraClip | None:
+        if age_s <= self._clip_lifetime_s:
+            try:
+                clip = decode_clip(fields.get(b"clip", b""))
+                return CameraClip(camera, clip, *_TIME.unpack(fields[b"captured_at_s"]))
+            except WireError as error:
+                log.error("%s", _unreadable(f"a clip of {camera}", error))
+        with self._discarded_lock:
+            self._discarded[camera] += 1
+        return None
+
+    def discarded_clips(self) -> dict[str, int]:
+        with self._discarded_lock:
+            counts, self._discarded = self._discarded, Counter()
+        return dict(counts)
+
+    def put_scores(self, scores: Sequence[ScoreItem]) -> int:
+        with self._redis.use() as client, client.pipeline() as pipe:
+            for score in scores:
+                text = score.model_dump_json()
+                pipe.xadd(_SCORES, {"body": wrap(text)})
+                pipe.publish(SCORES_CHANNEL + score.camera, text)
+            pipe.xtrim(_SCORES, maxlen=base.MAX_WAITING_SCORES, approximate=False)
+            return int(pipe.execute()[-1])
+
+    def take_scores(self, timeout_s: float) -> list[ScoreItem]:
+        for block_ms in self._redis.blocks_ms(timeout_s):
+            with self._redis.use() as client:
+                found: Any = client.xread({_SCORES: 0}, count=_SCORES_PER_TAKE, block=block_ms)
+                if found:
+                    entries = found[0][1]
+                    client.xdel(_SCORES, *(entry_id for entry_id, _ in entries))
+                    bodies = [fields.get(b"body", b"") for _, fields in entries]
+                    return _parse_all(ScoreItem.model_validate_json, bodies)
+        return []
+
+    def put_event(self, event: AlertEvent) -> None:
+        with self._redis.use() as client:
+            # Asking first saves sending the snapshot again every second while the API is down.
+            if client.hexists(_EVENT_KEYS[1], event.key):
+                return
+            body = wrap(event.model_dump_json())
+            if not scripts.put_event(client, _EVENT_KEYS, event.key, body):
+                raise BusError(f"{base.MAX_WAITING_EVENTS} alert events are waiting for the API")
+
+    def take_events(self, timeout_s: float) -> list[AlertEvent]:
+        for block_ms in self._redis.blocks_ms(timeout_s):
+            with self._redis.use() as client:
+                entries = self._read_group(client, block_ms)
+                bodies = [fields.get(b"body", b"") for _, fields in entries]
+                events = _parse_all(AlertEvent.model_validate_json, bodies)
+                # Its sender keeps an unreadable event, so the queue need not stop for it.
+                keys = {fields.get(b"key", b"").decode() for _, fields in entries}
+                if unreadable := keys - {event.key for event in events}:
+                    scripts.remove_events(client, _EVENT_KEYS, _GROUP, unreadable, committed=False)
+            if events:
+                return events
+        return []
+
+    def _read_group(self, client: redis.Redis, block_ms: int | None) -> list[Any]:
+        """What was read before and never committed, or else what is new."""
+        try:
+            for start in ("0", ">"):
+                found: Any = client.xreadgroup(
+                    _GROUP, _GROUP, {_EVENTS: start}, base.EVENTS_PER_TAKE, block_ms
+                )
+                if found and found[0][1]:
+                    return list(found[0][1])
+        except redis.ResponseError as error:
+            if not str(error).startswith(("NOGROUP", "UNBLOCKED")):
+                raise
+            client.xgroup_create(_EVENTS, _GROUP, id="0", mkstream=True)
+            return self._read_group(client, None)
+        return []
+
+    def commit_events(self, events: Sequence[AlertEvent]) -> None:
+        with self._redis.use() as client:
+            keys = [event.key for event in events]
+            scripts.remove_events(client, _EVENT_KEYS, _GROUP, keys, committed=True)
+
+    def committed(self, keys: Collection[str]) -> set[str]:
+        with self._redis.use() as client:
+            found: Any = client.zmscore(_EVENT_KEYS[2], list(keys)) if keys else []
+        return {key for key, score in zip(keys, found, strict=True) if score is not None}
+
+    def announce(self, event_json: str) -> None:
+        with self._redis.use() as client:
+            client.publish(ALERTS_CHANNEL, event_json)
+
+    def put_reports(self, reports: Sequence[Report]) -> None:
+        for kind, key in _REPORTS.items():
+            if bodies := {r.camera: wrap(r.model_dump_json()) for r in reports if type(r) is kind}:
+                with self._redis.use() as client:
+                    scripts.put_reports(client, key, bodies, self._report_lifetime_ms)
+
+    def reports(self) -> list[Report]:
+        with self._redis.use() as client:
+            ingest, inference = (scripts.live_reports(client, key) for key in _REPORTS.values())
+        return [
+            *_parse_all(IngestReport.model_validate_json, ingest),
+            *_parse_all(InferenceReport.model_validate_json, inference),
+        ]
+
+    def close(self) -> None:
+        self._redis.close()
+
+
+def _parse_all(parse: Callable[[bytes], T], bodies: Sequence[bytes]) -> list[T]:
+    messages, problems = [], []
+    for body in bodies:
+        try:
+            messages.append(parse(unwrap(body)))
+        except ValueError as error:
+            problems.append(error)
+    if problems:
+        log.error("%s", _unreadable(f"{len(problems)} of {len(bodies)} messages", problems[0]))
+    return messages
+
+
+def _unreadable(what: str, error: ValueError) -> str:
+    return f"cannot read {what} in Redis: {error if isinstance(error, WireError) else 'damaged'}"

@@ -1,0 +1,72 @@
+"""Which cameras this process's workers should handle."""
+
+import logging
+from threading import Event, Thread
+
+from oddframe.service.bus.base import Bus, BusError
+from oddframe.service.config.camera import SEALED_PROBLEM, Camera
+from oddframe.service.config.settings import Settings
+from oddframe.service.roles import Readiness
+
+log = logging.getLogger(__name__)
+
+
+class Roster:
+    """Joins the API's list, ingest's own config and this process's own; the later wins an id.
+
+    So a camera needs to be given only to the API, or only to ingest. While the bus has no list,
+    the last one stays. Readiness says whether the bus answers.
+    """
+
+    def __init__(self, settings: Settings, bus: Bus, every_s: float = 0.5) -> None:
+        self._settings = settings
+        self._bus = bus
+        self._every_s = every_s
+        self._own = list(settings.cameras.values())
+        self._from_api: list[Camera] = []
+        self._from_ingest: list[Camera] = []
+        self._cameras = self._own
+        self._readiness = Readiness(False, ("connecting",))
+        self._stopping = Event()
+        self._thread = Thread(target=self._run, name="roster", daemon=True)
+
+    def cameras(self) -> list[Camera]:
+        return self._cameras
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def readiness(self) -> Readiness:
+        return self._readiness
+
+    def refresh(self) -> None:
+        try:
+            self._read()
+        except BusError as error:
+            self._readiness = Readiness(False, (str(error),))
+            return
+        joined = {each.id: each for each in (*self._from_api, *self._from_ingest, *self._own)}
+        if (cameras := list(joined.values())) != self._cameras:
+            self._cameras = cameras
+        locked = [c.id for c in self._cameras if c.sealed and self._settings.runs("ingest")]
+        problems = tuple(f"cannot open camera {camera}: {SEALED_PROBLEM}" for camera in locked)
+        for problem in set(problems) - set(self._readiness.problems):
+            log.error("%s", problem)
+        self._readiness = Readiness(True, problems)
+
+    def _read(self) -> None:
+        if self._settings.role == "ingest":
+            self._bus.put_ingest_cameras(self._own)
+        elif self._settings.role == "inference":
+            listed = self._bus.ingest_cameras()
+            self._from_ingest = self._from_ingest if listed is None else listed
+        if (listed := self._bus.cameras()) is not None:
+            self._from_api = listed
+
+    def _run(self) -> None:
+        self.refresh()
+        while not self._stopping.wait(self._every_s):
+            self.refresh()

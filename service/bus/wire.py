@@ -1,0 +1,88 @@
+"""What Redis holds: a versioned prefix, then JSON, or a clip's header and JPEG frames."""
+
+import struct
+
+import cv2
+import numpy as np
+
+from oddframe.models.video.clip import CLIP_FRAMES, CLIP_MAX_SIDE, Clip, Span
+
+FORMAT_VERSION = 1
+JPEG_QUALITY = 90
+
+_MAGIC = b"ODDF"
+_PREFIX = struct.Struct("<4sH")
+# After the prefix: rows, columns, context, index, span, each frame's offset, each JPEG's size.
+_HEADER = struct.Struct(f"<4sHHHHqdd{CLIP_FRAMES}d{CLIP_FRAMES}I")
+
+
+class WireError(ValueError):
+    """The bytes are not something that this version can read."""
+
+
+def wrap(text: str) -> bytes:
+    return _PREFIX.pack(_MAGIC, FORMAT_VERSION) + text.encode()
+
+
+def unwrap(data: bytes) -> bytes:
+    _check_prefix(data)
+    return data[_PREFIX.size :]
+
+
+def encode_clip(clip: Clip, quality: int = JPEG_QUALITY) -> bytes:
+    """Each I420 buffer is compressed as one grey picture, which needs no colour conversion.
+
+    A frame that equals the one before it is sent with a size of 0.
+    """
+    pictures = []
+    for slot, frame in enumerate(clip.frames):
+        if slot and np.array_equal(frame, clip.frames[slot - 1]):
+            pictures.append(b"")
+        else:
+            _, jpeg = cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, quality])
+            pictures.append(jpeg.tobytes())
+    header = _HEADER.pack(
+        _MAGIC,
+        FORMAT_VERSION,
+        *clip.frames.shape[1:],
+        clip.context,
+        clip.index,
+        clip.span.start_s,
+        clip.span.end_s,
+        *clip.offsets_s,
+        *map(len, pictures),
+    )
+    return b"".join([header, *pictures])
+
+
+def decode_clip(data: bytes) -> Clip:
+    _check_prefix(data)
+    if len(data) < _HEADER.size:
+        raise WireError("the clip's header is cut off")
+    _, _, rows, columns, context, index, start_s, end_s, *rest = _HEADER.unpack_from(data)
+    offsets_s, sizes = np.array(rest[:CLIP_FRAMES], np.float64), rest[CLIP_FRAMES:]
+    whole = sizes[0] and len(data) == _HEADER.size + sum(sizes)
+    if not (whole and start_s < end_s and max(rows * 2 // 3, columns) <= CLIP_MAX_SIDE):
+        raise WireError("the clip is cut off or its header is damaged")
+
+    frames = np.empty((CLIP_FRAMES, rows, columns), np.uint8)
+    position = _HEADER.size
+    for slot, size in enumerate(sizes):
+        if size:
+            frame = cv2.imdecode(
+                np.frombuffer(data, np.uint8, size, position), cv2.IMREAD_GRAYSCALE
+            )
+            if frame is None or frame.shape != (rows, columns):
+                raise WireError(f"frame {slot} of the clip is damaged")
+        frames[slot] = frame
+        position += size
+    return Clip(Span(start_s, end_s), frames, offsets_s, index, context)
+
+
+def _check_prefix(data: bytes) -> None:
+    if len(data) < _PREFIX.size or not data.startswith(_MAGIC):
+        raise WireError("oddframe did not write it")
+    if (version := _PREFIX.unpack_from(data)[1]) != FORMAT_VERSION:
+        raise WireError(
+            f"it has format {version}, not {FORMAT_VERSION}; run one version in every role"
+        )

@@ -1,0 +1,195 @@
+"""What both buses promise."""
+
+import random
+import time
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+from oddframe.service.bus import base
+from oddframe.service.bus.base import CLIPS_PER_CAMERA, BusError
+from oddframe.service.bus.memory import MemoryBus
+from oddframe.service.bus.redis import RedisBus
+from oddframe.service.config.camera import Camera
+from oddframe.service.messages import DetectorReport, InferenceReport, IngestReport, ScoreItem
+from support.redis_server import redis_server
+from support.service import TOKEN, alert_event, camera_clip
+
+
+@pytest.fixture(scope="module")
+def server():
+    with redis_server() as server:
+        yield server
+
+
+@pytest.fixture(params=["memory", "redis"])
+def make_bus(request):
+    if request.param == "memory":
+        return MemoryBus
+    server = request.getfixturevalue("server")
+    server.client.flushall()
+    return lambda **lifetimes: RedisBus(server.url, TOKEN, **lifetimes)
+
+
+@pytest.fixture
+def bus(make_bus):
+    bus = make_bus(clip_lifetime_s=600, report_lifetime_s=600)
+    yield bus
+    bus.close()
+
+
+def score(number):
+    start = datetime(2025, 1, 1, tzinfo=UTC) + timedelta(seconds=number)
+    return ScoreItem(
+        camera="door",
+        detector="scene",
+        start=start,
+        end=start + timedelta(seconds=1),
+        score=1 / (number + 3),
+        threshold=0.5,
+        skipped=False,
+        boxes=((0.1, 0.2, 0.3, 0.4),),
+    )
+
+
+def test_no_list_of_cameras_differs_from_an_empty_one(bus):
+    assert bus.cameras() is None
+    bus.put_cameras([])
+    assert bus.cameras() == []
+
+
+def test_cameras_arrive_whole(bus):
+    cameras = [
+        Camera(id="a", url="rtsp://h/1", username="u", password="p@ss/#?%41 $x", origin="api"),
+        Camera(id="b", url="demo:", name="Café", detectors=["scene"], thresholds={"scene": 0.7}),
+        Camera(id="c", url="http://u:p@h/video?key=1"),
+    ]
+    bus.put_cameras(cameras)
+    bus.put_ingest_cameras(cameras[1:])
+
+    assert (bus.cameras(), bus.ingest_cameras()) == (cameras, cameras[1:])
+
+
+def test_a_clip_arrives_with_its_times_and_picture(bus):
+    sent = camera_clip(index=7)
+    bus.put_clip(sent)
+
+    [got] = bus.take_clips(["door"], 0)
+
+    assert (got.camera, got.captured_at_s) == ("door", sent.captured_at_s)
+    assert (got.clip.span, got.clip.index) == (sent.clip.span, 7)
+    assert np.abs(got.clip.frames.astype(int) - sent.clip.frames).mean() < 1.5
+
+
+def test_clips_queue_by_camera_and_the_oldest_is_dropped(bus):
+    rng = random.Random(0)
+    model = {camera: deque(maxlen=CLIPS_PER_CAMERA) for camera in "abc"}
+    drops = 0
+    for index in range(120):
+        if rng.random() < 0.8:
+            camera = rng.choice("abc")
+            full = len(model[camera]) == CLIPS_PER_CAMERA
+            assert bus.put_clip(camera_clip(camera, index)) == full
+            model[camera].append(index)
+            drops += full
+        else:
+            asked = rng.sample("abc", rng.randint(0, 3))
+            expected = {camera: model[camera].popleft() for camera in asked if model[camera]}
+            assert {it.camera: it.clip.index for it in bus.take_clips(asked, 0)} == expected
+    assert drops
+
+
+def test_stale_clips_are_counted_and_not_delivered(make_bus):
+    bus = make_bus(clip_lifetime_s=0.05)
+    bus.put_clip(camera_clip(index=0))
+    bus.put_clip(camera_clip(index=1))
+    time.sleep(0.1)
+
+    assert bus.take_clips(["door"], 0) == []
+    assert bus.discarded_clips() == {"door": 2}
+    assert bus.discarded_clips() == {}
+
+
+@pytest.mark.parametrize(
+    ("take", "put"),
+    [
+        (lambda bus, s: bus.take_clips(["door"], s), lambda bus: bus.put_clip(camera_clip())),
+        (lambda bus, s: bus.take_scores(s), lambda bus: bus.put_scores([score(0)])),
+        (lambda bus, s: bus.take_events(s), lambda bus: bus.put_event(alert_event())),
+    ],
+    ids=["clips", "scores", "events"],
+)
+def test_a_reader_waits_for_its_timeout_and_wakes_on_arrival(bus, take, put):
+    started = time.monotonic()
+    assert take(bus, 0.1) == []
+    assert time.monotonic() - started >= 0.09
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(take, bus, 60)
+        time.sleep(0.05)
+        put(bus)
+        assert len(waiting.result(30)) == 1
+
+
+def test_scores_arrive_once_in_order_and_the_oldest_are_dropped(make_bus, monkeypatch):
+    monkeypatch.setattr(base, "MAX_WAITING_SCORES", 5)
+    bus = make_bus()
+    scores = [score(number) for number in range(7)]
+
+    assert [bus.put_scores(scores[:4]), bus.put_scores(scores[4:])] == [0, 2]
+    assert bus.take_scores(0) == scores[2:]
+    assert bus.take_scores(0) == []
+
+
+def test_events_repeat_in_order_until_committed(bus):
+    events = [alert_event(snapshot=bytes(range(256))), alert_event(revision=1, type="closed")]
+    for event in events + events:
+        bus.put_event(event)
+
+    assert bus.take_events(0) == events
+    assert bus.take_events(0) == events
+    assert bus.committed(["a:0", "a:1"]) == set()
+    bus.commit_events(events[:1])
+    bus.put_event(events[0])
+    assert bus.take_events(0) == events[1:]
+    assert bus.committed(["a:0", "a:1"]) == {"a:0"}
+    assert bus.committed([]) == set()
+
+
+def test_a_full_event_queue_refuses_and_loses_nothing(bus, monkeypatch):
+    monkeypatch.setattr(base, "MAX_WAITING_EVENTS", 2)
+    monkeypatch.setattr(base, "MAX_COMMITTED_KEYS", 2)
+    first, second, third = (alert_event(name) for name in "abc")
+    bus.put_event(first)
+    bus.put_event(second)
+
+    with pytest.raises(BusError, match="waiting for the API"):
+        bus.put_event(third)
+    assert bus.take_events(0) == [first, second]
+    bus.commit_events([first, second])
+    bus.put_event(third)
+    bus.commit_events(bus.take_events(0))
+    assert bus.committed(["a:0", "b:0", "c:0"]) == {"b:0", "c:0"}
+
+
+def test_the_latest_report_of_each_kind_stands(bus):
+    online = IngestReport(camera="door", status="online", width=640)
+    scoring = InferenceReport(camera="door", detectors=[DetectorReport(name="x", status="running")])
+    bus.put_reports([IngestReport(camera="door", status="connecting"), scoring])
+    bus.put_reports([online])
+
+    assert set(bus.reports()) == {online, scoring}
+
+
+def test_reports_expire_one_by_one(make_bus):
+    bus = make_bus(report_lifetime_s=0.3)
+    bus.put_ingest_cameras([])
+    bus.put_reports([IngestReport(camera="gone", status="online")])
+    for _ in range(4):
+        time.sleep(0.1)
+        bus.put_reports([IngestReport(camera="here", status="online")])
+
+    assert "gone" not in {report.camera for report in bus.reports()}
+    assert bus.ingest_cameras() is None
