@@ -1,0 +1,104 @@
+"""One camera's scores and incidents as messages for the API."""
+
+import uuid
+from datetime import UTC, datetime
+
+import cv2
+import numpy as np
+
+from oddframe.models.detectors.base import Score
+from oddframe.models.incidents import Change, Incident
+from oddframe.models.video.clip import Clip
+from oddframe.service.messages import Alert, AlertEvent, ScoreItem
+
+_BOX_COLOUR = (0, 64, 255)
+
+
+def score_item(camera: str, detector: str, score: Score) -> ScoreItem:
+    return ScoreItem(
+        camera=camera,
+        detector=detector,
+        start=_time(score.span.start_s),
+        end=_time(score.span.end_s),
+        score=score.value,
+        threshold=score.threshold,
+        skipped=score.skipped,
+        learning=score.learning,
+        label=score.label,
+        reason=score.reason,
+        boxes=score.boxes,
+    )
+
+
+def snapshot(clip: Clip, incident: Incident) -> bytes:
+    """The frame nearest the peak, as a JPEG with the incident's boxes drawn."""
+    slot = int(np.abs(clip.span.start_s + clip.offsets_s - incident.peak_s).argmin())
+    picture = cv2.cvtColor(clip.frames[slot], cv2.COLOR_YUV2BGR_I420)
+    right_edge, bottom_edge = clip.width - 1, clip.height - 1
+    for left, top, right, bottom in incident.boxes:
+        corner = round(left * right_edge), round(top * bottom_edge)
+        opposite = round(right * right_edge), round(bottom * bottom_edge)
+        cv2.rectangle(picture, corner, opposite, _BOX_COLOUR, thickness=2)
+    return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
+
+
+class OpenAlerts:
+    """Gives each incident of one watch an id, and each change to it the next revision."""
+
+    def __init__(self, camera: str) -> None:
+        self._camera = camera
+        self._open: dict[str, tuple[Incident, Alert]] = {}
+
+    def ids(self) -> set[str]:
+        return {alert.id for _, alert in self._open.values()}
+
+    def apply(self, change: Change, clip: Clip | None) -> list[AlertEvent]:
+        """a batch that fails loses its changes, so an opening or a closing may be missing."""
+        incident = change.incident
+        events = []
+        if (known := self._open.get(incident.kind)) and known[0].number != incident.number:
+            events.append(self._event(known[0], None, closed=True))
+        if incident.kind not in self._open:
+            events.append(self._event(incident, clip))
+        elif change.type != "closed":
+            events.append(self._event(incident, clip if change.new_peak else None))
+        if change.type == "closed":
+            events.append(self._event(incident, None, closed=True))
+        return events
+
+    def close_all(self) -> list[AlertEvent]:
+        incidents = [incident for incident, _ in self._open.values()]
+        return [self._event(incident, None, closed=True) for incident in incidents]
+
+    def _event(self, incident: Incident, clip: Clip | None, *, closed: bool = False) -> AlertEvent:
+        _, before = self._open.get(incident.kind, (None, None))
+        alert = Alert(
+            id=before.id if before else uuid.uuid4().hex,
+            camera=self._camera,
+            kind=incident.kind,
+            state="closed" if closed else "open",
+            revision=before.revision + 1 if before else 0,
+            start=_time(incident.start_s),
+            end=_time(incident.end_s) if closed else None,
+            label=incident.label,
+            reason=incident.reason,
+            detector=incident.detector,
+            detectors=incident.detectors,
+            peak=incident.peak,
+            threshold=incident.threshold,
+            boxes=incident.boxes,
+        )
+        event = AlertEvent(
+            type="closed" if closed else "updated" if before else "opened",
+            alert=alert,
+            snapshot_jpeg=None if clip is None else snapshot(clip, incident),
+        )
+        if closed:
+            del self._open[incident.kind]
+        else:
+            self._open[incident.kind] = (incident, alert)
+        return event
+
+
+def _time(unix_s: float) -> datetime:
+    return datetime.fromtimestamp(unix_s, UTC)

@@ -1,0 +1,200 @@
+"""The inference role: clips in; scores, alert events and reports out."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from threading import Event, Thread
+
+from prometheus_client import CollectorRegistry
+
+from oddframe.models.engine import Engine
+from oddframe.service.bus.base import CLIPS_PER_CAMERA, REPORT_EVERY_S, Bus, BusError, CameraClip
+from oddframe.service.config.camera import Camera
+from oddframe.service.config.settings import Settings
+from oddframe.service.inference.loader import BackboneLoader
+from oddframe.service.inference.output import Output
+from oddframe.service.inference.slot import Slot, Timing
+from oddframe.service.inference.states import LearnedStates
+from oddframe.service.messages import InferenceReport
+from oddframe.service.roles import Readiness
+
+MAX_BATCH = 32
+_STOP_TIMEOUT_S = 5.0
+
+log = logging.getLogger(__name__)
+
+
+class InferenceRole:
+    """One thread scores. Loading, saving, reporting and sending each have their own."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        bus: Bus,
+        cameras: Callable[[], Sequence[Camera]],
+        registry: CollectorRegistry,
+        engine: Engine | None = None,
+        timing: Timing | None = None,
+    ) -> None:
+        self._settings = settings
+        self._bus = bus
+        self._cameras = cameras
+        self._engine = engine or Engine(settings.backbone, settings.device)
+        self._timing = timing or Timing()
+        self._output = Output(bus, registry)
+        self._loader = BackboneLoader(self._engine.load_backbone, self._timing.backbone_retry_s)
+        self._disk = ThreadPoolExecutor(1, thread_name_prefix="learned-state")
+        self._slots: dict[str, Slot] = {}
+        self._reports: list[InferenceReport] = []
+        self._readiness = Readiness(False, ("starting",))
+        self._stopping = Event()
+        self._scorer = Thread(target=self._run, name="inference", daemon=True)
+        self._reporter = Thread(target=self._report, name="inference-reports", daemon=True)
+
+    def start(self) -> None:
+        # With no camera yet, the first one to come will most likely have the defaults.
+        if not self._cameras() and self._settings.defaults.detectors != ("scene",):
+            self._loader.want()
+        self._output.outbox.start()
+        self._scorer.start()
+        self._reporter.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._loader.stop()
+        self._scorer.join(_STOP_TIMEOUT_S)
+        self._output.outbox.stop()
+        self._disk.shutdown()
+
+    def readiness(self) -> Readiness:
+        return self._readiness if self._scorer.is_alive() else Readiness(False, ("not running",))
+
+    def _run(self) -> None:
+        taken_at = 0.0
+        while not self._stopping.is_set():
+            self._follow_cameras()
+            for slot in self._slots.values():
+                with _isolated(slot):
+                    slot.tend(taken_at)
+            self._describe()
+            taken_at = time.monotonic()
+            self._score(self._take())
+        for slot in self._slots.values():
+            with _isolated(slot):
+                slot.release()
+
+    def _follow_cameras(self) -> None:
+        wanted = {camera.id: camera for camera in self._cameras()}
+        for name, slot in list(self._slots.items()):
+            camera = wanted.get(name)
+            if camera is slot.camera:
+                continue
+            with _isolated(slot):
+                if camera is not None and camera.view == slot.view:
+                    slot.change(camera)
+                    continue
+                del self._slots[name]
+                self._output.remove_camera(name)
+                slot.release()
+        for name, camera in wanted.items():
+            if name not in self._slots:
+                states = LearnedStates(self._settings.data_dir / "state", camera, self._disk)
+                self._slots[name] = Slot(camera, self._engine, states, self._output, self._timing)
+                self._output.add_camera(name)
+
+    def _take(self) -> list[tuple[Slot, CameraClip]]:
+        """Each camera's next clip. Waits, but only until the first one comes."""
+        hungry = [name for name, slot in self._slots.items() if not slot.backlog]
+        wait_s = self._timing.tick_s if len(hungry) == len(self._slots) else 0
+        try:
+            behind = [
+                item.camera
+                for item in self._into_backlogs(self._bus.take_clips(hungry, wait_s))
+                if item.clip.index > self._slots[item.camera].last_index + 1
+            ]
+            # Under overload the bus would drop a clip before each one taken, and detectors that
+            # need context would never score. After a gap, take the whole run while it is there.
+            for _ in range(CLIPS_PER_CAMERA - 1 if behind else 0):
+                self._into_backlogs(self._bus.take_clips(behind, 0))
+        except BusError:
+            self._stopping.wait(wait_s)
+        for camera, count in self._bus.discarded_clips().items():
+            if camera in self._slots:
+                self._output.discarded.labels(camera).inc(count)
+        return [(slot, slot.backlog.popleft()) for slot in self._slots.values() if slot.backlog]
+
+    def _into_backlogs(self, items: list[CameraClip]) -> list[CameraClip]:
+        for item in items:
+            self._slots[item.camera].backlog.append(item)
+        return items
+
+    def _score(self, work: list[tuple[Slot, CameraClip]]) -> None:
+        together = []
+        for slot, item in work:
+            slot.last_index = item.clip.index
+            if slot.watch is None:
+                self._output.discarded.labels(item.camera).inc()
+            elif slot.suspect:
+                self._score_batch([(slot, item)])
+            else:
+                together.append((slot, item))
+        for first in range(0, len(together), MAX_BATCH):
+            self._score_batch(together[first : first + MAX_BATCH])
+
+    def _score_batch(self, batch: list[tuple[Slot, CameraClip]]) -> None:
+        try:
+            results = self._engine.process([(s.watch, item.clip) for s, item in batch if s.watch])
+        except Exception as error:
+            if len(batch) == 1:
+                batch[0][0].fail(error)
+                self._output.discarded.labels(batch[0][1].camera).inc()
+            else:
+                log.warning("a batch failed with %r; scoring its clips one by one", error)
+                for pair in batch:
+                    self._score_batch([pair])
+            return
+        scores = []
+        for (slot, item), result in zip(batch, results, strict=True):
+            with _isolated(slot):
+                scores += slot.accept(result, item.clip)
+        self._output.send_scores(scores)
+        self._output.batch_size.observe(len(batch))
+        for (_, item), result in zip(batch, results, strict=True):
+            self._output.scored.labels(item.camera).inc()
+            self._output.skipped.labels(item.camera).inc(int(result.skipped))
+            self._output.latency.observe(max(0.0, time.time() - item.captured_at_s))
+
+    def _describe(self) -> None:
+        """Leave what other threads may ask for, so that they never touch a watch."""
+        if any(slot.watch and slot.watch.needs_backbone for slot in self._slots.values()):
+            self._loader.want()
+        loading, missing = self._loader.loading, self._loader.problem
+        problems = ["the backbone is loading"] if loading else [missing] if missing else []
+        reports = []
+        for name, slot in self._slots.items():
+            with _isolated(slot):
+                detectors, alerts = slot.detectors(missing), tuple(slot.alerts.ids())
+                reports.append(
+                    InferenceReport(camera=name, detectors=detectors, open_alerts=alerts)
+                )
+            problems += slot.problems()
+        self._reports, self._readiness = reports, Readiness(not loading, tuple(problems))
+
+    def _report(self) -> None:
+        while not self._stopping.wait(min(REPORT_EVERY_S, 4 * self._timing.tick_s)):
+            reports, undelivered = [], self._output.outbox.undelivered()
+            for report in self._reports:
+                alerts = sorted({*report.open_alerts, *undelivered.get(report.camera, ())})
+                reports.append(report.model_copy(update={"open_alerts": tuple(alerts)}))
+            with suppress(BusError):
+                self._bus.put_reports(reports)
+
+
+@contextmanager
+def _isolated(slot: Slot) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        slot.fail(error)

@@ -1,0 +1,143 @@
+"""One `serve` process: its roles, built, started and stopped in order."""
+
+import logging
+import os
+import shlex
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+
+from oddframe.models.errors import UserError
+from oddframe.service.api.app import create_app
+from oddframe.service.api.role import ApiRole
+from oddframe.service.bus.base import Bus
+from oddframe.service.bus.memory import MemoryBus
+from oddframe.service.bus.roster import Roster
+from oddframe.service.config.camera import Camera
+from oddframe.service.config.data_dir import claim_data_dir, unwritable
+from oddframe.service.config.redis_url import redis_secrets
+from oddframe.service.config.settings import Settings
+from oddframe.service.config.tokens import Tokens, admin_token_file, load_tokens, read_secret
+from oddframe.service.ingest.source import DEMO
+from oddframe.service.listener import listen, local_url, serving
+from oddframe.service.logs import configure_logging
+from oddframe.service.roles import Role
+from oddframe.service.shutdown import Shutdown
+from oddframe.service.store.cameras import CameraStore
+from oddframe.service.store.database import Database
+
+_SHORT_TOKEN_CHARS = 16
+
+log = logging.getLogger(__name__)
+
+
+def run(settings: Settings, shutdown: Shutdown, *, demo: bool) -> None:
+    """Returns once everything has stopped. `demo`: the user has named no camera and no file."""
+    with ExitStack() as stack:
+        listener = stack.enter_context(listen(settings.host, settings.port))
+        stack.enter_context(claim_data_dir(settings))
+        try:
+            tokens = load_tokens(settings)
+        except OSError as error:
+            raise unwritable(settings, error) from None
+        if demo := demo and settings.role == "all" and not _has_added_cameras(settings):
+            camera = settings.defaults.camera(id="demo", url=DEMO)
+            settings = settings.model_copy(update={"cameras": {camera.id: camera}})
+
+        bus, bus_secrets = _bus(settings, tokens)
+        stack.callback(bus.close)
+        roster = Roster(settings, bus)
+        secrets = _Secrets([tokens.admin, tokens.metrics, *bus_secrets], roster.cameras)
+        configure_logging(settings.log_level, secrets)
+
+        registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        api = ApiRole(settings, bus, registry) if settings.runs("api") else None
+        workers = _workers(settings, bus, roster, registry)
+        records: dict[str, Role] = {"bus": roster} | ({"api": api} if api else {})
+        app = create_app(tokens, registry, records | workers, api)
+
+        # The stack stops them in reverse: the cameras first, and the record last, so that the
+        # alerts which inference closes on its way out are still stored and sent.
+        _start(stack, records)
+        server = stack.enter_context(serving(app, listener))
+        _greet(settings, tokens, local_url(listener), demo)
+        _start(stack, workers)
+        while not shutdown.wait(1.0):
+            if not server.is_alive():
+                raise UserError("the HTTP server stopped; the log above says why")
+
+
+def _has_added_cameras(settings: Settings) -> bool:
+    with closing(Database(settings.data_dir)) as database:
+        return bool(CameraStore(database).added())
+
+
+def _bus(settings: Settings, tokens: Tokens) -> tuple[Bus, list[str]]:
+    """The bus, and its secrets."""
+    if settings.redis is None:
+        return MemoryBus(), []
+
+    from oddframe.service.bus.redis import RedisBus
+
+    url = settings.redis.get_secret_value()
+    password = read_secret(settings.redis_password_file) if settings.redis_password_file else None
+    return RedisBus(url, tokens.admin, password), [*redis_secrets(url), password or ""]
+
+
+def _workers(
+    settings: Settings, bus: Bus, roster: Roster, registry: CollectorRegistry
+) -> dict[str, Role]:
+    """Imported only where they run: a process loads no model or codec that it does not use."""
+    workers: dict[str, Role] = {}
+    if settings.runs("inference"):
+        from oddframe.service.inference.role import InferenceRole
+
+        workers["inference"] = InferenceRole(settings, bus, roster.cameras, registry)
+    if settings.runs("ingest"):
+        from oddframe.service.ingest.role import IngestRole
+
+        workers["ingest"] = IngestRole(bus, roster.cameras, registry)
+    return workers
+
+
+def _start(stack: ExitStack, roles: dict[str, Role]) -> None:
+    for role in roles.values():
+        role.start()
+        stack.callback(role.stop)
+
+
+def _greet(settings: Settings, tokens: Tokens, url: str, demo: bool) -> None:
+    log.info("oddframe (role %s) is listening on %s", settings.role, url)
+    if len(tokens.admin) < _SHORT_TOKEN_CHARS:
+        log.warning("the token is short enough to guess; use %d characters", _SHORT_TOKEN_CHARS)
+    if not settings.runs("api"):
+        return
+    if file := admin_token_file(settings):
+        log.info("the API's token is in %s", file.absolute())
+        token = f"$(cat {shlex.quote(str(file.absolute()))})"
+    else:
+        token = "$ODDFRAME_TOKEN" if os.environ.get("ODDFRAME_TOKEN") else "YOUR_TOKEN"
+    route = "alerts" if demo else "cameras"
+    log.info('try: curl -H "Authorization: Bearer %s" %s/api/v1/%s', token, url, route)
+    if demo:
+        log.info("no camera given, so a generated one runs; expect an alert within two minutes")
+
+
+class _Secrets:
+    """What the log must not show, worked out again only when the cameras change."""
+
+    def __init__(self, fixed: list[str], cameras: Callable[[], Sequence[Camera]]) -> None:
+        self._fixed = fixed
+        self._cameras = cameras
+        self._known: tuple[Sequence[Camera], list[str]] = ((), fixed)
+
+    def __call__(self) -> list[str]:
+        if (cameras := self._cameras()) is not self._known[0]:
+            secrets = list(self._fixed)
+            for camera in cameras:
+                with suppress(UserError):
+                    secrets += camera.source().secrets
+            self._known = (cameras, secrets)
+        return self._known[1]
