@@ -18,6 +18,8 @@ from oddframe.service.ingest.source import Source
 from oddframe.service.messages import CameraStatus, DetectorReport, ScoreItem
 from oddframe.service.store.scores import StoredScore
 
+_TOO_LARGE = {413: {"description": "The body is too large"}}
+
 
 class CameraView(BaseModel):
     """A camera's settings, without its login, and how it stands now."""
@@ -52,7 +54,9 @@ def camera_routes(api: ApiRole) -> APIRouter:
         more = ids[limit - 1] if len(ids) > limit else None
         return Page(items=[view(entry) for entry in entries], next=more)
 
-    @router.post("", summary="Add a camera", status_code=201, responses=refusals(400, 409, 413))
+    @router.post(
+        "", summary="Add a camera", status_code=201, responses=refusals(400, 409) | _TOO_LARGE
+    )
     def add_camera(body: NewCamera, response: Response) -> CameraView:
         entry = api.directory.add(body.id, body.model_dump(exclude={"id"}))
         api.health.restart(entry.id)
@@ -64,7 +68,9 @@ def camera_routes(api: ApiRole) -> APIRouter:
     def get_camera(id: str) -> CameraView:
         return view(api.directory.get(id))
 
-    @router.patch("/{id}", summary="Change a camera", responses=refusals(400, 404, 409, 413))
+    @router.patch(
+        "/{id}", summary="Change a camera", responses=refusals(400, 404, 409) | _TOO_LARGE
+    )
     def change_camera(id: str, body: CameraChange) -> CameraView:
         """A `url` with another scheme, host or port drops the stored login: send it again."""
         before = api.directory.get(id)
@@ -107,7 +113,7 @@ def _view(entry: Entry, condition: Condition) -> CameraView:
         id=entry.id,
         name=camera.name if camera else None,
         origin=entry.origin,
-        url=source.display if source else None,
+        url=camera.view if camera else None,
         has_login=source.has_login if source else False,
         detectors=detector_names(camera.detectors) if camera else [],
         prompts=list(camera.prompts) if camera else [],

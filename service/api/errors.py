@@ -19,7 +19,6 @@ _MEANINGS = {
     401: "The token is missing or wrong",
     404: "There is no such thing",
     409: "The camera list does not allow it; `detail` gives the remedy",
-    413: "The body is too large",
     422: "A value is not valid; `detail` says which",
     503: "The database cannot be used just now",
 }

@@ -11,7 +11,7 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 
 from oddframe.models.errors import UserError
-from oddframe.service.store.reserve import Reserve
+from oddframe.service.store.reserve import SLICE_BYTES, Reserve
 from oddframe.service.store.schema import APPLICATION_ID, MIGRATIONS
 
 T = TypeVar("T")
@@ -102,20 +102,38 @@ class Database:
         return sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
 
     def _retrying(self, attempt: Callable[[], T], *, use_reserve: bool) -> T:
-        first = True
+        failures = 0
         while True:
             try:
-                return attempt()
+                result = attempt()
+                break
             except sqlite3.Error as error:
                 self._writer.rollback()
                 if not _is_full(error):
                     raise
-                if not first and not (use_reserve and self.reserve.release_slice()):
+                if failures and not (use_reserve and self.reserve.release_slice()):
                     raise
-            first = False
-            # After a checkpoint the WAL is written over from its start, which needs no new space.
-            with suppress(sqlite3.Error):
-                self._writer.execute("PRAGMA wal_checkpoint(RESTART)")
+            failures += 1
+            self._checkpoint()
+        if failures > 1:
+            self._claim_slice()
+        return result
+
+    def _checkpoint(self) -> None:
+        """Afterwards the WAL is written over from its start, which needs no new space."""
+        with suppress(sqlite3.Error):
+            self._writer.execute("PRAGMA wal_checkpoint(RESTART)")
+
+    def _claim_slice(self) -> None:
+        """Turn released space into free pages, which no other program can take.
+
+        Only half: the pages pass through the WAL, which may have to grow by as much.
+        """
+        with suppress(sqlite3.Error):
+            self._checkpoint()
+            self._writer.execute("INSERT INTO ballast VALUES (randomblob(?))", [SLICE_BYTES // 2])
+            self._checkpoint()
+            self._writer.execute("DELETE FROM ballast")
 
     def _migrate(self, migrations: Sequence[str]) -> None:
         version, owner, tables = self._writer.execute(

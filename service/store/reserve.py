@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 RESERVE_BYTES = 16 << 20
-SLICE_BYTES = 128 << 10
+SLICE_BYTES = 256 << 10
 
 
 class Reserve:

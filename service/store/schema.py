@@ -7,6 +7,9 @@ APPLICATION_ID = int.from_bytes(b"oddf")
 
 MIGRATIONS: tuple[str, ...] = (
     """
+    -- Filled and emptied to make the file grow by some free pages.
+    CREATE TABLE ballast (bytes BLOB);
+
     CREATE TABLE api_cameras (id TEXT PRIMARY KEY, settings TEXT NOT NULL) WITHOUT ROWID;
     CREATE TABLE ingest_cameras (id TEXT PRIMARY KEY) WITHOUT ROWID;
 

@@ -18,6 +18,7 @@ class Snapshots:
     def __init__(self, database: Database) -> None:
         self._folder = database.path.parent / "snapshots"
         self._reserve = database.reserve
+        self._failing = False
         self.failed = 0
         self.evicted = 0
 
@@ -31,9 +32,12 @@ class Snapshots:
             self._save(db, number, jpeg)
         except OSError as error:
             self.failed += 1
-            log.warning("a snapshot was not saved in %s: %s", self._folder, error.strerror)
-            return False
-        return True
+            if not self._failing:
+                log.warning("snapshots cannot be saved in %s: %s", self._folder, error.strerror)
+            self._failing = True
+        else:
+            self._failing = False
+        return not self._failing
 
     def _save(self, db: sqlite3.Connection, number: int, jpeg: bytes) -> None:
         # While the reserve is drawn on, what looks free was released for the database.

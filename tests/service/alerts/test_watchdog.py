@@ -1,0 +1,257 @@
+"""The watchdog over a real record and bus, stepped through simulated time."""
+
+import random
+
+import pytest
+
+from oddframe.service.alerts.health import Health
+from oddframe.service.alerts.watchdog import Watchdog
+from oddframe.service.api.directory import Conflict, Directory
+from oddframe.service.bus.base import BusError
+from oddframe.service.config.camera import Camera
+from oddframe.service.config.settings import Settings
+from oddframe.service.messages import DetectorReport, InferenceReport, IngestReport
+from oddframe.service.store.alerts import AlertStore
+from oddframe.service.store.cameras import CameraStore
+from oddframe.service.store.database import Database, StoreError
+from oddframe.service.store.window import Window
+from support.api import Clock, ClockedBus, event
+
+YARD = Camera(id="yard", url="demo:")
+
+
+class Site:
+    def __init__(self, data_dir):
+        self.clock = Clock()
+        self.bus = ClockedBus(self.clock)
+        self.database = Database(data_dir)
+        self.store = AlertStore(self.database)
+        self.disk_works = True
+        self.start()
+
+    def start(self, cameras=(YARD,)):
+        timing = self.clock.timing()
+        settings = Settings(cameras={camera.id: camera for camera in cameras})
+        self.directory = Directory(settings, CameraStore(self.database), timing.monotonic)
+        self.health = Health(timing, self.directory.fault)
+        self.watchdog = Watchdog(
+            self.bus, self.directory, self.health, self.store, self.record, timing
+        )
+
+    def record(self, events):
+        if events and not self.disk_works:
+            raise StoreError("disk I/O error")
+        if events:
+            self.store.record(events)
+
+    def run(
+        self,
+        seconds,
+        ingest="online",
+        inference="running",
+        score_age_s=0,
+        bus=True,
+        claims=(),
+        of_ingest=None,
+    ):
+        """None is a worker that is dead, or no scores."""
+        for _ in range(seconds):
+            self.clock.now_s += 1
+            if ingest:
+                detail = "" if ingest == "online" else "connection refused"
+                self.bus.put_reports([IngestReport(camera="yard", status=ingest, detail=detail)])
+            if of_ingest is not None:
+                self.bus.put_ingest_cameras(of_ingest)
+            if inference:
+                stage = DetectorReport(name="events", status=inference, detail="no backbone")
+                report = InferenceReport(camera="yard", detectors=[stage], open_alerts=claims)
+                self.bus.put_reports([report])
+            if bus and (ingest, inference) == ("online", "running") and score_age_s is not None:
+                self.health.hear_scores([self.clock.score(score_age_s)])
+            if bus:
+                self.watchdog.listen()
+            else:
+                with pytest.MonkeyPatch.context() as patch, pytest.raises(BusError):
+                    patch.setattr(self.bus, "reports", unreachable)
+                    self.watchdog.listen()
+            self.watchdog.check()
+        return self.health.condition("yard")
+
+    def alerts(self, kind="offline"):
+        return self.store.page(Window(newest_first=False), kind=kind)[0]
+
+    def states(self, kind="offline"):
+        return [alert.state for alert in self.alerts(kind)]
+
+
+def unreachable():
+    raise BusError("connection refused")
+
+
+@pytest.fixture
+def site(tmp_path):
+    site = Site(tmp_path)
+    yield site
+    site.database.close()
+
+
+BLINDNESS = [
+    ({"ingest": "offline"}, "connection refused"),
+    ({"ingest": "connecting"}, "connection refused"),
+    ({"ingest": None}, "ingest role"),
+    ({"bus": False}, "Redis"),
+    ({"inference": None}, "inference role is running"),
+    ({"inference": "unavailable"}, "no backbone"),
+    ({"score_age_s": None}, "no fresh score"),
+    ({"score_age_s": 600}, "no fresh score"),
+]
+
+
+@pytest.mark.parametrize(("fault", "detail"), BLINDNESS)
+def test_each_kind_of_blindness_is_one_alert_until_recovery(site, fault, detail):
+    assert site.run(5).status == "online"
+
+    site.run(20, **fault)
+    assert site.states() == ["open"]
+    blind = site.run(100, **fault)
+    assert (blind.status, blind.scores) == ("offline", ())
+    assert detail in blind.detail
+    assert detail in site.alerts()[0].reason
+
+    assert site.run(6).status == "online"
+    [alert] = site.alerts()
+    assert alert.state == "closed"
+    assert 100 <= (alert.end - alert.start).total_seconds() <= 121
+
+
+@pytest.mark.parametrize("fault", [fault for fault, _ in BLINDNESS[1:]])
+def test_a_slow_start_is_no_alert_but_never_starting_is(site, fault):
+    assert site.run(40, **fault).status == "connecting"
+    assert site.states() == []
+
+    assert site.run(10, **fault).status == "offline"
+    assert site.states() == ["open"]
+
+
+def test_a_backbone_may_take_minutes_to_load_but_not_for_ever(site):
+    assert site.run(600, inference="loading").status == "connecting"
+    assert site.run(310, inference="loading").status == "offline"
+
+
+def test_a_score_from_a_clock_that_runs_ahead_still_goes_stale(site):
+    site.run(1, score_age_s=-3600)
+
+    assert site.run(16, score_age_s=None).status == "offline"
+
+
+def test_a_stuck_watchdog_leaves_no_camera_online(site):
+    site.run(5)
+    site.clock.now_s += 6
+
+    assert site.health.condition("yard").status == "offline"
+
+
+def test_rare_blips_raise_nothing_but_frequent_ones_add_up(site):
+    for pause_s in (70, 70, 70, 70):
+        site.run(1, ingest="offline")
+        site.run(pause_s)
+    assert site.states() == []
+
+    for _ in range(3):
+        site.run(2)
+        site.run(1, ingest="offline")
+    assert site.states() == ["open"]
+
+
+@pytest.mark.parametrize("longest_s", [4, 20, 100, 400])
+def test_an_hour_of_flapping_is_a_few_alerts_even_across_restarts(site, longest_s):
+    rng = random.Random(longest_s)
+    while site.clock.now_s < 3600:
+        site.run(rng.randint(1, longest_s))
+        if rng.random() < 0.2:
+            site.start()
+        site.run(rng.randint(4, 8), ingest="offline")
+        assert site.states().count("open") == 1
+
+    assert len(site.alerts()) <= 5
+    site.run(901)
+    assert "open" not in site.states()
+
+
+def test_a_restart_neither_doubles_an_open_alert_nor_hides_it(site):
+    site.run(5, ingest="offline")
+    site.start()
+
+    assert site.run(5, ingest="connecting").status == "offline"
+    site.run(60, ingest="offline")
+    assert site.states() == ["open"]
+    site.run(6)
+    assert site.states() == ["closed"]
+
+
+def test_a_camera_taken_out_of_the_config_has_its_alert_closed(site):
+    site.run(5, ingest="offline")
+    site.start(cameras=())
+    site.run(100, ingest=None, inference=None)
+
+    assert site.states() == ["closed"]
+    assert "removed" in site.alerts()[0].reason
+    assert site.directory.ids() == []
+
+
+def test_an_alert_that_could_not_be_recorded_is_raised_later(site):
+    site.disk_works = False
+    with pytest.raises(StoreError):
+        site.run(5, ingest="offline")
+    site.disk_works = True
+    site.run(3, ingest="offline")
+
+    assert site.states() == ["open"]
+
+
+def test_a_camera_of_ingests_own_is_missed_when_ingest_dies_while_the_api_is_down(site):
+    site.start(cameras=())
+    assert site.run(5, of_ingest=[YARD]).status == "online"
+    with pytest.raises(Conflict):
+        site.directory.remove("yard")
+
+    site.clock.now_s += 60
+    site.start(cameras=())
+    site.run(50, ingest=None, inference=None)
+    assert site.states() == ["open"]
+
+    site.directory.remove("yard")
+    site.run(2, ingest=None, inference=None)
+    assert (site.states(), site.directory.ids()) == (["closed"], [])
+
+
+def test_a_camera_that_ingest_no_longer_lists_just_goes(site):
+    site.start(cameras=())
+    site.run(5, of_ingest=[YARD])
+    site.run(100, ingest=None, inference=None, of_ingest=[])
+
+    assert (site.states(), site.directory.ids()) == ([], [])
+
+
+@pytest.mark.parametrize("kind", ["anomaly", "tamper"])
+@pytest.mark.parametrize(("inference", "patience_s"), [("running", 14), (None, 59)])
+def test_a_dead_workers_alert_is_closed(site, kind, inference, patience_s):
+    site.store.record([event("a", kind=kind)])
+
+    site.run(patience_s, inference=inference)
+    assert site.states(kind) == ["open"]
+    site.run(2, inference=inference)
+    assert site.states(kind) == ["closed"]
+    assert "worker stopped" in site.store.get("a").reason
+
+
+def test_a_live_workers_alert_outlasts_old_reports_and_a_long_outage_of_the_bus(site):
+    site.run(30)
+    site.store.record([event("a")])
+    site.run(30, inference=None)
+    site.run(100, claims=["a"])
+    site.run(300, inference=None, bus=False)
+    site.run(20, inference=None)
+    site.run(100, claims=["a"])
+
+    assert site.states("anomaly") == ["open"]

@@ -1,0 +1,60 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from oddframe.models.errors import UserError
+from oddframe.service.store.cameras import CameraStore
+from oddframe.service.store.database import Database
+from oddframe.service.store.schema import MIGRATIONS
+
+
+def test_only_the_owner_can_read_passwords_and_a_removed_one_is_gone(tmp_path):
+    with closing(Database(tmp_path)) as database:
+        CameraStore(database).put("yard", {"password": "hunter2"})
+        modes = {path.name: path.stat().st_mode & 0o777 for path in tmp_path.glob("oddframe.db*")}
+        CameraStore(database).remove("yard")
+
+    assert modes == {"oddframe.db": 0o600, "oddframe.db-wal": 0o600, "oddframe.db-shm": 0o600}
+    assert not any(b"hunter2" in path.read_bytes() for path in tmp_path.glob("oddframe.db*"))
+
+
+def test_a_migration_keeps_the_data_and_an_older_program_then_refuses_the_file(tmp_path):
+    with closing(Database(tmp_path)) as database:
+        CameraStore(database).put("yard", {"url": "demo:"})
+    with closing(Database(tmp_path, (*MIGRATIONS, "CREATE TABLE later (a)"))) as database:
+        assert CameraStore(database).added() == {"yard": {"url": "demo:"}}
+    before = database.path.read_bytes()
+
+    with pytest.raises(UserError, match=r"newer.*upgrade"):
+        Database(tmp_path)
+    assert database.path.read_bytes() == before
+
+
+def test_a_migration_that_fails_leaves_nothing_behind(tmp_path):
+    with pytest.raises(UserError):
+        Database(tmp_path, (*MIGRATIONS, "CREATE TABLE later (a); nonsense"))
+
+    with closing(Database(tmp_path)) as database, database.read() as db:
+        assert not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'later'").fetchall()
+
+
+def test_a_damaged_file_is_refused_and_kept(tmp_path):
+    (tmp_path / "oddframe.db").write_bytes(b"holiday photos" * 100)
+
+    with pytest.raises(UserError, match=r"oddframe\.db.*move it away"):
+        Database(tmp_path)
+    assert (tmp_path / "oddframe.db").read_bytes() == b"holiday photos" * 100
+
+
+def test_another_programs_database_is_refused(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "oddframe.db")) as other:
+        other.execute("CREATE TABLE recipes (name)")
+
+    with pytest.raises(UserError, match="another program"):
+        Database(tmp_path)
+
+
+def test_two_servers_cannot_share_a_data_directory(tmp_path):
+    with closing(Database(tmp_path)), pytest.raises(UserError, match=r"another oddframe.*data-dir"):
+        Database(tmp_path)
