@@ -5,7 +5,6 @@ from importlib.metadata import version
 from typing import Literal
 
 from fastapi import APIRouter, Depends, FastAPI, Response
-from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry, generate_latest
 from pydantic import BaseModel, Field
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
@@ -97,9 +96,9 @@ def _process_routes(registry: CollectorRegistry, roles: Mapping[str, Role]) -> A
     @router.get(
         "/metrics",
         summary="Prometheus metrics; the metrics token opens only this",
-        response_class=PlainTextResponse,
+        response_class=Response,
         dependencies=[Depends(BEARER)],
-        responses=refusals(401),
+        responses={200: {"content": {"text/plain": {}}}, **refusals(401)},
     )
     def metrics() -> Response:
         return Response(generate_latest(registry), media_type="text/plain; version=0.0.4")

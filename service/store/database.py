@@ -8,8 +8,6 @@ from queue import Empty, SimpleQueue
 from threading import Lock
 from typing import TypeVar
 
-from filelock import FileLock, Timeout
-
 from oddframe.models.errors import UserError
 from oddframe.service.store.reserve import SLICE_BYTES, Reserve
 from oddframe.service.store.schema import APPLICATION_ID, MIGRATIONS
@@ -26,7 +24,7 @@ class StoreError(Exception):
 
 
 class Database:
-    """Raises `UserError` for a file that is newer, damaged, foreign or in use."""
+    """Raises `UserError` for a file that is newer, damaged or another program's."""
 
     def __init__(self, data_dir: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
         self.path = data_dir / "oddframe.db"
@@ -34,8 +32,7 @@ class Database:
         self._readers: SimpleQueue[sqlite3.Connection] = SimpleQueue()
         with ExitStack() as opened:
             try:
-                data_dir.mkdir(parents=True, exist_ok=True)
-                opened.enter_context(FileLock(data_dir / "api.lock", 0, thread_local=False))
+                data_dir.mkdir(0o700, parents=True, exist_ok=True)
                 self.reserve = Reserve(data_dir / "reserve")
                 # It holds camera passwords. SQLite gives its WAL the same mode.
                 if not self.path.exists():
@@ -43,10 +40,6 @@ class Database:
                 self.path.chmod(0o600)
                 self._writer = opened.enter_context(closing(self._connect()))
                 self._retrying(lambda: self._migrate(migrations), use_reserve=True)
-            except Timeout:
-                raise UserError(
-                    f"another oddframe is using {data_dir}; stop it, or give this one a --data-dir"
-                ) from None
             except OSError as error:
                 raise UserError(
                     f"{data_dir}: {error.strerror}; give a --data-dir that can be written"

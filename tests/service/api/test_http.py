@@ -28,6 +28,8 @@ def test_every_route_but_the_public_ones_needs_the_admin_token(api):
                 reply = api.http.request(method, path.replace("{id}", "yard"), headers=headers)
                 opens = path in PUBLIC_PATHS or (path == "/metrics" and b"metrics" in header)
                 assert reply.status_code == (200 if opens else 401), (method, path, header)
+                documented = operation["responses"][str(reply.status_code)]["content"]
+                assert reply.headers["Content-Type"].partition(";")[0] in documented
                 assert ("security" in operation) == (path not in PUBLIC_PATHS)
         for stream in ("alerts", "scores"):
             with pytest.raises(InvalidStatus, match="401"):

@@ -53,8 +53,3 @@ def test_another_programs_database_is_refused(tmp_path):
 
     with pytest.raises(UserError, match="another program"):
         Database(tmp_path)
-
-
-def test_two_servers_cannot_share_a_data_directory(tmp_path):
-    with closing(Database(tmp_path)), pytest.raises(UserError, match=r"another oddframe.*data-dir"):
-        Database(tmp_path)
