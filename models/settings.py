@@ -5,7 +5,11 @@ from dataclasses import dataclass, field
 
 BUILT_IN_DETECTORS = ("scene", "events", "prompts")
 DEFAULT_BACKBONE = "microsoft/xclip-base-patch32"
-DEFAULT_PROMPTS = ("people fighting", "a person falling down", "a crowd running")
+DEFAULT_PROMPTS = (
+    "people fighting, punching and wrestling",
+    "a person collapsing",
+    "a crowd running in panic",
+)
 MAX_PROMPTS = 32
 MAX_PROMPT_CHARS = 200
 

@@ -1,0 +1,95 @@
+"""A checkpoint: a folder with `manifest.json` and `weights.safetensors`."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel, Field, ValidationError
+
+from oddframe.models.atomic import write_atomically
+from oddframe.models.checkpoints.state import load_state, save_state
+from oddframe.models.detectors.base import State
+from oddframe.models.errors import UserError
+from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, CLIP_MAX_SIDE
+
+CHECKPOINT_FORMAT = 1
+SHIPPED_EVENTS = Path(__file__).parent / "events"
+_MANIFEST, _WEIGHTS = "manifest.json", "weights.safetensors"
+
+
+class ClipSettings(BaseModel):
+    frames: int = CLIP_FRAMES
+    fps: int = CLIP_FPS
+    max_side: int = CLIP_MAX_SIDE
+
+
+class BackboneName(BaseModel):
+    name: str
+    fingerprint: str
+
+
+class Manifest(BaseModel):
+    format: int = CHECKPOINT_FORMAT
+    method: str
+    label: str
+    threshold: float = Field(gt=0, lt=1)
+    backbone: BackboneName | None = None
+    clip: ClipSettings = ClipSettings()
+    camera: str | None = None
+    training_data: str
+    command: str
+    metrics: dict[str, float] = {}
+    weights_sha256: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    manifest: Manifest
+    weights: State
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse, before any training, a place where saving would fail or mix with other files."""
+    if folder.is_file() or (
+        folder.is_dir() and not (folder / _WEIGHTS).exists() and any(folder.iterdir())
+    ):
+        raise UserError(f"{folder} exists and is not a checkpoint. Give --out a new folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+
+
+def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
+    save_state(folder / _WEIGHTS, checkpoint.weights)
+    manifest = checkpoint.manifest.model_copy(update={"weights_sha256": _digest(folder)})
+    write_atomically(folder / _MANIFEST, manifest.model_dump_json(indent=2).encode() + b"\n")
+
+
+def load_checkpoint(folder: Path) -> Checkpoint:
+    path = folder / _MANIFEST
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["format"] != CHECKPOINT_FORMAT:
+            raise UserError(
+                f"{folder} has checkpoint format {fields['format']}, and this oddframe reads "
+                f"{CHECKPOINT_FORMAT}. Upgrade oddframe."
+            )
+        manifest, digest = Manifest.model_validate(fields), _digest(folder)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UserError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UserError(
+            f"{folder} is not a checkpoint ({error}). `oddframe train` writes one."
+        ) from None
+    if digest != manifest.weights_sha256:
+        raise UserError(f"{folder / _WEIGHTS} is damaged, or not this manifest's. Copy it again.")
+    if manifest.clip != ClipSettings():
+        raise UserError(
+            f"{folder} was trained on clips of {manifest.clip}, not {ClipSettings()}. Train it again."
+        )
+    return Checkpoint(manifest, load_state(folder / _WEIGHTS))
+
+
+def _digest(folder: Path) -> str:
+    with (folder / _WEIGHTS).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

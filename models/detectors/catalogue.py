@@ -1,0 +1,67 @@
+"""From a detector's name or checkpoint folder to the detector."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from oddframe.models.checkpoints.checkpoint import SHIPPED_EVENTS, Checkpoint, load_checkpoint
+from oddframe.models.detectors.base import Detector
+from oddframe.models.detectors.mcr import McrDetector
+from oddframe.models.detectors.prompts import PromptDetector
+from oddframe.models.detectors.scene import SceneDetector
+from oddframe.models.errors import UserError
+from oddframe.models.features.backbone import Backbone
+from oddframe.models.settings import BUILT_IN_DETECTORS
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A detector that is ready, or one to `build` once the backbone is.
+
+    Entries with equal `identity` are the same detector. `origin` tells checkpoints apart.
+    """
+
+    name: str
+    identity: Hashable
+    detector: Detector[Any] | None = None
+    build: Callable[[Backbone], Detector[Any]] | None = None
+    origin: str = ""
+
+
+def find_detector(name: str, prompts: tuple[str, ...]) -> Entry:
+    if name == "scene":
+        return Entry(name, name, SceneDetector())
+    if name == "prompts":
+        return Entry(
+            name, (name, prompts), build=lambda backbone: PromptDetector(backbone, prompts)
+        )
+    if name == "events":
+        return _trained(name, load_checkpoint(SHIPPED_EVENTS))
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        raise UserError(
+            f"There is no detector {name!r}. Use {', '.join(BUILT_IN_DETECTORS)}, "
+            "or a checkpoint folder."
+        )
+    return _trained(folder.absolute().name, load_checkpoint(folder))
+
+
+def _trained(name: str, checkpoint: Checkpoint) -> Entry:
+    manifest = checkpoint.manifest
+    identity = manifest.model_dump_json()
+    if manifest.method == "scene":
+        detector = SceneDetector(checkpoint.weights)
+        return Entry(name, identity, detector, origin=manifest.weights_sha256)
+    if manifest.method != "mcr":
+        raise UserError(f"{name} uses the unknown method {manifest.method!r}. Upgrade oddframe.")
+
+    def build(backbone: Backbone) -> Detector[Any]:
+        if manifest.backbone is None or manifest.backbone.fingerprint != backbone.fingerprint:
+            raise UserError(
+                f"{name} was trained on another backbone than the one that is loaded. "
+                "Load that one, or train it again."
+            )
+        return McrDetector(checkpoint)
+
+    return Entry(name, identity, build=build)

@@ -1,0 +1,34 @@
+"""MCR's multi-scale means, in their causal form."""
+
+from collections import deque
+
+import numpy as np
+from numpy.typing import NDArray
+
+# The paper's windows, in clips, and a window of 1: without it, a short incident is averaged away.
+SCALES = (1, 3, 5, 7)
+
+
+class TrailingMeans:
+    """Means of the latest values, one for each window. Empty places never count.
+
+    >>> means = TrailingMeans((1, 2))
+    >>> [means.push(value).tolist() for value in (1.0, 0.0, 0.0)]
+    [[1.0, 1.0], [0.0, 0.5], [0.0, 0.0]]
+    """
+
+    def __init__(self, windows: tuple[int, ...] = SCALES) -> None:
+        self._windows = windows
+        self._recent: deque[float | NDArray[np.float64]] = deque(maxlen=max(windows))
+
+    def push(self, value: float | NDArray[np.float64]) -> NDArray[np.float64]:
+        self._recent.append(value)
+        recent = np.array(self._recent)
+        return np.array([recent[-window:].mean(0) for window in self._windows])
+
+    def clear(self) -> None:
+        self._recent.clear()
+
+
+def sigmoid(x: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.exp(-np.logaddexp(0, -x))

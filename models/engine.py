@@ -1,0 +1,89 @@
+"""The one path from clips to scores, for cameras and for files."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+from oddframe.models.detectors.base import Detector, State
+from oddframe.models.errors import UserError
+from oddframe.models.features.backbone import Backbone
+from oddframe.models.features.observation import Observation, observe
+from oddframe.models.settings import DEFAULT_BACKBONE, WatchSettings
+from oddframe.models.video.clip import Clip
+from oddframe.models.watch import Result, Slot, Watch
+
+
+class Engine:
+    """Holds what cameras share. Only `load_backbone` may be called from a second thread."""
+
+    def __init__(self, backbone: str = DEFAULT_BACKBONE, device: str = "auto") -> None:
+        self._source, self._device = backbone, device
+        self._backbone: Backbone | None = None
+        self._detectors: WeakValueDictionary[Hashable, Detector[Any]] = WeakValueDictionary()
+
+    def load_backbone(self) -> Backbone:
+        """Slow the first time. Detectors that wait for it join their watches at the next clip."""
+        if self._backbone is None:
+            self._backbone = Backbone(self._source, self._device)
+        return self._backbone
+
+    def watch(self, settings: WatchSettings, states: Mapping[str, State] | None = None) -> Watch:
+        watch = Watch(settings, states or {})
+        self._complete(watch, self._backbone)
+        return watch
+
+    def process(self, batch: Sequence[tuple[Watch, Clip]]) -> list[Result]:
+        """Score one clip for each of several watches."""
+        backbone = self._backbone
+        for watch, clip in batch:
+            self._complete(watch, backbone)
+            watch.begin(clip)
+        looks = [(clip, watch.gaze if watch.needs_backbone else None) for watch, clip in batch]
+        observations = observe(looks, backbone)
+        users: dict[Detector[Any], list[tuple[Slot, Observation]]] = defaultdict(list)
+        for (watch, _), seen in zip(batch, observations, strict=True):
+            for slot in watch.slots:
+                if slot.detector:
+                    users[slot.detector].append((slot, seen))
+        for detector, work in users.items():
+            encoded = detector.encode([seen for _, seen in work])
+            for (slot, seen), features in zip(work, encoded, strict=True):
+                assert slot.scorer
+                slot.pending += slot.scorer.push(seen.clip.span, features)
+        return [
+            watch.finish(skipped=seen.motion.still and seen.embedding is None)
+            for (watch, _), seen in zip(batch, observations, strict=True)
+        ]
+
+    def replay(self, settings: WatchSettings, clips: Iterable[Clip]) -> Iterator[Result]:
+        """Score a whole video from a fresh start. A detector that cannot run is an error."""
+        watch = self.watch(settings)
+        if watch.needs_backbone:
+            self._complete(watch, self.load_backbone())
+        if problem := next((slot.problem for slot in watch.slots if slot.problem), None):
+            raise UserError(problem)
+        try:
+            for clip in clips:
+                yield from self.process([(watch, clip)])
+        except UserError:
+            yield watch.flush()
+            raise
+        yield watch.flush()
+
+    def _complete(self, watch: Watch, backbone: Backbone | None) -> None:
+        for slot in watch.slots:
+            if slot.scorer or slot.problem:
+                continue
+            entry = slot.entry
+            detector = self._detectors.get(entry.identity) or entry.detector
+            if entry.build:
+                if backbone is None:
+                    continue
+                try:
+                    detector = detector or entry.build(backbone)
+                except UserError as error:
+                    slot.problem = str(error)
+            if detector:
+                self._detectors[entry.identity] = detector
+                watch.join(slot, detector)

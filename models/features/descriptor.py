@@ -1,0 +1,44 @@
+"""What a trained head sees of a clip: the embedding, and how the same region moves."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddframe.models.features.observation import Observation
+from oddframe.models.features.region import steady_velocity
+from oddframe.models.features.weights import DIMENSIONS
+
+MOTION_VALUES = 6
+DESCRIPTOR_SIZE = DIMENSIONS + MOTION_VALUES
+# In region heights per second.
+_MOVING = 0.02
+
+
+def describe(seen: Observation) -> NDArray[np.float32] | None:
+    """`(518,)`, or None for a clip that the backbone skipped."""
+    if seen.embedding is None or seen.region is None:
+        return None
+    velocity = steady_velocity(seen.motion)
+    rows, columns = velocity.shape[1:3]
+    left, top, right, bottom = np.round(np.multiply(seen.region, (columns, rows) * 2)).astype(int)
+    # In the region's own size, so that a fight far away moves like one nearby.
+    inside = velocity[:, top:bottom, left:right] * (max(rows, columns) / (bottom - top))
+    return np.concatenate([seen.embedding, _motion_values(inside)], dtype=np.float32)
+
+
+def _motion_values(velocity: NDArray[np.float32]) -> NDArray[np.float64]:
+    """Speed, area and jerkiness; then how far directions agree in space, in time and in both."""
+    speed = np.hypot(velocity[..., 0], velocity[..., 1])
+    moving = speed > _MOVING
+    lasting = moving[1:] & moving[:-1]
+    jerk = np.linalg.norm(np.diff(velocity, axis=0)[lasting], axis=-1).sum()
+    total = speed.sum()
+    amounts = (
+        0.05 + total / (moving.sum() + 10),
+        0.01 + moving.sum() / max(1, moving.size),
+        0.05 + jerk / (lasting.sum() + 10),
+    )
+    agreements = [
+        (np.linalg.norm(velocity.sum(axes), axis=-1).sum() + 1) / (total + 1)
+        for axes in ((1, 2), (0,), (0, 1, 2))
+    ]
+    return np.concatenate([np.log(amounts), agreements], dtype=np.float64)

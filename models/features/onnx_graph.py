@@ -1,0 +1,165 @@
+"""X-CLIP's video tower, written as an ONNX graph straight from its weights.
+
+Writing the graph, where an exporter would trace it, needs no torch, and lets each layer be
+quantised in the way that suits it:
+
+- Weights are int8 per output channel, after moving part of each input channel's range into them
+  (SmoothQuant, Xiao et al. 2023).
+- Activations are scaled per call, and a call holds one clip, so a clip's embedding never depends
+  on another's. GELU outputs, where a few tokens dwarf the rest, are scaled per token.
+- The last layer computes only the class tokens, which are all that is read.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+
+from oddframe.models.features.weights import FRAMES, MEAN, PATCH, SIDE, STD, Weights
+
+Floats = NDArray[np.float32]
+_GRID = SIDE // PATCH
+_LAYERS, _WIDTH, _HEADS = 12, 768, 12
+_CONTRIB = "com.microsoft"
+
+
+def to_patches(view: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The graph's input, `(8, 49, 3072)`, from RGB `(8, 224, 224, 3)`."""
+    cut = view.reshape(FRAMES, _GRID, PATCH, _GRID, PATCH * 3)
+    return cut.transpose(0, 1, 3, 2, 4).reshape(FRAMES, _GRID**2, -1)
+
+
+class VideoGraph:
+    """`ranges` holds the largest value of each input channel, for the layers that are calibrated.
+
+    `weight_levels` is 63 on processors whose 8-bit multiply-add overflows, and else 127.
+    """
+
+    def __init__(self, weights: Weights, ranges: Mapping[str, Floats], weight_levels: int) -> None:
+        self._weights, self._ranges, self._levels = weights, ranges, weight_levels
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+        self.layer_inputs: dict[str, str] = {}
+        self.embedding = self._integrate(self._frames())
+
+    def serialise(self, outputs: list[str]) -> bytes:
+        shape = [FRAMES, _GRID**2, PATCH * PATCH * 3]
+        graph = helper.make_graph(
+            self._nodes,
+            "xclip",
+            [helper.make_tensor_value_info("patches", TensorProto.UINT8, shape)],
+            [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
+            self._constants,
+        )
+        opsets = [helper.make_opsetid("", 18), helper.make_opsetid(_CONTRIB, 1)]
+        return bytes(
+            helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
+        )
+
+    def _frames(self) -> str:
+        prefix = "vision_model.embeddings."
+        classes = np.tile(self._weights[prefix + "class_embedding"], (FRAMES, 1, 1))
+        x = self._op("Concat", classes, self._patches(), axis=1)
+        x = self._op("Add", x, self._weights[prefix + "position_embedding.weight"])
+        x = self._norm(x, "vision_model.pre_layernorm")
+        for layer in range(_LAYERS):
+            name = f"vision_model.encoder.layers.{layer}."
+            # Each frame's class token writes a message; the frames read each other's.
+            message = self._linear(self._first(x, 1), name + "message_fc")
+            message = self._op("Reshape", message, [1, FRAMES, _WIDTH])
+            read = self._attend(self._norm(message, name + "message_ln"), name + "message_attn")
+            message = self._op("Reshape", self._op("Add", message, read), [FRAMES, 1, _WIDTH])
+            tokens = self._norm(self._op("Concat", x, message, axis=1), name + "layer_norm1")
+            keep = 1 if layer == _LAYERS - 1 else _GRID**2 + 1
+            attended = self._attend(tokens, name + "self_attn", keep)
+            x = self._mlp(self._op("Add", self._first(x, keep), attended), name)
+        x = self._norm(x, "vision_model.post_layernorm")
+        x = self._op("MatMul", x, self._weights["visual_projection.weight"].T)
+        return self._op("Reshape", x, [1, FRAMES, -1])
+
+    def _integrate(self, frames: str) -> str:
+        name = "mit.encoder.layers.0."
+        x = self._op("Add", frames, self._weights["mit.position_embedding"])
+        attended = self._attend(self._norm(x, name + "layer_norm1"), name + "self_attn", heads=8)
+        x = self._mlp(self._op("Add", x, attended), name)
+        return self._op("ReduceMean", self._op("Add", x, frames), [0, 1], keepdims=0)
+
+    def _patches(self) -> str:
+        """Pixels are 8-bit already; their normalisation folds into the weights."""
+        kernel = self._weights["vision_model.embeddings.patch_embedding.weight"]
+        kernel = kernel.transpose(0, 2, 3, 1) / STD
+        bias = (kernel * (np.float32(128 / 255) - MEAN)).sum((1, 2, 3))
+        weight = kernel.reshape(_WIDTH, -1) / 255
+        return self._op("Add", self._integer_product("patches", 1, 128, weight), bias)
+
+    def _attend(self, x: str, name: str, keep: int | None = None, heads: int = _HEADS) -> str:
+        fused = self._linear(x, *(f"{name}.{part}_proj" for part in "qkv"))
+        q, k, v = outputs = [f"{fused}.{part}" for part in "qkv"]
+        self._nodes.append(helper.make_node("Split", [fused], outputs, axis=-1, num_outputs=3))
+        q = q if keep is None else self._first(q, keep)
+        x = self._op("MultiHeadAttention", q, k, v, num_heads=heads, domain=_CONTRIB)
+        return self._linear(x, name + ".out_proj")
+
+    def _mlp(self, x: str, name: str) -> str:
+        hidden = self._linear(self._norm(x, name + "layer_norm2"), name + "mlp.fc1")
+        hidden = self._op("QuickGelu", hidden, alpha=1.702, domain=_CONTRIB)
+        return self._op("Add", x, self._linear(hidden, name + "mlp.fc2", after_gelu=True))
+
+    def _linear(self, x: str, *names: str, after_gelu: bool = False) -> str:
+        weight = np.concatenate([self._weights[name + ".weight"] for name in names])
+        bias = np.concatenate([self._weights[name + ".bias"] for name in names])
+        self.layer_inputs[names[0]] = x
+        # The integration layer is too small for int8 to save anything.
+        if names[0].startswith("mit."):
+            return self._op("Add", self._op("MatMul", x, weight.T), bias)
+        if names[0] in self._ranges:
+            shift = np.sqrt((self._ranges[names[0]] + 1e-3) / (np.abs(weight).max(0) + 1e-5))
+            x, weight = self._op("Mul", x, 1 / shift), weight * shift
+        if not after_gelu:
+            levels, scales = self._quantise(weight)
+            zeros = np.zeros(len(scales), np.int8)
+            return self._op(
+                "DynamicQuantizeMatMul", x, levels, scales, zeros, bias, domain=_CONTRIB
+            )
+        # GELU dips to -0.17 at most, so few of the 256 levels need to lie below zero.
+        zero = 37
+        dip = self._op("Mul", self._op("ReduceMin", x, [-1]), np.float32((zero - 255) / zero))
+        top = self._op("Max", self._op("ReduceMax", x, [-1]), dip, np.float32(1e-6))
+        unit = self._op("Mul", x, self._op("Reciprocal", top))
+        step = 1 / (255 - zero)
+        x = self._op("QuantizeLinear", unit, np.float32(step), np.uint8(zero))
+        product = self._integer_product(x, step, zero, weight)
+        return self._op("Add", self._op("Mul", product, top), bias)
+
+    def _integer_product(self, x: str, step: float, zero: int, weight: Floats) -> str:
+        levels, scales = self._quantise(weight)
+        inputs = (x, levels, np.float32(step), scales, np.uint8(zero))
+        return self._op("MatMulIntegerToFloat", *inputs, domain=_CONTRIB)
+
+    def _quantise(self, weight: Floats) -> tuple[NDArray[np.int8], Floats]:
+        scales = np.abs(weight).max(1) / self._levels + 1e-12
+        return np.round(weight.T / scales).astype(np.int8), scales
+
+    def _norm(self, x: str, name: str) -> str:
+        weight, bias = self._weights[name + ".weight"], self._weights[name + ".bias"]
+        return self._op("LayerNormalization", x, weight, bias, epsilon=1e-5)
+
+    def _first(self, x: str, tokens: int) -> str:
+        return self._op("Slice", x, [0], [tokens], [1])
+
+    def _op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
+        """Add a node. An input that is no name becomes a constant."""
+        names = []
+        for value in inputs:
+            if isinstance(value, str):
+                names.append(value)
+                continue
+            names.append(f"constant{len(self._constants)}")
+            array = np.asarray(value, np.int64 if isinstance(value, list) else None)
+            self._constants.append(numpy_helper.from_array(array, names[-1]))
+        output = f"value{len(self._nodes)}"
+        self._nodes.append(helper.make_node(kind, names, [output], **attributes))
+        return output

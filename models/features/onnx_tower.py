@@ -1,0 +1,96 @@
+"""The video tower on a CPU: ONNX Runtime in int8, built once and cached."""
+
+import logging
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from filelock import FileLock
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+
+from oddframe.models.errors import UserError
+from oddframe.models.features.onnx_graph import to_patches
+from oddframe.models.features.weights import Weights
+from oddframe.models.parallel import each
+
+log = logging.getLogger(__name__)
+
+# Raise this whenever the graph changes: it names the cached file.
+GRAPH_VERSION = 1
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "oddframe"
+
+
+class OnnxTower:
+    """One clip a call on one thread; a batch runs its clips side by side, on all cores."""
+
+    description = "ONNX Runtime, int8, on the CPU"
+
+    def __init__(self, weights: Weights) -> None:
+        levels = 63 if _integer_sums_overflow() else 127
+        path = cache_folder() / f"xclip-{weights.fingerprint()}-w{levels}-v{GRAPH_VERSION}.onnx"
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(path.with_suffix(".lock")):
+                self._session = _open(path) or _build(weights, path, levels)
+        except OSError as error:
+            raise _unbuilt(path, error.strerror or str(error)) from None
+
+    def embed(self, views: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
+        return np.stack(each(self._embed_one, views))
+
+    def _embed_one(self, view: NDArray[np.uint8]) -> NDArray[np.float32]:
+        return np.asarray(self._session.run(None, {"patches": to_patches(view)})[0], np.float32)
+
+
+def _session(model: Path | bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def _open(path: Path) -> onnxruntime.InferenceSession | None:
+    if not path.exists():
+        return None
+    try:
+        return _session(path)
+    # ONNX Runtime's errors derive from Exception alone.
+    except Exception:
+        log.warning("The cached backbone %s is damaged; building it again", path)
+        return None
+
+
+def _build(weights: Weights, path: Path, levels: int) -> onnxruntime.InferenceSession:
+    module = "oddframe.models.features.onnx_build"
+    command = [sys.executable, "-P", "-m", module, str(weights.folder), str(path), str(levels)]
+    if status := subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode:
+        raise _unbuilt(path, f"the build ended with status {status}")
+    return _session(path)
+
+
+def _unbuilt(path: Path, cause: str) -> UserError:
+    return UserError(
+        f"The int8 backbone could not be built in {path.parent}: {cause}. It needs 2 GB of memory "
+        "and 200 MB of disk; XDG_CACHE_HOME moves the folder."
+    )
+
+
+def _integer_sums_overflow() -> bool:
+    """Without VNNI, x86 adds pairs of 8-bit products in 16 bits, and large ones are clipped."""
+    graph = helper.make_graph(
+        [helper.make_node("MatMulInteger", ["x", "w"], ["y"])],
+        "probe",
+        [helper.make_tensor_value_info("x", TensorProto.UINT8, [16, 64])],
+        [helper.make_tensor_value_info("y", TensorProto.INT32, [16, 64])],
+        [numpy_helper.from_array(np.full((64, 64), 127, np.int8), "w")],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
+    (sums,) = _session(model.SerializeToString()).run(None, {"x": np.full((16, 64), 255, np.uint8)})
+    return bool(sums.min() != 64 * 127 * 255)

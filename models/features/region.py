@@ -1,0 +1,75 @@
+"""Chooses what the backbone looks at, and when."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from oddframe.models.detectors.base import Box
+from oddframe.models.features.motion import Motion
+from oddframe.models.features.weights import FRAMES, SIDE
+from oddframe.models.video.clip import CLIP_FRAMES, Clip
+
+WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
+STILL_LOOK_EVERY_S = 30.0
+# In long sides per second. Flow that claims more is seldom right.
+_FASTEST = 0.6
+
+
+def steady_velocity(motion: Motion) -> NDArray[np.float32]:
+    """The measured frames' velocity, with none much stronger than the third strongest.
+
+    A cut, a flash or a jolt fills one or two frames with flow that would outweigh all the rest.
+    """
+    totals = motion.speed[motion.measured].sum((1, 2))
+    if len(totals) < 6:
+        return motion.velocity[motion.measured]
+    shares = np.minimum(1, (1.5 * np.sort(totals)[-3] + 0.1) / (totals + 1e-6))
+    return np.asarray(motion.velocity[motion.measured] * shares[:, None, None, None], np.float32)
+
+
+def moving_region(motion: Motion) -> Box:
+    """A square round the patch whose motion changes most: a scuffle beats a passer-by."""
+    velocity = steady_velocity(motion)
+    change = np.diff(velocity, axis=0) if len(velocity) > 1 else velocity
+    jerk = np.minimum(np.hypot(change[..., 0], change[..., 1]), _FASTEST)
+    energy = cv2.GaussianBlur(jerk.sum(0), (0, 0), 2.5)
+    rows, columns = energy.shape
+    strong = (energy >= 0.5 * energy.max()).astype(np.uint8)
+    _, patches, extents, _ = cv2.connectedComponentsWithStats(strong)
+    left, top, width, height, _ = extents[patches.flat[energy.argmax()]].tolist()
+    side = min(max(1.1 * max(width, height), 0.2 * max(rows, columns)), rows, columns)
+    x = min(max(left + (width - side) / 2, 0), columns - side)
+    y = min(max(top + (height - side) / 2, 0), rows - side)
+    return (x / columns, y / rows, (x + side) / columns, (y + side) / rows)
+
+
+def cut_view(clip: Clip, region: Box) -> NDArray[np.uint8]:
+    """The backbone's input: every second frame's region, as RGB `(8, 224, 224, 3)`."""
+    left, right = int(region[0] * clip.width), int(np.ceil(region[2] * clip.width))
+    top, bottom = int(region[1] * clip.height), int(np.ceil(region[3] * clip.height))
+    method = cv2.INTER_AREA if bottom - top > SIDE else cv2.INTER_CUBIC
+    step = CLIP_FRAMES // FRAMES
+    crops = (clip.rgb(slot)[top:bottom, left:right] for slot in range(step - 1, CLIP_FRAMES, step))
+    return np.stack([cv2.resize(crop, (SIDE, SIDE), interpolation=method) for crop in crops])
+
+
+class Gaze:
+    """One camera's choice of where to look.
+
+    A still clip is skipped, but for one look at the place where motion just ended, for a person
+    who lies still, and one at the whole view every 30 s, for slow smoke.
+    """
+
+    def __init__(self) -> None:
+        self._moved_in: Box | None = None
+        self._looked_at_s = -np.inf
+
+    def choose(self, clip: Clip, motion: Motion) -> Box | None:
+        region, self._moved_in = self._moved_in, None
+        if not motion.still:
+            region = self._moved_in = moving_region(motion)
+        elif region is None and clip.span.start_s - self._looked_at_s >= STILL_LOOK_EVERY_S:
+            region = WHOLE
+        if region is not None:
+            self._looked_at_s = clip.span.start_s
+        return region

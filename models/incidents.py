@@ -1,0 +1,127 @@
+"""Turns one camera's scores into incidents: thresholds, hysteresis and merging."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from oddframe.models.detectors.base import Box, Score
+
+# An incident lasts while a detector that joined it stays above this share of its threshold,
+HOLD_SHARE = 0.85
+# and closes after this long without, so that a lull in a fight does not raise a second alert.
+QUIET_S = 8.0
+# A higher peak is news only if it is higher by this much.
+_PEAK_STEP = 0.02
+UNUSUAL_MOTION = "unusual motion"
+
+
+@dataclass(frozen=True, slots=True)
+class Incident:
+    """`detector` leads it, and gives its label, reason, peak, threshold and boxes.
+
+    It began at `start_s`, was known at `opened_s`, and was last seen at `end_s`.
+    """
+
+    number: int
+    kind: Literal["anomaly", "tamper"]
+    detector: str
+    detectors: tuple[str, ...]
+    label: str
+    reason: str
+    start_s: float
+    opened_s: float
+    end_s: float
+    peak: float
+    peak_s: float
+    threshold: float
+    boxes: tuple[Box, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """`new_peak` means that the clip just scored shows the incident best so far."""
+
+    type: Literal["opened", "updated", "closed"]
+    incident: Incident
+    new_peak: bool
+
+
+class IncidentTracker:
+    """At most one incident is open: a fight that three detectors see is one alert."""
+
+    def __init__(self) -> None:
+        self._open: Incident | None = None
+        self._told: Incident | None = None
+        self._count = 0
+
+    def push(self, scores: Sequence[tuple[str, Score]], now_s: float) -> list[Change]:
+        """Take one clip's scores, which became known at `now_s`."""
+        changes = []
+        for name, score in sorted(scores, key=lambda item: item[1].span.start_s):
+            if self._open and score.span.start_s - self._open.end_s >= QUIET_S:
+                changes += self._news() + self.close()
+            if not score.learning:
+                self._take(name, score, now_s)
+        return changes + self._news()
+
+    def close(self) -> list[Change]:
+        incident, self._open, self._told = self._open, None, None
+        return [Change("closed", incident, False)] if incident else []
+
+    def _take(self, name: str, score: Score, now_s: float) -> None:
+        incident = self._open
+        if score.value >= score.threshold:
+            seen = Incident(
+                number=self._count,
+                kind="anomaly",
+                detector=name,
+                detectors=(name,),
+                label=score.label,
+                reason=score.reason,
+                start_s=score.span.start_s,
+                opened_s=now_s,
+                end_s=score.span.end_s,
+                peak=score.value,
+                peak_s=score.span.end_s,
+                threshold=score.threshold,
+                boxes=score.boxes,
+            )
+            self._open = _merge(incident, seen) if incident else seen
+            self._count += incident is None
+        elif (
+            incident and name in incident.detectors and score.value >= HOLD_SHARE * score.threshold
+        ):
+            self._open = replace(incident, end_s=max(incident.end_s, score.span.end_s))
+
+    def _news(self) -> list[Change]:
+        now, told = self._open, self._told
+        if now is None:
+            return []
+        if told is None:
+            change = Change("opened", now, True)
+        elif (now.detector, now.label) != (told.detector, told.label) or (
+            now.peak >= told.peak + _PEAK_STEP
+        ):
+            change = Change("updated", now, True)
+        elif now.detectors != told.detectors:
+            change = Change("updated", now, False)
+        else:
+            return []
+        self._told = now
+        return [change]
+
+
+def _merge(incident: Incident, seen: Incident) -> Incident:
+    """A detector that can name what it sees takes the lead from one that cannot."""
+    if seen.detector == incident.detector:
+        leads = seen.peak > incident.peak
+    else:
+        leads = incident.label == UNUSUAL_MOTION and seen.label != UNUSUAL_MOTION
+    return replace(
+        seen if leads else incident,
+        number=incident.number,
+        detectors=tuple(dict.fromkeys(incident.detectors + seen.detectors)),
+        start_s=incident.start_s,
+        opened_s=incident.opened_s,
+        end_s=max(incident.end_s, seen.end_s),
+    )

@@ -1,0 +1,23 @@
+"""The threads that clips share. OpenCV and ONNX Runtime release the GIL, so they fill the cores."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import cv2
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_POOL = ThreadPoolExecutor(CORES, thread_name_prefix="clips")
+
+# Clips are the unit of parallel work. OpenCV's own threads would compete with them, and its
+# optical flow gives other values when it splits a picture between more threads.
+cv2.setNumThreads(1)
+
+
+def each(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`work` must not itself call `each`."""
+    return [work(items[0])] if len(items) == 1 else list(_POOL.map(work, items))

@@ -1,0 +1,53 @@
+"""The `oddframe` command. Subcommands import what they need when they run, so it starts quickly."""
+
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from oddframe.models.errors import UserError
+from oddframe.service.cli.check import check
+from oddframe.service.cli.evaluate import evaluate
+from oddframe.service.cli.probe import probe
+from oddframe.service.cli.score import score
+from oddframe.service.cli.serve import serve
+from oddframe.service.cli.train import train
+
+# Typer's own tracebacks can show local variables, and those can hold passwords.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (serve, probe, check, score, train, evaluate):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"oddframe {version('oddframe')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Watches cameras and says, within seconds, when something unusual happens."""
+
+
+def main() -> None:
+    # The matrices that numpy sees here are small; idle BLAS threads would spin on the cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="oddframe")
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(
+            f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""`oddframe score`: the live pipeline, on files."""
+
+import csv
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from oddframe.models.settings import DEFAULT_BACKBONE
+from oddframe.service.cli.offline import BackboneOption, DeviceOption, PromptOption, watch_settings
+
+if TYPE_CHECKING:
+    from oddframe.models.watch import Result
+
+SCORE_COLUMNS = ("video", "detector", "start_s", "end_s", "score", "threshold", "label", "skipped")
+ALERT_COLUMNS = ("video", "detector", "start_s", "end_s", "peak", "label")
+
+
+def score(
+    videos: Annotated[list[str], typer.Argument(help="Video files.", metavar="VIDEO...")],
+    detector: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="scene, events, prompts or a checkpoint. Repeatable; default: all three."
+        ),
+    ] = None,
+    prompt: PromptOption = None,
+    alerts: Annotated[
+        bool, typer.Option("--alerts", help="Print the alerts that `serve` would have raised.")
+    ] = False,
+    backbone: BackboneOption = DEFAULT_BACKBONE,
+    device: DeviceOption = "auto",
+) -> None:
+    """Score video files, and print CSV."""
+    from dataclasses import replace
+
+    from oddframe.models.engine import Engine
+    from oddframe.models.features.weights import BackboneError
+    from oddframe.models.progress import track
+    from oddframe.models.video.files import VideoError, read_clips
+
+    settings, engine = watch_settings(detector, prompt), Engine(backbone, device)
+    if engine.watch(settings).needs_backbone:
+        try:
+            engine.load_backbone()
+        except BackboneError as error:
+            if detector or prompt:
+                raise
+            print(f"warning: {error}", file=sys.stderr)
+            settings = replace(settings, detectors=("scene",))
+    out = csv.writer(sys.stdout, lineterminator="\n")
+    out.writerow(ALERT_COLUMNS if alerts else SCORE_COLUMNS)
+    rows, failed = _alert_rows if alerts else _score_rows, False
+    # A bar would tear through rows that go to the same terminal.
+    show_progress = sys.stderr.isatty() and (alerts or not sys.stdout.isatty())
+    for video in videos:
+        clips = read_clips(Path(video))
+        try:
+            for result in engine.replay(settings, track(clips, video) if show_progress else clips):
+                out.writerows((_as_text(video), *row) for row in rows(result))
+                sys.stdout.flush()
+        except VideoError as error:
+            print(f"error: {error}", file=sys.stderr)
+            failed = True
+    raise typer.Exit(int(failed))
+
+
+def _score_rows(result: "Result") -> Iterator[tuple[str, ...]]:
+    for name, item in result.scores:
+        times = (f"{item.span.start_s:.3f}", f"{item.span.end_s:.3f}")
+        levels = (f"{item.value:.8f}", f"{item.threshold:.8f}")
+        yield (_as_text(name), *times, *levels, _as_text(item.label), str(item.skipped).lower())
+
+
+def _alert_rows(result: "Result") -> Iterator[tuple[str, ...]]:
+    for item in (change.incident for change in result.changes if change.type == "closed"):
+        times = (f"{item.opened_s:.3f}", f"{max(item.end_s, item.opened_s):.3f}")
+        yield (_as_text(item.detector), *times, f"{item.peak:.8f}", _as_text(item.label))
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
