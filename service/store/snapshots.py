@@ -7,6 +7,7 @@ import sqlite3
 from contextlib import suppress
 from pathlib import Path
 
+from oddframe.models.atomic import write_atomically
 from oddframe.service.store.database import Database
 
 MAX_EVICTIONS = 16
@@ -43,13 +44,13 @@ class Snapshots:
         # While the reserve is drawn on, what looks free was released for the database.
         if self._reserve.whole:
             try:
-                return _write(self.path(number), jpeg)
+                return write_atomically(self.path(number), jpeg)
             except OSError as error:
                 if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                     raise
         if self._evict(db, number, len(jpeg)) < len(jpeg):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        return _write(self.path(number), jpeg)
+        return write_atomically(self.path(number), jpeg)
 
     def _evict(self, db: sqlite3.Connection, spared: int, wanted_bytes: int) -> int:
         freed_bytes = 0
@@ -66,16 +67,3 @@ class Snapshots:
                 self.evicted += 1
             db.execute("UPDATE alerts SET snapshot = 'deleted' WHERE number = ?", [number])
         return freed_bytes
-
-
-def _write(path: Path, jpeg: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(".part")
-    try:
-        with partial.open("wb") as file:
-            file.write(jpeg)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
