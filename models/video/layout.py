@@ -1,5 +1,7 @@
 """Makes decoded frames small, upright, square-pixelled and limited-range."""
 
+from typing import cast
+
 import numpy as np
 from av import VideoFrame
 from av.sidedata.sidedata import Type
@@ -29,8 +31,8 @@ class Layout:
         """Write the picture into a contiguous array. A 360p H.264 frame costs one copy."""
         flat = into.reshape(-1)
         for plane in self._as_i420(frame).planes:
-            padded = np.frombuffer(plane, np.uint8).reshape(plane.height, plane.line_size)
-            rows = padded[:, : plane.width]
+            padded = np.frombuffer(cast(bytes, plane), np.uint8)
+            rows = padded.reshape(plane.height, plane.line_size)[:, : plane.width]
             upright = (rows.T if self._transposed else rows)[
                 :: self._row_step, :: self._column_step
             ]

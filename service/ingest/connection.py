@@ -1,5 +1,6 @@
 """One opening of a source, as a flow of decoded pictures."""
 
+import math
 import socket
 import sys
 import time
@@ -16,7 +17,7 @@ from av.video.stream import VideoStream
 from oddframe.models.video.decoder import LIMITS, Decoder, NoVideoError, Picture
 from oddframe.models.video.files import VideoError, open_video
 from oddframe.service.ingest.demo import DemoConnection
-from oddframe.service.ingest.failures import CameraError, explain_open, explain_read
+from oddframe.service.ingest.failures import SILENT, CameraError, explain_open, explain_read
 from oddframe.service.ingest.source import Source
 
 # Waiting to measure the frame rate would only delay the first frame. Cameras sign their own
@@ -27,6 +28,8 @@ _OPTIONS = {
     "rtsp": {
         **_NETWORK,
         "rtsp_transport": "tcp",
+        # RTSP names its codec. Studying frames as well would take a slow camera many seconds.
+        "probesize": "32",
         "allowed_media_types": "video",
         "protocol_whitelist": "tcp,tls",
     },
@@ -46,7 +49,6 @@ class Patience:
     """How long things may take, in seconds."""
 
     open_s: float = 8.0
-    # FFmpeg may wait twice this long.
     read_s: float = 6.0
     # Reports go out once a second, which leaves room to say `offline` within 15 s.
     offline_s: float = 12.0
@@ -86,7 +88,7 @@ def connect(source: Source, patience: Patience) -> Iterator[Connection]:
     if isinstance(opened, CameraError):
         raise opened
     with opened as container:
-        yield _Stream(container, source)
+        yield _Stream(container, source, patience)
 
 
 def _open(source: Source, patience: Patience) -> InputContainer | CameraError:
@@ -128,18 +130,16 @@ def resolve(source: Source) -> None:
 
 
 class _Stream:
-    def __init__(self, container: InputContainer, source: Source) -> None:
+    def __init__(self, container: InputContainer, source: Source, patience: Patience) -> None:
         try:
             self._decoder = Decoder(container)
         except NoVideoError as error:
             raise CameraError(f"{error}; choose the camera's video stream") from None
         self._container = container
+        self._read_s = math.inf if source.kind == "file" else patience.read_s
         name = container.format.name
         self.codec = self._decoder.stream.codec_context.codec.canonical_name
-        # A live MP4 stream has the duration of its first fragment, but no size.
-        self.recorded = source.kind == "file" or (
-            source.kind == "http" and bool(container.duration and container.size)
-        )
+        self.recorded = source.kind == "file" or (source.kind == "http" and _has_end(container))
         self.paced = self.recorded or name == "hls"
         self.stamped = self.paced or name not in ("mpjpeg", "mjpeg", "h264", "hevc")
 
@@ -148,17 +148,29 @@ class _Stream:
         return self._decoder.damaged_frames
 
     def __iter__(self) -> Iterator[list[Picture]]:
-        failure = None
+        failure, asked_s = None, time.monotonic()
         try:
             # Asked for video alone, PyAV would never return while only sound arrives.
             for packet in self._container.demux():
+                # When its wait times out, FFmpeg hands over old, buffered frames as if new.
+                if time.monotonic() - asked_s >= self._read_s:
+                    raise CameraError(SILENT)
                 if packet.size and packet.stream_index == self._decoder.stream.index:
                     yield self._decoder.decode(cast("av.Packet[VideoStream]", packet))
                 else:
                     yield []
+                asked_s = time.monotonic()
         except av.FFmpegError as error:
             failure = explain_read(error)
         if failure is not None:
             raise failure
         if self.recorded:
             yield self._decoder.decode(None)
+
+
+def _has_end(container: InputContainer) -> bool:
+    name = container.format.name
+    if name == "hls":
+        return container.duration is not None
+    # Some cameras declare an enormous length for an endless MJPEG stream.
+    return name not in ("mpjpeg", "mjpeg") and bool(container.size)
