@@ -9,6 +9,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from oddframe.models.errors import UserError
 from oddframe.service.bus.base import BusError
 from oddframe.service.config.redis_url import redis_display, redis_secrets
 from oddframe.service.config.settings import MAX_CAMERAS
@@ -30,16 +31,7 @@ class Connection:
         self._closed = False
         self._failing = False
         self._remind_at = 0.0
-        self.client = redis.Redis.from_url(
-            url,
-            password=password,
-            protocol=2,
-            socket_timeout=SOCKET_TIMEOUT_S,
-            socket_connect_timeout=SOCKET_TIMEOUT_S,
-            # A retry after a timeout would add the same stream entry twice.
-            retry=Retry(NoBackoff(), 0),
-            max_connections=MAX_CAMERAS + 64,
-        )
+        self.client = _client(url, password)
 
     @contextmanager
     def use(self) -> Iterator[redis.Redis]:
@@ -76,3 +68,22 @@ class Connection:
         for secret in self._secrets:
             cause = cause.replace(secret, "***")
         return f"Redis at {self.display} cannot be used ({cause})"
+
+
+def _client(url: str, password: str | None) -> redis.Redis:
+    try:
+        client = redis.Redis.from_url(
+            url,
+            password=password,
+            protocol=2,
+            socket_timeout=SOCKET_TIMEOUT_S,
+            socket_connect_timeout=SOCKET_TIMEOUT_S,
+            # A retry after a timeout would add the same stream entry twice.
+            retry=Retry(NoBackoff(), 0),
+            max_connections=MAX_CAMERAS + 64,
+        )
+        # This opens no socket. It finds an unknown option now, and not later in every thread.
+        client.connection_pool.make_connection()
+    except (TypeError, ValueError, redis.RedisError):
+        raise UserError("the Redis URL has an option after ? that redis-py does not take") from None
+    return client

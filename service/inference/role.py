@@ -74,13 +74,18 @@ class InferenceRole:
     def _run(self) -> None:
         taken_at = 0.0
         while not self._stopping.is_set():
-            self._follow_cameras()
-            for slot in self._slots.values():
-                with _isolated(slot):
-                    slot.tend(taken_at)
-            self._describe()
-            taken_at = time.monotonic()
-            self._score(self._take())
+            try:
+                self._follow_cameras()
+                for slot in self._slots.values():
+                    with _isolated(slot):
+                        slot.tend(taken_at)
+                self._describe()
+                taken_at = time.monotonic()
+                self._score(self._take())
+            except Exception:
+                log.exception("inference hit an internal error, and goes on")
+                self._readiness = Readiness(False, ("inference hit an error; see its log",))
+                self._stopping.wait(4 * self._timing.tick_s)
         for slot in self._slots.values():
             with _isolated(slot):
                 slot.release()

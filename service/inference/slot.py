@@ -3,9 +3,10 @@
 import logging
 import time
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oddframe.models.detectors.base import State
+from oddframe.models.detectors.catalogue import find_detector
 from oddframe.models.engine import Engine
 from oddframe.models.errors import UserError
 from oddframe.models.video.clip import Clip
@@ -51,6 +52,7 @@ class Slot:
         self._output = output
         self._timing = timing
         self._carried: dict[str, State] = {}
+        self._broken: dict[str, str] = {}
         self._rejected: set[str] = set()
         self._quiet_at: float | None = None
         self._save_at = time.monotonic() + timing.save_s
@@ -66,6 +68,11 @@ class Slot:
     def tend(self, taken_at: float) -> None:
         """Start, flush or save when due. The bus was last asked for clips at `taken_at`."""
         now = time.monotonic()
+        if self.watch and self._broken and now >= self._retry_at:
+            if self._find_broken() == self._broken:
+                self._retry_at = now + self._timing.retry_s
+            else:
+                self.release()
         if self.watch is None:
             if now >= self._retry_at:
                 self._start()
@@ -107,7 +114,7 @@ class Slot:
         if self.watch is None:
             names = detector_names(self.camera.detectors)
             return tuple(_unavailable(name, self.failure) for name in names)
-        return tuple(
+        return tuple(_unavailable(*each) for each in self._broken.items()) + tuple(
             _unavailable(each.name, backbone_problem)
             if each.status == "loading" and backbone_problem
             else DetectorReport(
@@ -120,15 +127,33 @@ class Slot:
         )
 
     def problems(self) -> list[str]:
-        problems = filter(None, [self.failure, *self.states.problems()])
+        problems = filter(None, [self.failure, *self._broken.values(), *self.states.problems()])
         return [f"camera {self.camera.id}: {problem}" for problem in problems]
 
     def _start(self) -> None:
-        names = detector_names(self.camera.detectors)
-        states = self.states.load(name for name in names if name not in self._carried)
-        self.watch = self._engine.watch(self.camera.watch_settings(), states | self._carried)
+        """A checkpoint that is missing or damaged must not take the other detectors with it."""
+        broken, self._broken = self._find_broken(), {}
+        named = zip(detector_names(self.camera.detectors), self.camera.detectors, strict=True)
+        usable = {name: detector for name, detector in named if name not in broken}
+        if not usable:
+            raise UserError(" ".join(broken.values()))
+        for problem in broken.values():
+            log.error("camera %s runs without one of its detectors: %s", self.camera.id, problem)
+        settings = replace(self.camera.watch_settings(), detectors=tuple(usable.values()))
+        states = self.states.load(name for name in usable if name not in self._carried)
+        self.watch = self._engine.watch(settings, states | self._carried)
+        self._broken = broken
         self._carried, self._rejected, self.failure = {}, set(), ""
         self._protect_rejected(self.watch)
+
+    def _find_broken(self) -> dict[str, str]:
+        broken = {}
+        for detector in self.camera.detectors:
+            try:
+                find_detector(detector, self.camera.prompts)
+            except UserError as error:
+                broken[detector_names([detector])[0]] = str(error)
+        return broken
 
     def _flush(self, watch: Watch) -> None:
         self._quiet_at = None

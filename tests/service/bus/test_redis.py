@@ -171,3 +171,9 @@ def test_a_newer_format_is_refused_and_blocks_nothing(bus, monkeypatch, caplog):
     assert bus.take_events(0) == [alert_event("ours")]
     assert bus.committed(["new:0"]) == set()
     assert "run one version in every role" in caplog.text
+
+
+@pytest.mark.parametrize("option", ["colour=red", "socket_timeout=soon"])
+def test_a_bad_option_in_the_url_is_refused_at_once(option):
+    with pytest.raises(UserError, match="option"):
+        RedisBus(f"redis://127.0.0.1:1?{option}", TOKEN)

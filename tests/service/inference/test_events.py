@@ -1,0 +1,26 @@
+import random
+from collections import defaultdict
+
+from oddframe.models.incidents import Change, Incident
+from oddframe.service.inference.events import OpenAlerts
+
+
+def change(type, number):
+    incident = Incident(number, "anomaly", "d", ("d",), f"{number}", "", 1, 2, 3, 0.9, 2, 0.5, ())
+    return Change(type, incident, new_peak=False)
+
+
+def test_whichever_changes_are_lost_each_alert_opens_once_and_closes_once():
+    rng = random.Random(0)
+    whole = [change(type, n) for n in range(5) for type in ("opened", "updated", "closed")]
+    for _ in range(200):
+        changes = [each for each in whole if rng.random() < 0.6]
+        alerts, stories = OpenAlerts("door"), defaultdict(list)
+        for event in [e for each in changes for e in alerts.apply(each, None)] + alerts.close_all():
+            stories[event.alert.id].append(event)
+
+        assert len(stories) == len({each.incident.number for each in changes})
+        for story in stories.values():
+            assert [e.type for e in story] == ["opened", *["updated"] * (len(story) - 2), "closed"]
+            assert [e.alert.revision for e in story] == list(range(len(story)))
+            assert len({e.alert.label for e in story}) == 1

@@ -1,0 +1,304 @@
+"""The role round the real engine and its `scene` detector."""
+
+import errno
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+from threading import Event
+
+import cv2
+import numpy as np
+import pytest
+from prometheus_client import CollectorRegistry
+
+from oddframe.models.checkpoints.checkpoint import Checkpoint, Manifest, save_checkpoint
+from oddframe.models.checkpoints.state import load_state, save_state
+from oddframe.models.detectors.base import State
+from oddframe.models.engine import Engine
+from oddframe.models.errors import UserError
+from oddframe.service.bus.memory import MemoryBus
+from oddframe.service.config.camera import Camera
+from oddframe.service.config.settings import Settings
+from oddframe.service.inference import states
+from oddframe.service.inference.role import InferenceRole
+from oddframe.service.inference.slot import Timing
+from support.programs import wait_for
+from support.service import camera_clip
+
+PATIENT = Timing(tick_s=0.005, quiet_s=600, save_s=600, retry_s=0.05, backbone_retry_s=0.05)
+
+
+def camera(name="door", **fields):
+    return Camera(**{"id": name, "url": f"rtsp://h/{name}", "detectors": ["scene"]} | fields)
+
+
+class Rig:
+    """Plays ingest and the API."""
+
+    def __init__(self, folder, cameras, engine=None, **timing):
+        self.cameras, self.events, self._next = list(cameras), [], {}
+        self.bus, self.registry = MemoryBus(clip_lifetime_s=600), CollectorRegistry()
+        self.role = InferenceRole(
+            Settings(data_dir=folder),
+            self.bus,
+            lambda: self.cameras,
+            self.registry,
+            engine,
+            replace(PATIENT, **timing),
+        )
+        put_event = self.bus.put_event
+
+        def record(event):
+            put_event(event)
+            self.events += (events := self.bus.take_events(0))
+            self.bus.commit_events(events)
+
+        self.bus.put_event = record
+
+    def put(self, name="door", step=1):
+        self._next[name] = self._next.get(name, -1) + 1
+        self.bus.put_clip(camera_clip(name, self._next[name], step))
+
+    def feed(self, count=1, name="door", step=1):
+        for _ in range(count):
+            before = self.count("scored", name)
+            self.put(name, step)
+            wait_for(lambda before=before: self.count("scored", name) > before)
+
+    def count(self, what, name="door"):
+        total = f"oddframe_clips_{what}_total"
+        return self.registry.get_sample_value(total, {"camera": name}) or 0
+
+    def detectors(self, name="door", until=lambda detectors: True):
+        def reported():
+            found = [r.detectors for r in self.bus.reports() if r.camera == name]
+            return found and until(by_name := {d.name: d for d in found[0]}) and by_name
+
+        return wait_for(reported)
+
+    def learn(self):
+        self.feed(1)
+        while self.detectors()["scene"].status == "learning":
+            self.feed(1)
+
+
+@contextmanager
+def running(folder, *cameras, **options):
+    rig = Rig(folder, cameras or [camera()], **options)
+    rig.role.start()
+    try:
+        yield rig
+    finally:
+        rig.role.stop()
+
+
+def learned_share(folder, *cameras):
+    with running(folder, *cameras) as rig:
+        return rig.detectors()["scene"].progress
+
+
+def state_file(folder):
+    with running(folder) as rig:
+        rig.feed(2)
+    [path] = folder.glob("state/*/*")
+    return path
+
+
+def test_an_incident_is_one_alert_with_a_picture_and_closes_at_shutdown(tmp_path):
+    with running(tmp_path) as rig:
+        rig.learn()
+        assert rig.events == []
+        rig.feed(2, step=6)
+        opened = wait_for(lambda: rig.events)[0]
+        wait_for(lambda: rig.bus.reports()[0].open_alerts == (opened.alert.id,))
+
+    assert {event.alert.id for event in rig.events} == {opened.alert.id}
+    assert [event.alert.revision for event in rig.events] == list(range(len(rig.events)))
+    assert (opened.type, opened.alert.state, opened.alert.end) == ("opened", "open", None)
+    assert (rig.events[-1].type, rig.events[-1].alert.state) == ("closed", "closed")
+    picture = cv2.imdecode(np.frombuffer(opened.snapshot_jpeg, np.uint8), cv2.IMREAD_COLOR)
+    left, top, right, _ = opened.alert.boxes[0]
+    blue, _, red = picture[round(top * 119), round((left + right) / 2 * 159)].astype(int)
+    assert picture.shape == (120, 160, 3)
+    assert red - blue > 100
+
+
+def test_a_camera_gone_quiet_has_its_alert_closed(tmp_path):
+    with running(tmp_path) as rig:
+        rig.learn()
+    with running(tmp_path, quiet_s=0.1) as rig:
+        rig.feed(step=6)
+
+        wait_for(lambda: [event.type for event in rig.events] == ["opened", "closed"])
+
+
+def test_waiting_clips_of_several_cameras_are_one_batch(tmp_path):
+    rig = Rig(tmp_path, [camera("a"), camera("b"), camera("still")])
+    for name, step in (("a", 1), ("b", 1), ("still", 0)):
+        rig.put(name, step)
+    rig.role.start()
+    scores = rig.bus.take_scores(30)
+    rig.role.stop()
+
+    value = rig.registry.get_sample_value
+    assert {score.camera for score in scores} == {"a", "b", "still"}
+    assert min(score.start for score in scores).timestamp() == 1_700_000_000
+    assert (value("oddframe_batch_size_count"), value("oddframe_batch_size_sum")) == (1, 3)
+    assert value("oddframe_clip_latency_seconds_count") == 3
+    assert [rig.count("skipped", name) for name in ("a", "still")] == [0, 1]
+
+
+def test_under_overload_clips_are_scored_in_runs(tmp_path):
+    seen = []
+
+    class Slow(Engine):
+        def process(self, batch):
+            seen.append(batch[0][1].index)
+            for _ in range(3 * (len(seen) < 20)):
+                rig.put()
+            return super().process(batch)
+
+    with running(tmp_path, engine=Slow()) as rig:
+        rig.put()
+        wait_for(lambda: len(seen) >= 20)
+
+    assert seen[19] > 40
+    assert (np.diff(seen[4:20]) == 1).mean() > 0.7
+
+
+def test_one_failing_camera_stops_no_other_and_recovers(tmp_path):
+    class Faulty(Engine):
+        broken = True
+
+        def process(self, batch):
+            if self.broken and any(np.array_equal(*clip.frames[:2]) for _, clip in batch):
+                raise RuntimeError("no such luck")
+            return super().process(batch)
+
+    engine = Faulty()
+    rig = Rig(tmp_path, [camera(), camera("bad")], engine, retry_s=600)
+    rig.put("bad", step=0)
+    rig.put("door")
+    rig.role.start()
+    wait_for(lambda: rig.count("scored"))
+    rig.feed(2)
+
+    failed = rig.detectors("bad", lambda found: found["scene"].status == "unavailable")
+    assert "no such luck" in failed["scene"].detail
+    assert "camera bad" in rig.role.readiness().problems[0]
+    assert rig.count("discarded", "bad") == 1
+    engine.broken = False
+    rig.cameras = [camera(), camera("bad", thresholds={"scene": 0.9})]
+    rig.detectors("bad", lambda found: found["scene"].status == "learning")
+    rig.feed(1, "bad")
+    rig.role.stop()
+
+
+def test_a_missing_checkpoint_leaves_the_rest_running_and_joins_when_it_comes(tmp_path):
+    learned = load_state(state_file(tmp_path))
+    with running(tmp_path, camera(detectors=["scene", str(tmp_path / "late")])) as rig:
+        rig.feed()
+        assert rig.detectors()["late"].status == "unavailable"
+        assert "late" in rig.role.readiness().problems[0]
+
+        manifest = Manifest(method="scene", label="x", threshold=0.5, training_data="", command="")
+        save_checkpoint(tmp_path / "late", Checkpoint(manifest, learned))
+        rig.detectors(until=lambda found: found["late"].status != "unavailable")
+        rig.feed()
+
+        assert {score.detector for score in rig.bus.take_scores(0)} == {"scene", "late"}
+
+
+def test_an_error_outside_any_camera_does_not_end_the_scoring(tmp_path, caplog):
+    with running(tmp_path) as rig:
+        rig.cameras = None
+        wait_for(lambda: "internal error" in caplog.text)
+        rig.cameras = [camera()]
+
+        rig.feed()
+        wait_for(lambda: rig.role.readiness().ready)
+
+
+def test_scene_runs_while_the_backbone_loads_fails_and_is_retried(tmp_path, caplog):
+    attempts, release = [], Event()
+
+    class Absent(Engine):
+        def load_backbone(self):
+            attempts.append(release.wait(60))
+            raise UserError("no backbone; fetch it")
+
+    with running(tmp_path, camera(detectors=["scene", "prompts"]), engine=Absent()) as rig:
+        rig.feed()
+        assert {score.detector for score in rig.bus.take_scores(0)} == {"scene"}
+        assert rig.detectors()["prompts"].status == "loading"
+        assert not rig.role.readiness().ready
+
+        release.set()
+        found = rig.detectors(until=lambda found: found["prompts"].status == "unavailable")
+        wait_for(lambda: len(attempts) > 2)
+
+        assert found["prompts"].detail == "no backbone; fetch it"
+        assert rig.role.readiness().ready
+        assert rig.role.readiness().problems == ("no backbone; fetch it",)
+    assert caplog.text.count("no backbone; fetch it") == 1
+
+
+def test_what_was_learned_follows_the_view_and_not_the_id(tmp_path):
+    with running(tmp_path) as rig:
+        rig.feed(3)
+
+    assert learned_share(tmp_path, camera(username="u", password="new")) > 0
+    assert learned_share(tmp_path, camera(url="rtsp://elsewhere/")) == 0
+    assert learned_share(tmp_path) > 0
+
+
+def test_state_is_saved_while_running_and_a_removed_camera_leaves_no_metric(tmp_path):
+    with running(tmp_path, save_s=0.05) as rig:
+        rig.feed()
+        wait_for(lambda: list(tmp_path.glob("state/*/scene.safetensors")))
+        rig.cameras = []
+
+        wait_for(lambda: rig.count("scored") == 0)
+
+
+def test_a_full_disk_stops_neither_scoring_nor_a_change_of_settings(tmp_path, monkeypatch):
+    def full(path, state):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(states, "save_state", full)
+    with running(tmp_path, save_s=0.02) as rig:
+        rig.feed(3)
+        wait_for(lambda: "No space left" in str(rig.role.readiness().problems))
+        before = rig.detectors(until=lambda found: found["scene"].progress)["scene"].progress
+        rig.cameras = [camera(thresholds={"scene": 0.77})]
+        wait_for(lambda: rig.feed() or rig.bus.take_scores(0)[-1].threshold == 0.77)
+        rig.detectors(until=lambda found: found["scene"].progress > before)
+
+        monkeypatch.undo()
+        wait_for(lambda: rig.role.readiness().problems == ())
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda path: path.write_bytes(path.read_bytes()[:-9]),
+        lambda path: save_state(path, State({"foreign": np.zeros(3)})),
+    ],
+    ids=["damaged", "foreign"],
+)
+def test_a_state_that_does_not_load_is_reported_and_never_overwritten(tmp_path, spoil):
+    path = state_file(tmp_path)
+    spoil(path)
+    spoiled = path.read_bytes()
+
+    with running(tmp_path, save_s=0.02) as rig:
+        rig.feed(2)
+        assert str(path) in rig.detectors()["scene"].detail
+    assert path.read_bytes() == spoiled
+
+    with running(tmp_path, save_s=0.02) as rig:
+        rig.feed()
+        path.unlink()
+        wait_for(lambda: path.exists() and rig.role.readiness().problems == ())
+        time.sleep(0.1)
+        assert rig.role.readiness().problems == ()
