@@ -121,6 +121,8 @@ def _greet(settings: Settings, tokens: Tokens, url: str, demo: bool) -> None:
         token = "$ODDFRAME_TOKEN" if os.environ.get("ODDFRAME_TOKEN") else "YOUR_TOKEN"
     route = "alerts" if demo else "cameras"
     log.info('try: curl -H "Authorization: Bearer %s" %s/api/v1/%s', token, url, route)
+    if settings.role == "all" and not settings.cameras:
+        log.info("the config has no cameras; only those added through the API run")
     if demo:
         log.info("no camera given, so a generated one runs; expect an alert within two minutes")
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -22,7 +23,7 @@ def check(config: Annotated[Path, Argument(help="The YAML file to check.")]) -> 
     settings = load_settings(config, os.environ)
     _check_files(settings, config)
     for line in _summary(settings):
-        print(line)
+        print(line.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
 
 
 def _check_files(settings: "Settings", config: Path) -> None:

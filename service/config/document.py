@@ -22,6 +22,8 @@ KeyPath = tuple[str | int, ...]
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 _NULLS = ("", "~", "null", "Null", "NULL")
+_NO_BREAK_SPACE = "\xa0"
+_RETYPE_SPACES = "there are no-break spaces here, as copied from a web page; type them again"
 _TEXT_TAG = "tag:yaml.org,2002:str"
 
 
@@ -70,9 +72,14 @@ class Document:
         started = context.startswith(("while scanning a", "while parsing a flow"))
         mark = (error.context_mark if started else None) or error.problem_mark
         assert mark is not None
-        line = "".join((mark.buffer or "").splitlines()[mark.line : mark.line + 1])
+        lines = (mark.buffer or "").splitlines()
+        line = "".join(lines[mark.line : mark.line + 1])
         if "\t" in line:
             remedy = "replace the tab with spaces"
+        elif _NO_BREAK_SPACE in "".join(lines[max(0, mark.line - 1) : mark.line + 1]):
+            remedy = _RETYPE_SPACES
+        elif line.startswith("```"):
+            remedy = "remove the ``` lines round it"
         elif "single document" in context:
             remedy = "remove the `---` that starts a second document"
         else:
@@ -80,7 +87,7 @@ class Document:
                 "check the indentation and the space after the colon, and if the value has "
                 f"characters such as @ * : # or \\, {QUOTE_IT}"
             )
-        key = re.match(r"\s*(\w+): ", line)
+        key = re.match(r"\s*(\w+):\s", line)
         about = f"{key[1]}: " if key else ""
         return UserError(f"{self.path}:{mark.line + 1}: {about}not valid YAML; {remedy}")
 
@@ -122,6 +129,8 @@ class Document:
             here = (*keys, key.value)
             first_line = self._lines.get(here)
             self._lines[here] = key.start_mark.line + 1
+            if _NO_BREAK_SPACE in key.value:
+                raise self.error(here, _RETYPE_SPACES)
             if key.value in own:
                 raise self.error(here, f"also given on line {first_line}; keep one, or rename it")
             converted = self._convert(value, here)
