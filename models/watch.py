@@ -54,12 +54,12 @@ class Watch:
         self.gaze = Gaze()
         self._thresholds, self._states = settings.thresholds, dict(states)
         self._incidents = IncidentTracker()
-        self._last: tuple[int, float] | None = None
+        self._last_end_s = 0.0
 
     def join(self, slot: Slot, detector: Detector[Any]) -> None:
         state = self._states.pop(slot.entry.name, None)
+        # Whoever replaces a checkpoint wants the new one, not what grew from the old.
         if state is not None and state.values.get("origin", "") != slot.entry.origin:
-            self.rejected_states[slot.entry.name] = "it was learned from another checkpoint"
             state = None
         try:
             slot.scorer = detector.start(state)
@@ -70,9 +70,9 @@ class Watch:
 
     def begin(self, clip: Clip) -> None:
         """Before a clip is observed: after a gap, nothing from before it is context."""
-        if self._last and clip.index != self._last[0] + 1:
+        if clip.index == 0 or abs(clip.span.start_s - self._last_end_s) > 1e-3:
             self._drain()
-        self._last = (clip.index, clip.span.end_s)
+        self._last_end_s = clip.span.end_s
 
     def finish(self, skipped: bool = False) -> Result:
         """Collect what the scorers have said since the last time."""
@@ -82,8 +82,7 @@ class Watch:
             if name in self._thresholds:
                 said = [replace(score, threshold=self._thresholds[name]) for score in said]
             scores += [(name, score) for score in said]
-        now_s = self._last[1] if self._last else 0.0
-        return Result(scores, self._incidents.push(scores, now_s), skipped)
+        return Result(scores, self._incidents.push(scores, self._last_end_s), skipped)
 
     def flush(self) -> Result:
         """The video has ended: close the open incident, and keep what was learned."""

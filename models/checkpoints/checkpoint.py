@@ -84,9 +84,7 @@ def load_checkpoint(folder: Path) -> Checkpoint:
     if digest != manifest.weights_sha256:
         raise UserError(f"{folder / _WEIGHTS} is damaged, or not this manifest's. Copy it again.")
     if manifest.clip != ClipSettings():
-        raise UserError(
-            f"{folder} was trained on clips of {manifest.clip}, not {ClipSettings()}. Train it again."
-        )
+        raise UserError(f"{folder} was trained on other clips ({manifest.clip}). Train it again.")
     return Checkpoint(manifest, load_state(folder / _WEIGHTS))
 
 

@@ -73,7 +73,7 @@ def read_dataset(location: Path) -> list[Video]:
         known = videos.get(video.path, replace(video, events=()))
         if (known.split, known.camera) != (video.split, video.camera):
             raise UserError(
-                f"{table}, line {line}: {row['video']} has another split or camera on an earlier line."
+                f"{table}, line {line}: {row['video']} has another split or camera further up."
             )
         videos[video.path] = replace(known, events=known.events + video.events)
     if not videos:

@@ -56,7 +56,7 @@ _SCALE_WEIGHTS = np.array([0.7, 0.2, 0.06, 0.04])
 # scores 0.5, and the further lead that multiplies the odds by e.
 _SOFTNESS, _EVEN_LEAD, _LEAD_STEP = 0.03, 0.04, 0.02
 # An ordinary scene that says the same as a prompt is what the user wants, not a rival to it.
-_SAME_MEANING = 0.93
+_SAME_MEANING = 0.96
 
 
 @dataclass(frozen=True, slots=True, eq=False)

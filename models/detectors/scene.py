@@ -59,7 +59,7 @@ class SceneScorer:
         half = (motion.speed.shape[2] // 2, motion.speed.shape[1] // 2)
         if self._sums.shape[1] != half[1]:
             self._sums, self._learned_s = np.zeros((2, half[1])), 0.0
-        scores = []
+        scores: list[Score] = []
         for step in range(0, CLIP_FRAMES - first, _STEP_FRAMES):
             start_s = span.start_s + step / CLIP_FPS
             if start_s >= span.end_s - 1e-4 and scores:

@@ -92,7 +92,7 @@ class VideoGraph:
         kernel = self._weights["vision_model.embeddings.patch_embedding.weight"]
         kernel = kernel.transpose(0, 2, 3, 1) / STD
         bias = (kernel * (np.float32(128 / 255) - MEAN)).sum((1, 2, 3))
-        weight = kernel.reshape(_WIDTH, -1) / 255
+        weight = np.asarray(kernel.reshape(_WIDTH, -1) / 255, np.float32)
         return self._op("Add", self._integer_product("patches", 1, 128, weight), bias)
 
     def _attend(self, x: str, name: str, keep: int | None = None, heads: int = _HEADS) -> str:

@@ -16,15 +16,14 @@ _FASTEST = 0.6
 
 
 def steady_velocity(motion: Motion) -> NDArray[np.float32]:
-    """The measured frames' velocity, with none much stronger than the third strongest.
+    """The measured frames' velocity, less any frame with twice the flow of the third strongest.
 
     A cut, a flash or a jolt fills one or two frames with flow that would outweigh all the rest.
     """
-    totals = motion.speed[motion.measured].sum((1, 2))
-    if len(totals) < 6:
-        return motion.velocity[motion.measured]
-    shares = np.minimum(1, (1.5 * np.sort(totals)[-3] + 0.1) / (totals + 1e-6))
-    return np.asarray(motion.velocity[motion.measured] * shares[:, None, None, None], np.float32)
+    velocity, totals = motion.velocity[motion.measured], motion.speed[motion.measured].sum((1, 2))
+    if np.count_nonzero(totals) < 6:
+        return velocity
+    return np.asarray(velocity[totals <= 2 * np.sort(totals)[-3]])
 
 
 def moving_region(motion: Motion) -> Box:

@@ -15,7 +15,7 @@ MAX_BATCH = 32
 class TorchTower:
     def __init__(self, weights: Weights, device: str, dtype: torch.dtype) -> None:
         self.description = f"torch, {str(dtype).removeprefix('torch.')}, on {device}"
-        model = XCLIPModel.from_pretrained(weights.folder, use_safetensors=True).eval()
+        model = XCLIPModel.from_pretrained(weights.folder, use_safetensors=True)
         self._vision, self._project, self._integrate = (
             torch.nn.Module.to(part, device, dtype)
             for part in (model.vision_model, model.visual_projection, model.mit)

@@ -1,62 +1,14 @@
-"""Turns labelled videos into bags of clips. Short videos are spliced, so that time matters."""
+"""Draws bags of clips. Short pieces are strung together, so that time matters."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.datasets.labels import Video
-from oddframe.models.features.backbone import Backbone
-from oddframe.models.features.descriptor import DESCRIPTOR_SIZE, describe
-from oddframe.models.features.observation import observe
-from oddframe.models.features.region import Gaze
-from oddframe.models.video.clip import Clip
-from oddframe.models.video.files import read_clips
+from oddframe.models.training.pieces import SHORT_CLIPS, Piece
 
 MAX_BAG_CLIPS = 300
-# An event video this short is all event. A longer one only holds an event somewhere.
-_SHORT_CLIPS = 4
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Piece:
-    """Consecutive clips with one label: `(clips, 518)`, with zeros for a skipped clip.
-
-    `group` is the camera, or the video where the camera is unknown.
-    """
-
-    descriptors: NDArray[np.float32]
-    is_event: bool
-    group: str
-    mirrored: bool
-
-
-def extract_pieces(video: Video, backbone: Backbone) -> Iterator[Piece]:
-    """The video's normal and event stretches, as filmed and in a mirror."""
-    gazes = Gaze(), Gaze()
-    rows: list[tuple[bool, list[NDArray[np.float32]]]] = []
-    length_s = 0.0
-    for clip in read_clips(video.path):
-        both = observe([(clip, gazes[0]), (_mirror(clip), gazes[1])], backbone)
-        blank = np.zeros(DESCRIPTOR_SIZE, np.float32)
-        descriptors = [blank if (row := describe(seen)) is None else row for seen in both]
-        rows.append((bool(video.truth(clip.span.start_s + clip.offsets_s).any()), descriptors))
-        length_s = clip.span.end_s
-    video.check_length(length_s)
-    for is_event, stretch in groupby(rows, key=lambda row: row[0]):
-        pair = np.stack([descriptors for _, descriptors in stretch], axis=1)
-        for mirrored in (False, True):
-            yield Piece(pair[int(mirrored)], is_event, video.camera or str(video.path), mirrored)
-
-
-def _mirror(clip: Clip) -> Clip:
-    luma, chroma = clip.frames[:, : clip.height], clip.frames[:, clip.height :]
-    # Each row of the chroma part holds two rows of a chroma plane.
-    flipped = chroma.reshape(len(chroma), -1, clip.width // 2)[..., ::-1].reshape(chroma.shape)
-    return replace(clip, frames=np.concatenate([luma[..., ::-1], flipped], axis=1))
 
 
 class Splicer:
@@ -71,7 +23,7 @@ class Splicer:
 
     def bag(self, is_event: bool) -> NDArray[np.float32]:
         piece = self._pick(self._all[is_event])
-        if len(piece.descriptors) > _SHORT_CLIPS:
+        if len(piece.descriptors) > SHORT_CLIPS:
             return self._window(piece, MAX_BAG_CLIPS)
         # The loss reads a bag's top quarter, so an event makes up a quarter of its bag.
         clips = int(self._random.integers(1, 4))
@@ -96,4 +48,4 @@ class Splicer:
         return piece.descriptors[start : start + clips]
 
     def _pick(self, pieces: Sequence[Piece]) -> Piece:
-        return pieces[self._random.integers(len(pieces))]
+        return pieces[int(self._random.integers(len(pieces)))]

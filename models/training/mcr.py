@@ -14,17 +14,18 @@ from oddframe.models.features.backbone import Backbone
 from oddframe.models.features.weights import DIMENSIONS
 from oddframe.models.progress import track
 from oddframe.models.settings import DEFAULT_BACKBONE
-from oddframe.models.training.bags import MAX_BAG_CLIPS, Piece, Splicer, extract_pieces
+from oddframe.models.training.bags import MAX_BAG_CLIPS, Splicer
 from oddframe.models.training.mcr_network import McrNetwork, mil_loss
+from oddframe.models.training.pieces import Piece, extract_pieces
 from oddframe.models.training.run import Run
 
 STEPS, BAGS_PER_CLASS = 300, 30
-LEARNING_RATE, WEIGHT_DECAY = 3e-3, 2e-3
+LEARNING_RATE, WEIGHT_DECAY = 3e-3, 6e-3
 # Each motion value's spread, against the whole embedding's. More makes any fast motion a fight.
 MOTION_SCALE = 0.1
 _FOLDS = 5
-# The threshold is passed by this share of normal stretches from cameras that were held out.
-_FALSE_ALARM_SHARE = 0.05
+# The threshold is passed by at most this share of normal stretches from cameras that were held out.
+_FALSE_ALARM_SHARE = 0.1
 
 
 def train_mcr(run: Run) -> Checkpoint:
@@ -32,9 +33,7 @@ def train_mcr(run: Run) -> Checkpoint:
     if not labels:
         raise UserError("The train split has no event. With normal video only, train `scene`.")
     backbone = Backbone(run.backbone, run.device)
-    pieces = [
-        p for video in track(run.videos, "Embedding") for p in extract_pieces(video, backbone)
-    ]
+    pieces = list(extract_pieces(run.videos, backbone, np.random.default_rng(run.seed)))
     if len({piece.is_event for piece in pieces}) < 2:
         raise UserError("`mcr` needs both normal footage and events in the train split.")
     peaks, truths = held_out_peaks(pieces, run.seed)
@@ -97,7 +96,7 @@ def held_out_peaks(pieces: Sequence[Piece], seed: int) -> tuple[np.ndarray, np.n
             continue
         network = fit(rest, seed).requires_grad_(False)
         for piece in pieces:
-            if piece.group in held and not piece.mirrored:
+            if piece.group in held and not piece.altered:
                 parts = torch.split(torch.from_numpy(piece.descriptors), MAX_BAG_CLIPS)
                 peaks.append(max(network(part[None]).max().item() for part in parts))
                 truths.append(piece.is_event)

@@ -1,0 +1,87 @@
+"""The promises that every detector keeps."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from oddframe.models.checkpoints.state import load_state, save_state
+from oddframe.models.engine import Engine
+from oddframe.models.settings import BUILT_IN_DETECTORS, WatchSettings
+from support.scenes import clips_of, loaded_engine, replay, scores_of, walker
+
+pytestmark = pytest.mark.parametrize("name", BUILT_IN_DETECTORS)
+
+
+@pytest.fixture
+def engine(name):
+    return Engine() if name == "scene" else loaded_engine()
+
+
+def feed(engine, watch, clips):
+    return scores_of(engine.process([(watch, clip)])[0] for clip in clips)
+
+
+def test_later_video_never_changes_a_score(engine, name):
+    calm = replay(engine, clips_of(walker(6.4)), name)
+    wild = replay(engine, clips_of(walker(6.4, lambda t: 30 if t < 4 else 150)), name)
+
+    shared = [score for score in calm if score.span.end_s <= 4.001]
+    assert shared
+    assert wild[: len(shared)] == shared
+    assert wild[-1] != calm[-1]
+
+
+def test_a_score_does_not_depend_on_the_other_cameras_in_its_batch(engine, name):
+    videos = [clips_of(walker(3.2, 20 * n, seed=n, size=(200 + 60 * n, 240))) for n in range(3)]
+    watches = [engine.watch(WatchSettings((name,))) for _ in videos]
+
+    steps = [
+        engine.process(list(zip(watches, now, strict=True))) for now in zip(*videos, strict=True)
+    ]
+
+    for camera, clips in enumerate(videos):
+        assert scores_of(step[camera] for step in steps) == replay(engine, clips, name)
+
+
+def test_saved_state_reproduces_scores(engine, name, tmp_path):
+    first = engine.watch(WatchSettings((name,)))
+    feed(engine, first, clips_of(walker(8 if name == "scene" else 1.6)))
+    first.flush()
+    for key, state in first.states().items():
+        save_state(tmp_path / key, state)
+    states = {path.name: load_state(path) for path in tmp_path.iterdir()}
+    second = engine.watch(WatchSettings((name,)), states)
+
+    later = clips_of(walker(3.2, 90))
+    assert feed(engine, second, later) == feed(engine, first, later)
+    assert not second.rejected_states
+
+
+@pytest.mark.parametrize("level", [0, 128, 255])
+def test_blank_video_gives_finite_calm_scores(engine, name, level):
+    scores = replay(engine, clips_of([np.full((120, 160, 3), level, np.uint8)] * 32), name)
+
+    assert scores
+    assert all(math.isfinite(s.value) and 0 <= s.value < s.threshold for s in scores)
+
+
+@pytest.mark.parametrize(("frames", "fps"), [(1, 10), (15, 10), (17, 10), (43, 25), (3, 1)])
+def test_scores_cover_the_video_exactly(engine, name, frames, fps):
+    scores = replay(engine, clips_of(walker(frames / fps, fps=fps), fps), name)
+
+    assert scores[0].span.start_s == 0
+    assert scores[-1].span.end_s == pytest.approx(frames / fps)
+    assert all(a.span.end_s == pytest.approx(b.span.start_s) for a, b in pairwise(scores))
+
+
+@pytest.mark.parametrize("size", [(2, 2), (640, 4), (6, 640), (34, 18)])
+def test_any_shape_of_picture_is_scored(engine, name, size):
+    noise = np.random.default_rng(0).integers(0, 255, (16, size[1], size[0], 3), np.uint8)
+    noise[:, size[1] // 2 :], noise[:, :, size[0] // 2 :] = 0, 0
+
+    scores = replay(engine, clips_of(noise), name)
+
+    assert scores
+    assert all(0 <= score.value <= 1 for score in scores)

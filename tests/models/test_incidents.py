@@ -1,0 +1,68 @@
+import re
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from oddframe.models.detectors.base import Score
+from oddframe.models.incidents import UNUSUAL_MOTION, IncidentTracker
+from oddframe.models.video.clip import Span
+
+LABELS = {"scene": UNUSUAL_MOTION, "events": "fight", "prompts": "a fall"}
+
+
+def changes_of(learning=False, **series):
+    """One value a second for each detector, against a threshold of 0.5."""
+    tracker, changes = IncidentTracker(), []
+    for second, values in enumerate(zip(*series.values(), strict=True)):
+        span = Span(second, second + 1)
+        scores = [
+            (name, Score(span, value, 0.5, LABELS[name], learning=learning))
+            for name, value in zip(series, values, strict=True)
+        ]
+        changes += tracker.push(scores, span.end_s)
+    return changes + tracker.close()
+
+
+def closed(**series):
+    return [change.incident for change in changes_of(**series) if change.type == "closed"]
+
+
+def test_a_lull_is_one_incident_and_a_long_calm_makes_two():
+    assert len(closed(events=[0.9] + [0] * 5 + [0.9])) == 1
+    assert len(closed(events=[0.9] + [0] * 9 + [0.9])) == 2
+
+
+def test_a_score_near_the_threshold_holds_an_incident_but_opens_none():
+    assert closed(events=[0.45] * 20) == []
+    (incident,) = closed(events=[0, 0.6] + [0.45] * 20 + [0])
+    assert (incident.start_s, incident.opened_s, incident.end_s) == (1, 2, 22)
+
+
+def test_three_detectors_make_one_incident_led_by_the_first_that_names_it():
+    changes = changes_of(scene=[0.9, 0.9, 0.9], events=[0, 0.6, 0.7], prompts=[0, 0, 0.8])
+
+    assert [(change.type, change.incident.label) for change in changes] == [
+        ("opened", UNUSUAL_MOTION),
+        ("updated", "fight"),
+        ("updated", "fight"),
+        ("closed", "fight"),
+    ]
+    assert changes[-1].incident.detectors == ("scene", "events", "prompts")
+    assert changes[-1].incident.peak == 0.7
+
+
+def test_a_detector_that_is_learning_opens_nothing():
+    assert changes_of(learning=True, scene=[1.0] * 5) == []
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.tuples(*[st.sampled_from([0.0] * 8 + [0.45, 0.6, 0.9])] * 2), max_size=60))
+def test_incidents_open_and_close_in_turn_and_cover_every_high_score(pairs):
+    changes = changes_of(scene=[pair[0] for pair in pairs], events=[pair[1] for pair in pairs])
+
+    assert re.fullmatch("(ou*c)*", "".join(change.type[0] for change in changes))
+    incidents = [change.incident for change in changes if change.type == "closed"]
+    assert [incident.number for incident in incidents] == list(range(len(incidents)))
+    for second, pair in enumerate(pairs):
+        if max(pair) >= 0.5:
+            assert sum(each.start_s <= second < each.end_s for each in incidents) == 1
