@@ -54,6 +54,7 @@ class Patience:
     offline_s: float = 12.0
     # Longer than the interval between keyframes of any usual camera.
     keyframe_s: float = 30.0
+    lag_s: float = 3.0
     first_retry_s: float = 0.5
     longest_retry_s: float = 10.0
     login_retry_s: float = 300.0
@@ -63,12 +64,14 @@ class Connection(Protocol):
     """`recorded` video ends by design. `paced` video arrives faster than it should play.
 
     Without `stamped`, FFmpeg has made the timestamps up, and only the time of arrival is true.
+    `waited_s` adds up the time spent waiting for packets.
     """
 
     codec: str
     recorded: bool
     paced: bool
     stamped: bool
+    waited_s: float
 
     @property
     def damaged_frames(self) -> int: ...
@@ -142,6 +145,7 @@ class _Stream:
         self.recorded = source.kind == "file" or (source.kind == "http" and _has_end(container))
         self.paced = self.recorded or name == "hls"
         self.stamped = self.paced or name not in ("mpjpeg", "mjpeg", "h264", "hevc")
+        self.waited_s = 0.0
 
     @property
     def damaged_frames(self) -> int:
@@ -152,8 +156,10 @@ class _Stream:
         try:
             # Asked for video alone, PyAV would never return while only sound arrives.
             for packet in self._container.demux():
+                wait_s = time.monotonic() - asked_s
+                self.waited_s += wait_s
                 # When its wait times out, FFmpeg hands over old, buffered frames as if new.
-                if time.monotonic() - asked_s >= self._read_s:
+                if wait_s >= self._read_s:
                     raise CameraError(SILENT)
                 if packet.size and packet.stream_index == self._decoder.stream.index:
                     yield self._decoder.decode(cast("av.Packet[VideoStream]", packet))

@@ -77,6 +77,7 @@ class DemoConnection:
     recorded = False
     paced = True
     stamped = True
+    waited_s = 0.0
     damaged_frames = 0
 
     def __iter__(self) -> Iterator[list[Picture]]:

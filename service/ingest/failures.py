@@ -15,6 +15,10 @@ NO_PICTURE = (
     "data arrives but no frame decodes intact; set the camera to H.264 or H.265 with a keyframe "
     "every 1 to 4 s and no stream encryption, and check its network link"
 )
+TOO_SLOW = (
+    "decoding is slower than the video, so some is skipped; use the camera's sub-stream, or give "
+    "ingest more CPU"
+)
 _NOT_CONNECTED = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ETIMEDOUT)
 
 

@@ -11,11 +11,11 @@ from oddframe.models.video.decoder import Picture
 from oddframe.models.video.sampler import ClipSampler
 from oddframe.service.bus.base import CameraClip
 from oddframe.service.ingest.connection import Connection, Patience, connect
-from oddframe.service.ingest.failures import NO_PICTURE, CameraError, LoginError
+from oddframe.service.ingest.failures import NO_PICTURE, TOO_SLOW, CameraError, LoginError
 from oddframe.service.ingest.health import Health
 from oddframe.service.ingest.metrics import CameraCounters
 from oddframe.service.ingest.source import Source
-from oddframe.service.ingest.timing import LiveTiming, PacedTiming
+from oddframe.service.ingest.timing import Lag, LiveTiming, PacedTiming
 
 
 class CameraReader:
@@ -93,7 +93,7 @@ class CameraReader:
     def _play(self, connection: Connection) -> None:
         timing = PacedTiming() if connection.paced else LiveTiming(stamped=connection.stamped)
         started_s, damaged = time.monotonic(), 0
-        last = None
+        lag, last, after_damage = Lag(), None, False
         for pictures in connection:
             if self._stop.is_set():
                 return
@@ -102,9 +102,13 @@ class CameraReader:
                 damaged = connection.damaged_frames
             for picture in pictures:
                 self._counters.frames.inc(not picture.damaged)
-                if (placed := timing.place(picture, self._clock())) is not None:
+                # An intact frame between damaged ones shows no motion, and so would look calm.
+                usable = not (picture.damaged or picture.after_gap or after_damage)
+                after_damage = picture.damaged
+                arrival_s = self._arrival_s(picture, connection, lag)
+                if (placed := timing.place(picture, arrival_s)) is not None:
                     last = placed
-                    self._show(placed, connection)
+                    self._show(placed, connection, usable=usable)
             if time.monotonic() - max(started_s, self._health.seen_s) > self._patience.keyframe_s:
                 raise CameraError(NO_PICTURE)
             self._health.heard()
@@ -114,11 +118,20 @@ class CameraReader:
             raise CameraError("no frame decodes; give a video in H.264, H.265 or MJPEG")
         self._stop.wait(last.time_s + last.duration_s - self._clock())
 
-    def _show(self, picture: Picture, connection: Connection) -> None:
+    def _arrival_s(self, picture: Picture, connection: Connection, lag: Lag) -> float:
+        """Connecting again is the only way to skip what has piled up in the camera and the OS."""
+        if connection.paced or not connection.stamped:
+            return self._clock()
+        lag_s = lag.measure(picture.time_s, time.monotonic(), connection.waited_s)
+        if lag_s > self._patience.lag_s:
+            raise CameraError(TOO_SLOW)
+        return self._clock() - lag_s
+
+    def _show(self, picture: Picture, connection: Connection, *, usable: bool) -> None:
         if connection.paced:
             self._stop.wait(picture.time_s - self._clock())
         self._received_s = self._clock()
-        if not picture.damaged:
+        if usable:
             self._health.saw(picture.frame.width, picture.frame.height, connection.codec)
         self._send(self._sampler.feed(picture))
 

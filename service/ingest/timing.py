@@ -100,6 +100,28 @@ class LiveTiming:
         return self._settled
 
 
+class Lag:
+    """How long frames have lain unread because decoding is slower than the camera.
+
+    To `LiveTiming` that looks like a camera that overstates its rate. The difference is that such
+    a camera is waited for, so time spent waiting counts against the lag.
+    """
+
+    def __init__(self) -> None:
+        self._lag_s = 0.0
+        self._last: tuple[float, float] | None = None
+
+    def measure(self, media_s: float, ticks_s: float, waited_s: float) -> float:
+        """`waited_s` is all the time so far in which the camera had nothing to read."""
+        worked_s = ticks_s - waited_s
+        owed_s = worked_s - waited_s
+        if self._last is not None:
+            step_s = media_s - self._last[0]
+            self._lag_s = max(0.0, self._lag_s + owed_s - self._last[1] - step_s)
+        self._last = (media_s, owed_s)
+        return self._lag_s
+
+
 class PacedTiming:
     """Dates each picture at the moment when it is due, for video that plays at its own speed."""
 

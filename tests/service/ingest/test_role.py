@@ -13,6 +13,7 @@ from urllib.parse import quote
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
+from oddframe.models.video.decoder import Decoder
 from oddframe.service.bus.base import BusError
 from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.config.camera import Camera
@@ -94,6 +95,28 @@ def ingest():
 @pytest.fixture(scope="module")
 def video(tmp_path_factory):
     return write_video(tmp_path_factory.mktemp("video") / "a.mp4", 20, keyframe_every=5)
+
+
+def test_decoding_that_falls_behind_skips_ahead_and_says_why(ingest, video, monkeypatch, caplog):
+    decode = Decoder.decode
+    monkeypatch.setattr(Decoder, "decode", lambda *args: time.sleep(0.3) or decode(*args))
+    with mediamtx() as rtsp, publish(video, rtsp.url()):
+        running = ingest(replace(QUICK, lag_s=1), yard=rtsp.url())
+        wait_for(lambda: "decoding is slower than the video" in caplog.text)
+        wait_for(lambda: running.count("reconnects", "yard"))
+
+
+def test_a_camera_whose_keyframes_alone_survive_is_offline(ingest, video, monkeypatch):
+    decode = Decoder.decode
+
+    def lossy(*args):
+        return [replace(each, damaged=not each.frame.key_frame) for each in decode(*args)]
+
+    with mediamtx() as rtsp, publish(video, rtsp.url()):
+        running = ingest(yard=rtsp.url())
+        running.report("yard", "online")
+        monkeypatch.setattr(Decoder, "decode", lossy)
+        assert "intact" in running.report("yard", "offline").detail
 
 
 def test_each_codec_over_rtsp_with_a_password(ingest, tmp_path):

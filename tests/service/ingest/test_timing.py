@@ -4,7 +4,7 @@ import pytest
 from oddframe.models.video.decoder import Picture
 from oddframe.service.ingest.failures import CameraError
 from oddframe.service.ingest.health import Health
-from oddframe.service.ingest.timing import LiveTiming, PacedTiming, SteadyClock
+from oddframe.service.ingest.timing import Lag, LiveTiming, PacedTiming, SteadyClock
 
 EPOCH_S = 1.8e9
 
@@ -67,6 +67,19 @@ def test_a_stall_is_a_gap_and_not_a_still_picture():
     _, gaps = place(true_s, np.where((true_s > 5) & (true_s < 10), 10, true_s))
 
     assert true_s[gaps] == pytest.approx([0.3, 10.3], abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("claimed_fps", "decoding_s", "behind_s"), [(15, 0.06, 0), (25, 0.04, 0), (15, 0.1, 10)]
+)
+def test_slow_decoding_is_lag_and_a_misstated_rate_is_not(claimed_fps, decoding_s, behind_s):
+    lag, now_s, waited_s = Lag(), 0, 0
+    for number in range(301):
+        wait_s = max(0, number / 15 - now_s)
+        now_s, waited_s = now_s + wait_s + decoding_s, waited_s + wait_s
+        lag_s = lag.measure(number / claimed_fps, now_s, waited_s)
+
+    assert lag_s == pytest.approx(behind_s, abs=0.01)
 
 
 def test_paced_video_skips_ahead_after_a_stall_or_a_leap():
