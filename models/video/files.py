@@ -16,6 +16,7 @@ from oddframe.models.errors import UserError
 from oddframe.models.video.clip import Clip
 from oddframe.models.video.decoder import LIMITS, Decoder, NoVideoError, Picture
 from oddframe.models.video.sampler import ClipSampler
+from oddframe.models.video.urls import name_of
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +28,7 @@ class VideoError(UserError):
     """A file that cannot be read to its end. The message names it and the cause."""
 
     def __init__(self, path: Path, cause: str) -> None:
-        name = str(path)
-        super().__init__(f"{name if name.isprintable() else ascii(name)}: {cause}")
+        super().__init__(f"{name_of(path)}: {cause}")
         self.cause = cause
 
 

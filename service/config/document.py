@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from oddframe.models.errors import UserError
+from oddframe.models.video.urls import name_of
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 8
@@ -43,10 +44,10 @@ class Document:
 
     def error(self, keys: KeyPath, problem: str) -> UserError:
         known = next((keys[:n] for n in range(len(keys), 0, -1) if keys[:n] in self._lines), None)
-        line = f":{self._lines[known]}" if known else ""
+        place = name_of(self.path) + (f":{self._lines[known]}" if known else "")
         # Anything else may be a URL or a password that a missing space made into a key.
         shown = [str(key) if re.fullmatch(r"[\w. -]{1,64}", str(key)) else "…" for key in keys]
-        return UserError(f"{self.path}{line}: {'.'.join(shown)}{': ' if keys else ''}{problem}")
+        return UserError(f"{place}: {'.'.join(shown)}{': ' if keys else ''}{problem}")
 
     def _compose(self) -> yaml.Node | None:
         try:

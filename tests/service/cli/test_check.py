@@ -49,3 +49,12 @@ def test_the_manuals_example_is_valid(tmp_path):
     result = oddframe("check", "site.yml", cwd=tmp_path, DOOR_PASSWORD="x")
 
     assert "valid, with 3 cameras" in result.stdout, result.stderr
+
+
+@pytest.mark.parametrize("command", ["check", "serve --config", "score --detector scene"])
+def test_a_url_in_place_of_a_file_is_not_repeated(tmp_path, command):
+    result = oddframe(*command.split(), "rtsp://admin:secret@127.0.0.1/live", cwd=tmp_path)
+
+    assert result.returncode == 1
+    assert "a URL, not a file" in result.stderr
+    assert "secret" not in result.stdout + result.stderr
