@@ -129,6 +129,8 @@ class Health:
             status = "offline"
         elif not heard:
             detail = "the API cannot reach Redis, so nothing is known of this camera"
+        elif ingest is None and starting:
+            detail = "waiting for the ingest role to open the camera"
         elif ingest is None:
             detail = "no word from ingest; check that the ingest role is running"
         elif ingest.status == "offline":

@@ -53,7 +53,7 @@ class OpenAlerts:
         return {alert.id for _, alert in self._open.values()}
 
     def apply(self, change: Change, clip: Clip | None) -> list[AlertEvent]:
-        """a batch that fails loses its changes, so an opening or a closing may be missing."""
+        """A batch that fails loses its changes, so an opening or a closing may be missing."""
         incident = change.incident
         events = []
         if (known := self._open.get(incident.kind)) and known[0].number != incident.number:

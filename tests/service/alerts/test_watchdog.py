@@ -95,6 +95,13 @@ def site(tmp_path):
     site.database.close()
 
 
+def test_a_camera_that_was_just_added_blames_nothing(site):
+    condition = site.run(1, ingest=None, inference=None)
+
+    assert condition.status == "connecting"
+    assert condition.detail.startswith("waiting")
+
+
 BLINDNESS = [
     ({"ingest": "offline"}, "connection refused"),
     ({"ingest": "connecting"}, "connection refused"),
