@@ -37,7 +37,7 @@ def main(videos: list[str]) -> None:
         mean_s = np.mean(times_s[device][1:])
         cosines = (np.array(vectors[device]) * vectors["reference"]).sum(1)
         print(
-            f"{device:10} {1000 * mean_s:4.0f} ms of CPU a clip, {baseline_s / mean_s:.1f}× faster, "
+            f"{device:10} {1000 * mean_s:4.0f} ms of CPU, {baseline_s / mean_s:.1f}× faster, "
             f"cosine to fp32: mean {cosines.mean():.4f}, least {cosines.min():.4f}"
         )
 

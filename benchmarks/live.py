@@ -2,7 +2,8 @@
 
     python benchmarks/live.py DATASET --cameras 8 --minutes 20
 
-The cameras play the data set's videos end to end at 640×360 and 25 fps, each from another place.
+The cameras play the data set's videos end to end at 640×360 and 25 fps, each camera its own
+share. Every frame is kept, so a video's speed changes with its frame rate.
 The publishers and the RTSP server share the machine, but are left out of the CPU figure.
 """
 
@@ -44,7 +45,8 @@ def write_reel(path: Path, videos: list[Path]) -> Path:
 
 def counters(service: Service) -> dict[str, float]:
     families = text_string_to_metric_families(service.get("/metrics").text)
-    wanted = ("clips_scored", "clips_skipped", "clips_dropped", "reconnects")
+    wanted = ("clips_scored", "clips_skipped", "reconnects")
+    wanted += ("clips_dropped", "clips_discarded", "scores_dropped")
     totals = {
         family.name: sum(s.value for s in family.samples if s.name.endswith("_total"))
         for family in families

@@ -46,7 +46,7 @@ class SceneScorer:
         self._learned_s = 0.0
         self._recent: deque[float] = deque(maxlen=_WINDOW_FRAMES)
         if state is not None:
-            if set(state.arrays) != {"sums", "excesses"}:
+            if set(state.arrays) != {"sums", "excesses"} or "learned_s" not in state.values:
                 raise UserError("this is not what `scene` learns")
             self._sums, self._excesses = (
                 state.arrays["sums"].copy(),
@@ -56,9 +56,10 @@ class SceneScorer:
 
     def push(self, span: Span, features: Observation) -> list[Score]:
         motion, first = features.motion, features.clip.context
-        half = (motion.speed.shape[2] // 2, motion.speed.shape[1] // 2)
-        if self._sums.shape[1] != half[1]:
-            self._sums, self._learned_s = np.zeros((2, half[1])), 0.0
+        if not self._sums.size:
+            self._sums = np.zeros((2, motion.speed.shape[1] // 2))
+        # The rows stay those that it began with, so what was learned outlasts a change of shape.
+        half = (motion.speed.shape[2] // 2, self._sums.shape[1])
         scores: list[Score] = []
         for step in range(0, CLIP_FRAMES - first, _STEP_FRAMES):
             start_s = span.start_s + step / CLIP_FPS
@@ -100,7 +101,8 @@ class SceneScorer:
         if speeds and not still and (learning or excess < limit):
             self._learn(np.stack(speeds), excess, span.end_s - span.start_s)
         reason = f"{excess:.1f}× faster than usual here" if excess >= limit else ""
-        value = excess / (excess + limit)
+        # Until it has grounds, a score stays under the threshold, as it raises no alert.
+        value = excess / (excess + limit) * (0.5 if learning else 1)
         return Score(span, value, 0.5, UNUSUAL_MOTION, still, learning, boxes, reason)
 
     def _usual_speeds(self) -> NDArray[np.float64]:

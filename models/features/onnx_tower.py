@@ -77,8 +77,8 @@ def _build(weights: Weights, path: Path, levels: int) -> onnxruntime.InferenceSe
 
 def _unbuilt(path: Path, cause: str) -> UserError:
     return UserError(
-        f"The int8 backbone could not be built in {path.parent}: {cause}. It needs 2 GB of memory "
-        "and 200 MB of disk; XDG_CACHE_HOME moves the folder."
+        f"The int8 backbone could not be built in {path.parent}: {cause}. It needs 1.2 GB of "
+        "memory and 200 MB of disk; XDG_CACHE_HOME moves the folder."
     )
 
 

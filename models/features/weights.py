@@ -1,6 +1,7 @@
 """Finds X-CLIP's files: in a folder, in the model cache, or on the model hub."""
 
 import hashlib
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ FRAMES, SIDE, PATCH, DIMENSIONS = 8, 224, 32, 512
 MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 STD = np.array([0.229, 0.224, 0.225], np.float32)
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
+_HUB_TIMEOUT_S = 20
 _SHAPES = {
     "vision_model.embeddings.patch_embedding.weight": (768, 3, PATCH, PATCH),
     "mit.position_embedding": (1, FRAMES, DIMENSIONS),
@@ -72,15 +74,19 @@ def find_weights(source: str) -> Weights:
     if source.count("/") != 1 or source.startswith(("/", ".", "~")):
         raise BackboneError(f"is not at {source}: there is no such folder")
 
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    import huggingface_hub as hub
 
+    # Its own handler would print each message a second time.
+    logging.getLogger("huggingface_hub").handlers.clear()
     try:
-        for name in FILES:
-            cached = try_to_load_from_cache(source, name)
-            path = cached if isinstance(cached, str) else hf_hub_download(source, name)
+        paths = [hub.try_to_load_from_cache(source, name) for name in FILES]
+        if not all(isinstance(path, str) for path in paths):
+            # A download retries for minutes before it admits that there is no network.
+            hub.get_hf_file_metadata(hub.hf_hub_url(source, FILES[0]), timeout=_HUB_TIMEOUT_S)
+            paths = [hub.hf_hub_download(source, name) for name in FILES]
     # The hub's errors share no base class, and every one has the same remedy.
     except Exception as error:
         raise BackboneError(
             f"could not be downloaded as {source} ({type(error).__name__})"
         ) from None
-    return Weights(Path(path).parent)
+    return Weights(Path(str(paths[-1])).parent)

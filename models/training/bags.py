@@ -6,9 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.training.pieces import SHORT_CLIPS, Piece
+from oddframe.models.training.pieces import Piece
 
 MAX_BAG_CLIPS = 300
+# An event video this short is all event. A longer one only holds an event somewhere.
+_SHORT_CLIPS = 4
 
 
 class Splicer:
@@ -23,7 +25,7 @@ class Splicer:
 
     def bag(self, is_event: bool) -> NDArray[np.float32]:
         piece = self._pick(self._all[is_event])
-        if len(piece.descriptors) > SHORT_CLIPS:
+        if len(piece.descriptors) > _SHORT_CLIPS:
             return self._window(piece, MAX_BAG_CLIPS)
         # The loss reads a bag's top quarter, so an event makes up a quarter of its bag.
         clips = int(self._random.integers(1, 4))

@@ -24,8 +24,8 @@ LEARNING_RATE, WEIGHT_DECAY = 3e-3, 6e-3
 # Each motion value's spread, against the whole embedding's. More makes any fast motion a fight.
 MOTION_SCALE = 0.1
 _FOLDS = 5
-# The threshold is passed by at most this share of normal stretches from cameras that were held out.
-_FALSE_ALARM_SHARE = 0.1
+# The threshold is passed by about this share of normal stretches from cameras that were held out.
+_FALSE_ALARM_SHARE = 0.07
 
 
 def train_mcr(run: Run) -> Checkpoint:
@@ -33,7 +33,8 @@ def train_mcr(run: Run) -> Checkpoint:
     if not labels:
         raise UserError("The train split has no event. With normal video only, train `scene`.")
     backbone = Backbone(run.backbone, run.device)
-    pieces = list(extract_pieces(run.videos, backbone, np.random.default_rng(run.seed)))
+    videos = track(run.videos, "Embedding")
+    pieces = [piece for video in videos for piece in extract_pieces(video, backbone)]
     if len({piece.is_event for piece in pieces}) < 2:
         raise UserError("`mcr` needs both normal footage and events in the train split.")
     peaks, truths = held_out_peaks(pieces, run.seed)
@@ -96,7 +97,7 @@ def held_out_peaks(pieces: Sequence[Piece], seed: int) -> tuple[np.ndarray, np.n
             continue
         network = fit(rest, seed).requires_grad_(False)
         for piece in pieces:
-            if piece.group in held and not piece.altered:
+            if piece.group in held and not piece.mirrored:
                 parts = torch.split(torch.from_numpy(piece.descriptors), MAX_BAG_CLIPS)
                 peaks.append(max(network(part[None]).max().item() for part in parts))
                 truths.append(piece.is_event)
