@@ -7,7 +7,7 @@ BUILT_IN_DETECTORS = ("scene", "events", "prompts")
 DEFAULT_BACKBONE = "microsoft/xclip-base-patch32"
 DEFAULT_PROMPTS = (
     "people fighting, punching and wrestling",
-    "a person collapsing",
+    "a fallen person",
     "a crowd running in panic",
 )
 MAX_PROMPTS = 32

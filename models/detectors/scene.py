@@ -23,7 +23,8 @@ from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, Span
 
 LEARNING_S = 50.0
 _MEMORY_S = 6 * 3600.0
-_STEP_FRAMES, _WINDOW_FRAMES, _TOP_CELLS = 4, 8, 4
+_STEP_FRAMES, _WINDOW_FRAMES, _TOP_CELLS = 4, 8, 6
+_HELD_STEPS = 50
 _LEAST_LIMIT, _MARGIN = 2.0, 1.5
 _EXCESS_BINS = np.geomspace(0.25, 32, 128)
 
@@ -45,6 +46,7 @@ class SceneScorer:
         self._excesses = np.zeros(len(_EXCESS_BINS))
         self._learned_s = 0.0
         self._recent: deque[float] = deque(maxlen=_WINDOW_FRAMES)
+        self._held: deque[tuple[NDArray[np.float32], float, float]] = deque()
         if state is not None:
             if set(state.arrays) != {"sums", "excesses"} or "learned_s" not in state.values:
                 raise UserError("this is not what `scene` learns")
@@ -81,6 +83,8 @@ class SceneScorer:
 
     def flush(self) -> list[Score]:
         self._recent.clear()
+        while self._held:
+            self._learn(*self._held.popleft())
         return []
 
     def state(self) -> State:
@@ -98,8 +102,13 @@ class SceneScorer:
             self._recent.append(float(np.sort(ratios, axis=None)[-_TOP_CELLS:].mean()))
             boxes = _boxes(ratios > limit)
         excess = float(np.mean(self._recent)) if self._recent else 0.0
-        if speeds and not still and (learning or excess < limit):
-            self._learn(np.stack(speeds), excess, span.end_s - span.start_s)
+        if excess >= limit and not learning:
+            self._held.clear()
+        elif speeds and not still:
+            self._held.append((np.stack(speeds), excess, span.end_s - span.start_s))
+        # A lesson waits, so that the start of an incident is not learned as normal.
+        while len(self._held) > (0 if learning else _HELD_STEPS):
+            self._learn(*self._held.popleft())
         reason = f"{excess:.1f}× faster than usual here" if excess >= limit else ""
         # Until it has grounds, a score stays under the threshold, as it raises no alert.
         value = excess / (excess + limit) * (0.5 if learning else 1)

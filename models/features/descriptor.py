@@ -7,14 +7,14 @@ from oddframe.models.features.observation import Observation
 from oddframe.models.features.region import steady_velocity
 from oddframe.models.features.weights import DIMENSIONS
 
-MOTION_VALUES = 6
+MOTION_VALUES = 4
 DESCRIPTOR_SIZE = DIMENSIONS + MOTION_VALUES
 # In region heights per second.
 _MOVING = 0.02
 
 
 def describe(seen: Observation) -> NDArray[np.float32] | None:
-    """`(518,)`, or None for a clip that the backbone skipped."""
+    """`(516,)`, or None for a clip that the backbone skipped."""
     if seen.embedding is None or seen.region is None:
         return None
     velocity = steady_velocity(seen.motion)
@@ -26,19 +26,14 @@ def describe(seen: Observation) -> NDArray[np.float32] | None:
 
 
 def _motion_values(velocity: NDArray[np.float32]) -> NDArray[np.float64]:
-    """Speed, area and jerkiness; then how far directions agree in space, in time and in both."""
+    """The area that moves, and how far directions agree in space, in time and in both.
+
+    Speed is left out: it tells cameras apart better than it tells events from running.
+    """
     speed = np.hypot(velocity[..., 0], velocity[..., 1])
-    moving = speed > _MOVING
-    lasting = moving[1:] & moving[:-1]
-    jerk = np.linalg.norm(np.diff(velocity, axis=0)[lasting], axis=-1).sum()
-    total = speed.sum()
-    amounts = (
-        0.05 + total / (moving.sum() + 10),
-        0.01 + moving.sum() / max(1, moving.size),
-        0.05 + jerk / (lasting.sum() + 10),
-    )
+    area = np.log(0.01 + np.count_nonzero(speed > _MOVING) / max(1, speed.size))
     agreements = [
-        (np.linalg.norm(velocity.sum(axes), axis=-1).sum() + 1) / (total + 1)
+        (np.linalg.norm(velocity.sum(axes), axis=-1).sum() + 1) / (speed.sum() + 1)
         for axes in ((1, 2), (0,), (0, 1, 2))
     ]
-    return np.concatenate([np.log(amounts), agreements], dtype=np.float64)
+    return np.array([area, *agreements])

@@ -31,12 +31,12 @@ def moving_region(motion: Motion) -> Box:
     velocity = steady_velocity(motion)
     change = np.diff(velocity, axis=0) if len(velocity) > 1 else velocity
     jerk = np.minimum(np.hypot(change[..., 0], change[..., 1]), _FASTEST)
-    energy = cv2.GaussianBlur(jerk.sum(0), (0, 0), 2.5)
+    energy = cv2.GaussianBlur(jerk.sum(0), (0, 0), 2.5, borderType=cv2.BORDER_CONSTANT)
     rows, columns = energy.shape
     strong = (energy >= 0.5 * energy.max()).astype(np.uint8)
     _, patches, extents, _ = cv2.connectedComponentsWithStats(strong)
     left, top, width, height, _ = extents[patches.flat[energy.argmax()]].tolist()
-    side = min(max(1.1 * max(width, height), 0.2 * max(rows, columns)), rows, columns)
+    side = min(max(1.4 * max(width, height), 0.28 * max(rows, columns)), rows, columns)
     x = min(max(left + (width - side) / 2, 0), columns - side)
     y = min(max(top + (height - side) / 2, 0), rows - side)
     return (x / columns, y / rows, (x + side) / columns, (y + side) / rows)

@@ -1,6 +1,6 @@
 """`oddframe train mcr`: fits the network, and takes its threshold from cameras held out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -19,10 +19,10 @@ from oddframe.models.training.mcr_network import McrNetwork, mil_loss
 from oddframe.models.training.pieces import Piece, extract_pieces
 from oddframe.models.training.run import Run
 
-STEPS, BAGS_PER_CLASS = 300, 30
-LEARNING_RATE, WEIGHT_DECAY = 3e-3, 6e-3
-# Each motion value's spread, against the whole embedding's. More makes any fast motion a fight.
-MOTION_SCALE = 0.1
+STEPS, BAGS_PER_CLASS = 200, 30
+LEARNING_RATE, WEIGHT_DECAY = 3e-3, 3e-2
+# Each motion value's spread, against the whole embedding's. More makes any crowd a fight.
+MOTION_SCALE = 0.25
 _FOLDS = 5
 # The threshold is passed by about this share of normal stretches from cameras that were held out.
 _FALSE_ALARM_SHARE = 0.07
@@ -71,19 +71,33 @@ def fit(pieces: Sequence[Piece], seed: int) -> McrNetwork:
     scale = MOTION_SCALE * spread.rsqrt()
     scale[:DIMENSIONS] = spread[:DIMENSIONS].sum().rsqrt()
     network = McrNetwork(rows.mean(0), scale)
-    optimiser = torch.optim.Adam(network.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, STEPS)
     splicer = Splicer(pieces, np.random.default_rng(seed))
+    _descend(network, splicer, network.parameters(), LEARNING_RATE, WEIGHT_DECAY)
+    # Decay this strong is what carries the hidden layer over to other cameras, but it also leaves
+    # every score near 0.5 and the attention even. The layers above are now fitted with far less.
+    upper = [*network.score.parameters(), *network.attention.parameters()]
+    _descend(network, splicer, upper, 10 * LEARNING_RATE, WEIGHT_DECAY / 100)
+    return network.eval()
+
+
+def _descend(
+    network: McrNetwork,
+    splicer: Splicer,
+    parameters: Iterable[torch.nn.Parameter],
+    rate: float,
+    decay: float,
+) -> None:
+    optimiser = torch.optim.Adam(parameters, rate, weight_decay=decay)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, STEPS)
     labels = torch.tensor([False, True]).repeat(BAGS_PER_CLASS)
     for _ in range(STEPS):
         bags = [torch.from_numpy(splicer.bag(bool(label))) for label in labels]
         lengths = torch.tensor([len(bag) for bag in bags])
         loss = mil_loss(network(pad_sequence(bags, batch_first=True)), lengths, labels)
-        optimiser.zero_grad()
+        network.zero_grad()
         torch.autograd.backward(loss)
         optimiser.step()
         schedule.step()
-    return network.eval()
 
 
 def held_out_peaks(pieces: Sequence[Piece], seed: int) -> tuple[np.ndarray, np.ndarray]:

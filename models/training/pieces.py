@@ -18,7 +18,7 @@ from oddframe.models.video.files import read_clips
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Piece:
-    """Consecutive clips with one label: `(clips, 518)`, with zeros for a skipped clip.
+    """Consecutive clips with one label: `(clips, 516)`, with zeros for a skipped clip.
 
     `group` is the camera, or the video where that is unknown.
     """
