@@ -12,5 +12,5 @@ DATA = Path(os.environ.get("FOOTAGE_DIR", REPOSITORY.parent / "shared" / "data")
 def footage(name):
     path = DATA / name
     if not path.exists():
-        pytest.skip(f"needs the real footage {name}; set FOOTAGE_DIR (docs/development.md)")
+        pytest.skip(f"needs the real footage {name}; set FOOTAGE_DIR (docs/architecture.md)")
     return path
