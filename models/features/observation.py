@@ -16,12 +16,18 @@ from oddframe.models.video.clip import Clip
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Observation:
-    """`embedding` is the backbone's unit vector for `region`. Both are None if it did not look."""
+    """`embedding` is the backbone's unit vector for `region`. Both are None if it did not look.
+
+    A detector learns from the clip only if `learn` is true, and looks only where `watched` is:
+    bool `(rows, columns)` like the motion's grid, or None for everywhere.
+    """
 
     clip: Clip
     motion: Motion
     region: Box | None = None
     embedding: NDArray[np.float32] | None = None
+    learn: bool = True
+    watched: NDArray[np.bool_] | None = None
 
 
 def observe(
