@@ -1,0 +1,1 @@
+"""Notices a camera that is covered, blurred, frozen or turned."""

@@ -1,0 +1,178 @@
+"""Turns what each clip looks like into one camera's tamper episodes."""
+
+from collections import Counter, deque
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddframe.models.detectors.base import State
+from oddframe.models.features.motion import Motion
+from oddframe.models.tamper.freeze import FreezeCheck
+from oddframe.models.tamper.glance import Glance, Plane, clarity, find_shift, glance_at, likeness
+from oddframe.models.tamper.view import KNOWN_CLIPS, TURN, Look, View
+from oddframe.models.video.clip import CLIP_FRAMES, CLIP_S, Clip
+
+Problem = Literal["covered", "blurred", "frozen", "turned"]
+
+# Five clips' ends span 6.4 s, which outlasts a passer-by, a lorry and a lens that hunts for focus.
+CONFIRM_CLIPS = 5
+# A camera that is turned back before it has held a new view for 13 s keeps what it had learned.
+SETTLE_CLIPS = 8
+# A camera that keeps moving has no view to lose, and must not be muted for ever: 30 s.
+GIVE_UP_CLIPS = 19
+# Shares of a picture that are as they were a moment ago.
+_MOSTLY, _PARTLY = 0.55, 0.3
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """`problem` is set for as long as the alert should be open, and began at `since_s`.
+
+    `doubtful`: the clip looks tampered with, whether or not that is confirmed yet.
+    `elsewhere`: a doubtful clip is a clear and steady picture of another view. Only detectors
+    that have learned the view need to pass over it.
+    `relearn` is true once, when a turned camera has settled on its new view.
+    """
+
+    problem: Problem | None = None
+    since_s: float = 0.0
+    reason: str = ""
+    doubtful: bool = False
+    relearn: bool = False
+    elsewhere: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class _Absence:
+    """From the first clip that did not show the known view, until it is back or replaced."""
+
+    since_s: float
+    signs: deque[Problem]
+    problem: Problem | None = None
+    reason: str = ""
+    turned_clips: int = 0
+    steady_clips: int = 0
+    busy_clips: int = 0
+
+
+class TamperMonitor:
+    """Causal, and of fixed size. Raises `UserError` if the state is not a monitor's."""
+
+    def __init__(self, state: State | None) -> None:
+        empty = state is None or not (state.arrays or state.values)
+        self._view = View(None if empty else state)
+        self._size = state.values.get("size") if state else None
+        self._freeze = FreezeCheck()
+        self._absence: _Absence | None = None
+        self._edges: Plane | None = None
+        self._stalled = False
+        self._verdict = Verdict()
+
+    def push(self, clip: Clip, motion: Motion, hidden: NDArray[np.bool_] | None = None) -> Verdict:
+        """`hidden` marks the cells of `motion`'s grid that lie under a privacy mask."""
+        slots = [s for s in range(clip.context, CLIP_FRAMES) if s == 0 or motion.measured[s]]
+        if not slots or (clip.offsets_s[-1] < -0.05 and len(slots) == 1):
+            # No new frame has come, which is no evidence either way.
+            return replace(self._verdict, relearn=False)
+        glance = glance_at(clip, slots, hidden)
+        self._verdict = self._judge(clip, glance)
+        self._edges = glance.edges
+        return self._verdict
+
+    def flush(self) -> None:
+        """At a gap. An episode goes on across it, or each dropped clip would restart the wait."""
+        self._freeze.flush()
+
+    def state(self) -> State:
+        state = self._view.state()
+        return State(state.arrays, {**state.values, "size": self._size})
+
+    def _judge(self, clip: Clip, glance: Glance) -> Verdict:
+        size = f"{clip.width}x{clip.height}"
+        if size != self._size and self._absence is None:
+            # Another stream of one camera may be cropped and sharpened differently.
+            self._view, self._freeze, self._size = View(), FreezeCheck(), size
+        look = self._view.compare(glance, lost=self._absence is not None)
+        if look is None or look.kind == "same":
+            return self._present(clip, glance, judged=look is not None)
+        self._freeze, self._stalled = FreezeCheck(), False
+        if not self._view.known:
+            self._adopt(glance)
+            return Verdict()
+        absence = self._absence = self._absence or _Absence(
+            clip.span.start_s, deque(maxlen=CONFIRM_CLIPS)
+        )
+        if look.kind in ("covered", "blurred"):
+            absence.turned_clips = absence.steady_clips = absence.busy_clips = 0
+            return self._absent(absence, look.kind, look.reason)
+        return self._elsewhere(absence, glance, look)
+
+    def _present(self, clip: Clip, glance: Glance, judged: bool) -> Verdict:
+        # The clip in which the view comes back still holds the cloth, or the jump.
+        returning = self._verdict.doubtful and (self._absence is not None or self._stalled)
+        if not returning:
+            self._view.learn(glance)
+        self._absence, self._stalled = None, False
+        if not judged:
+            self._freeze = FreezeCheck()
+            return Verdict()
+        still = self._freeze.push(glance)
+        if still is None or not still.suspected:
+            return Verdict(doubtful=returning)
+        self._stalled = True
+        if not still.frozen:
+            return Verdict(doubtful=True)
+        if self._verdict.problem == "frozen":
+            return self._verdict
+        return Verdict("frozen", clip.span.end_s - still.clips * CLIP_S, still.reason, True)
+
+    def _elsewhere(self, absence: _Absence, glance: Glance, look: Look) -> Verdict:
+        movement = _movement(glance.edges, glance.earlier_edges(0.5))
+        busy = movement == "busy" and look.kind != "shifted"
+        absence.busy_clips = absence.busy_clips + 1 if busy else 0
+        # The first busy clip may hold the turn itself. More are a crowd, or something close by.
+        if absence.busy_clips > 1 and absence.problem is None:
+            absence.signs.clear()
+            absence.turned_clips = absence.steady_clips = 0
+            if absence.busy_clips >= GIVE_UP_CLIPS:
+                self._adopt(glance)
+            return Verdict()
+        held = self._edges is not None and _movement(glance.edges, self._edges) == "none"
+        absence.steady_clips = absence.steady_clips + 1 if held else 1
+        absence.turned_clips += 1
+        verdict = self._absent(absence, "turned", look.reason)
+        settled = absence.steady_clips >= SETTLE_CLIPS
+        if settled or absence.turned_clips >= GIVE_UP_CLIPS:
+            self._adopt(glance, KNOWN_CLIPS if settled else 1)
+            return replace(verdict, relearn=True)
+        return replace(verdict, elsewhere=movement == "none")
+
+    def _absent(self, absence: _Absence, sign: Problem, reason: str) -> Verdict:
+        absence.signs.append(sign)
+        votes = Counter(absence.signs)[sign]
+        # A problem changes its name only when every recent clip agrees on another.
+        needed = CONFIRM_CLIPS if absence.problem else CONFIRM_CLIPS // 2 + 1
+        if len(absence.signs) == CONFIRM_CLIPS and votes >= needed and sign != absence.problem:
+            absence.problem, absence.reason = sign, reason
+        if absence.problem is None:
+            return Verdict(doubtful=True)
+        return Verdict(absence.problem, absence.since_s, absence.reason, doubtful=True)
+
+    def _adopt(self, glance: Glance, clips: int = 1) -> None:
+        self._view, self._absence = View(), None
+        for _ in range(clips):
+            self._view.learn(glance)
+
+
+def _movement(edges: Plane, earlier: Plane) -> Literal["none", "pan", "busy"]:
+    """Whether the camera is at rest, moves as a whole, or has nothing in view that holds still."""
+    weights = clarity(edges)
+    here = likeness(edges, earlier, weights)
+    if here > _MOSTLY:
+        return "none"
+    shift, there = find_shift(edges, earlier, weights)
+    if there > _MOSTLY:
+        return "pan" if shift >= TURN else "none"
+    return "none" if here > _PARTLY else "busy"
