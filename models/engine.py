@@ -8,10 +8,12 @@ from weakref import WeakValueDictionary
 from oddframe.models.detectors.base import Detector, State
 from oddframe.models.errors import UserError
 from oddframe.models.features.backbone import Backbone
-from oddframe.models.features.observation import Observation, observe
+from oddframe.models.features.observation import Observation, embed
+from oddframe.models.parallel import each
 from oddframe.models.settings import DEFAULT_BACKBONE, WatchSettings
+from oddframe.models.slot import Slot
 from oddframe.models.video.clip import Clip
-from oddframe.models.watch import Result, Slot, Watch
+from oddframe.models.watch import Result, Watch
 
 
 class Engine:
@@ -36,11 +38,11 @@ class Engine:
     def process(self, batch: Sequence[tuple[Watch, Clip]]) -> list[Result]:
         """Score one clip for each of several watches."""
         backbone = self._backbone
-        for watch, clip in batch:
+        for watch, _ in batch:
             self._complete(watch, backbone)
-            watch.begin(clip)
-        looks = [(clip, watch.gaze if watch.needs_backbone else None) for watch, clip in batch]
-        observations = observe(looks, backbone)
+        begun = each(lambda item: item[0].begin(item[1]), batch)
+        gazes = [watch.gaze if watch.needs_backbone else None for watch, _ in batch]
+        observations = embed(list(zip(begun, gazes, strict=True)), backbone)
         users: dict[Detector[Any], list[tuple[Slot, Observation]]] = defaultdict(list)
         for (watch, _), seen in zip(batch, observations, strict=True):
             for slot in watch.slots:
@@ -67,9 +69,9 @@ class Engine:
             for clip in clips:
                 yield from self.process([(watch, clip)])
         except UserError:
-            yield watch.flush()
+            yield watch.flush(last=True)
             raise
-        yield watch.flush()
+        yield watch.flush(last=True)
 
     def _complete(self, watch: Watch, backbone: Backbone | None) -> None:
         for slot in watch.slots:

@@ -10,6 +10,8 @@ from oddframe.models.detectors.base import Box, Score
 HOLD_SHARE = 0.85
 # and closes after this long without, so that a lull in a fight does not raise a second alert.
 QUIET_S = 8.0
+# What has kept an incident open for this long is taken for a lasting change, and may be learned.
+LASTING_S = 600.0
 # A higher peak is news only if it is higher by this much.
 _PEAK_STEP = 0.02
 UNUSUAL_MOTION = "unusual motion"
@@ -20,6 +22,7 @@ class Incident:
     """`detector` leads it, and gives its label, reason, peak, threshold and boxes.
 
     It began at `start_s`, was known at `opened_s`, and was last seen at `end_s`.
+    `number` counts one watch's incidents of its kind.
     """
 
     number: int
@@ -64,6 +67,9 @@ class IncidentTracker:
                 self._take(name, score, now_s)
         return changes + self._news()
 
+    def bars_learning(self, now_s: float) -> bool:
+        return self._open is not None and now_s - self._open.opened_s <= LASTING_S
+
     def close(self) -> list[Change]:
         incident, self._open, self._told = self._open, None, None
         return [Change("closed", incident, False)] if incident else []
@@ -89,7 +95,11 @@ class IncidentTracker:
             self._open = _merge(incident, seen) if incident else seen
             self._count += incident is None
         elif (
-            incident and name in incident.detectors and score.value >= HOLD_SHARE * score.threshold
+            incident
+            and name in incident.detectors
+            and score.value >= HOLD_SHARE * score.threshold
+            # Scores that have settled just under the threshold would hold it open for ever.
+            and self.bars_learning(now_s)
         ):
             self._open = replace(incident, end_s=max(incident.end_s, score.span.end_s))
 

@@ -12,15 +12,36 @@ DEFAULT_PROMPTS = (
 )
 MAX_PROMPTS = 32
 MAX_PROMPT_CHARS = 200
+DEFAULT_FALSE_ALERTS_PER_DAY = 1.0
+
+# Corners as x and y, in shares of the picture's width and height from its top left.
+Polygon = tuple[tuple[float, float], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Zones:
+    """Motion counts inside `watch`, or everywhere if that is empty, and outside the other two.
+
+    `masks` are also blacked out.
+    """
+
+    watch: tuple[Polygon, ...] = ()
+    ignore: tuple[Polygon, ...] = ()
+    masks: tuple[Polygon, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class WatchSettings:
     """`detectors` holds built-in names and checkpoint folders; a folder goes by its last name.
 
-    `thresholds` replaces a detector's own threshold, by name.
+    `thresholds` fixes a detector's threshold, by name; the others follow `false_alerts_per_day`.
+    Nothing is learned while `frozen`. What was learned before the reset at `reset_at_s` is dropped.
     """
 
     detectors: tuple[str, ...] = BUILT_IN_DETECTORS
     prompts: tuple[str, ...] = DEFAULT_PROMPTS
     thresholds: Mapping[str, float] = field(default_factory=dict)
+    false_alerts_per_day: float = DEFAULT_FALSE_ALERTS_PER_DAY
+    zones: Zones = Zones()
+    frozen: bool = False
+    reset_at_s: float = 0.0

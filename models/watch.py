@@ -1,16 +1,25 @@
-"""One camera's, or one video's, detectors and incidents."""
+"""One camera's, or one video's, way from a clip to scores and incidents."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any
 
-from oddframe.models.detectors.base import Detector, Score, Scorer, State
-from oddframe.models.detectors.catalogue import Entry, find_detector
+from oddframe.models.alerting import Alerting
+from oddframe.models.detectors.base import Detector, Score, State
+from oddframe.models.detectors.catalogue import find_detector
 from oddframe.models.errors import UserError
+from oddframe.models.features.motion import measure_motion
+from oddframe.models.features.observation import Observation, confined
 from oddframe.models.features.region import Gaze
-from oddframe.models.incidents import Change, IncidentTracker
+from oddframe.models.incidents import Change
+from oddframe.models.memory import TAMPER_STATE, Memory, tail_state
 from oddframe.models.settings import WatchSettings
+from oddframe.models.slot import DetectorStatus, Slot
+from oddframe.models.tail import Tail
+from oddframe.models.tampering import Tampering
+from oddframe.models.thresholds import Thresholds
 from oddframe.models.video.clip import Clip
+from oddframe.models.zones import black_out, hidden_cells, watched_area, watched_cells
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,95 +31,108 @@ class Result:
     skipped: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class DetectorStatus:
-    name: str
-    status: Literal["loading", "learning", "running", "unavailable"]
-    progress: float = 1.0
-    detail: str = ""
-
-
-@dataclass(slots=True, eq=False)
-class Slot:
-    """One detector of one watch. It has no scorer until what it needs is loaded."""
-
-    entry: Entry
-    detector: Detector[Any] | None = None
-    scorer: Scorer[Any] | None = None
-    problem: str = ""
-    pending: list[Score] = field(default_factory=list)
-
-
 class Watch:
-    """Made by `Engine.watch`, fed by `Engine.process`, and used from one thread."""
+    """Made by `Engine.watch`, fed by `Engine.process`, and used from one thread at a time."""
 
     def __init__(self, settings: WatchSettings, states: Mapping[str, State]) -> None:
         self.slots = [Slot(find_detector(name, settings.prompts)) for name in settings.detectors]
         names = [slot.entry.name for slot in self.slots]
         if len(set(names)) < len(names):
             raise UserError(f"Two of the detectors {', '.join(names)} share a name. Rename one.")
+        self.settings = settings
         self.needs_backbone = any(slot.entry.build for slot in self.slots)
-        self.rejected_states: dict[str, str] = {}
         self.gaze = Gaze()
-        self._thresholds, self._states = settings.thresholds, dict(states)
-        self._incidents = IncidentTracker()
+        self._memory = Memory(states, settings.reset_at_s)
+        self.rejected_states = self._memory.rejected
+        self.tampering = Tampering(self._memory)
+        self._thresholds = Thresholds(settings.false_alerts_per_day, settings.thresholds)
+        for name, slot in zip(names, self.slots, strict=True):
+            tail, _ = self._memory.recall(tail_state(name), Tail, slot.fingerprint)
+            self._thresholds.add(name, slot.kind, tail)
+        self._alerting = Alerting(self._thresholds)
+        self._zones = settings.zones
+        self._doubtful = False
         self._last_end_s = 0.0
 
-    def join(self, slot: Slot, detector: Detector[Any]) -> None:
-        state = self._states.pop(slot.entry.name, None)
-        # Whoever replaces a checkpoint wants the new one, not what grew from the old.
-        if state is not None and state.values.get("origin", "") != slot.entry.origin:
-            state = None
-        try:
-            slot.scorer = detector.start(state)
-        except UserError as error:
-            slot.scorer = detector.start(None)
-            self.rejected_states[slot.entry.name] = str(error)
-        slot.detector, slot.problem = detector, ""
+    def configure(self, settings: WatchSettings) -> bool:
+        """Take new settings, and leave open incidents open. False if they need a new watch."""
+        old = self.settings
+        if (settings.detectors, settings.prompts) != (old.detectors, old.prompts):
+            return False
+        if settings.reset_at_s > self._memory.reset_at_s:
+            return False
+        self.settings = settings
+        self._thresholds.configure(settings.false_alerts_per_day, settings.thresholds)
+        return True
 
-    def begin(self, clip: Clip) -> None:
-        """Before a clip is observed: after a gap, nothing from before it is context."""
-        if clip.index == 0 or abs(clip.span.start_s - self._last_end_s) > 1e-3:
+    def join(self, slot: Slot, detector: Detector[Any]) -> None:
+        slot.join(detector, self._memory)
+
+    def begin(self, clip: Clip) -> Observation:
+        """What the detectors may see of a clip, and whether they may learn from it."""
+        zones, frozen = self.settings.zones, self.settings.frozen
+        gap = clip.index == 0 or abs(clip.span.start_s - self._last_end_s) > 1e-3
+        if gap:
+            self.tampering.flush()
+        clip = black_out(clip, zones.masks)
+        motion = measure_motion(clip)
+        grid = motion.speed.shape[1:]
+        hidden = hidden_cells(clip, zones.masks, *grid)
+        verdict = self.tampering.push(clip, motion, zones.masks, hidden)
+        doubtful = verdict.doubtful or verdict.problem is not None
+        # Nothing from before a gap, from other zones or from a spoiled picture is context.
+        if gap or zones != self._zones or (self._doubtful and not doubtful):
             self._drain()
-        self._last_end_s = clip.span.end_s
+        if not frozen:
+            self._follow_view(watched_area(zones), turned=verdict.relearn)
+        self._zones, self._doubtful, self._last_end_s = zones, doubtful, clip.span.end_s
+        barred = self._alerting.incidents.bars_learning(clip.span.start_s)
+        seen = Observation(clip, motion, learn=not (frozen or doubtful or barred))
+        return confined(seen, watched_cells(zones, hidden, *grid))
 
     def finish(self, skipped: bool = False) -> Result:
         """Collect what the scorers have said since the last time."""
-        scores: list[tuple[str, Score]] = []
-        for slot in self.slots:
-            name, said, slot.pending = slot.entry.name, slot.pending, []
-            if name in self._thresholds:
-                said = [replace(score, threshold=self._thresholds[name]) for score in said]
-            scores += [(name, score) for score in said]
-        return Result(scores, self._incidents.push(scores, self._last_end_s), skipped)
+        said = [(slot.entry.name, score) for slot in self.slots for score in slot.take_scores()]
+        scores, changes = self._alerting.push(
+            said, self._last_end_s, doubtful=self._doubtful, frozen=self.settings.frozen
+        )
+        return Result(scores, changes + self.tampering.take_changes(), skipped)
 
-    def flush(self) -> Result:
-        """The video has ended: close the open incident, and keep what was learned."""
+    def flush(self, *, last: bool = False) -> Result:
+        """The video has stopped: close the anomaly, and keep what was learned.
+
+        A tamper incident waits for the camera to come back, unless this was the `last` of it.
+        """
         self._drain()
+        self.tampering.flush()
+        if last:
+            self.tampering.close()
         result = self.finish()
-        return Result(result.scores, result.changes + self._incidents.close())
+        return replace(result, changes=result.changes + self._alerting.incidents.close())
 
     def states(self) -> dict[str, State]:
-        learned = ((slot.entry, slot.scorer.state()) for slot in self.slots if slot.scorer)
-        return {
-            entry.name: State(state.arrays, {**state.values, "origin": entry.origin})
-            for entry, state in learned
-            if state.arrays or state.values
-        }
+        states = {TAMPER_STATE: self.tampering.state()}
+        for slot in self.slots:
+            name = slot.entry.name
+            tail = self._thresholds.tail(name).state()
+            states[tail_state(name)] = self._memory.stamped(tail, slot.fingerprint)
+            if state := slot.state(self._memory):
+                states[name] = state
+        return states
 
     def status(self) -> Sequence[DetectorStatus]:
-        return [_status(slot) for slot in self.slots]
+        return [slot.status(frozen=self.settings.frozen) for slot in self.slots]
+
+    def _follow_view(self, area: int, *, turned: bool) -> None:
+        """To `scene`, all that moves in a part that it has never watched would be unusual."""
+        for slot in self.slots:
+            if turned or (slot.kind == "scene" and area & ~slot.area):
+                slot.forget()
+                self._thresholds.forget(slot.entry.name)
+            slot.area = area
 
     def _drain(self) -> None:
         self.gaze = Gaze()
         for slot in self.slots:
             if slot.scorer:
                 slot.pending += slot.scorer.flush()
-
-
-def _status(slot: Slot) -> DetectorStatus:
-    name = slot.entry.name
-    if slot.scorer is None:
-        return DetectorStatus(name, "unavailable" if slot.problem else "loading", 0.0, slot.problem)
-    progress = slot.scorer.progress()
-    return DetectorStatus(name, "learning" if progress < 1 else "running", progress)

@@ -5,7 +5,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from oddframe.models.settings import Polygon
+
 CameraStatus = Literal["connecting", "online", "offline"]
+Learning = Literal["on", "frozen"]
 
 
 class Message(BaseModel):
@@ -59,6 +62,17 @@ class AlertEvent(Message):
         return f"{self.alert.id}:{self.alert.revision}"
 
 
+class Control(Message):
+    """What one role lays over a camera's settings, whichever role gave those.
+
+    `learning` replaces the camera's unless it is None, and `masks` add to the camera's.
+    """
+
+    learning: Learning | None = None
+    reset_at_s: float = 0.0
+    masks: tuple[Polygon, ...] = ()
+
+
 class IngestReport(Message):
     """A camera as ingest sees it. `detail` says why it is not online, and holds no password."""
 
@@ -80,8 +94,12 @@ class DetectorReport(Message):
 
 
 class InferenceReport(Message):
-    """A camera as inference sees it. `open_alerts` also lists those with events undelivered."""
+    """A camera as inference sees it. `open_alerts` also lists those with events undelivered.
+
+    `tamper` is the label of its open tamper alert.
+    """
 
     camera: str
     detectors: tuple[DetectorReport, ...]
     open_alerts: tuple[str, ...] = ()
+    tamper: str | None = None

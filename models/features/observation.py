@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from oddframe.models.detectors.base import Box
 from oddframe.models.features.backbone import Backbone
 from oddframe.models.features.motion import Motion, measure_motion
-from oddframe.models.features.region import Gaze, cut_view
+from oddframe.models.features.region import WHOLE, Gaze, cut_view
 from oddframe.models.parallel import each
 from oddframe.models.video.clip import Clip
+from oddframe.models.zones import paint_black
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -30,16 +31,40 @@ class Observation:
     watched: NDArray[np.bool_] | None = None
 
 
+def confined(seen: Observation, watched: NDArray[np.bool_] | None) -> Observation:
+    """With no motion outside `watched`."""
+    if watched is None:
+        return seen
+    velocity, speed = seen.motion.velocity * watched[..., None], seen.motion.speed * watched
+    motion = replace(seen.motion, velocity=velocity, speed=speed)
+    return replace(seen, motion=motion, watched=watched)
+
+
 def observe(
     batch: Sequence[tuple[Clip, Gaze | None]], backbone: Backbone | None
 ) -> list[Observation]:
+    """Whole pictures, as training sees them."""
+    measured = each(lambda item: (Observation(item[0], measure_motion(item[0])), item[1]), batch)
+    return embed(measured, backbone)
+
+
+def embed(
+    batch: Sequence[tuple[Observation, Gaze | None]], backbone: Backbone | None
+) -> list[Observation]:
     """A clip that comes with no gaze needs no backbone."""
 
-    def prepare(item: tuple[Clip, Gaze | None]) -> tuple[Observation, NDArray[np.uint8] | None]:
-        clip, gaze = item
-        motion = measure_motion(clip)
-        region = gaze.choose(clip, motion) if gaze and backbone else None
-        return Observation(clip, motion, region), cut_view(clip, region) if region else None
+    def prepare(
+        item: tuple[Observation, Gaze | None],
+    ) -> tuple[Observation, NDArray[np.uint8] | None]:
+        seen, gaze = item
+        region = gaze.choose(seen.clip, seen.motion) if gaze and backbone else None
+        if region is None:
+            return seen, None
+        clip = seen.clip
+        # This look follows no motion, so nothing else keeps it from an ignored television.
+        if region == WHOLE and seen.watched is not None:
+            clip = paint_black(clip, ~seen.watched)
+        return replace(seen, region=region), cut_view(clip, region)
 
     prepared = each(prepare, batch)
     views = [view for _, view in prepared if view is not None]

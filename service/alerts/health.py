@@ -32,7 +32,7 @@ class Timing:
 
 @dataclass(frozen=True, slots=True)
 class Condition:
-    """`scores` holds each detector's latest, and only while that is fresh."""
+    """`scores` holds each detector's latest, while that is fresh and there is no tampering."""
 
     status: CameraStatus
     detail: str
@@ -41,6 +41,10 @@ class Condition:
     scores: tuple[ScoreItem, ...]
     score_age_s: float | None
     alerts: Counter[str]
+
+    @property
+    def tamper(self) -> str | None:
+        return self.inference.tamper if self.inference else None
 
 
 @dataclass(slots=True)
@@ -143,6 +147,9 @@ class Health:
             status = "online"
         else:
             detail = _why_unscored(inference, starting)
+        if tamper := inference and inference.tamper:
+            # Scores of a covered lens are low, and would pass for calm.
+            fresh, detail = (), detail or f"the camera is {tamper}; check its picture"
         return Condition(
             status,
             detail,

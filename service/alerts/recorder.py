@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 
 from prometheus_client import CollectorRegistry, Counter
 
+from oddframe.models.settings import Polygon
+from oddframe.service.alerts.masking import masked_snapshot
 from oddframe.service.bus.base import Bus
 from oddframe.service.messages import Alert, AlertEvent
 from oddframe.service.store.alerts import AlertMessage, AlertStore
@@ -22,7 +24,9 @@ class Recorder:
         store: AlertStore,
         on_news: Callable[[Sequence[AlertMessage]], None],
         registry: CollectorRegistry,
+        masks: Callable[[str], Sequence[Polygon]] = lambda camera: (),
     ) -> None:
+        self._masks = masks
         self._bus = bus
         self._store = store
         self._on_news = on_news
@@ -65,4 +69,7 @@ class Recorder:
             log.error("dropped the alert event %a: %s", event.key, error)
             return None
         alert = alert.model_copy(update={"start": start, "end": end})
-        return event.model_copy(update={"alert": alert})
+        jpeg = event.snapshot_jpeg
+        if jpeg and (masks := self._masks(alert.camera)):
+            jpeg = masked_snapshot(jpeg, masks)
+        return event.model_copy(update={"alert": alert, "snapshot_jpeg": jpeg})

@@ -9,15 +9,20 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from oddframe.models.errors import UserError
 from oddframe.models.settings import BUILT_IN_DETECTORS, MAX_PROMPT_CHARS, MAX_PROMPTS
-from oddframe.service.config.camera import MAX_DETECTORS, Camera, CameraId, suggest
+from oddframe.service.config.camera import MAX_DETECTORS, AlertRate, Camera, CameraId, suggest
 from oddframe.service.config.settings import Settings
+from oddframe.service.config.shapes import Shapes
 from oddframe.service.ingest.source import MAX_LENGTH, Source, parse_source
+from oddframe.service.messages import Learning
 
 Fields = dict[str, Any]
 
 Text = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
 Secret = Annotated[str, Field(max_length=MAX_LENGTH, json_schema_extra={"writeOnly": True})]
 _URL = Field(description="rtsp://, rtsps://, http://, https:// or `demo:`")
+_SHAPES = Field(
+    description="Each is [[x, y], ...] or [left, top, right, bottom], in shares of the picture."
+)
 
 
 class _Optional(BaseModel):
@@ -37,6 +42,11 @@ class _Optional(BaseModel):
     thresholds: dict[Text, Annotated[float, Field(gt=0, le=1, strict=True)]] | None = Field(
         default=None, max_length=MAX_DETECTORS
     )
+    false_alerts_per_day: Annotated[AlertRate, Field(strict=True)] | None = None
+    learning: Learning | None = None
+    watch_zones: Annotated[Shapes | None, _SHAPES] = None
+    ignore_zones: Annotated[Shapes | None, _SHAPES] = None
+    privacy_masks: Annotated[Shapes | None, _SHAPES] = None
 
 
 class NewCamera(_Optional):

@@ -1,12 +1,14 @@
 """/api/v1/cameras, with each camera's scores."""
 
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from oddframe.models.errors import UserError
+from oddframe.models.settings import Polygon
 from oddframe.service.alerts.health import Condition
 from oddframe.service.api.camera_fields import CameraChange, NewCamera
 from oddframe.service.api.directory import Entry, Origin
@@ -15,7 +17,7 @@ from oddframe.service.api.paging import DEFAULT_PAGE, Cursor, Limit, Page, TimeW
 from oddframe.service.api.role import ApiRole
 from oddframe.service.config.camera import detector_names
 from oddframe.service.ingest.source import Source
-from oddframe.service.messages import CameraStatus, DetectorReport, ScoreItem
+from oddframe.service.messages import CameraStatus, Control, DetectorReport, Learning, ScoreItem
 from oddframe.service.store.scores import StoredScore
 
 _TOO_LARGE = {413: {"description": "The body is too large"}}
@@ -26,14 +28,23 @@ class CameraView(BaseModel):
 
     id: str
     name: str | None
-    origin: Origin = Field(description="Only `api` cameras can be changed here.")
+    origin: Origin = Field(
+        description="Of any but `api` cameras, only `learning` can be changed here."
+    )
     url: str | None = Field(description="Without secrets. Null if only a worker knows it.")
     has_login: bool
     detectors: list[str]
     prompts: list[str]
-    thresholds: dict[str, float]
+    thresholds: dict[str, float] = Field(description="Fixed ones. Scores carry the one in force.")
+    false_alerts_per_day: float | None
+    learning: Learning | None
+    reset_at: datetime | None = Field(description="When its learning was last reset.")
+    watch_zones: tuple[Polygon, ...]
+    ignore_zones: tuple[Polygon, ...]
+    privacy_masks: tuple[Polygon, ...]
     status: CameraStatus = Field(description="`online` means that video arrives and is scored.")
-    detail: str = Field(description="Why the camera is not online.")
+    tamper: str | None = Field(description="The label of its open tamper alert.")
+    detail: str = Field(description="Why the camera is not online, or how it is tampered with.")
     width: int | None
     height: int | None
     codec: str | None
@@ -45,7 +56,7 @@ def camera_routes(api: ApiRole) -> APIRouter:
     router = APIRouter(prefix="/cameras", tags=["cameras"])
 
     def view(entry: Entry) -> CameraView:
-        return _view(entry, api.health.condition(entry.id))
+        return _view(entry, api.controls.of(entry.id), api.health.condition(entry.id))
 
     @router.get("", summary="List the cameras, by id")
     def list_cameras(limit: Limit = DEFAULT_PAGE, cursor: Cursor = None) -> Page[CameraView]:
@@ -59,6 +70,8 @@ def camera_routes(api: ApiRole) -> APIRouter:
     )
     def add_camera(body: NewCamera, response: Response) -> CameraView:
         entry = api.directory.add(body.id, body.model_dump(exclude={"id"}))
+        # A config file may once have had this id.
+        api.controls.change(entry.id, learning=None)
         api.health.restart(entry.id)
         api.cameras_changed()
         response.headers["Location"] = f"/api/v1/cameras/{entry.id}"
@@ -73,10 +86,27 @@ def camera_routes(api: ApiRole) -> APIRouter:
     )
     def change_camera(id: str, body: CameraChange) -> CameraView:
         """A `url` with another scheme, host or port drops the stored login: send it again."""
-        before = api.directory.get(id)
-        entry = api.directory.change(id, body.model_dump(exclude_unset=True))
+        entry = before = api.directory.get(id)
+        change = body.model_dump(exclude_unset=True)
+        if before.origin != "api" and change.keys() == {"learning"}:
+            api.controls.change(id, **change)
+        else:
+            entry = api.directory.change(id, change)
         if _source(entry) != _source(before):
             api.health.restart(id)
+        api.cameras_changed()
+        return view(entry)
+
+    @router.post(
+        "/{id}/reset",
+        summary="Make a camera learn afresh",
+        status_code=202,
+        responses=refusals(404),
+    )
+    def reset_camera(id: str) -> CameraView:
+        """Forgets what `scene` has learned, the thresholds and the tamper reference."""
+        entry = api.directory.get(id)
+        api.controls.reset(id)
         api.cameras_changed()
         return view(entry)
 
@@ -86,6 +116,7 @@ def camera_routes(api: ApiRole) -> APIRouter:
     def remove_camera(id: str) -> None:
         """Its alerts stay, and its scores stay until they are too old."""
         api.directory.remove(id)
+        api.controls.forget(id)
         api.cameras_changed()
 
     @router.get("/{id}/scores", summary="List a camera's scores", responses=refusals(404))
@@ -107,7 +138,7 @@ def _source(entry: Entry) -> Source | None:
     return None
 
 
-def _view(entry: Entry, condition: Condition) -> CameraView:
+def _view(entry: Entry, control: Control, condition: Condition) -> CameraView:
     camera, source, ingest = entry.camera, _source(entry), condition.ingest
     return CameraView(
         id=entry.id,
@@ -118,7 +149,14 @@ def _view(entry: Entry, condition: Condition) -> CameraView:
         detectors=detector_names(camera.detectors) if camera else [],
         prompts=list(camera.prompts) if camera else [],
         thresholds=camera.thresholds if camera else {},
+        false_alerts_per_day=camera.false_alerts_per_day if camera else None,
+        learning=control.learning or (camera.learning if camera else None),
+        reset_at=datetime.fromtimestamp(control.reset_at_s, UTC) if control.reset_at_s else None,
+        watch_zones=camera.watch_zones if camera else (),
+        ignore_zones=camera.ignore_zones if camera else (),
+        privacy_masks=camera.privacy_masks if camera else (),
         status=condition.status,
+        tamper=condition.tamper,
         detail=condition.detail,
         width=ingest.width if ingest else None,
         height=ingest.height if ingest else None,

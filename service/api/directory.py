@@ -6,6 +6,7 @@ from threading import RLock
 from typing import Literal
 
 from oddframe.models.errors import UserError
+from oddframe.models.settings import Polygon
 from oddframe.service.api.camera_fields import Fields, build_camera, changed
 from oddframe.service.bus.base import REPORT_LIFETIME_S
 from oddframe.service.config.camera import Camera
@@ -69,6 +70,10 @@ class Directory:
     def fault(self, id: str) -> str:
         entry = self.find(id)
         return entry.fault if entry else ""
+
+    def masks(self, id: str) -> tuple[Polygon, ...]:
+        entry = self.find(id)
+        return entry.camera.privacy_masks if entry and entry.camera else ()
 
     def for_workers(self) -> list[Camera]:
         return [entry.camera for entry in (self._added | self._config).values() if entry.camera]
@@ -148,5 +153,5 @@ class Directory:
             whose = "the" if entry.origin == "config" else "a worker's"
             raise Conflict(
                 f"{entry.id} comes from {whose} config file or command line; "
-                "change or remove it there, and restart"
+                "change or remove it there, and restart; only `learning` can be set here"
             )

@@ -24,6 +24,9 @@ class ApiMetrics(Collector):
         online = GaugeMetricFamily(
             "oddframe_camera_online", "1 while video arrives and is scored", labels=["camera"]
         )
+        tampered = GaugeMetricFamily(
+            "oddframe_camera_tampered", "1 while a tamper alert is open", labels=["camera"]
+        )
         score = GaugeMetricFamily(
             "oddframe_score", "The latest score; absent when stale", labels=["camera", "detector"]
         )
@@ -34,6 +37,7 @@ class ApiMetrics(Collector):
         for camera in self._directory.ids():
             condition = self._health.condition(camera)
             online.add_metric([camera], condition.status == "online")
+            tampered.add_metric([camera], condition.tamper is not None)
             for item in condition.scores:
                 score.add_metric([camera, item.detector], item.score)
             if condition.score_age_s is not None:
@@ -51,4 +55,4 @@ class ApiMetrics(Collector):
             "1 while the space held back for alerts is drawn on",
             value=not self._database.reserve.whole,
         )
-        return [online, score, age, alerts, lost, full]
+        return [online, tampered, score, age, alerts, lost, full]

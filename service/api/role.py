@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry
 from oddframe.service.alerts.health import Health, Timing
 from oddframe.service.alerts.recorder import Recorder
 from oddframe.service.alerts.watchdog import Watchdog
+from oddframe.service.api.controls import Controls
 from oddframe.service.api.directory import Directory
 from oddframe.service.api.feeds import AlertFeed, ScoreFeed
 from oddframe.service.api.loop import Loop
@@ -43,12 +44,14 @@ class ApiRole:
         self._database = Database(settings.data_dir)
         self.alerts = AlertStore(self._database)
         self.scores = ScoreStore(self._database)
-        self.directory = Directory(settings, CameraStore(self._database), timing.monotonic)
+        cameras = CameraStore(self._database)
+        self.directory = Directory(settings, cameras, timing.monotonic)
+        self.controls = Controls(cameras, timing.unix)
         self.health = Health(timing, self.directory.fault)
         self.alert_feed = AlertFeed(self.alerts)
         self.score_feed = ScoreFeed()
         self._intake = ScoreIntake(bus, self.scores, self.score_feed, self.health, registry)
-        recorder = Recorder(bus, self.alerts, self._spread, registry)
+        recorder = Recorder(bus, self.alerts, self._spread, registry, self.directory.masks)
         watchdog = Watchdog(bus, self.directory, self.health, self.alerts, recorder.record, timing)
         registry.register(
             ApiMetrics(self.directory, self.health, self._database, self.alerts.snapshots)
@@ -100,6 +103,7 @@ class ApiRole:
         self._publishing.wake()
 
     def _publish_cameras(self) -> None:
+        self._bus.put_controls("api", self.controls.all())
         self._bus.put_cameras(self.directory.for_workers())
 
     def _prune(self) -> None:

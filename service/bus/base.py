@@ -1,12 +1,15 @@
 """The one interface between the roles. Every method is safe to call from any thread."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
+from oddframe.models.settings import Polygon
 from oddframe.models.video.clip import Clip
 from oddframe.service.config.camera import Camera
-from oddframe.service.messages import AlertEvent, InferenceReport, IngestReport, ScoreItem
+from oddframe.service.messages import AlertEvent, Control, InferenceReport, IngestReport, ScoreItem
+
+Controller = Literal["api", "inference"]
 
 CLIPS_PER_CAMERA = 4
 CLIP_LIFETIME_S = 10.0
@@ -24,11 +27,15 @@ class BusError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class CameraClip:
-    """`captured_at_s` is the Unix time at which ingest received the clip's last frame."""
+    """`captured_at_s` is the Unix time at which ingest received the clip's last frame.
+
+    `masks` are those that ingest has blacked out, so that inference knows to the clip.
+    """
 
     camera: str
     clip: Clip
     captured_at_s: float
+    masks: tuple[Polygon, ...] = ()
 
 
 class Bus(Protocol):
@@ -43,6 +50,12 @@ class Bus(Protocol):
 
     def ingest_cameras(self) -> list[Camera] | None:
         """That list, or None if there is none just now."""
+
+    def put_controls(self, role: Controller, controls: Mapping[str, Control]) -> None:
+        """Replace what this role lays over the cameras, by id. It repeats this too."""
+
+    def controls(self, role: Controller) -> dict[str, Control] | None:
+        """Those, or None if there are none: a worker then keeps what it has."""
 
     def put_clip(self, item: CameraClip) -> int:
         """Queue a clip without waiting for a reader. Returns how many old ones were dropped."""

@@ -2,14 +2,14 @@
 
 import time
 from collections import Counter, OrderedDict, deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
 from threading import Condition, Lock
 
 from oddframe.service.bus import base
-from oddframe.service.bus.base import BusError, CameraClip
+from oddframe.service.bus.base import BusError, CameraClip, Controller
 from oddframe.service.config.camera import Camera
-from oddframe.service.messages import AlertEvent, InferenceReport, IngestReport, ScoreItem
+from oddframe.service.messages import AlertEvent, Control, InferenceReport, IngestReport, ScoreItem
 
 Report = IngestReport | InferenceReport
 
@@ -26,6 +26,7 @@ class MemoryBus:
         self._clip_lifetime_s = clip_lifetime_s
         self._report_lifetime_s = report_lifetime_s
         self._closed = False
+        self._controls: dict[Controller, dict[str, Control]] = {}
         self._cameras: list[Camera] | None = None
         self._ingest_cameras: tuple[float, list[Camera] | None] = (0.0, None)
         self._clip_ready = Condition()
@@ -44,6 +45,12 @@ class MemoryBus:
 
     def cameras(self) -> list[Camera] | None:
         return None if self._cameras is None else list(self._cameras)
+
+    def put_controls(self, role: Controller, controls: Mapping[str, Control]) -> None:
+        self._controls[role] = dict(controls)
+
+    def controls(self, role: Controller) -> dict[str, Control] | None:
+        return dict(self._controls[role]) if role in self._controls else None
 
     def put_ingest_cameras(self, cameras: Sequence[Camera]) -> None:
         self._ingest_cameras = (time.monotonic() + self._report_lifetime_s, list(cameras))

@@ -6,20 +6,22 @@ Ages are measured on Redis's clock alone, so the roles' machines need not agree 
 import logging
 import struct
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from threading import Lock
 from typing import Any, TypeVar
 
 import redis
+from pydantic import TypeAdapter
 
+from oddframe.models.settings import Polygon
 from oddframe.service.bus import base, scripts
-from oddframe.service.bus.base import BusError, CameraClip
+from oddframe.service.bus.base import BusError, CameraClip, Controller
 from oddframe.service.bus.connection import Connection
 from oddframe.service.bus.wire import WireError, decode_clip, encode_clip, unwrap, wrap
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.sealing import Sealer
-from oddframe.service.messages import AlertEvent, InferenceReport, IngestReport, ScoreItem
+from oddframe.service.messages import AlertEvent, Control, InferenceReport, IngestReport, ScoreItem
 
 T = TypeVar("T")
 Report = IngestReport | InferenceReport
@@ -29,6 +31,7 @@ ALERTS_CHANNEL = "oddframe:alerts"
 
 _CAMERAS = "oddframe:cameras:api"
 _INGEST_CAMERAS = "oddframe:cameras:ingest"
+_CONTROLS = "oddframe:controls:"
 _CLIPS = "oddframe:queue:clips:"
 _SCORES = "oddframe:queue:scores"
 _EVENTS = "oddframe:queue:events"
@@ -38,6 +41,8 @@ _REPORTS = {IngestReport: "oddframe:reports:ingest", InferenceReport: "oddframe:
 _CLIP_STREAM_LIFETIME_S = 60
 _SCORES_PER_TAKE = 5_000
 _TIME = struct.Struct("<d")
+_CONTROLS_JSON = TypeAdapter(dict[str, Control])
+_MASKS_JSON = TypeAdapter(tuple[Polygon, ...])
 
 log = logging.getLogger(__name__)
 
@@ -91,11 +96,24 @@ class RedisBus:
         except ValueError as error:
             raise BusError(_unreadable("the camera list", error)) from None
 
+    def put_controls(self, role: Controller, controls: Mapping[str, Control]) -> None:
+        with self._redis.use() as client:
+            client.set(_CONTROLS + role, wrap(_CONTROLS_JSON.dump_json(dict(controls)).decode()))
+
+    def controls(self, role: Controller) -> dict[str, Control] | None:
+        with self._redis.use() as client:
+            data: Any = client.get(_CONTROLS + role)
+        try:
+            return None if data is None else _CONTROLS_JSON.validate_json(unwrap(data))
+        except ValueError as error:
+            raise BusError(_unreadable("the cameras' controls", error)) from None
+
     def put_clip(self, item: CameraClip) -> int:
         key = _CLIPS + item.camera
         clip, captured = encode_clip(item.clip), _TIME.pack(item.captured_at_s)
+        masks = _MASKS_JSON.dump_json(item.masks)
         with self._redis.use() as client, client.pipeline() as pipe:
-            pipe.xadd(key, {"clip": clip, "captured_at_s": captured})
+            pipe.xadd(key, {"clip": clip, "captured_at_s": captured, "masks": masks})
             pipe.expire(key, _CLIP_STREAM_LIFETIME_S)
             pipe.xtrim(key, maxlen=base.CLIPS_PER_CAMERA, approximate=False)
             return int(pipe.execute()[-1])
@@ -132,8 +150,10 @@ class RedisBus:
         if age_s <= self._clip_lifetime_s:
             try:
                 clip = decode_clip(fields.get(b"clip", b""))
-                return CameraClip(camera, clip, *_TIME.unpack(fields[b"captured_at_s"]))
-            except WireError as error:
+                (captured_at_s,) = _TIME.unpack(fields[b"captured_at_s"])
+                masks = _MASKS_JSON.validate_json(fields.get(b"masks", b""))
+                return CameraClip(camera, clip, captured_at_s, masks)
+            except ValueError as error:
                 log.error("%s", _unreadable(f"a clip of {camera}", error))
         with self._discarded_lock:
             self._discarded[camera] += 1

@@ -59,11 +59,17 @@ def _summary(settings: "Settings") -> Iterator[str]:
 
 
 def _camera(camera: "Camera") -> Iterator[str]:
+    from oddframe.service.config.camera import ZONE_KEYS
+
     source, watch = camera.source(), camera.watch_settings()
     yield f"\n{camera.id}" + (f" ({camera.name})" if camera.name else "")
     yield f"  source: {source}" + (", with a login" if source.has_login else "")
     yield f"  detectors: {', '.join(watch.detectors)}"
     if "prompts" in watch.detectors:
         yield f"  prompts: {'; '.join(watch.prompts)}"
+    yield f"  false alerts a day: {camera.false_alerts_per_day:g}, learning {camera.learning}"
+    for key, shapes in vars(camera).items():
+        if key in ZONE_KEYS and shapes:
+            yield f"  {key.replace('_', ' ')}: {len(shapes)}"
     if thresholds := sorted(watch.thresholds.items()):
         yield f"  thresholds: {', '.join(f'{name} {value:g}' for name, value in thresholds)}"

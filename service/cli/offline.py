@@ -1,7 +1,9 @@
 """Options that `score`, `train` and `evaluate` share."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,6 +15,9 @@ from oddframe.models.settings import (
     MAX_PROMPTS,
     WatchSettings,
 )
+
+if TYPE_CHECKING:
+    from oddframe.service.config.settings import Settings
 
 BackboneOption = Annotated[
     str, typer.Option(envvar="ODDFRAME_BACKBONE", help="X-CLIP: a model hub name or a folder.")
@@ -41,3 +46,25 @@ def watch_settings(detectors: Sequence[str] | None, prompts: Sequence[str] | Non
             f"Give at most {MAX_PROMPTS} prompts, of 1 to {MAX_PROMPT_CHARS} characters."
         )
     return WatchSettings(chosen, sentences)
+
+
+def camera_settings(
+    site: "Settings", id: str | None, detectors: Sequence[str] | None, prompts: Sequence[str] | None
+) -> WatchSettings:
+    """One camera's, but for the detectors and prompts given. Its source is not opened."""
+    from oddframe.service.config.camera import suggest
+
+    if not site.cameras:
+        raise UserError("The config file has no cameras. Add one under `cameras:`.")
+    if id is None and len(site.cameras) > 1:
+        raise UserError(f"Choose with --camera: {', '.join(site.cameras)}.")
+    if id is not None and id not in site.cameras:
+        raise UserError(f"The config file has no camera {id}; {suggest(id, site.cameras)}")
+    own = site.cameras[id or next(iter(site.cameras))].watch_settings()
+    # As in `thresholds`, the camera's checkpoints go by their last names.
+    folders = {Path(detector).name: detector for detector in own.detectors}
+    named = [folders.get(detector, detector) for detector in detectors or own.detectors]
+    chosen = watch_settings(named, prompts)
+    return replace(
+        own, detectors=chosen.detectors, prompts=chosen.prompts if prompts else own.prompts
+    )

@@ -1,6 +1,8 @@
 """`oddframe score`: the live pipeline, on files."""
 
 import csv
+import json
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,14 +10,24 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oddframe.models.settings import DEFAULT_BACKBONE
-from oddframe.service.cli.offline import BackboneOption, DeviceOption, PromptOption, watch_settings
+from oddframe.models.errors import UserError
+from oddframe.models.settings import BUILT_IN_DETECTORS, DEFAULT_BACKBONE
+from oddframe.service.cli.offline import (
+    BackboneOption,
+    DeviceOption,
+    PromptOption,
+    camera_settings,
+    watch_settings,
+)
 
 if TYPE_CHECKING:
+    from oddframe.models.detectors.base import Score
+    from oddframe.models.incidents import Incident
     from oddframe.models.watch import Result
 
 SCORE_COLUMNS = ("video", "detector", "start_s", "end_s", "score", "threshold", "label", "skipped")
 ALERT_COLUMNS = ("video", "detector", "start_s", "end_s", "peak", "label")
+EXPLAINED_COLUMNS = ("boxes", "reason")
 
 
 def score(
@@ -30,6 +42,16 @@ def score(
     alerts: Annotated[
         bool, typer.Option("--alerts", help="Print the alerts that `serve` would have raised.")
     ] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add two columns: where (boxes) and why (reason).")
+    ] = False,
+    config: Annotated[
+        Path | None,
+        typer.Option(help="Use a camera's settings from this file: zones, masks and all."),
+    ] = None,
+    camera: Annotated[
+        str | None, typer.Option(help="That camera's id, if the file has several.")
+    ] = None,
     backbone: BackboneOption = DEFAULT_BACKBONE,
     device: DeviceOption = "auto",
 ) -> None:
@@ -40,18 +62,29 @@ def score(
     from oddframe.models.features.weights import BackboneError
     from oddframe.models.progress import track
     from oddframe.models.video.files import VideoError, read_clips
+    from oddframe.service.config.loading import load_settings
 
-    settings, engine = watch_settings(detector, prompt), Engine(backbone, device)
+    if config is not None:
+        site = load_settings(config, os.environ)
+        settings = camera_settings(site, camera, detector, prompt)
+        backbone = site.backbone if backbone == DEFAULT_BACKBONE else backbone
+        device = site.device if device == "auto" else device
+    elif camera is not None:
+        raise UserError("--camera names a camera of a config file; add --config FILE.")
+    else:
+        settings = watch_settings(detector, prompt)
+    engine = Engine(backbone, device)
     if engine.watch(settings).needs_backbone:
         try:
             engine.load_backbone()
         except BackboneError as error:
-            if detector or prompt:
+            if detector or prompt or settings.detectors != BUILT_IN_DETECTORS:
                 raise
             print(f"warning: {error}", file=sys.stderr)
             settings = replace(settings, detectors=("scene",))
     out = csv.writer(sys.stdout, lineterminator="\n")
-    out.writerow(ALERT_COLUMNS if alerts else SCORE_COLUMNS)
+    columns = (ALERT_COLUMNS if alerts else SCORE_COLUMNS) + (EXPLAINED_COLUMNS if explain else ())
+    out.writerow(columns)
     rows, failed = _alert_rows if alerts else _score_rows, False
     # A bar would tear through rows that go to the same terminal.
     show_progress = sys.stderr.isatty() and (alerts or not sys.stdout.isatty())
@@ -59,7 +92,7 @@ def score(
         clips = read_clips(Path(video))
         try:
             for result in engine.replay(settings, track(clips, video) if show_progress else clips):
-                out.writerows((_as_text(video), *row) for row in rows(result))
+                out.writerows((_as_text(video), *row)[: len(columns)] for row in rows(result))
                 sys.stdout.flush()
         except VideoError as error:
             print(f"error: {error}", file=sys.stderr)
@@ -71,13 +104,31 @@ def _score_rows(result: "Result") -> Iterator[tuple[str, ...]]:
     for name, item in result.scores:
         times = (f"{item.span.start_s:.3f}", f"{item.span.end_s:.3f}")
         levels = (f"{item.value:.8f}", f"{item.threshold:.8f}")
-        yield (_as_text(name), *times, *levels, _as_text(item.label), str(item.skipped).lower())
+        yield (
+            _as_text(name),
+            *times,
+            *levels,
+            _as_text(item.label),
+            str(item.skipped).lower(),
+            *_explained(item),
+        )
 
 
 def _alert_rows(result: "Result") -> Iterator[tuple[str, ...]]:
     for item in (change.incident for change in result.changes if change.type == "closed"):
         times = (f"{item.opened_s:.3f}", f"{max(item.end_s, item.opened_s):.3f}")
-        yield (_as_text(item.detector), *times, f"{item.peak:.8f}", _as_text(item.label))
+        yield (
+            _as_text(item.detector),
+            *times,
+            f"{item.peak:.8f}",
+            _as_text(item.label),
+            *_explained(item),
+        )
+
+
+def _explained(item: "Score | Incident") -> tuple[str, str]:
+    boxes = [[round(float(side), 3) for side in box] for box in item.boxes]
+    return json.dumps(boxes), _as_text(item.reason)
 
 
 def _as_text(cell: str) -> str:

@@ -20,14 +20,19 @@ from pydantic import (
 from oddframe.models.errors import UserError
 from oddframe.models.settings import (
     BUILT_IN_DETECTORS,
+    DEFAULT_FALSE_ALERTS_PER_DAY,
     DEFAULT_PROMPTS,
     MAX_PROMPT_CHARS,
     MAX_PROMPTS,
     WatchSettings,
+    Zones,
 )
+from oddframe.service.config.shapes import Shapes
 from oddframe.service.ingest.source import Source, parse_source
+from oddframe.service.messages import Control, Learning
 
 MAX_DETECTORS = 16
+ZONE_KEYS = ("watch_zones", "ignore_zones", "privacy_masks")
 SEALED_PROBLEM = "its login was sealed with another token; give every role the same ODDFRAME_TOKEN"
 
 
@@ -60,12 +65,23 @@ Prompt = Annotated[
 Threshold = Annotated[float, Field(gt=0, le=1, allow_inf_nan=False)]
 
 
+def _check_rate(per_day: float) -> float:
+    if not 0.01 <= per_day <= 1000:
+        raise ValueError(f"{per_day:g} is not from 0.01 to 1000; one a week is 0.14")
+    return per_day
+
+
+AlertRate = Annotated[float, AfterValidator(_check_rate)]
+
+
 class _Watched(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
     detectors: tuple[str, ...] = Field(default=BUILT_IN_DETECTORS, max_length=MAX_DETECTORS)
     prompts: tuple[Prompt, ...] = Field(default=DEFAULT_PROMPTS, max_length=MAX_PROMPTS)
     thresholds: dict[str, Threshold] = Field(default_factory=dict)
+    false_alerts_per_day: AlertRate = DEFAULT_FALSE_ALERTS_PER_DAY
+    learning: Learning = "on"
 
     @field_validator("detectors")
     @classmethod
@@ -96,7 +112,10 @@ class _Watched(BaseModel):
 
 
 class Camera(_Watched):
-    """`sealed` marks a camera that came over the bus with a login this process cannot open."""
+    """`sealed` marks a camera that came over the bus with a login this process cannot open.
+
+    `reset_at_s` is the Unix time of its latest reset, which only the API gives.
+    """
 
     id: CameraId
     url: SecretStr = Field(max_length=4096)
@@ -105,6 +124,29 @@ class Camera(_Watched):
     name: str | None = Field(default=None, max_length=200)
     origin: Literal["config", "api"] = "config"
     sealed: bool = False
+    watch_zones: Shapes = ()
+    ignore_zones: Shapes = ()
+    privacy_masks: Shapes = ()
+    reset_at_s: float = 0.0
+
+    @field_validator(*ZONE_KEYS)
+    @classmethod
+    def _leave_something(cls, shapes: Shapes, info: ValidationInfo) -> Shapes:
+        given = info.data | {info.field_name: shapes}
+        if shapes:
+            from oddframe.models.zones import watched_area
+
+            if not watched_area(Zones(*(given.get(key, ()) for key in ZONE_KEYS))):
+                raise ValueError("this leaves nothing of the picture to watch; make it smaller")
+        return shapes
+
+    def under(self, control: Control) -> "Camera":
+        update = {
+            "learning": control.learning or self.learning,
+            "reset_at_s": max(control.reset_at_s, self.reset_at_s),
+            "privacy_masks": tuple(dict.fromkeys(self.privacy_masks + control.masks)),
+        }
+        return self.model_copy(update=update)
 
     def source(self) -> Source:
         """Raises `UserError` if the camera cannot be opened as given."""
@@ -128,7 +170,15 @@ class Camera(_Watched):
     def watch_settings(self) -> WatchSettings:
         names = detector_names(self.detectors)
         thresholds = {name: value for name, value in self.thresholds.items() if name in names}
-        return WatchSettings(self.detectors, self.prompts, thresholds)
+        return WatchSettings(
+            self.detectors,
+            self.prompts,
+            thresholds,
+            self.false_alerts_per_day,
+            Zones(self.watch_zones, self.ignore_zones, self.privacy_masks),
+            frozen=self.learning == "frozen",
+            reset_at_s=self.reset_at_s,
+        )
 
 
 class CameraDefaults(_Watched):
@@ -137,7 +187,7 @@ class CameraDefaults(_Watched):
     def camera(self, **fields: Any) -> Camera:
         """A camera with these defaults. Lists replace them; thresholds merge by detector."""
         given = {key: value for key, value in fields.items() if value is not None}
-        camera = Camera(**{"detectors": self.detectors, "prompts": self.prompts, **given})
+        camera = Camera(**self.model_dump(exclude={"thresholds"}) | given)
         names = detector_names(camera.detectors)
         inherited = {name: value for name, value in self.thresholds.items() if name in names}
         return camera.model_copy(update={"thresholds": inherited | camera.thresholds})

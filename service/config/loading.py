@@ -8,7 +8,13 @@ from pydantic import ValidationError
 
 from oddframe.models.errors import UserError
 from oddframe.models.settings import BUILT_IN_DETECTORS
-from oddframe.service.config.camera import Camera, CameraDefaults, check_camera_id, suggest
+from oddframe.service.config.camera import (
+    ZONE_KEYS,
+    Camera,
+    CameraDefaults,
+    check_camera_id,
+    suggest,
+)
 from oddframe.service.config.document import Document, KeyPath
 from oddframe.service.config.settings import MAX_CAMERAS, Settings
 
@@ -17,7 +23,7 @@ Blame = Callable[[KeyPath, str], UserError]
 
 PREFIX = "ODDFRAME_"
 PLAIN_KEYS = tuple(key for key in Settings.model_fields if key not in ("defaults", "cameras"))
-CAMERA_KEYS = ("url", "username", "password", "name", *CameraDefaults.model_fields)
+CAMERA_KEYS = ("url", "username", "password", "name", *CameraDefaults.model_fields, *ZONE_KEYS)
 
 _REMEDIES = {
     "missing": "is missing; add a line such as `url: rtsp://192.168.1.20/stream`",

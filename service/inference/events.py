@@ -66,8 +66,9 @@ class OpenAlerts:
             events.append(self._event(incident, None, closed=True))
         return events
 
-    def close_all(self) -> list[AlertEvent]:
-        incidents = [incident for incident, _ in self._open.values()]
+    def close_all(self, but: str | None = None) -> list[AlertEvent]:
+        """`but` is a kind to leave open."""
+        incidents = [incident for kind, (incident, _) in self._open.items() if kind != but]
         return [self._event(incident, None, closed=True) for incident in incidents]
 
     def _event(self, incident: Incident, clip: Clip | None, *, closed: bool = False) -> AlertEvent:
@@ -84,8 +85,8 @@ class OpenAlerts:
             reason=incident.reason,
             detector=incident.detector,
             detectors=incident.detectors,
-            peak=incident.peak,
-            threshold=incident.threshold,
+            peak=incident.peak if incident.kind == "anomaly" else None,
+            threshold=incident.threshold if incident.kind == "anomaly" else None,
             boxes=incident.boxes,
         )
         event = AlertEvent(

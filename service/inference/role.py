@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from threading import Event, Thread
 
 from prometheus_client import CollectorRegistry
@@ -139,6 +140,8 @@ class InferenceRole:
         together = []
         for slot, item in work:
             slot.last_index = item.clip.index
+            with _isolated(slot):
+                item = replace(item, clip=slot.mask(item))
             if slot.watch is None:
                 self._output.discarded.labels(item.camera).inc()
             elif slot.suspect:
@@ -181,8 +184,11 @@ class InferenceRole:
         for name, slot in self._slots.items():
             with _isolated(slot):
                 detectors, alerts = slot.detectors(missing), tuple(slot.alerts.ids())
+                tamper = slot.watch.tampering.problem if slot.watch else None
                 reports.append(
-                    InferenceReport(camera=name, detectors=detectors, open_alerts=alerts)
+                    InferenceReport(
+                        camera=name, detectors=detectors, open_alerts=alerts, tamper=tamper
+                    )
                 )
             problems += slot.problems()
         self._reports, self._readiness = reports, Readiness(not loading, tuple(problems))

@@ -9,14 +9,17 @@ from oddframe.models.detectors.base import State
 from oddframe.models.detectors.catalogue import find_detector
 from oddframe.models.engine import Engine
 from oddframe.models.errors import UserError
+from oddframe.models.memory import state_names
+from oddframe.models.settings import Polygon, WatchSettings
 from oddframe.models.video.clip import Clip
 from oddframe.models.watch import Result, Watch
+from oddframe.models.zones import black_out
 from oddframe.service.bus.base import CLIPS_PER_CAMERA, CameraClip
 from oddframe.service.config.camera import Camera, detector_names
 from oddframe.service.inference.events import OpenAlerts, score_item
 from oddframe.service.inference.output import Output
 from oddframe.service.inference.states import LearnedStates
-from oddframe.service.messages import DetectorReport, ScoreItem
+from oddframe.service.messages import Control, DetectorReport, ScoreItem
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +54,7 @@ class Slot:
         self._engine = engine
         self._output = output
         self._timing = timing
+        self._ingest_masks: tuple[Polygon, ...] = ()
         self._carried: dict[str, State] = {}
         self._broken: dict[str, str] = {}
         self._rejected: set[str] = set()
@@ -61,9 +65,18 @@ class Slot:
     def change(self, camera: Camera) -> None:
         """New settings for the same view. What was learned carries over, even on a full disk."""
         before, self.camera = self.camera, camera
-        if camera.watch_settings() != before.watch_settings():
+        if camera.detectors != before.detectors:
             self.release()
+        if camera.watch_settings() != before.watch_settings():
+            self._configure()
             self._retry_at = 0.0
+
+    def mask(self, item: CameraClip) -> Clip:
+        """Ingest hears of a change of masks at another moment; until both have, all apply."""
+        if item.masks != self._ingest_masks:
+            self._ingest_masks = item.masks
+            self._configure()
+        return black_out(item.clip, self._settings().zones.masks)
 
     def tend(self, taken_at: float) -> None:
         """Start, flush or save when due. The bus was last asked for clips at `taken_at`."""
@@ -94,7 +107,7 @@ class Slot:
 
     def release(self) -> None:
         if self.watch is not None:
-            self._flush(self.watch)
+            self._flush(self.watch, last=True)
             self._carried |= self._save(self.watch, last=True)
             self.watch = None
 
@@ -130,6 +143,15 @@ class Slot:
         problems = filter(None, [self.failure, *self._broken.values(), *self.states.problems()])
         return [f"camera {self.camera.id}: {problem}" for problem in problems]
 
+    def _settings(self) -> WatchSettings:
+        return self.camera.under(Control(masks=self._ingest_masks)).watch_settings()
+
+    def _configure(self) -> None:
+        if self.watch is not None:
+            settings = replace(self._settings(), detectors=self.watch.settings.detectors)
+            if not self.watch.configure(settings):
+                self.release()
+
     def _start(self) -> None:
         """A checkpoint that is missing or damaged must not take the other detectors with it."""
         broken, self._broken = self._find_broken(), {}
@@ -139,8 +161,8 @@ class Slot:
             raise UserError(" ".join(broken.values()))
         for problem in broken.values():
             log.error("camera %s runs without one of its detectors: %s", self.camera.id, problem)
-        settings = replace(self.camera.watch_settings(), detectors=tuple(usable.values()))
-        states = self.states.load(name for name in usable if name not in self._carried)
+        settings = replace(self._settings(), detectors=tuple(usable.values()))
+        states = self.states.load(name for name in state_names(usable) if name not in self._carried)
         self.watch = self._engine.watch(settings, states | self._carried)
         self._broken = broken
         self._carried, self._rejected, self.failure = {}, set(), ""
@@ -155,10 +177,12 @@ class Slot:
                 broken[detector_names([detector])[0]] = str(error)
         return broken
 
-    def _flush(self, watch: Watch) -> None:
+    def _flush(self, watch: Watch, *, last: bool = False) -> None:
         self._quiet_at = None
-        self._output.send_scores(self.accept(watch.flush(), None))
-        self._output.send_events(self.alerts.close_all())
+        self._output.send_scores(self.accept(watch.flush(last=last), None))
+        self._output.send_events(
+            self.alerts.close_all("tamper" if watch.tampering.problem else None)
+        )
 
     def _save(self, watch: Watch, *, last: bool = False) -> dict[str, State]:
         self._protect_rejected(watch)

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 class LearnedStates:
-    """One file for each detector, in a folder named for the camera's id and its view.
+    """One file for each state, in a folder named for the camera's id and its view.
 
     An id that is reused for another URL therefore starts afresh, and a new password does not.
     `disk` has one thread: writes stay off the scoring path, and a read follows earlier writes.

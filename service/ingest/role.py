@@ -4,13 +4,14 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 from prometheus_client import CollectorRegistry
 
 from oddframe.models.errors import UserError
-from oddframe.service.bus.base import REPORT_EVERY_S, Bus, BusError
+from oddframe.models.settings import Polygon
+from oddframe.models.zones import black_out
+from oddframe.service.bus.base import REPORT_EVERY_S, Bus, BusError, CameraClip
 from oddframe.service.config.camera import Camera
 from oddframe.service.ingest.connection import Patience
 from oddframe.service.ingest.health import Health
@@ -56,6 +57,7 @@ class IngestRole:
         self._sender = ClipSender(bus)
         self._clock = SteadyClock()
         self._entries: dict[str, _Entry] = {}
+        self._masks: dict[str, tuple[Polygon, ...]] = {}
         self._lock = threading.Lock()
         self._readiness = Readiness(False, ("ingest is starting",))
         self._stop = threading.Event()
@@ -100,6 +102,7 @@ class IngestRole:
 
     def _follow(self, cameras: Sequence[Camera]) -> None:
         wanted = {camera.id: _source(camera) for camera in cameras}
+        self._masks = {camera.id: camera.privacy_masks for camera in cameras}
         with self._lock:
             if self._stop.is_set():
                 return
@@ -119,7 +122,13 @@ class IngestRole:
             health.failed(UserError(source), for_good=True)
             return _Entry(source, health)
         log.info("camera %s: connecting to %s", camera, source)
-        offer = partial(self._sender.offer, dropped=counters.clips_dropped)
+
+        def offer(item: CameraClip) -> None:
+            masks = self._masks.get(camera)
+            if masks is not None:
+                item = replace(item, clip=black_out(item.clip, masks), masks=masks)
+                self._sender.offer(item, counters.clips_dropped)
+
         reader = CameraReader(health, source, offer, counters, self._clock, self._patience)
         reader.start()
         return _Entry(source, health, reader)

@@ -1,10 +1,11 @@
-"""Cameras that the API's own config file does not hold."""
+"""What the API's own config file does not hold of the cameras."""
 
 import json
 import sqlite3
 from collections.abc import Collection
 from typing import Any
 
+from oddframe.service.messages import Control
 from oddframe.service.store.database import Database
 
 
@@ -26,6 +27,18 @@ class CameraStore:
         self._database.write(
             lambda db: db.execute("DELETE FROM api_cameras WHERE id = ?", [camera])
         )
+
+    def controls(self) -> dict[str, Control]:
+        with self._database.read() as db:
+            rows = db.execute("SELECT id, control FROM controls").fetchall()
+        return {camera: Control.model_validate_json(control) for camera, control in rows}
+
+    def put_control(self, camera: str, control: Control) -> None:
+        row = [camera, control.model_dump_json()]
+        self._database.write(lambda db: db.execute("REPLACE INTO controls VALUES (?, ?)", row))
+
+    def remove_control(self, camera: str) -> None:
+        self._database.write(lambda db: db.execute("DELETE FROM controls WHERE id = ?", [camera]))
 
     def of_ingest(self) -> set[str]:
         """The ids last seen in the ingest role's config, so that they are missed if it dies."""

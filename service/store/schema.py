@@ -11,6 +11,7 @@ MIGRATIONS: tuple[str, ...] = (
     CREATE TABLE ballast (bytes BLOB);
 
     CREATE TABLE api_cameras (id TEXT PRIMARY KEY, settings TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TABLE controls (id TEXT PRIMARY KEY, control TEXT NOT NULL) WITHOUT ROWID;
     CREATE TABLE ingest_cameras (id TEXT PRIMARY KEY) WITHOUT ROWID;
 
     CREATE TABLE series (

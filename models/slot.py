@@ -1,0 +1,76 @@
+"""One detector of one watch."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from oddframe.models.detectors.base import Detector, Score, Scorer, State
+from oddframe.models.detectors.catalogue import Entry
+from oddframe.models.memory import Memory
+from oddframe.models.thresholds import Kind
+from oddframe.models.zones import WHOLE_AREA
+
+_FROZEN_EARLY = "it cannot alert: learning is frozen before it has learned enough; set it to `on`"
+
+
+@dataclass(frozen=True, slots=True)
+class DetectorStatus:
+    name: str
+    status: Literal["loading", "learning", "running", "unavailable"]
+    progress: float = 1.0
+    detail: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class Slot:
+    """It has no scorer until what it needs is loaded. `area` is the part that it has learned."""
+
+    entry: Entry
+    detector: Detector[Any] | None = None
+    scorer: Scorer[Any] | None = None
+    problem: str = ""
+    pending: list[Score] = field(default_factory=list)
+    area: int = WHOLE_AREA
+
+    @property
+    def kind(self) -> Kind:
+        if self.entry.build is None:
+            return "scene"
+        return "prompts" if self.entry.name == "prompts" else "trained"
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with the checkpoint or the prompts."""
+        return hashlib.sha256(ascii(self.entry.identity).encode()).hexdigest()
+
+    def join(self, detector: Detector[Any], memory: Memory) -> None:
+        self.scorer, area = memory.recall(self.entry.name, detector.start, self.entry.origin)
+        self.detector, self.problem = detector, ""
+        self.area = int(area, 16) if area else WHOLE_AREA
+
+    def forget(self) -> None:
+        """Start from nothing: a checkpoint knows the old view too."""
+        if self.detector and self.kind == "scene":
+            self.scorer = self.detector.start(State())
+
+    def take_scores(self) -> list[Score]:
+        scores, self.pending = self.pending, []
+        return scores
+
+    def state(self, memory: Memory) -> State | None:
+        if self.scorer is None:
+            return None
+        state = self.scorer.state()
+        # Having forgotten everything is worth saving, or the old view would come back.
+        if state.arrays or state.values or self.kind == "scene":
+            return memory.stamped(state, self.entry.origin, f"{self.area:x}")
+        return None
+
+    def status(self, *, frozen: bool) -> DetectorStatus:
+        name = self.entry.name
+        if self.scorer is None:
+            stage: Literal["unavailable", "loading"] = "unavailable" if self.problem else "loading"
+            return DetectorStatus(name, stage, 0.0, self.problem)
+        if (progress := self.scorer.progress()) < 1:
+            return DetectorStatus(name, "learning", progress, _FROZEN_EARLY if frozen else "")
+        return DetectorStatus(name, "running", progress)

@@ -1,0 +1,123 @@
+"""How often one detector's scores peak at each height, and what that says of greater heights.
+
+Peaks over a threshold, with an exponential tail in the log-odds of the score. A peak that reached
+the alert threshold is never seen, since it may have been a real incident. So the time for which
+each height could be seen is kept beside the counts, and the fit is a Poisson regression with that
+time as its exposure: a height that was hidden is unknown, not rare.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddframe.models.detectors.base import State
+from oddframe.models.errors import UserError
+from oddframe.models.incidents import HOLD_SHARE, LASTING_S, QUIET_S
+
+DAY_S = 86400.0
+MEMORY_S = 7 * DAY_S
+
+_LOWEST, _STEP, _BINS = -6.0, 0.01, 1100
+# The fit reads the highest peaks, with more for each false alert allowed in the time seen. More
+# would reach into the bulk, whose shape says little of the tail's; fewer would be noise.
+_PEAKS_PER_ALERT, _LEAST_PEAKS = 3, 60
+_SCALES = np.geomspace(0.01, 1.5, 48)
+# A weak prior, which matters only while the peaks seen are too close together to show a slope.
+_LOG_PRIOR = -0.5 * np.log(_SCALES / 0.2) ** 2
+
+
+def log_odds(score: float) -> float:
+    score = min(max(score, 1e-9), 1 - 1e-9)
+    return math.log(score / (1 - score))
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    """`per_day` peaks pass `level`, and e times fewer each further `scale`, in log-odds."""
+
+    level: float
+    per_day: float
+    scale: float
+
+    def rate_at(self, level: float) -> float:
+        return self.per_day * math.exp(min(50, (self.level - level) / self.scale))
+
+    def level_for(self, per_day: float) -> float:
+        if not self.per_day:
+            return -math.inf
+        return self.level + self.scale * math.log(self.per_day / per_day)
+
+
+class Tail:
+    """Scores come in runs, so what counts is each rise and fall that would make one alert."""
+
+    def __init__(self, state: State | None = None) -> None:
+        self._peaks = np.zeros(_BINS)
+        # By the threshold that was in force.
+        self._seconds = np.zeros(_BINS)
+        if state is not None:
+            shapes = {name: array.shape for name, array in state.arrays.items()}
+            if shapes != {"peaks": (_BINS,), "seconds": (_BINS,)}:
+                raise UserError("this is not a record of a detector's scores")
+            self._peaks += state.arrays["peaks"]
+            self._seconds += state.arrays["seconds"]
+        self.interrupt()
+
+    @property
+    def seen_s(self) -> float:
+        """Older time counts for less, so this levels off at `MEMORY_S`."""
+        return float(self._seconds.sum())
+
+    def state(self) -> State:
+        return State({"peaks": self._peaks.copy(), "seconds": self._seconds.copy()})
+
+    def interrupt(self) -> None:
+        """Drop the rise under way: it may be the start of an incident."""
+        self._block, self._block_s = 0.0, 0.0
+        self._peak, self._trough, self._waited_s = 0.0, 1.0, 0.0
+
+    def add(self, value: float, seconds: float, threshold: float) -> None:
+        self._block = max(self._block, value)
+        self._block_s += seconds
+        if self._block_s >= QUIET_S - 1e-3:
+            self._end_block(threshold)
+
+    def fit(self, alerts_per_day: float) -> Fit:
+        """Made to be right where about this many peaks a day pass."""
+        days = self._seconds[::-1].cumsum()[::-1] / DAY_S
+        wanted = _LEAST_PEAKS + _PEAKS_PER_ALERT * alerts_per_day * days[0]
+        first = _BINS - int(np.searchsorted(self._peaks[::-1].cumsum(), wanted))
+        end = max(first, np.count_nonzero(days))
+        peaks, days = self._peaks[first:end], days[first:end]
+        if not peaks.any():
+            return Fit(_LOWEST, 0.0, 1.0)
+        heights, count = np.arange(len(peaks)) * _STEP, peaks.sum()
+        exposures = np.exp(-heights / _SCALES[:, None]) @ days
+        evidence = _LOG_PRIOR - peaks @ heights / _SCALES - count * np.log(exposures)
+        scale = np.exp(np.average(np.log(_SCALES), weights=np.exp(evidence - evidence.max())))
+        per_day = count / (np.exp(-heights / scale) @ days) / -np.expm1(-_STEP / scale)
+        return Fit(_LOWEST + first * _STEP, float(per_day), float(scale))
+
+    def _end_block(self, threshold: float) -> None:
+        # Only a lasting alert brings scores over the threshold. They press on it, but their
+        # height, which may be a long incident's, must not carry it away.
+        value, seconds = min(self._block, threshold), self._block_s
+        self._block, self._block_s = 0.0, 0.0
+        keep = math.exp(-seconds / MEMORY_S)
+        self._peaks *= keep
+        self._seconds *= keep
+        self._seconds[max(0, _bin(threshold))] += seconds
+        self._waited_s += seconds
+        self._trough = min(self._trough, value)
+        if self._peak or self._trough < HOLD_SHARE * value or self._waited_s >= LASTING_S:
+            self._peak = max(self._peak, value)
+        if value < HOLD_SHARE * self._peak or self._waited_s >= LASTING_S:
+            if (place := _bin(self._peak)) >= 0:
+                self._peaks[place] += 1
+            self._peak, self._trough, self._waited_s = 0.0, value, 0.0
+
+
+def _bin(score: float) -> int:
+    """Negative for a score too low to matter."""
+    return min(math.floor((log_odds(score) - _LOWEST) / _STEP), _BINS - 1)
