@@ -45,6 +45,8 @@ SHAPES: dict[str, Shape] = {
     "drifting": lambda rng, days: 0.5 * noise(rng, days) - 1.7 + 0.01 * days,
     "calm": lambda rng, days: 0.4 * noise(rng, days) - 1.9,
 }
+# These are also run at a setting under one a day.
+RARELY = ("normal", "exponential", "power law")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +54,7 @@ class Outcome:
     """`thresholds` are those in force at the end."""
 
     false_per_day: float
+    false_on_first_day: int
     incidents_alerted: int
     thresholds: dict[str, float]
 
@@ -75,7 +78,7 @@ def simulate(
     thresholds = Thresholds(per_day, {kind: OWN[kind] for kind in shapes} if fixed else {})
     for kind in shapes:
         thresholds.add(kind, kind, Tail())
-    alerting, false, alerted = Alerting(thresholds), 0, 0
+    alerting, false, early, alerted = Alerting(thresholds), 0, 0, 0
     for number, row in enumerate(values):
         span = Span(number * CLIP_S, (number + 1) * CLIP_S)
         scores = [
@@ -87,32 +90,31 @@ def simulate(
                 first, end = change.incident.start_s / CLIP_S, change.incident.end_s / CLIP_S
                 true = bool(real[round(first) : round(end)].any())
                 false, alerted = false + (not true), alerted + true
+                early += not true and change.incident.start_s < DAY_S
     last = {str(kind): thresholds.in_force(kind, OWN[kind]) for kind in shapes}
-    return Outcome(false / days, alerted, last)
+    return Outcome(false / days, early, alerted, last)
 
 
 def table(days: float, seed: int) -> Iterator[str]:
     cameras: list[tuple[str, dict[Kind, str], int, tuple[float, ...]]] = [
-        *((name, {"scene": name}, 0, (0.3, 1, 5)) for name in SHAPES),
+        *((name, {"scene": name}, 0, (0.3, 1, 5) if name in RARELY else (1, 5)) for name in SHAPES),
         ("normal, 10 incidents a day", {"scene": "normal"}, 10, (1,)),
         ("three detectors", {"scene": "slow", "trained": "normal", "prompts": "calm"}, 0, (1,)),
     ]
-    yield "| Scores | At the own threshold | Setting: achieved (threshold) | Incidents alerted |"
-    yield "|---|---|---|---|"
+    yield "| Scores | At the own threshold | Setting | Achieved | After day 1 | Last threshold |"
+    yield "|---|---|---|---|---|---|"
     for number, (name, shapes, incidents, settings) in enumerate(cameras):
-        before = simulate(shapes, 1, min(days, 3), seed, fixed=True).false_per_day
-        cells = []
+        before = simulate(shapes, 1, 2, seed, fixed=True).false_per_day
         for setting in settings:
-            outcome = simulate(
-                shapes, setting, days, 100 * seed + number, incidents_a_day=incidents
-            )
-            levels = ", ".join(f"{level:.2f}" for level in outcome.thresholds.values())
-            cells.append(f"{setting:g}: {outcome.false_per_day:.2f} ({levels})")
-        caught = f"{outcome.incidents_alerted} of {incidents * days:g}" if incidents else ""
-        yield f"| {name} | {before:.1f} | {'; '.join(cells)} | {caught} |"
+            run = simulate(shapes, setting, days, 100 * seed + number, incidents_a_day=incidents)
+            later = (run.false_per_day * days - run.false_on_first_day) / (days - 1)
+            levels = ", ".join(f"{level:.2f}" for level in run.thresholds.values())
+            found = f" ({run.incidents_alerted} of {incidents * days:g} alerted)" * bool(incidents)
+            rates = f"{before:.0f} | {setting:g} | {run.false_per_day:.2f} | {later:.2f}"
+            yield f"| {name}{found} | {rates} | {levels} |"
 
 
 if __name__ == "__main__":
-    days, seed = (sys.argv[1:] + ["30", "0"][len(sys.argv) - 1 :])[:2]
-    for line in table(float(days), int(seed)):
+    days = float(sys.argv[1]) if len(sys.argv) > 1 else 30
+    for line in table(days, int(sys.argv[2]) if len(sys.argv) > 2 else 0):
         print(line, flush=True)

@@ -9,11 +9,16 @@ from oddframe.models.thresholds import Thresholds
 
 Scores = Sequence[tuple[str, Score]]
 
+# Alerts that fill this share of the last hours are no incidents: the threshold lies among the
+# usual scores, and would stay there if they were all left out.
+_SWAMPED_SHARE, _SWAMPED_OVER_S = 0.25, 3 * 3600.0
+
 
 class Alerting:
     def __init__(self, thresholds: Thresholds) -> None:
         self.thresholds = thresholds
         self.incidents = IncidentTracker()
+        self._alerted_share = 0.0
 
     def push(
         self, scores: Scores, now_s: float, *, doubtful: bool = False, frozen: bool = False
@@ -21,9 +26,14 @@ class Alerting:
         """One clip's scores, each with a threshold that only earlier clips have set."""
         judged = [(name, self._judged(name, score, doubtful)) for name, score in scores]
         changes = self.incidents.push(judged, now_s)
-        calm = not (frozen or self.incidents.bars_learning(now_s))
+        barred = self.incidents.bars_learning(now_s)
+        if judged:
+            seconds = now_s - min(score.span.start_s for _, score in judged)
+            step = min(1.0, seconds / _SWAMPED_OVER_S)
+            self._alerted_share += step * (barred - self._alerted_share)
+        usual = not frozen and (not barred or self._alerted_share > _SWAMPED_SHARE)
         for name, score in judged:
-            if calm and not score.learning:
+            if usual and not score.learning:
                 self.thresholds.learn(name, score)
             else:
                 self.thresholds.tail(name).interrupt()

@@ -56,6 +56,7 @@ class IncidentTracker:
         self._open: Incident | None = None
         self._told: Incident | None = None
         self._count = 0
+        self._reached_s = 0.0
 
     def push(self, scores: Sequence[tuple[str, Score]], now_s: float) -> list[Change]:
         """Take one clip's scores, which became known at `now_s`."""
@@ -94,12 +95,13 @@ class IncidentTracker:
             )
             self._open = _merge(incident, seen) if incident else seen
             self._count += incident is None
+            self._reached_s = now_s
         elif (
             incident
             and name in incident.detectors
             and score.value >= HOLD_SHARE * score.threshold
             # Scores that have settled just under the threshold would hold it open for ever.
-            and self.bars_learning(now_s)
+            and now_s - self._reached_s <= LASTING_S
         ):
             self._open = replace(incident, end_s=max(incident.end_s, score.span.end_s))
 

@@ -100,8 +100,8 @@ class Tail:
         return Fit(_LOWEST + first * _STEP, float(per_day), float(scale))
 
     def _end_block(self, threshold: float) -> None:
-        # Only a lasting alert brings scores over the threshold. They press on it, but their
-        # height, which may be a long incident's, must not carry it away.
+        # Only alerts that last or never let up bring scores over the threshold. They press on
+        # it, but their height, which may be a long incident's, must not carry it away.
         value, seconds = min(self._block, threshold), self._block_s
         self._block, self._block_s = 0.0, 0.0
         keep = math.exp(-seconds / MEMORY_S)

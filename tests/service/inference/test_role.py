@@ -16,13 +16,16 @@ from oddframe.models.checkpoints.state import load_state, save_state
 from oddframe.models.detectors.base import State
 from oddframe.models.engine import Engine
 from oddframe.models.errors import UserError
+from oddframe.service.bus.base import CameraClip
 from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
 from oddframe.service.inference import states
 from oddframe.service.inference.role import InferenceRole
 from oddframe.service.inference.slot import Timing
+from support.disturbances import TAMPERINGS
 from support.programs import wait_for
+from support.scenes import clips_of, walker
 from support.service import camera_clip
 
 PATIENT = Timing(tick_s=0.005, quiet_s=600, save_s=600, retry_s=0.05, backbone_retry_s=0.05)
@@ -100,7 +103,7 @@ def learned_share(folder, *cameras):
 def state_file(folder):
     with running(folder) as rig:
         rig.feed(2)
-    [path] = folder.glob("state/*/*")
+    [path] = folder.glob("state/*/scene.safetensors")
     return path
 
 
@@ -302,3 +305,34 @@ def test_a_state_that_does_not_load_is_reported_and_never_overwritten(tmp_path, 
         wait_for(lambda: path.exists() and rig.role.readiness().problems == ())
         time.sleep(0.1)
         assert rig.role.readiness().problems == ()
+
+
+def test_a_tamper_alert_has_a_masked_picture_and_outlasts_silence_and_new_settings(tmp_path):
+    clips = clips_of(TAMPERINGS["covered"](walker(30), 10, 16, colour=(120, 120, 120)))
+    mask = [0, 0, 0.2, 1]
+    with running(tmp_path, camera(privacy_masks=mask), quiet_s=0.05) as rig:
+        for count, clip in enumerate(clips, 1):
+            if count == len(clips):
+                rig.cameras = [camera(privacy_masks=mask, learning="frozen")]
+                time.sleep(0.2)
+            rig.bus.put_clip(CameraClip("door", clip, time.time()))
+            wait_for(lambda count=count: rig.count("scored") == count)
+        wait_for(lambda: [report.tamper for report in rig.bus.reports()] == ["covered"])
+
+    opened, closed = rig.events
+    assert (opened.alert.kind, opened.alert.label, closed.type) == ("tamper", "covered", "closed")
+    picture = cv2.imdecode(np.frombuffer(opened.snapshot_jpeg, np.uint8), cv2.IMREAD_GRAYSCALE)
+    assert picture[:, :64].max() < 16 < picture[:, 72:].min()
+
+
+def test_a_reset_is_obeyed_once_across_restarts(tmp_path):
+    with running(tmp_path) as rig:
+        rig.feed(3)
+    assert learned_share(tmp_path) > 0
+
+    with running(tmp_path, camera(reset_at_s=5)) as rig:
+        assert rig.detectors()["scene"].progress == 0
+        rig.feed(3)
+
+    assert learned_share(tmp_path, camera(reset_at_s=5)) > 0
+    assert learned_share(tmp_path, camera(reset_at_s=6)) == 0

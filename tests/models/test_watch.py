@@ -1,0 +1,169 @@
+"""Learning control and tampering, round the real `scene` and the real monitor."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from oddframe.models.detectors.base import Score, State
+from oddframe.models.engine import Engine
+from oddframe.models.memory import TAMPER_STATE, tail_state
+from oddframe.models.settings import WatchSettings, Zones
+from oddframe.models.video.clip import CLIP_S, Span
+from oddframe.models.watch import Watch
+from support.disturbances import TAMPERINGS
+from support.scenes import clips_of, walker
+
+SCENE = WatchSettings(("scene",))
+LEFT = Zones(masks=(((0, 0), (0.5, 0), (0.5, 1), (0, 1)),))
+
+
+def feed(watch, clips):
+    return [change for clip in clips for change in Engine().process([(watch, clip)])[0].changes]
+
+
+def told(changes):
+    return [(c.incident.kind, c.type, c.incident.label) for c in changes if c.type != "updated"]
+
+
+def progress(watch):
+    return watch.status()[0].progress
+
+
+def seen_s(watch):
+    return watch.states()[tail_state("scene")].arrays["seconds"].sum()
+
+
+@cache
+def usual():
+    return clips_of(walker(32))
+
+
+@cache
+def learned():
+    watch = Engine().watch(SCENE)
+    while progress(watch) < 1:
+        feed(watch, usual())
+    feed(watch, usual())
+    watch.flush()
+    return watch.states()
+
+
+class Spy:
+    """A detector that scores what it is told to, and notes whether it may learn."""
+
+    def __init__(self, watch):
+        self.value, self.may_learn = 0.0, []
+        watch.join(watch.slots[0], self)
+
+    def encode(self, clips):
+        return clips
+
+    def start(self, state):
+        return self
+
+    def push(self, span, seen):
+        self.may_learn.append(seen.learn)
+        return [Score(span, self.value, 0.5, "x")]
+
+    def flush(self):
+        return []
+
+
+def test_nothing_is_learned_under_an_alert_until_it_has_lasted_ten_minutes():
+    watch = Watch(SCENE, {})
+    spy, spy.value = Spy(watch), 0.9
+    minutes = [replace(clip, span=Span(60 * n, 60 * n + 60)) for n, clip in enumerate(usual()[:13])]
+
+    assert told(feed(watch, minutes)) == [("anomaly", "opened", "x")]
+    assert spy.may_learn == [True] + [False] * 11 + [True]
+
+
+def test_a_frozen_camera_learns_nothing_and_says_if_it_cannot_alert():
+    watch = Engine().watch(replace(SCENE, frozen=True))
+    feed(watch, usual()[:6])
+    assert progress(watch) == 0
+    assert "frozen" in watch.status()[0].detail
+
+    assert watch.configure(SCENE)
+    feed(watch, usual()[6:12])
+    assert progress(watch) > 0
+
+
+def test_a_reset_happens_once():
+    reset = replace(SCENE, reset_at_s=5.0)
+    old = Engine().watch(SCENE, learned())
+    watch = Engine().watch(reset, learned())
+    assert (progress(old), seen_s(old) > 0, old.configure(reset)) == (1, True, False)
+    assert (progress(watch), seen_s(watch)) == (0, 0)
+    assert watch.states()[TAMPER_STATE].values == Watch(reset, {}).states()[TAMPER_STATE].values
+
+    feed(watch, usual()[:6])
+    # A worker may start before it has heard of the reset again.
+    unaware = Engine().watch(SCENE, watch.states())
+
+    assert unaware.configure(reset)
+    assert progress(Engine().watch(reset, unaware.states())) == progress(watch) > 0
+
+
+def test_a_threshold_starts_afresh_with_other_prompts():
+    settings, name = WatchSettings(("prompts",)), tail_state("prompts")
+    empty = Watch(settings, {}).states()[name]
+    states = {name: State({key: a + 1 for key, a in empty.arrays.items()}, empty.values)}
+
+    assert Watch(settings, states).states()[name].arrays["peaks"].any()
+    assert (
+        not Watch(replace(settings, prompts=("fire",)), states).states()[name].arrays["peaks"].any()
+    )
+
+
+def test_adding_a_mask_keeps_what_was_learned_lifting_it_relearns_and_neither_alerts():
+    watch = Engine().watch(SCENE, learned())
+    changes = feed(watch, usual()[:3])
+    watch.configure(replace(SCENE, zones=LEFT))
+    changes += feed(watch, usual()[3:11])
+    assert progress(watch) == 1
+
+    watch = Engine().watch(SCENE, watch.states())
+    changes += feed(watch, usual()[11:])
+
+    assert changes == []
+    assert 0 < progress(watch) < 1
+
+
+def test_a_covered_camera_is_one_alert_across_a_gap_and_opens_no_anomaly():
+    clips = clips_of(TAMPERINGS["covered"](walker(20), 10, 3.2))
+    watch = Watch(SCENE, learned())
+    spy = Spy(watch)
+    changes = feed(watch, clips[:2])
+    spy.value = 0.9
+    changes += feed(watch, clips[2:9]) + watch.flush().changes + feed(watch, clips[10:])
+    assert not any(spy.may_learn[2:])
+    assert watch.tampering.problem == "covered"
+
+    spy.value = 0.0
+    changes += feed(watch, usual()[13:17])
+
+    assert told(changes) == [("tamper", "opened", "covered"), ("tamper", "closed", "covered")]
+    assert changes[0].incident.start_s == pytest.approx(3.2, abs=CLIP_S)
+    assert spy.may_learn[-1]
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_turned_camera_relearns_unless_it_is_frozen(frozen):
+    watch = Engine().watch(replace(SCENE, frozen=frozen), learned())
+
+    changes = feed(watch, usual()[:2] + clips_of(walker(24, seed=7))[2:])
+
+    assert told(changes)[:2] == [("tamper", "opened", "turned"), ("tamper", "closed", "turned")]
+    assert (progress(watch) == 1, seen_s(watch) > 0) == (frozen, frozen)
+    assert frozen or len(told(changes)) == 2
+
+
+def test_a_state_of_the_wrong_kind_is_rejected():
+    foreign = State({"foreign": np.zeros(3)}, learned()[tail_state("scene")].values)
+
+    watch = Engine().watch(SCENE, {tail_state("scene"): foreign, TAMPER_STATE: State()})
+
+    assert set(watch.rejected_states) == {tail_state("scene"), TAMPER_STATE}
