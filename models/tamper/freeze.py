@@ -27,7 +27,7 @@ _STILL, _MOVED = 9, 15
 # Noise is a pixel's range over a clip, in grey levels, in the calmer tiles. A codec adds some to
 # a frozen picture as it refines it: the more, the more detail there is.
 _SILENT, _CLEAR_NOISE = 0.15, 0.5
-_CODEC_NOISE = (0.7, 1.0)
+_CODEC_NOISE = (0.7, 1.5)
 # A camera that shows noise does so at least this often: keyframes every 4 s.
 _KEYFRAME_CLIPS = 3
 _NOISE_MEMORY_CLIPS = 200

@@ -56,7 +56,7 @@ class Glance:
 
 
 def glance_at(clip: Clip, slots: list[int], hidden: NDArray[np.bool_] | None) -> Glance:
-    thumbs = np.stack([_thumb(clip.luma(slot)) for slot in slots])
+    thumbs = np.stack([_thumb(clip.luma(slot)) for slot in slots], dtype=np.uint8)
     visible = np.ones(SIZE[::-1], np.float32)
     if hidden is not None:
         # A mask's border is the strongest edge in view, and stays whatever befalls the lens.
@@ -72,7 +72,7 @@ def glance_at(clip: Clip, slots: list[int], hidden: NDArray[np.bool_] | None) ->
         shown = tiled(visible) >= tiled(visible).max() - 0.1
         noise = min(np.quantile(flicker[shown], 0.25) / 2, fine[shown].min())
         fine = np.maximum(fine - noise, fine / 20)
-    sharpness = np.log((fine + 0.01) / (tiled(edges * edges) + 0.01)) / 2
+    sharpness = (np.log((fine + 0.01) / (tiled(edges * edges) + 0.01)) / 2).astype(np.float32)
     chroma = clip.frames[slots[-1], clip.height :: 4, ::4]
     grey = bool(np.abs(chroma - np.float32(128)).mean() < _GREY_CHROMA)
     return Glance(thumbs, visible, picture, edges, sharpness, grey)
@@ -99,7 +99,7 @@ def contrast(edges: Plane) -> Plane:
 
 def clarity(edges: Plane) -> Plane:
     """How much each tile has to be known by, 0..1."""
-    return np.minimum(tiled(edges * edges) / np.float32(_CLEAR_CONTRAST**2), 1)
+    return (tiled(edges * edges) / np.float32(_CLEAR_CONTRAST**2)).clip(max=1)
 
 
 def alike(known: Plane, seen: Plane) -> NDArray[np.bool_]:

@@ -27,8 +27,9 @@ KNOWN_CLIPS = 3
 _MEMORY_CLIPS = 30
 # In clear tiles. With fewer, as in fog or the dark, there is nothing to lose sight of.
 _MIN_CLARITY = 2.0
-# Shares of the view that are still there.
-_WHOLE, _COVERED, _REPLACED, _UNRELATED = 0.8, 0.35, 0.28, 0.15
+# Shares of the view that are still there: under which it may have moved, been covered or been
+# replaced, and the last again where less of it can be expected.
+_WHOLE, _COVERED, _REPLACED, _UNRELATED = 0.8, 0.35, 0.2, 0.15
 # As a share of the picture's side. Less is shake, or too little to matter.
 TURN = 0.04
 # Fine detail against the usual, both as a ratio to the edges.
