@@ -9,7 +9,7 @@ from oddframe.models.checkpoints.checkpoint import SHIPPED_EVENTS, Checkpoint, l
 from oddframe.models.detectors.base import Detector
 from oddframe.models.detectors.mcr import McrDetector
 from oddframe.models.detectors.prompts import PromptDetector
-from oddframe.models.detectors.scene import SceneDetector
+from oddframe.models.detectors.scene.detector import SceneDetector
 from oddframe.models.errors import UserError
 from oddframe.models.features.backbone import Backbone
 from oddframe.models.settings import BUILT_IN_DETECTORS

@@ -1,22 +1,33 @@
-"""Where things move in a clip, and how fast. Computed once, for every detector."""
+"""Where things move in a clip, and how fast. Computed once, for every detector.
+
+Lucas-Kanade runs only on the cells that changed, so a still view costs almost nothing. Much that
+changes a picture is not motion, and is taken out here: exposure is matched, shake is cancelled, and
+flow counts only where it explains the change, which it does not for light, noise or a clock.
+"""
 
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from cv2.typing import MatLike
 from numpy.typing import NDArray
 
 from oddframe.models.video.clip import CLIP_FRAMES, Clip
 
 WORK_SIDE = 320
 CELL = 4
-# DIS refuses pictures under about three patches a side.
 _MIN_SIDE = 48
-# A cell's mean change in grey levels must pass this, and the picture's own noise, to be motion.
-_CHANGE_FLOOR = 3.0
-_NOISE_FACTOR = 3.0
-# In long sides per second: 0.3 working pixels a frame, under which flow is mostly error.
-MOVING_SPEED = 0.01
+# A cell's mean change in grey levels must pass this, and the picture's own noise, to be followed.
+_CHANGE_FLOOR, _NOISE_FACTOR = 3.0, 2.0
+# A larger step in exposure between two frames is a flash or a switch, and nothing can be followed.
+_FLASH = 1.25
+# Flow must leave less than this share of the change unexplained.
+_UNEXPLAINED = 0.8
+# Past this many changed cells, every second row and column is followed.
+_MOST_POINTS = 900
+_SHAKE_SHARE, _SHAKE_PIXELS = 0.02, 8.0
+# In long sides per second: 0.2 working pixels a frame, under which flow is mostly error.
+MOVING_SPEED = 0.00625
 # A clip is still unless this many cells move, summed over its frames.
 _ACTIVE_CELLS = 24
 
@@ -25,13 +36,15 @@ _ACTIVE_CELLS = 24
 class Motion:
     """`velocity` is float32 `(16, rows, columns, 2)`: x and y, in long sides per second.
 
-    Slot i holds the motion from the frame before it. `measured` is false for slot 0 and for
-    repeated frames, whose velocity is zero. `speed` is the length of `velocity`.
+    Slot i holds the motion from the frame before it. `measured` is false for slot 0, for repeated
+    frames and for flashes, whose velocity is zero. `speed` is the length of `velocity`.
+    `pictures` is the luma that was followed, uint8 `(16, 4 * rows, 4 * columns)`.
     """
 
     velocity: NDArray[np.float32]
     speed: NDArray[np.float32]
     measured: NDArray[np.bool_]
+    pictures: NDArray[np.uint8]
 
     @property
     def still(self) -> bool:
@@ -44,37 +57,125 @@ def measure_motion(clip: Clip) -> Motion:
     columns, rows = (
         max(_MIN_SIDE // CELL, round(side * scale / CELL)) for side in (clip.width, clip.height)
     )
+    size = (columns * CELL, rows * CELL)
+    # At half size, the usual case, linear interpolation is the area's mean, and far quicker.
+    pictures = np.stack([cv2.resize(clip.luma(slot), size) for slot in range(CLIP_FRAMES)])
     velocity = np.zeros((CLIP_FRAMES, rows, columns, 2), np.float32)
     elapsed_s = np.diff(clip.offsets_s, prepend=clip.offsets_s[0])
     measured = elapsed_s > 0
-    # A new solver for each clip: one that is kept cannot be shared between threads.
-    solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-    solver.setFinestScale(1)
-
-    def picture(slot: int) -> cv2.typing.MatLike:
-        size = (columns * CELL, rows * CELL)
-        return cv2.resize(clip.luma(slot), size, interpolation=cv2.INTER_AREA)
-
-    before = picture(0)
     for slot in np.flatnonzero(measured):
-        now = picture(int(slot))
-        changed = _changed_cells(before, now)
-        if changed.any():
-            # Backwards, so that the flow lies where things are now.
-            flow = solver.calc(now, before, None)  # type: ignore[call-overload]
-            cells = cv2.resize(flow, (columns, rows), interpolation=cv2.INTER_AREA)
-            velocity[slot] = cells * (changed / (-WORK_SIDE * elapsed_s[slot]))[..., None]
-        before = now
-    return Motion(velocity, np.hypot(velocity[..., 0], velocity[..., 1]), measured)
+        now, before = pictures[slot], _match_exposure(pictures[slot - 1], pictures[slot])
+        if before is None:
+            measured[slot] = False
+        elif (flow := _flow(before, now, levels=2 if elapsed_s[slot] < 0.15 else 3)) is not None:
+            velocity[slot] = flow / np.float32(WORK_SIDE * elapsed_s[slot])
+    speed = np.sqrt(velocity[..., 0] ** 2 + velocity[..., 1] ** 2)
+    return Motion(velocity, speed, measured, pictures)
 
 
-def _changed_cells(before: cv2.typing.MatLike, now: cv2.typing.MatLike) -> NDArray[np.bool_]:
-    """Flow invents motion on flat or noisy surfaces; it counts only where the picture changed."""
-    size = (now.shape[1] // CELL, now.shape[0] // CELL)
-    # Matching the exposure first keeps a camera's gain control from moving every cell.
+def cell_means(picture: MatLike) -> MatLike:
+    size = (picture.shape[1] // CELL, picture.shape[0] // CELL)
+    return cv2.resize(cv2.resize(picture, (2 * size[0], 2 * size[1])), size)
+
+
+def _median(values: NDArray[np.generic]) -> float:
+    flat = values.ravel()
+    return float(np.partition(flat, len(flat) // 2)[len(flat) // 2])
+
+
+def _match_exposure(before: MatLike, now: MatLike) -> MatLike | None:
     sample = (slice(None, None, 2 * CELL),) * 2
-    gain = float(np.median((now[sample] + np.float32(8)) / (before[sample] + np.float32(8))))
-    matched = cv2.addWeighted(before, gain, before, 0, 8 * (gain - 1))
-    change = cv2.resize(cv2.absdiff(now, matched), size, interpolation=cv2.INTER_AREA)
-    noise = float(np.median(change[::2, ::2]))
-    return np.asarray(change > max(_CHANGE_FLOOR, _NOISE_FACTOR * noise))
+    # Black is 16; half of that is kept, so that the ratio of two dark pixels stays near 1.
+    old, new = (np.maximum(picture[sample], 16) - np.float32(8) for picture in (before, now))
+    gain = _median(new / old)
+    if not 1 / _FLASH < gain < _FLASH:
+        return None
+    return before if gain == 1 else cv2.addWeighted(before, gain, before, 0, 8 * (1 - gain))
+
+
+def _changes(before: MatLike, now: MatLike) -> tuple[MatLike, NDArray[np.bool_]]:
+    change = cell_means(cv2.absdiff(now, before))
+    return change, change > max(_CHANGE_FLOOR, _NOISE_FACTOR * _median(change[::2, ::2]))
+
+
+def _flow(before: MatLike, now: MatLike, levels: int) -> NDArray[np.float32] | None:
+    """Each cell's movement in pixels, placed where things are now. None if nothing changed."""
+    change, changed = _changes(before, now)
+    if changed.mean() > _SHAKE_SHARE and (steady := _cancel_shake(before, now)) is not None:
+        before = steady
+        change, changed = _changes(before, now)
+    count = np.count_nonzero(changed)
+    # The median below would remove fewer.
+    if count < 5:
+        return None
+    stride = 1 if count <= _MOST_POINTS else 2
+    y, x = np.nonzero(changed[::stride, ::stride])
+    if not len(y):
+        return None
+    # A third channel, since OpenCV's median takes one, three or four.
+    flow = np.zeros((*changed[::stride, ::stride].shape, 3), np.float32)
+    points = np.stack([x, y], 1) * (stride * CELL) + (CELL - 1) / 2
+    moves, found = _follow(before, now, points.astype(np.float32), 9, levels)
+    flow[y, x, :2] = moves * found[:, None]
+    if stride > 1:
+        flow = (
+            flow.repeat(2, 0).repeat(2, 1)[: len(changed), : changed.shape[1]] * changed[..., None]
+        )
+    flow = np.ascontiguousarray(cv2.medianBlur(flow, 3)[..., :2], np.float32)
+    return flow * _explains(before, now, flow, change)[..., None]
+
+
+def _follow(
+    before: MatLike, now: MatLike, points: NDArray[np.float32], window: int, levels: int
+) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    """How far each point of `now` has come, and whether it had the texture to tell."""
+    origins, found, _ = cv2.calcOpticalFlowPyrLK(
+        now,
+        before,
+        points,
+        points.copy(),
+        winSize=(window, window),
+        maxLevel=levels,
+        criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 5, 0.03),
+        flags=cv2.OPTFLOW_LK_GET_MIN_EIGENVALS,
+        minEigThreshold=3e-4,
+    )
+    return np.asarray(points - origins, np.float32), found.ravel() > 0
+
+
+def _explains(before: MatLike, now: MatLike, flow: MatLike, change: MatLike) -> NDArray[np.bool_]:
+    y, x = np.nonzero(flow.any(2))
+    inside = np.arange(CELL, dtype=np.float32)
+    rows, columns = (
+        (y * CELL)[:, None] + inside.repeat(CELL),
+        (x * CELL)[:, None] + np.tile(inside, CELL),
+    )
+    saved = np.zeros(change.shape, np.float32)
+    if len(y):
+        sources = (
+            (columns - flow[y, x, :1]).astype(np.float32),
+            (rows - flow[y, x, 1:]).astype(np.float32),
+        )
+        moved = cv2.remap(before, *sources, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        left = cv2.absdiff(moved, now[rows.astype(int), columns.astype(int)]).mean(1)
+        saved[y, x] = _UNEXPLAINED * change[y, x] - left
+    return np.asarray(cv2.blur(saved, (3, 3)) > 0)
+
+
+def _cancel_shake(before: MatLike, now: MatLike) -> MatLike | None:
+    """`before`, shifted onto `now`, if most of the view's texture has moved a little as one."""
+    height, width = now.shape
+    x, y = np.meshgrid(np.linspace(12, width - 12, 9), np.linspace(12, height - 12, 6))
+    points = np.stack([x.ravel(), y.ravel()], 1).astype(np.float32)
+    moves, found = _follow(before, now, points, 17, 1)
+    if found.sum() < 8:
+        return None
+    shift = np.array([_median(axis) for axis in moves[found].T])
+    agree = found & (np.abs(moves - shift).max(1) < 0.5)
+    if not 0.1 < np.hypot(*shift) < _SHAKE_PIXELS or agree.sum() < max(6, found.sum() / 3):
+        return None
+    # One textured thing on a plain ground agrees with itself too, but is not all over the view.
+    if np.ptp(points[agree], axis=0).prod() < 0.3 * width * height:
+        return None
+    move = np.column_stack([np.eye(2), shift])
+    return cv2.warpAffine(before, move, (width, height), borderMode=cv2.BORDER_REPLICATE)

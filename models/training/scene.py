@@ -1,41 +1,67 @@
 """Starts `scene` from recorded footage, by showing it to the scorer that runs live."""
 
+from collections.abc import Callable, Iterable, Iterator
+
 from oddframe.models.checkpoints.checkpoint import Checkpoint, Manifest
 from oddframe.models.detectors.base import State
-from oddframe.models.detectors.scene import LEARNING_S, SceneDetector
+from oddframe.models.detectors.scene.detector import THRESHOLD, SceneScorer
+from oddframe.models.detectors.scene.habits import MOVED
 from oddframe.models.errors import UserError
-from oddframe.models.features.observation import observe
+from oddframe.models.features.motion import measure_motion
+from oddframe.models.features.observation import Observation
 from oddframe.models.incidents import UNUSUAL_MOTION
 from oddframe.models.progress import track
 from oddframe.models.training.run import Run
 from oddframe.models.video.files import read_clips
 
-_LEAST_S = 8.0
+_LEAST_MOTION_S = 7.0
 
 
 def train_scene(run: Run) -> Checkpoint:
     cameras = sorted({video.camera for video in run.videos})
     if len(cameras) > 1:
         raise UserError(f"`scene` learns one view. Choose with --camera: {', '.join(cameras)}.")
-    scorer = SceneDetector().start(None)
-    for video in track(run.videos, "Learning"):
-        for clip in read_clips(video.path):
-            if not video.truth(clip.span.start_s + clip.offsets_s).any():
-                scorer.push(clip.span, observe([(clip, None)], None)[0])
-        scorer.flush()
-    learned = scorer.state()
-    learned_s = learned.values["learned_s"]
-    if learned_s < _LEAST_S:
-        raise UserError(
-            f"The videos hold {learned_s:.0f} s of normal motion; `scene` needs {_LEAST_S:.0f} s."
-        )
+
+    def footage() -> Iterator[Observation]:
+        for video in track(run.videos, "Learning"):
+            for clip in read_clips(video.path):
+                if not video.truth(clip.span.start_s + clip.offsets_s).any():
+                    yield Observation(clip, measure_motion(clip))
+
+    learned = learn(footage)
     manifest = Manifest(
         method="scene",
         label=UNUSUAL_MOTION,
-        threshold=0.5,
+        threshold=THRESHOLD,
         camera=cameras[0] or None,
         training_data=run.data,
         command=run.command,
-        metrics={"learned_s": learned_s},
+        metrics={"motion_s": round(float(learned.arrays["seconds"][:, MOVED].sum()), 1)},
     )
-    return Checkpoint(manifest, State(learned.arrays, {"learned_s": max(learned_s, LEARNING_S)}))
+    return Checkpoint(manifest, learned)
+
+
+def learn(footage: Callable[[], Iterable[Observation]]) -> State:
+    """Two passes. The first one's cues were judged by habits half formed, so their usual levels
+    are measured again against the finished ones."""
+    scorer = SceneScorer(State())
+    _show(scorer, footage())
+    moved_s = sum(habits.sums["seconds"][MOVED] for habits in scorer.lightings.habits)
+    if moved_s < _LEAST_MOTION_S:
+        raise UserError(
+            f"The videos hold {moved_s:.0f} s of normal motion; `scene` needs {_LEAST_MOTION_S:.0f} s."
+        )
+    for habits in scorer.lightings.habits:
+        habits.recalibrate()
+    _show(scorer, footage())
+    return State(scorer.state().arrays, {"trained": True})
+
+
+def _show(scorer: SceneScorer, footage: Iterable[Observation]) -> None:
+    follows = None
+    for seen in footage:
+        if seen.clip.index != follows:
+            scorer.flush()
+        scorer.push(seen.clip.span, seen)
+        follows = seen.clip.index + 1
+    scorer.flush()

@@ -1,0 +1,1 @@
+"""`scene`: what is unusual for this place in this view, learned with no labels."""

@@ -1,0 +1,160 @@
+"""The five ways in which something that moves can be unusual."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddframe.models.detectors.scene.finding import Finding, mild
+from oddframe.models.detectors.scene.habits import Places, Usual, places
+from oddframe.models.detectors.scene.shapes import Shapes
+from oddframe.models.detectors.scene.tracks import DIRECTIONS, Floats, Movers
+
+# A cue reads its highest cells: about one distant person's worth.
+TOP_CELLS = 16
+# Limits, in steps of the cue's own spread above its median: a steady view gets a tight limit.
+SPEED_LIMIT, LOOKS_LIMIT, LEAST_SPREAD = 2.8, 2.6, 0.05
+# Everything in view moves at this many times its usual speed.
+CROWD_LIMIT = 1.75
+# A path is strange once this many visits have gone elsewhere, or the other way, for each like it.
+# Those counts are capped, so that a path with a few visits of its own is never strange.
+PATH_LIMIT = 20.0
+# An empty view is evidence too: this long counts as one visit that went elsewhere.
+STILL_VISIT_S = 1800.0
+# What a deviation less of gait, and a step more of strangeness, add to the logarithm of speed.
+GLIDE, ODD = 0.08, 0.05
+# Shapes do not carry over to another lighting, so there they need their own time.
+LOOKS_AFTER_S = 50.0
+# How soon each cue rises and falls. A panic lingers while its last runners leave.
+RISE_FALL_S = {
+    "speed": (0.25, 0.2),
+    "crowd": (0.3, 3.2),
+    "looks": (1.0, 0.6),
+    "way": (1.0, 0.6),
+    "place": (1.0, 0.6),
+}
+
+
+class Cues:
+    """Holds each cue's recent level, so that one odd moment is not an incident."""
+
+    def __init__(self) -> None:
+        self._levels: dict[str, float] = {}
+
+    def weigh(
+        self, movers: Movers, shapes: Shapes, usual: Usual, seconds: float
+    ) -> tuple[list[Finding], dict[str, float]]:
+        """The findings, and the levels from which the usual ones are learned."""
+        at = places(movers.grid, movers.y, movers.x)
+        ratio = movers.speed / usual.speed[(*at, movers.direction)]
+        strange, known_looks = shapes.strangeness(usual.shapes), usual.level("looks")
+        # A cyclist or a skater is often only a little faster than a walker, but also looks wrong.
+        gait_mean, gait_deviation = usual.gait
+        lift = -GLIDE * ((movers.gait - gait_mean) / gait_deviation).clip(-3, 2)
+        if known_looks:
+            lift += ODD * _steps(strange, known_looks).clip(-3, 4)
+        going = movers.straight & (ratio > 0.5)
+        values = {
+            "speed": np.minimum(ratio * np.exp(lift), 1 + 8 * movers.trust),
+            "looks": strange,
+            "way": _against_flow(movers, usual, at) * going,
+            "place": _off_path(usual, at) * going,
+        }
+        now = {
+            cue: float(np.sort(cells)[-TOP_CELLS:].sum() / TOP_CELLS)
+            for cue, cells in values.items()
+        }
+        # The constants stand for 150 cells at an easy pace, so that one runner is not a crowd.
+        now["crowd"] = float((np.minimum(ratio, 4).sum() + 105) / (movers.trust.sum() + 150))
+        levels = {cue: self._smooth(cue, level, seconds) for cue, level in now.items()}
+
+        def finding(cue: str, excess: float, reason: str) -> Finding:
+            chosen = ratio > 1.5 if cue == "crowd" else values[cue] > 0.75 * now[cue]
+            cells = np.zeros(movers.grid, bool)
+            cells[movers.y[chosen], movers.x[chosen]] = True
+            return Finding(excess, reason, cells)
+
+        fastest = ratio[np.argsort(values["speed"])[-TOP_CELLS:]]
+        findings = [
+            finding(
+                "speed",
+                _excess(levels["speed"], usual.level("speed"), SPEED_LIMIT + _doubt(usual.moved_s)),
+                _speed_reason(fastest),
+            ),
+            finding(
+                "way",
+                mild(levels["way"] / math.log(PATH_LIMIT)),
+                "moving against the usual direction here",
+            ),
+            finding(
+                "place",
+                mild(levels["place"] / math.log(PATH_LIMIT)),
+                "movement where almost nothing goes",
+            ),
+        ]
+        if known := usual.level("crowd"):
+            times = levels["crowd"] / math.exp(known[0])
+            limit = max(CROWD_LIMIT, math.exp(SPEED_LIMIT * (known[1] - known[0])))
+            findings.append(
+                finding(
+                    "crowd", (times / limit) ** 4, "much of the view is moving faster than usual"
+                )
+            )
+        if known_looks and usual.looked_s >= LOOKS_AFTER_S:
+            excess = _excess(levels["looks"], known_looks, LOOKS_LIMIT + _doubt(usual.looked_s))
+            findings.append(
+                finding("looks", excess**2, "something of an unusual shape or size for this place")
+            )
+        learned = {
+            cue: levels[cue] for cue in ("speed", "crowd", "looks") if len(ratio) >= TOP_CELLS
+        }
+        if len(usual.shapes) < 200 or len(shapes.vectors) < 4:
+            learned.pop("looks", None)
+        return findings, learned if usual.moved_s >= 4 else {}
+
+    def _smooth(self, cue: str, level: float, seconds: float) -> float:
+        # A run's first step has had no time to average out its flow.
+        before = self._levels.get(cue, level / 2 if cue in ("speed", "crowd") else 0.0)
+        rise_s, fall_s = RISE_FALL_S[cue]
+        keep = math.exp(-seconds / (rise_s if level > before else fall_s))
+        self._levels[cue] = level + keep * (before - level)
+        return self._levels[cue]
+
+
+def _excess(level: float, known: tuple[float, float] | None, limit: float) -> float:
+    """Doubles with every two steps of the usual spread, and is 1 at `limit` steps."""
+    steps = _steps(np.array(level, np.float32), known or (math.log(1.5), math.log(2.5)))
+    return math.pow(2, min(float(steps) - limit, 40) / 2)
+
+
+def _steps(levels: Floats, known: tuple[float, float]) -> Floats:
+    """How far above the median, in steps that reach from there to the 90th percentile."""
+    median, high = known
+    return np.asarray((np.log(levels + 1e-9) - median) / (high - median + LEAST_SPREAD), np.float32)
+
+
+def _doubt(learned_s: float) -> float:
+    """Steps added to a limit, since a short time shows only part of what is normal."""
+    return 5 / math.sqrt(learned_s + 1)
+
+
+def _speed_reason(ratios: NDArray[np.float32]) -> str:
+    times = float(np.mean(ratios)) if len(ratios) else 0.0
+    return f"{times:.1f}× faster than usual here" if times >= 1.05 else "no faster than usual here"
+
+
+def _against_flow(movers: Movers, usual: Usual, at: Places) -> Floats:
+    """Crossing the flow is not going against it: all within a right angle is the same way."""
+    visits = usual.visits[at]
+    turn = (np.arange(DIRECTIONS) - movers.direction[:, None] + 2) % DIRECTIONS
+    same, opposed = ((visits * part).sum(1) for part in (turn <= 4, turn > 4))
+    return np.asarray(
+        np.log((np.minimum(opposed, 2 * PATH_LIMIT) + 0.3) / (same + 0.3)).clip(0), np.float32
+    )
+
+
+def _off_path(usual: Usual, at: Places) -> Floats:
+    elsewhere = min(usual.typical_visits + usual.watched_s / STILL_VISIT_S, 4 * PATH_LIMIT)
+    # An unused corner of the pavement takes more evidence than the lawn beside it.
+    here = usual.nearest_visits[at] + 2.5 * np.minimum(usual.trodden[at] / 0.5, 1) ** 3
+    return np.asarray(np.log((elsewhere + 0.5) / (here + 0.5)).clip(0), np.float32)

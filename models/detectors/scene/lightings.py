@@ -1,0 +1,61 @@
+"""Keeps day and night apart: separate habits for each kind of light that a camera sees."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddframe.models.detectors.base import State
+from oddframe.models.detectors.scene.habits import LAYOUT, LOOKED, Habits
+from oddframe.models.errors import UserError
+from oddframe.models.video.clip import Clip
+
+MOST_LIGHTINGS = 4
+
+
+def light_of(clip: Clip, slot: int) -> NDArray[np.float64]:
+    """Brightness and colour. A distance of 1 is half the light, or from colour to infrared grey."""
+    brightness = max(float(clip.luma(slot)[::8, ::8].mean()) - 8, 8)
+    colour = np.abs(clip.frames[slot, clip.height :, ::8] - 128.0).mean()
+    return np.array([np.log2(brightness), min(colour / 1.5, 1.2)])
+
+
+class Lightings:
+    def __init__(self, state: State) -> None:
+        self._lights: list[NDArray[np.float64]] = []
+        self.habits: list[Habits] = []
+        self._current: int | None = None
+        if not state.arrays:
+            return
+        count = len(np.atleast_1d(state.arrays.get("lights", ())))
+        shapes = {name: (count, *shape) for name, shape in (LAYOUT | {"lights": (2,)}).items()}
+        if {name: array.shape for name, array in state.arrays.items()} != shapes:
+            raise UserError("this is not what `scene` learns")
+        for number in range(count):
+            self._lights.append(state.arrays["lights"][number])
+            self.habits.append(Habits({name: state.arrays[name][number].copy() for name in LAYOUT}))
+
+    def choose(self, light: NDArray[np.float64], may_add: bool) -> Habits:
+        """A new kind of light starts from the nearest, so a camera's first night is not blind."""
+        distances = [float(np.linalg.norm(light - known)) for known in self._lights]
+        # The present one is favoured, so that dusk does not flicker between two.
+        if self._current is not None and distances[self._current] < min(min(distances) + 0.25, 1):
+            return self.habits[self._current]
+        nearest = int(np.argmin(distances)) if distances else None
+        if nearest is None or (distances[nearest] >= 1 and may_add):
+            fresh = Habits() if nearest is None else self.habits[nearest].branch()
+            if len(self.habits) == MOST_LIGHTINGS:
+                least = int(np.argmin([habits.sums["seconds"][LOOKED] for habits in self.habits]))
+                del self._lights[least], self.habits[least]
+            self._lights.append(light)
+            self.habits.append(fresh)
+            nearest = len(self.habits) - 1
+        self._current = nearest
+        return self.habits[nearest]
+
+    def release(self) -> None:
+        self._current = None
+
+    def arrays(self) -> dict[str, NDArray[np.float64]]:
+        if not self.habits:
+            return {}
+        sums = {name: np.stack([habits.sums[name] for habits in self.habits]) for name in LAYOUT}
+        return {"lights": np.stack(self._lights), **sums}
