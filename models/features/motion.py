@@ -59,15 +59,17 @@ def measure_motion(clip: Clip) -> Motion:
     )
     size = (columns * CELL, rows * CELL)
     # At half size, the usual case, linear interpolation is the area's mean, and far quicker.
-    pictures = np.stack([cv2.resize(clip.luma(slot), size) for slot in range(CLIP_FRAMES)])
+    pictures = np.stack(
+        [cv2.resize(clip.luma(slot), size) for slot in range(CLIP_FRAMES)], dtype=np.uint8
+    )
     velocity = np.zeros((CLIP_FRAMES, rows, columns, 2), np.float32)
     elapsed_s = np.diff(clip.offsets_s, prepend=clip.offsets_s[0])
-    measured = elapsed_s > 0
+    measured, steadier = elapsed_s > 0, _Steadier()
     for slot in np.flatnonzero(measured):
         now, before = pictures[slot], _match_exposure(pictures[slot - 1], pictures[slot])
         if before is None:
             measured[slot] = False
-        elif (flow := _flow(before, now, levels=2 if elapsed_s[slot] < 0.15 else 3)) is not None:
+        elif (flow := _flow(before, now, 2 if elapsed_s[slot] < 0.15 else 3, steadier)) is not None:
             velocity[slot] = flow / np.float32(WORK_SIDE * elapsed_s[slot])
     speed = np.sqrt(velocity[..., 0] ** 2 + velocity[..., 1] ** 2)
     return Motion(velocity, speed, measured, pictures)
@@ -98,12 +100,29 @@ def _changes(before: MatLike, now: MatLike) -> tuple[MatLike, NDArray[np.bool_]]
     return change, change > max(_CHANGE_FLOOR, _NOISE_FACTOR * _median(change[::2, ::2]))
 
 
-def _flow(before: MatLike, now: MatLike, levels: int) -> NDArray[np.float32] | None:
-    """Each cell's movement in pixels, placed where things are now. None if nothing changed."""
-    change, changed = _changes(before, now)
-    if changed.mean() > _SHAKE_SHARE and (steady := _cancel_shake(before, now)) is not None:
-        before = steady
+class _Steadier:
+    """Cancels shake. In a view found steady twice running, it looks again only at a surge."""
+
+    def __init__(self) -> None:
+        self._steady_shares: list[float] = []
+
+    def steady(self, before: MatLike, now: MatLike) -> tuple[MatLike, MatLike, NDArray[np.bool_]]:
+        """`before` without the shake, each cell's change, and which cells have changed."""
         change, changed = _changes(before, now)
+        share, known = float(changed.mean()), self._steady_shares
+        if share > _SHAKE_SHARE and (len(known) < 2 or share > 1.25 * known[-1]):
+            if (shifted := _cancel_shake(before, now)) is not None:
+                known.clear()
+                return shifted, *_changes(shifted, now)
+            known.append(share)
+        return before, change, changed
+
+
+def _flow(
+    before: MatLike, now: MatLike, levels: int, steadier: _Steadier
+) -> NDArray[np.float32] | None:
+    """Each cell's movement in pixels, placed where things are now. None if nothing changed."""
+    before, change, changed = steadier.steady(before, now)
     count = np.count_nonzero(changed)
     # The median below would remove fewer.
     if count < 5:
@@ -144,21 +163,17 @@ def _follow(
 
 
 def _explains(before: MatLike, now: MatLike, flow: MatLike, change: MatLike) -> NDArray[np.bool_]:
-    y, x = np.nonzero(flow.any(2))
-    inside = np.arange(CELL, dtype=np.float32)
-    rows, columns = (
-        (y * CELL)[:, None] + inside.repeat(CELL),
-        (x * CELL)[:, None] + np.tile(inside, CELL),
-    )
+    y, x = np.nonzero((flow[..., 0] != 0) | (flow[..., 1] != 0))
     saved = np.zeros(change.shape, np.float32)
     if len(y):
-        sources = (
-            (columns - flow[y, x, :1]).astype(np.float32),
-            (rows - flow[y, x, 1:]).astype(np.float32),
+        down, across = np.divmod(np.arange(CELL * CELL, dtype=np.float32), CELL)
+        left, top = (np.array([x, y]) * CELL - flow[y, x].T).astype(np.float32)[..., None]
+        moved = cv2.remap(
+            before, left + across, top + down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
         )
-        moved = cv2.remap(before, *sources, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        left = cv2.absdiff(moved, now[rows.astype(int), columns.astype(int)]).mean(1)
-        saved[y, x] = _UNEXPLAINED * change[y, x] - left
+        shown = now.reshape(len(change), CELL, -1, CELL)[y, :, x].reshape(len(y), -1)
+        remains = cv2.reduce(cv2.absdiff(moved, shown), 1, cv2.REDUCE_AVG, dtype=cv2.CV_32F)
+        saved[y, x] = _UNEXPLAINED * change[y, x] - remains.ravel()
     return np.asarray(cv2.blur(saved, (3, 3)) > 0)
 
 

@@ -49,7 +49,7 @@ def learn(footage: Callable[[], Iterable[Observation]]) -> State:
     moved_s = sum(habits.sums["seconds"][MOVED] for habits in scorer.lightings.habits)
     if moved_s < _LEAST_MOTION_S:
         raise UserError(
-            f"The videos hold {moved_s:.0f} s of normal motion; `scene` needs {_LEAST_MOTION_S:.0f} s."
+            f"The videos hold {moved_s:.0f} s of normal motion. It takes {_LEAST_MOTION_S:.0f} s."
         )
     for habits in scorer.lightings.habits:
         habits.recalibrate()

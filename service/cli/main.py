@@ -1,6 +1,5 @@
 """The `oddframe` command. Subcommands import what they need when they run, so it starts quickly."""
 
-import os
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -37,8 +36,6 @@ def _options(
 
 
 def main() -> None:
-    # The matrices that numpy sees here are small; idle BLAS threads would spin on the cores.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(prog_name="oddframe")
     except UserError as error:

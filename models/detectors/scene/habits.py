@@ -13,7 +13,7 @@ from oddframe.models.detectors.scene.shapes import SHAPE_SIZE
 from oddframe.models.detectors.scene.tracks import DIRECTIONS, Floats, Movers, blur
 
 ROWS, COLUMNS = 28, 40
-# Pace, gait and shapes fade over this much motion; paths, which need far more evidence, over this time.
+# Pace, gait and shapes fade over this much motion; paths, which need more evidence, over this time.
 MOTION_MEMORY_S, PATH_MEMORY_S = 2 * 3600.0, 7 * 86400.0
 # The cues whose usual level is learned, and the logarithms of the levels that are told apart.
 CALIBRATED = ("speed", "crowd", "looks")
@@ -71,7 +71,7 @@ class Habits:
         self._replayed_s: float | None = None
 
     def recalibrate(self) -> None:
-        """The same footage is about to be shown again: learn nothing but the cues' usual levels, afresh."""
+        """The same footage is about to be shown again: learn only the cues' levels, afresh."""
         self.sums["levels"][:], self._replayed_s = 0, 0.0
 
     def learn(self, lesson: Lesson) -> None:
@@ -119,7 +119,7 @@ class Habits:
         slots = np.flatnonzero(stamps_s == 0)[: len(chosen)]
         if not len(slots):
             offered = min(self.sums["seconds"][LOOKED], MOTION_MEMORY_S) * 2.5 * _SHAPES_PER_STEP
-            slots = random.integers(max(offered, _REMEMBERED_SHAPES), size=len(chosen))
+            slots = random.integers(max(int(offered), _REMEMBERED_SHAPES), size=len(chosen))
             slots = slots[slots < _REMEMBERED_SHAPES]
         self.sums["shapes"][slots], stamps_s[slots] = chosen[: len(slots)], self.now_s
 
@@ -150,7 +150,7 @@ class Usual:
         pace = self._sums["pace"]
         anyway = np.ascontiguousarray(np.moveaxis(pace.sum(3), 0, 2))
         prior = 0.05 * anyway[..., 0].mean() + 1e-6
-        overall = (anyway.mean((0, 1)) + np.float32([1e-9, 1e-10])) * 0.02
+        overall = (anyway.mean((0, 1)) + np.array([1e-9, 1e-10], np.float32)) * 0.02
         row = _mean(blur(anyway, 15, 2) + overall)
         near = _mean(blur(anyway, 4, 1.5) + prior * row)
         spread = pace + 0.4 * (np.roll(pace, 1, 3) + np.roll(pace, -1, 3))
@@ -168,7 +168,7 @@ class Usual:
 
     @cached_property
     def shapes(self) -> Floats:
-        """All but those of about the present moment, or everyone would be matched with themselves."""
+        """All but those of about the present, or everyone would be matched with themselves."""
         stamps_s = self._sums["shape_times"]
         others = (stamps_s > 0) & (np.abs(stamps_s - self._now_s) > _SAME_PASS_S)
         return np.asarray(self._sums["shapes"][others] / 255, np.float32)

@@ -23,13 +23,19 @@ _RELIT_SHARE = 0.25
 class Leftovers:
     """The background is context, not learning: it starts again after a gap."""
 
+    _background: Floats
+    _resting: Floats
+    # How long each cell has differed from the background, and how long without changing.
+    _apart_s: NDArray[np.float64]
+    _age_s: NDArray[np.float64]
+
     def __init__(self, picture: Floats) -> None:
         self._restart(picture)
 
     def push(
         self, picture: Floats, seconds: float, usual: Usual, watched: NDArray[np.bool_] | None
     ) -> tuple[Finding | None, NDArray[np.bool_]]:
-        """Takes a clip's luma, less its passers-by. Also gives the cells of what has now stayed for good."""
+        """Takes a clip's luma, less passers-by. Also gives the cells of what is there for good."""
         seen = _summary(picture)
         shade = seen[..., 0]
         # Matching each neighbourhood's brightness leaves only what is smaller than a neighbourhood.
@@ -85,7 +91,6 @@ class Leftovers:
     def _restart(self, picture: Floats) -> None:
         self._background = _summary(picture)
         self._resting = self._background[..., 0].copy()
-        # How long each cell has differed from the background, and how long without changing.
         self._apart_s, self._age_s = np.zeros((2, *self._resting.shape))
 
 

@@ -36,7 +36,9 @@ class Shapes:
         sums = np.zeros((*self._movers.grid, 2), np.float32)
         if len(memory) and len(self.vectors):
             own = self.vectors
-            squares = ((memory**2).sum(1) - 2 * own @ memory.T).min(1) + (own**2).sum(1)
+            apart = -2 * own @ memory.T
+            apart += np.einsum("ij,ij->i", memory, memory)
+            squares = apart.min(1) + (own**2).sum(1)
             sums[self._y, self._x] = np.column_stack([np.sqrt(squares.clip(0)), np.ones(len(own))])
         total, count = blur(sums, 0.8, 0.8)[self._movers.y, self._movers.x].T
         return np.asarray(total / (count + 0.003), np.float32)

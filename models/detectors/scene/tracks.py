@@ -53,7 +53,7 @@ class Tracks:
         self._age_s += dt_s
         moving = np.nonzero(speed > MOVING_SPEED)
         origins = self._cells - velocity * np.float32(dt_s * max(self.grid))
-        before = cv2.remap(self._means, origins, None, cv2.INTER_LINEAR)[moving]  # type: ignore[call-overload]
+        before = cv2.remap(self._means, origins, None, cv2.INTER_LINEAR)[moving]
         now = velocity[moving]
         strayed = np.linalg.norm(now * before[:, 2:3] - before[:, :2], axis=1)
         # Just after a gap there is no past to lean on, and the mean must not start from rest.
