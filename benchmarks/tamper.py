@@ -26,8 +26,7 @@ from support import disturbances as do
 from support.tampering import FPS, OBSTRUCTIONS, clips, encoded, episodes, sampled, verdicts
 
 DESK = "ordinary/one-by-one-person-detection"
-# Videos, where to start in them, and when the change comes. The defaults were chosen on the
-# first stretch of each camera.
+# Videos, where to start in them, and when the change comes.
 STRETCHES = (
     (("ped2/test/04",), 0, 5.0),
     (("ped2/train/09",), 0, 5.7),
