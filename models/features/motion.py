@@ -65,12 +65,17 @@ def measure_motion(clip: Clip) -> Motion:
     velocity = np.zeros((CLIP_FRAMES, rows, columns, 2), np.float32)
     elapsed_s = np.diff(clip.offsets_s, prepend=clip.offsets_s[0])
     measured, steadier = elapsed_s > 0, _Steadier()
-    for slot in np.flatnonzero(measured):
+    for slot in range(CLIP_FRAMES):
+        if elapsed_s[slot] <= 0:
+            continue
         now, before = pictures[slot], _match_exposure(pictures[slot - 1], pictures[slot])
         if before is None:
-            measured[slot] = False
-        elif (flow := _flow(before, now, 2 if elapsed_s[slot] < 0.15 else 3, steadier)) is not None:
-            velocity[slot] = flow / np.float32(WORK_SIDE * elapsed_s[slot])
+            # Lamps flicker as they start, so the next frame is not to be trusted either.
+            measured[slot : slot + 2] = False
+        elif measured[slot]:
+            flow = _flow(before, now, 2 if elapsed_s[slot] < 0.15 else 3, steadier)
+            if flow is not None:
+                velocity[slot] = flow / np.float32(WORK_SIDE * elapsed_s[slot])
     speed = np.sqrt(velocity[..., 0] ** 2 + velocity[..., 1] ** 2)
     return Motion(velocity, speed, measured, pictures)
 

@@ -128,9 +128,9 @@ class _Context:
         for slot in slots:
             time_s = seen.clip.span.start_s + float(seen.clip.offsets_s[slot])
             if motion.measured[slot] and time_s > self._followed_s:
-                self.tracks.advance(
-                    motion.velocity[slot], motion.speed[slot], time_s - self._followed_s
-                )
+                dt_s = float(seen.clip.offsets_s[slot] - seen.clip.offsets_s[slot - 1])
+                since_s = time_s - self._followed_s
+                self.tracks.advance(motion.velocity[slot], motion.speed[slot], dt_s, since_s)
                 self._followed_s = time_s
         return self.tracks.movers()
 

@@ -47,12 +47,11 @@ class Tracks:
         self._means = np.zeros((*grid, 4), np.float32)
         self._age_s = 0.0
 
-    def advance(
-        self, velocity: NDArray[np.float32], speed: NDArray[np.float32], dt_s: float
-    ) -> None:
+    def advance(self, velocity: Floats, speed: Floats, dt_s: float, since_s: float) -> None:
+        """Take flow that spans `dt_s`. Frames with none may make it longer `since_s` the last."""
         self._age_s += dt_s
         moving = np.nonzero(speed > MOVING_SPEED)
-        origins = self._cells - velocity * np.float32(dt_s * max(self.grid))
+        origins = self._cells - velocity * np.float32(since_s * max(self.grid))
         before = cv2.remap(self._means, origins, None, cv2.INTER_LINEAR)[moving]
         now = velocity[moving]
         strayed = np.linalg.norm(now * before[:, 2:3] - before[:, :2], axis=1)
