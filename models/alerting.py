@@ -26,6 +26,10 @@ class Alerting:
         """One clip's scores, each with a threshold that only earlier clips have set."""
         judged = [(name, self._judged(name, score, doubtful)) for name, score in scores]
         changes = self.incidents.push(judged, now_s)
+        for change in changes:
+            if change.type == "opened" and not frozen:
+                opener = change.incident
+                self.thresholds.tail(opener.detector).count_alert(opener.threshold)
         barred = self.incidents.bars_learning(now_s)
         if judged:
             seconds = now_s - min(score.span.start_s for _, score in judged)

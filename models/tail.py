@@ -4,12 +4,16 @@ Peaks over a threshold, with an exponential tail in the log-odds of the score. A
 the alert threshold is never seen, since it may have been a real incident. So the time for which
 each height could be seen is kept beside the counts, and the fit is a Poisson regression with that
 time as its exposure: a height that was hidden is unknown, not rare.
+
+Few tails are quite exponential, so the fit is then corrected by how often the threshold was
+reached. That count includes real incidents, so it may lower a threshold, but hardly raise one.
 """
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oddframe.models.detectors.base import State
 from oddframe.models.errors import UserError
@@ -25,6 +29,10 @@ _PEAKS_PER_ALERT, _LEAST_PEAKS = 3, 60
 _SCALES = np.geomspace(0.01, 1.5, 48)
 # A weak prior, which matters only while the peaks seen are too close together to show a slope.
 _LOG_PRIOR = -0.5 * np.log(_SCALES / 0.2) ** 2
+# The bounds of that correction, and the alerts of agreement that it starts from.
+_LEAST_CORRECTION, _MOST_CORRECTION, _PRIOR_ALERTS = 0.25, 1.25, 3.0
+# Time at a threshold that was this many times too lax says little of the right one.
+_LAX = 8
 
 
 def log_odds(score: float) -> float:
@@ -54,14 +62,14 @@ class Tail:
 
     def __init__(self, state: State | None = None) -> None:
         self._peaks = np.zeros(_BINS)
-        # By the threshold that was in force.
-        self._seconds = np.zeros(_BINS)
+        # These two go by the threshold that was in force.
+        self._seconds, self._alerts = np.zeros(_BINS), np.zeros(_BINS)
         if state is not None:
             shapes = {name: array.shape for name, array in state.arrays.items()}
-            if shapes != {"peaks": (_BINS,), "seconds": (_BINS,)}:
+            if shapes != dict.fromkeys(self._arrays(), (_BINS,)):
                 raise UserError("this is not a record of a detector's scores")
-            self._peaks += state.arrays["peaks"]
-            self._seconds += state.arrays["seconds"]
+            for name, array in self._arrays().items():
+                array += state.arrays[name]
         self.interrupt()
 
     @property
@@ -70,7 +78,7 @@ class Tail:
         return float(self._seconds.sum())
 
     def state(self) -> State:
-        return State({"peaks": self._peaks.copy(), "seconds": self._seconds.copy()})
+        return State({name: array.copy() for name, array in self._arrays().items()})
 
     def interrupt(self) -> None:
         """Drop the rise under way: it may be the start of an incident."""
@@ -83,8 +91,26 @@ class Tail:
         if self._block_s >= QUIET_S - 1e-3:
             self._end_block(threshold)
 
+    def count_alert(self, threshold: float) -> None:
+        self._alerts[max(0, _bin(threshold))] += 1
+
     def fit(self, alerts_per_day: float) -> Fit:
         """Made to be right where about this many peaks a day pass."""
+        fit = self._fit_peaks(alerts_per_day)
+        if not fit.per_day:
+            return fit
+        levels = _LOWEST + (np.arange(_BINS) + 0.5) * _STEP
+        near = levels >= fit.level_for(_LAX * alerts_per_day)
+        rates = fit.per_day * np.exp((fit.level - levels[near]) / fit.scale)
+        expected = rates @ self._seconds[near] / DAY_S
+        ratio = (self._alerts[near].sum() + _PRIOR_ALERTS) / (expected + _PRIOR_ALERTS)
+        correction = float(np.clip(ratio, _LEAST_CORRECTION, _MOST_CORRECTION))
+        return Fit(fit.level, fit.per_day * correction, fit.scale)
+
+    def _arrays(self) -> dict[str, NDArray[np.float64]]:
+        return {"peaks": self._peaks, "seconds": self._seconds, "alerts": self._alerts}
+
+    def _fit_peaks(self, alerts_per_day: float) -> Fit:
         days = self._seconds[::-1].cumsum()[::-1] / DAY_S
         wanted = _LEAST_PEAKS + _PEAKS_PER_ALERT * alerts_per_day * days[0]
         first = _BINS - int(np.searchsorted(self._peaks[::-1].cumsum(), wanted))
@@ -107,6 +133,7 @@ class Tail:
         keep = math.exp(-seconds / MEMORY_S)
         self._peaks *= keep
         self._seconds *= keep
+        self._alerts *= keep
         self._seconds[max(0, _bin(threshold))] += seconds
         self._waited_s += seconds
         self._trough = min(self._trough, value)

@@ -34,7 +34,7 @@ class _Detector:
 
 
 class Thresholds:
-    """Nothing here counts alerts, so there is no quota to use up."""
+    """Whatever reaches a threshold alerts: there is no quota to use up."""
 
     def __init__(self, per_day: float, fixed: Mapping[str, float]) -> None:
         self._detectors: dict[str, _Detector] = {}

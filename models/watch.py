@@ -96,7 +96,7 @@ class Watch:
         scores, changes = self._alerting.push(
             said, self._last_end_s, doubtful=self._doubtful, frozen=self.settings.frozen
         )
-        return Result(scores, changes + self.tampering.take_changes(), skipped)
+        return Result(scores, self.tampering.take_changes() + changes, skipped)
 
     def flush(self, *, last: bool = False) -> Result:
         """The video has stopped: close the anomaly, and keep what was learned.
