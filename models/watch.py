@@ -21,6 +21,9 @@ from oddframe.models.thresholds import Thresholds
 from oddframe.models.video.clip import Clip
 from oddframe.models.zones import black_out, hidden_cells, watched_area, watched_cells
 
+# At a start, another role's masks may not have come yet. Their lack must not wipe `scene`.
+_ROLES_JOIN_S = 120.0
+
 
 @dataclass(frozen=True, slots=True)
 class Result:
@@ -51,7 +54,8 @@ class Watch:
             self._thresholds.add(name, slot.kind, tail)
         self._alerting = Alerting(self._thresholds)
         self._zones = settings.zones
-        self._doubtful = False
+        self._doubtful = self._elsewhere = self._waiting = self._configured = False
+        self._began_s: float | None = None
         self._last_end_s = 0.0
 
     def configure(self, settings: WatchSettings) -> bool:
@@ -61,7 +65,7 @@ class Watch:
             return False
         if settings.reset_at_s > self._memory.reset_at_s:
             return False
-        self.settings = settings
+        self.settings, self._configured = settings, True
         self._thresholds.configure(settings.false_alerts_per_day, settings.thresholds)
         return True
 
@@ -84,17 +88,29 @@ class Watch:
         if gap or zones != self._zones or (self._doubtful and not doubtful):
             self._drain()
         if not frozen:
-            self._follow_view(watched_area(zones), turned=verdict.relearn)
+            self._follow_view(watched_area(zones), clip.span.start_s, turned=verdict.relearn)
+        self._elsewhere = verdict.elsewhere
         self._zones, self._doubtful, self._last_end_s = zones, doubtful, clip.span.end_s
         barred = self._alerting.incidents.bars_learning(clip.span.start_s)
-        seen = Observation(clip, motion, learn=not (frozen or doubtful or barred))
+        free = not (frozen or doubtful or self._waiting)
+        seen = Observation(clip, motion, learn=free and not barred, alerted=free and barred)
         return confined(seen, watched_cells(zones, hidden, *grid))
 
     def finish(self, skipped: bool = False) -> Result:
         """Collect what the scorers have said since the last time."""
-        said = [(slot.entry.name, score) for slot in self.slots for score in slot.take_scores()]
+        # A clear picture of an unknown place stops only the detectors that have learned the place.
+        strange = self._elsewhere or self._waiting
+        said = [
+            (
+                slot.entry.name,
+                replace(score, learning=True) if strange and slot.kind == "scene" else score,
+            )
+            for slot in self.slots
+            for score in slot.take_scores()
+        ]
+        doubtful = self._doubtful and not self._elsewhere
         scores, changes = self._alerting.push(
-            said, self._last_end_s, doubtful=self._doubtful, frozen=self.settings.frozen
+            said, self._last_end_s, doubtful=doubtful, frozen=self.settings.frozen
         )
         return Result(scores, self.tampering.take_changes() + changes, skipped)
 
@@ -123,8 +139,14 @@ class Watch:
     def status(self) -> Sequence[DetectorStatus]:
         return [slot.status(frozen=self.settings.frozen) for slot in self.slots]
 
-    def _follow_view(self, area: int, *, turned: bool) -> None:
+    def _follow_view(self, area: int, now_s: float, *, turned: bool) -> None:
         """To `scene`, all that moves in a part that it has never watched would be unusual."""
+        self._began_s = now_s if self._began_s is None else self._began_s
+        wider = any(slot.kind == "scene" and area & ~slot.area for slot in self.slots)
+        early = now_s < self._began_s + _ROLES_JOIN_S and not self._configured
+        self._waiting = wider and early and not turned
+        if self._waiting:
+            return
         for slot in self.slots:
             if turned or (slot.kind == "scene" and area & ~slot.area):
                 slot.forget()

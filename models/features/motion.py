@@ -17,6 +17,7 @@ from oddframe.models.video.clip import CLIP_FRAMES, Clip
 WORK_SIDE = 320
 CELL = 4
 _MIN_SIDE = 48
+_SAMPLE, _BLACK = (slice(None, None, 2 * CELL),) * 2, 17
 # A cell's mean change in grey levels must pass this, and the picture's own noise, to be followed.
 _CHANGE_FLOOR, _NOISE_FACTOR = 3.0, 2.0
 # A larger step in exposure between two frames is a flash or a switch, and nothing can be followed.
@@ -90,11 +91,16 @@ def _median(values: NDArray[np.generic]) -> float:
     return float(np.partition(flat, len(flat) // 2)[len(flat) // 2])
 
 
+def _lit_median(samples: NDArray[np.generic], picture: MatLike) -> float:
+    """Privacy masks and black bars never change, and would outvote the view."""
+    lit = picture[_SAMPLE] > _BLACK
+    return _median(samples[lit] if lit.any() else samples)
+
+
 def _match_exposure(before: MatLike, now: MatLike) -> MatLike | None:
-    sample = (slice(None, None, 2 * CELL),) * 2
     # Black is 16; half of that is kept, so that the ratio of two dark pixels stays near 1.
-    old, new = (np.maximum(picture[sample], 16) - np.float32(8) for picture in (before, now))
-    gain = _median(new / old)
+    old, new = (np.maximum(picture[_SAMPLE], 16) - np.float32(8) for picture in (before, now))
+    gain = _lit_median(new / old, now)
     if not 1 / _FLASH < gain < _FLASH:
         return None
     return before if gain == 1 else cv2.addWeighted(before, gain, before, 0, 8 * (1 - gain))
@@ -102,7 +108,7 @@ def _match_exposure(before: MatLike, now: MatLike) -> MatLike | None:
 
 def _changes(before: MatLike, now: MatLike) -> tuple[MatLike, NDArray[np.bool_]]:
     change = cell_means(cv2.absdiff(now, before))
-    return change, change > max(_CHANGE_FLOOR, _NOISE_FACTOR * _median(change[::2, ::2]))
+    return change, change > max(_CHANGE_FLOOR, _NOISE_FACTOR * _lit_median(change[::2, ::2], now))
 
 
 class _Steadier:
@@ -195,7 +201,7 @@ def _cancel_shake(before: MatLike, now: MatLike) -> MatLike | None:
     if not 0.1 < np.hypot(*shift) < _SHAKE_PIXELS or agree.sum() < max(6, found.sum() / 3):
         return None
     # One textured thing on a plain ground agrees with itself too, but is not all over the view.
-    if np.ptp(points[agree], axis=0).prod() < 0.3 * width * height:
+    if np.ptp(points[agree], axis=0).prod() < 0.3 * np.count_nonzero(now > _BLACK):
         return None
     move = np.column_stack([np.eye(2), shift])
     return cv2.warpAffine(before, move, (width, height), borderMode=cv2.BORDER_REPLICATE)

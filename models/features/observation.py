@@ -20,7 +20,8 @@ class Observation:
     """`embedding` is the backbone's unit vector for `region`. Both are None if it did not look.
 
     A detector learns from the clip only if `learn` is true, and looks only where `watched` is:
-    bool `(rows, columns)` like the motion's grid, or None for everywhere.
+    bool `(rows, columns)` like the motion's grid, or None for everywhere. `alerted` means that only
+    an open alert keeps it from learning.
     """
 
     clip: Clip
@@ -28,6 +29,7 @@ class Observation:
     region: Box | None = None
     embedding: NDArray[np.float32] | None = None
     learn: bool = True
+    alerted: bool = False
     watched: NDArray[np.bool_] | None = None
 
 

@@ -24,6 +24,7 @@ FROZEN_CLIPS = 4
 _UNAIDED_CLIPS = round(120 / CLIP_S)
 # In grey levels. Encoding one picture again and again moves it by up to about 6.
 _STILL, _MOVED = 9, 15
+_BLACK, _WHITE = 18, 233
 # Noise is a pixel's range over a clip, in grey levels, in the calmer tiles. A codec adds some to
 # a frozen picture as it refines it: the more, the more detail there is.
 _SILENT, _CLEAR_NOISE = 0.15, 0.5
@@ -81,7 +82,9 @@ class FreezeCheck:
         before = self._endings[-1] if self._endings else thumbs[0]
         low, high = np.minimum(thumbs.min(0), before), np.maximum(thumbs.max(0), before)
         spread = (high - low).astype(np.float32)
-        shown = tiled(glance.visible) > 0.9
+        # Black bars and a burnt-out sky have no noise on any camera.
+        clipped = tiled(((last <= _BLACK) | (last >= _WHITE)).astype(np.float32)) > 0.5
+        shown = (tiled(glance.visible) > 0.9) & ~clipped
         noise = float(np.quantile(tiled(spread)[shown], 0.25)) if shown.any() else np.inf
         moved = _peak(spread) > _STILL
 

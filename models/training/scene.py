@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from oddframe.models.checkpoints.checkpoint import Checkpoint, Manifest
 from oddframe.models.detectors.base import State
 from oddframe.models.detectors.scene.detector import THRESHOLD, SceneScorer
-from oddframe.models.detectors.scene.habits import MOVED
+from oddframe.models.detectors.scene.habits import LOOKED
 from oddframe.models.errors import UserError
 from oddframe.models.features.motion import measure_motion
 from oddframe.models.features.observation import Observation
@@ -27,6 +27,7 @@ def train_scene(run: Run) -> Checkpoint:
             for clip in read_clips(video.path):
                 if not video.truth(clip.span.start_s + clip.offsets_s).any():
                     yield Observation(clip, measure_motion(clip))
+            video.check_length(clip.span.end_s)
 
     learned = learn(footage)
     manifest = Manifest(
@@ -36,7 +37,7 @@ def train_scene(run: Run) -> Checkpoint:
         camera=cameras[0] or None,
         training_data=run.data,
         command=run.command,
-        metrics={"motion_s": round(float(learned.arrays["seconds"][:, MOVED].sum()), 1)},
+        metrics={"motion_s": round(float(learned.arrays["seconds"][:, LOOKED].sum()), 1)},
     )
     return Checkpoint(manifest, learned)
 
@@ -44,9 +45,9 @@ def train_scene(run: Run) -> Checkpoint:
 def learn(footage: Callable[[], Iterable[Observation]]) -> State:
     """Two passes. The first one's cues were judged by habits half formed, so their usual levels
     are measured again against the finished ones."""
-    scorer = SceneScorer(State())
+    scorer = SceneScorer(State(), teaching=True)
     _show(scorer, footage())
-    moved_s = sum(habits.sums["seconds"][MOVED] for habits in scorer.lightings.habits)
+    moved_s = sum(habits.sums["seconds"][LOOKED] for habits in scorer.lightings.habits)
     if moved_s < _LEAST_MOTION_S:
         raise UserError(
             f"The videos hold {moved_s:.0f} s of normal motion. It takes {_LEAST_MOTION_S:.0f} s."

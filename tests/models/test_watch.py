@@ -13,7 +13,7 @@ from oddframe.models.settings import WatchSettings, Zones
 from oddframe.models.video.clip import CLIP_S, Span
 from oddframe.models.watch import Watch
 from support.disturbances import TAMPERINGS
-from support.scenes import clips_of, walker
+from support.scenes import clips_of, texture, walker
 
 SCENE = WatchSettings(("scene",))
 LEFT = Zones(masks=(((0, 0), (0.5, 0), (0.5, 1), (0, 1)),))
@@ -167,3 +167,29 @@ def test_a_state_of_the_wrong_kind_is_rejected():
     watch = Engine().watch(SCENE, {tail_state("scene"): foreign, TAMPER_STATE: State()})
 
     assert set(watch.rejected_states) == {tail_state("scene"), TAMPER_STATE}
+
+
+def test_a_still_noisy_room_between_black_bars_is_not_frozen():
+    random, room = np.random.default_rng(0), texture(0, 160, 120)
+    pictures = np.clip(room + random.normal(0, 2, (64, 120, 160, 1)), 0, 255).astype(np.uint8)
+    pictures[:, :, :30], pictures[:, :, -30:] = 0, 0
+    clips = clips_of(pictures[number % 64] for number in range(1300))
+
+    results = Engine().replay(WatchSettings(("scene",)), clips)
+
+    assert [change for result in results for change in result.changes] == []
+
+
+def test_a_mask_that_comes_a_moment_after_a_restart_does_not_wipe_scene():
+    engine, clips = Engine(), clips_of(walker(8))
+    masked = WatchSettings(("scene",), zones=Zones(masks=(((0, 0), (1, 0), (1, 0.3), (0, 0.3)),)))
+    first = engine.watch(masked)
+    for clip in clips[:3]:
+        engine.process([(first, clip)])
+
+    second = engine.watch(WatchSettings(("scene",)), first.states())
+    engine.process([(second, clips[3])])
+    second.configure(masked)
+    engine.process([(second, clips[4])])
+
+    assert second.status()[0].progress >= first.status()[0].progress > 0.09

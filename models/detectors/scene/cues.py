@@ -72,7 +72,7 @@ class Cues:
             chosen = ratio > 1.5 if cue == "crowd" else values[cue] > 0.75 * now[cue]
             cells = np.zeros(movers.grid, bool)
             cells[movers.y[chosen], movers.x[chosen]] = True
-            return Finding(excess, reason, cells)
+            return Finding(cue, excess, reason, cells)
 
         fastest = ratio[np.argsort(values["speed"])[-TOP_CELLS:]]
         findings = [

@@ -7,40 +7,33 @@ usual, where usual, and looks as usual.
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
 from oddframe.models.detectors.base import Score, State
-from oddframe.models.detectors.scene.cues import Cues
+from oddframe.models.detectors.scene.context import Context
 from oddframe.models.detectors.scene.finding import Finding
 from oddframe.models.detectors.scene.habits import (
-    COLUMNS,
+    LEARNING_MOTION_S,
     MOVED,
-    ROWS,
     WATCHED,
     Habits,
     Lesson,
     Usual,
-    places,
     shrink,
 )
-from oddframe.models.detectors.scene.leftovers import Leftovers
 from oddframe.models.detectors.scene.lightings import Lightings, light_of
 from oddframe.models.detectors.scene.shapes import Shapes
-from oddframe.models.detectors.scene.tracks import Movers, Tracks
 from oddframe.models.features.motion import cell_means
 from oddframe.models.features.observation import Observation
 from oddframe.models.incidents import UNUSUAL_MOTION
 from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, Span
 
 THRESHOLD = 0.5
-# It has grounds for an alert after this much motion, or this long a view with little or none.
-LEARNING_MOTION_S, LEARNING_VIEW_S = 50.0, 12 * 3600.0
+# It has grounds for an alert after enough motion, or this long a view with little or none.
+LEARNING_VIEW_S = 12 * 3600.0
 _STEP_FRAMES = 4
 # A lesson waits this many steps, so that the start of an incident is not learned as normal.
 _HELD_STEPS = 25
-# A place must lie empty this long for the next movement there to be another visit.
-_VISIT_GAP_S = 2.0
+# What has raised more than this many alerts for the same cue, in about a day, is a habit after all.
+_RECURRING, _INCIDENT_STEPS = 5.0, 75
 
 
 class SceneDetector:
@@ -55,17 +48,20 @@ class SceneDetector:
 
 
 class SceneScorer:
-    def __init__(self, state: State) -> None:
+    """`teaching`: the footage is known to be normal, and all of it is learned at once."""
+
+    def __init__(self, state: State, *, teaching: bool = False) -> None:
         self.lightings = Lightings(state)
-        self._trained = bool(state.values.get("trained"))
+        self._trained, self._teaching = bool(state.values.get("trained")), teaching
         self._held: deque[tuple[Habits, Lesson]] = deque()
-        self._context: _Context | None = None
+        self._incident: deque[tuple[Habits, Lesson]] = deque(maxlen=_INCIDENT_STEPS)
+        self._context: Context | None = None
 
     def push(self, span: Span, features: Observation) -> list[Score]:
-        motion, learning = features.motion, self.progress() < 1
+        motion, learning = features.motion, self._teaching or self.progress() < 1
         first = features.clip.context
         if self._context is None or self._context.tracks.grid != motion.speed.shape[1:]:
-            self._context = _Context(features)
+            self._context = Context(features)
         context, scores = self._context, []
         # Whether this clip may be learned can depend on its last frames, so the one before decides.
         habits = self.lightings.choose(light_of(features.clip, first), may_add=context.learned)
@@ -79,18 +75,21 @@ class SceneScorer:
             if slots.stop == CLIP_FRAMES:
                 context.look_for_leftovers(features, habits, usual)
             best = max(findings + context.left, key=lambda finding: finding.excess)
-            lesson = Lesson(
-                seconds, movers, context.arrivals(movers, part), levels, ground, shapes.vectors
-            )
-            if features.learn:
-                self._held.append((habits, lesson))
-            else:
-                self._held.clear()
+            alarm = best.cue if best.excess >= 1 and not learning else None
+            arrived = context.arrivals(movers, part)
+            lesson = Lesson(seconds, movers, arrived, levels, ground, shapes.vectors, alarm)
+            self._held.append((habits, lesson))
             scores.append(_score(part, best, not len(movers.y), learning))
-        self._learn(keep=0 if learning else _HELD_STEPS)
+        if features.learn:
+            self._review_incident()
+            self._learn(keep=0 if learning else _HELD_STEPS)
+        else:
+            self._set_aside(features.alerted)
         return scores
 
     def flush(self) -> list[Score]:
+        if any(lesson.alarm for _, lesson in self._held):
+            self._set_aside(alerted=True)
         self._learn(keep=0)
         self._context = None
         self.lightings.release()
@@ -109,47 +108,18 @@ class SceneScorer:
             habits, lesson = self._held.popleft()
             habits.learn(lesson)
 
+    def _set_aside(self, alerted: bool) -> None:
+        if alerted:
+            self._incident.extend(item for item in self._held if len(item[1].movers.y))
+        self._held.clear()
 
-class _Context:
-    """What holds only within an unbroken run."""
-
-    def __init__(self, seen: Observation) -> None:
-        _, rows, columns = seen.motion.speed.shape
-        self.tracks = Tracks((rows, columns))
-        self.cues = Cues()
-        self.learned = False
-        self.left: list[Finding] = []
-        self._leftovers: Leftovers | None = None
-        self._followed_s = seen.clip.span.start_s + float(seen.clip.offsets_s[seen.clip.context])
-        self._occupied_s = np.full((ROWS, COLUMNS), -np.inf)
-
-    def follow(self, seen: Observation, slots: range) -> Movers:
-        motion = seen.motion
-        for slot in slots:
-            time_s = seen.clip.span.start_s + float(seen.clip.offsets_s[slot])
-            if motion.measured[slot] and time_s > self._followed_s:
-                dt_s = float(seen.clip.offsets_s[slot] - seen.clip.offsets_s[slot - 1])
-                since_s = time_s - self._followed_s
-                self.tracks.advance(motion.velocity[slot], motion.speed[slot], dt_s, since_s)
-                self._followed_s = time_s
-        return self.tracks.movers()
-
-    def arrivals(self, movers: Movers, span: Span) -> NDArray[np.bool_]:
-        at = places(movers.grid, movers.y, movers.x)
-        arrived = movers.straight & (span.start_s - self._occupied_s[at] >= _VISIT_GAP_S)
-        self._occupied_s[at[0][movers.straight], at[1][movers.straight]] = span.end_s
-        return np.asarray(arrived)
-
-    def look_for_leftovers(self, seen: Observation, habits: Habits, usual: Usual) -> None:
-        first, middle, last = seen.motion.pictures[[0, CLIP_FRAMES // 2, -1]]
-        picture = middle.clip(np.minimum(first, last), np.maximum(first, last)).astype(np.float32)
-        if self._leftovers is None:
-            self._leftovers = Leftovers(picture)
-        seconds = seen.clip.span.end_s - seen.clip.span.start_s
-        finding, stayed = self._leftovers.push(picture, seconds, usual, seen.watched)
-        self.left = [finding] if finding else []
-        if seen.learn:
-            habits.sums["stays"][places(self.tracks.grid, *np.nonzero(stayed))] += 1
+    def _review_incident(self) -> None:
+        """Once it is over. Else a road or a door that was quiet at first would alert for ever."""
+        alarms = [(habits, lesson.alarm) for habits, lesson in self._incident if lesson.alarm]
+        if alarms and alarms[0][0].count_alert(alarms[0][1]) > _RECURRING:
+            for habits, lesson in self._incident:
+                habits.learn(lesson)
+        self._incident.clear()
 
 
 def _steps(span: Span, first: int) -> Iterator[tuple[Span, range]]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from oddframe.models.detectors.base import Box
 
+CUES = ("speed", "crowd", "looks", "way", "place", "stay")
 _MOST_BOXES = 4
 
 
@@ -15,6 +16,7 @@ _MOST_BOXES = 4
 class Finding:
     """`excess` is 1 at the limit of what is usual. `cells` marks where, on the motion grid."""
 
+    cue: str
     excess: float
     reason: str
     cells: NDArray[np.bool_]

@@ -9,6 +9,7 @@ import numpy as np
 from cv2.typing import MatLike
 from numpy.typing import NDArray
 
+from oddframe.models.detectors.scene.finding import CUES
 from oddframe.models.detectors.scene.shapes import SHAPE_SIZE
 from oddframe.models.detectors.scene.tracks import DIRECTIONS, Floats, Movers, blur
 
@@ -20,9 +21,12 @@ CALIBRATED = ("speed", "crowd", "looks")
 _LEVELS = np.linspace(-4, 4, 401)
 _REMEMBERED_SHAPES, _SHAPES_PER_STEP, _SAME_PASS_S = 4096, 12, 8.0
 # Seconds: of the view, of motion in it, and of motion since the shapes began.
-WATCHED, MOVED, LOOKED = range(3)
+# The first two carry over to a new lighting; the last is the view in this one alone.
+WATCHED, MOVED, LOOKED, OWN = range(4)
+LEARNING_MOTION_S = 50.0
 LAYOUT = {
-    "seconds": (3,),
+    "seconds": (4,),
+    "alerts": (len(CUES),),
     "pace": (2, ROWS, COLUMNS, DIRECTIONS),
     "gait": (3,),
     "shapes": (_REMEMBERED_SHAPES, SHAPE_SIZE),
@@ -50,7 +54,7 @@ def shrink(cells: MatLike) -> Floats:
 class Lesson:
     """One step, as it will be learned. `arrived` marks movers that are new to their place.
 
-    `ground` is each place's brightness.
+    `ground` is each place's brightness, and `alarm` the cue that was past its limit, if any.
     """
 
     seconds: float
@@ -59,6 +63,7 @@ class Lesson:
     levels: dict[str, float]
     ground: Floats
     shapes: Floats
+    alarm: str | None
 
 
 class Habits:
@@ -85,7 +90,8 @@ class Habits:
         # Small steps towards each picture make a running median, which passers-by do not darken.
         reach = 2 if sums["seconds"][WATCHED] else 255
         sums["ground"] += (lesson.ground - sums["ground"]).clip(-reach, reach)
-        sums["seconds"][WATCHED] += lesson.seconds
+        sums["seconds"][[WATCHED, OWN]] += lesson.seconds
+        sums["alerts"] *= 1 - lesson.seconds / 86400
         for name in ("visits", "stays"):
             sums[name] *= 1 - lesson.seconds / PATH_MEMORY_S
         kept = movers.trust > 0.31
@@ -104,6 +110,11 @@ class Habits:
         sums["visits"][
             (*(part[lesson.arrived] for part in where), movers.direction[lesson.arrived])
         ] += 1
+
+    def count_alert(self, cue: str) -> float:
+        """Returns how many this cue has raised lately."""
+        self.sums["alerts"][CUES.index(cue)] += 1
+        return float(self.sums["alerts"][CUES.index(cue)])
 
     @property
     def now_s(self) -> float:
@@ -128,7 +139,7 @@ class Habits:
         sums = {name: array.copy() for name, array in self.sums.items()}
         for name in ("pace", "levels"):
             sums[name] *= min(1, 600 / max(1, min(sums["seconds"][MOVED], MOTION_MEMORY_S)))
-        sums["shape_times"][:], sums["seconds"][LOOKED] = 0, 0
+        sums["shape_times"][:], sums["seconds"][[LOOKED, OWN]] = 0, 0
         sums["levels"][CALIBRATED.index("looks")] = 0
         return Habits(sums)
 
@@ -141,7 +152,7 @@ class Usual:
 
     def __init__(self, habits: Habits) -> None:
         self._sums = {name: array.astype(np.float32) for name, array in habits.sums.items()}
-        self.watched_s, self.moved_s, self.looked_s = map(float, habits.sums["seconds"])
+        self.watched_s, self.moved_s, self.looked_s = map(float, habits.sums["seconds"][:OWN])
         self._now_s = habits.now_s
 
     @cached_property

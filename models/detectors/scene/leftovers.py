@@ -85,7 +85,9 @@ class Leftovers:
             elif usual.nearest_visits[at].max() > 0.5:
                 excess = mild(age_s / STAY_S / (1 + float(usual.stays[at].mean())))
                 if best is None or excess > best.excess:
-                    best = Finding(excess, f"something has stayed here for {age_s:.0f} s", cells)
+                    best = Finding(
+                        "stay", excess, f"something has stayed here for {age_s:.0f} s", cells
+                    )
         return best, stayed, settled
 
     def _restart(self, picture: Floats) -> None:

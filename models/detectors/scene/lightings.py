@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.models.detectors.base import State
-from oddframe.models.detectors.scene.habits import LAYOUT, LOOKED, Habits
+from oddframe.models.detectors.scene.habits import LAYOUT, LEARNING_MOTION_S, MOVED, OWN, Habits
 from oddframe.models.errors import UserError
 from oddframe.models.video.clip import Clip
 
-MOST_LIGHTINGS = 4
+MOST_LIGHTINGS = 6
 
 
 def light_of(clip: Clip, slot: int) -> NDArray[np.float64]:
@@ -43,12 +43,16 @@ class Lightings:
         if nearest is None or (distances[nearest] >= 1 and may_add):
             fresh = Habits() if nearest is None else self.habits[nearest].branch()
             if len(self.habits) == MOST_LIGHTINGS:
-                least = int(np.argmin([habits.sums["seconds"][LOOKED] for habits in self.habits]))
+                least = int(np.argmin([habits.sums["seconds"][OWN] for habits in self.habits]))
                 del self._lights[least], self.habits[least]
             self._lights.append(light)
             self.habits.append(fresh)
             nearest = len(self.habits) - 1
         self._current = nearest
+        # A light that came first, and saw nobody, would find everything that the others know odd.
+        moved_s = [habits.sums["seconds"][MOVED] for habits in self.habits]
+        if moved_s[nearest] < LEARNING_MOTION_S <= max(moved_s):
+            self.habits[nearest] = self.habits[int(np.argmax(moved_s))].branch()
         return self.habits[nearest]
 
     def release(self) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from oddframe.models.features.motion import MOVING_SPEED
 
 DIRECTIONS = 8
-_MEMORY_S, _START_S = 0.33, 0.05
+_MEMORY_S, _START_S, _LONGEST_STEP_S = 0.33, 0.05, 0.12
 
 Floats = NDArray[np.float32]
 
@@ -49,6 +49,8 @@ class Tracks:
 
     def advance(self, velocity: Floats, speed: Floats, dt_s: float, since_s: float) -> None:
         """Take flow that spans `dt_s`. Frames with none may make it longer `since_s` the last."""
+        # However slow the camera, one frame of flow must not be trusted alone.
+        dt_s = min(dt_s, _LONGEST_STEP_S)
         self._age_s += dt_s
         moving = np.nonzero(speed > MOVING_SPEED)
         origins = self._cells - velocity * np.float32(since_s * max(self.grid))

@@ -170,14 +170,14 @@ def test_night_starts_from_the_day_and_then_keeps_its_own_habits():
 
 def test_what_is_learned_has_a_fixed_size():
     scorer = SceneScorer(learned())
-    for seen in usual_street()[:16]:
+    for seen in usual_street():
         frames = np.zeros_like(seen.clip.frames) + 2 ** (4 + seen.clip.index % 4)
         frames[:, seen.clip.height :] = 128 + 9 * (seen.clip.index // 4 % 2)
         scorer.push(seen.clip.span, replace(seen, clip=replace(seen.clip, frames=frames)))
 
     arrays = scorer.state().arrays
     assert len(arrays["lights"]) == MOST_LIGHTINGS
-    assert sum(array.nbytes for array in arrays.values()) < 2e6
+    assert sum(array.nbytes for array in arrays.values()) < 3e6
 
 
 def test_a_state_of_another_kind_is_refused():
@@ -200,3 +200,51 @@ def test_a_disturbance_raises_nothing_and_a_bicycle_is_still_caught(name):
 
     assert disturbed("ped2/train/11.mp4", 0).value < 0.5
     assert disturbed("ped2/test/02.mp4", 60).value > 0.5
+
+
+@pytest.mark.parametrize("repeats", [2, 5])
+def test_frames_repeated_under_new_timestamps_neither_blind_nor_alarm_it(repeats):
+    def stuttering(pictures):
+        return (picture for picture in list(pictures)[::repeats] for _ in range(repeats))
+
+    assert worst(learned(), stuttering(street(8, pace=0.9))).value < 0.5
+    assert worst(learned(), stuttering(street(6.4, crossing(LAWN, 15)))).value > 0.5
+
+
+def test_what_keeps_coming_back_alerts_five_times_and_is_a_habit_in_the_end():
+    scorer, peaks = SceneScorer(learned()), []
+    visit = observed(street(4.8, crossing(LAWN, 15)))
+    for _ in range(12):
+        alerted = [replace(seen, learn=False, alerted=True) for seen in visit]
+        peaks.append(max(score.value for score in scores_of(scorer, alerted)))
+        scorer.flush()
+        scores_of(scorer, usual_street()[:1])
+        scorer.flush()
+
+    assert min(peaks[:5]) > 0.5 > peaks[-1]
+
+
+def test_a_gap_does_not_learn_the_incident_before_it():
+    scorer = SceneScorer(learned())
+    scores_of(scorer, observed(street(3.2, pace=3)))
+    scorer.flush()
+
+    assert (scorer.state().arrays["pace"] == learned().arrays["pace"]).all()
+
+
+def test_a_light_that_saw_nobody_takes_over_what_another_has_learned():
+    scorer = SceneScorer(State())
+    scores_of(scorer, observed(dark(street(3.2, pace=0))))
+    scorer.lightings.habits[0].sums["seconds"][habits.WATCHED] = 11 * 3600
+    scores_of(scorer, usual_street() * 2)
+    scorer.flush()
+
+    assert worst(scorer.state(), dark(street(6.4))).value < 0.5
+
+
+def test_a_large_mask_does_not_hide_a_change_of_exposure():
+    ground = texture(3, 320, 180) * 0.7
+    ground[:, :230] = 0
+    pictures = [(ground * (1 + 0.15 * (n % 2))).astype(np.uint8) for n in range(16)]
+
+    assert measure_motion(clips_of(pictures)[0]).still
