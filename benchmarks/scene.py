@@ -164,9 +164,7 @@ def cpu() -> None:
             started_s = time.process_time()
             watch(settings, clips)
             spent_s, count = spent_s + time.process_time() - started_s, count + len(clips)
-        print(
-            f"{name}: {1000 * spent_s / count:.1f} ms a clip, {spent_s / count / CLIP_S:.2%} of a core"
-        )
+        print(f"{name}: {1000 * spent_s / count:.1f} ms, {spent_s / count / CLIP_S:.2%} of a core")
 
 
 if __name__ == "__main__":

@@ -39,7 +39,8 @@ def clips(shots: Sequence[tuple[av.VideoFrame, float]]) -> Iterator[Clip]:
 
 def alerts(engine: Engine, shots: Sequence[tuple[av.VideoFrame, float]]) -> list[Incident]:
     results = engine.replay(WatchSettings(), clips(shots))
-    return [c.incident for result in results for c in result.changes if c.type == "opened"]
+    opened = (c.incident for result in results for c in result.changes if c.type == "opened")
+    return [incident for incident in opened if incident.kind == "anomaly"]
 
 
 def main(dataset: str, split: str = "test") -> None:

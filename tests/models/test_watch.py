@@ -125,7 +125,7 @@ def test_adding_a_mask_keeps_what_was_learned_lifting_it_relearns_and_neither_al
     changes += feed(watch, usual()[3:11])
     assert progress(watch) == 1
 
-    watch = Engine().watch(SCENE, watch.states())
+    watch.configure(SCENE)
     changes += feed(watch, usual()[11:])
 
     assert changes == []
