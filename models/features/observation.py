@@ -42,9 +42,7 @@ def confined(seen: Observation, watched: NDArray[np.bool_] | None) -> Observatio
     return replace(seen, motion=motion, watched=watched)
 
 
-def observe(
-    batch: Sequence[tuple[Clip, Gaze | None]], backbone: Backbone | None
-) -> list[Observation]:
+def observe(batch: Sequence[tuple[Clip, Gaze]], backbone: Backbone) -> list[Observation]:
     """Whole pictures, as training sees them."""
     measured = each(lambda item: (Observation(item[0], measure_motion(item[0])), item[1]), batch)
     return embed(measured, backbone)

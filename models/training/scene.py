@@ -37,7 +37,7 @@ def train_scene(run: Run) -> Checkpoint:
         camera=cameras[0] or None,
         training_data=run.data,
         command=run.command,
-        metrics={"motion_s": round(float(learned.arrays["seconds"][:, LOOKED].sum()), 1)},
+        metrics={"motion_s": round(_motion_s(learned), 1)},
     )
     return Checkpoint(manifest, learned)
 
@@ -47,7 +47,7 @@ def learn(footage: Callable[[], Iterable[Observation]]) -> State:
     are measured again against the finished ones."""
     scorer = SceneScorer(State(), teaching=True)
     _show(scorer, footage())
-    moved_s = sum(habits.sums["seconds"][LOOKED] for habits in scorer.lightings.habits)
+    moved_s = _motion_s(scorer.state())
     if moved_s < _LEAST_MOTION_S:
         raise UserError(
             f"The videos hold {moved_s:.0f} s of normal motion. It takes {_LEAST_MOTION_S:.0f} s."
@@ -56,6 +56,10 @@ def learn(footage: Callable[[], Iterable[Observation]]) -> State:
         habits.recalibrate()
     _show(scorer, footage())
     return State(scorer.state().arrays, {"trained": True})
+
+
+def _motion_s(state: State) -> float:
+    return float(state.arrays["seconds"][:, LOOKED].sum()) if state.arrays else 0.0
 
 
 def _show(scorer: SceneScorer, footage: Iterable[Observation]) -> None:
