@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
 
 from oddframe.models.detectors.base import Detector, State
+from oddframe.models.detectors.prompts import ORDINARY
 from oddframe.models.errors import UserError
 from oddframe.models.features.backbone import Backbone
 from oddframe.models.features.observation import Observation, aimed, look
@@ -25,10 +27,18 @@ class Engine:
         self._backbone: Backbone | None = None
         self._detectors: WeakValueDictionary[Hashable, Detector[Any]] = WeakValueDictionary()
 
-    def load_backbone(self) -> Backbone:
-        """Slow the first time. Detectors that wait for it join their watches at the next clip."""
+    def load_backbone(self, prompts: Sequence[str] = ()) -> Backbone:
+        """Slow the first time. Detectors that wait for it join their watches at the next clip.
+
+        `prompts` are read beforehand, since all cameras wait while a detector is built.
+        """
         if self._backbone is None:
-            self._backbone = Backbone(self._source, self._device)
+            backbone = Backbone(self._source, self._device)
+            # Without a text tower, `prompts` reports it when it is built.
+            with suppress(UserError):
+                if prompts:
+                    backbone.embed_sentences([*prompts, *ORDINARY])
+            self._backbone = backbone
         return self._backbone
 
     @property

@@ -57,6 +57,9 @@ class Hardware:
 
     def _is_news(self, software: VideoCodecContext, outcome: str) -> bool:
         """A hundred cameras that reconnect all day still make one line."""
+        # Every frame asks, and must not queue for the lock.
+        if (software.name, outcome) in self._logged:
+            return False
         with self._lock:
             new = (software.name, outcome) not in self._logged
             self._logged.add((software.name, outcome))

@@ -53,11 +53,12 @@ def serve(
     options = {"data_dir": data_dir, "host": host, "port": port, "redis": redis, "role": role}
     settings = load_settings(config, os.environ, options, sources or ())
 
-    from oddframe.service.allocator import return_large_blocks
     from oddframe.service.api.interpreter import favour_latency
     from oddframe.service.process import run
+    from oddframe.service.tuning import let_threads_finish, return_large_blocks
 
     return_large_blocks()
+    let_threads_finish()
     if settings.role == "api":
         favour_latency()
     run(settings, shutdown, demo=config is None and not sources)

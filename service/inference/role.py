@@ -55,7 +55,7 @@ class InferenceRole:
         self._timing = timing or Timing()
         self._tenure = bus.tenure("inference")
         self._output = Output(bus, registry, self._tenure.is_sure)
-        self._loader = BackboneLoader(self._engine.load_backbone, self._timing.backbone_retry_s)
+        self._loader = BackboneLoader(self._load_backbone, self._timing.backbone_retry_s)
         self._depot = Depot(settings.data_dir / "deployed", bus, self._timing.tick_s)
         self._taps: list[Tap] = [tap(bus, self._engine, registry) for tap in (PictureTap, Sighter)]
         self._disk = ThreadPoolExecutor(1, thread_name_prefix="learned-state")
@@ -98,6 +98,10 @@ class InferenceRole:
 
     def readiness(self) -> Readiness:
         return self._readiness if self._scorer.is_alive() else Readiness(False, ("not running",))
+
+    def _load_backbone(self) -> None:
+        users = [camera for camera in self._cameras() if "prompts" in camera.detectors]
+        self._engine.load_backbone(list({text for camera in users for text in camera.prompts}))
 
     def _run(self) -> None:
         taken_at = 0.0

@@ -22,6 +22,7 @@ from oddframe.service.ingest.demo import DemoConnection
 from oddframe.service.ingest.failures import SILENT, CameraError, explain_open, explain_read
 from oddframe.service.ingest.packets import Coding, Copier, Packet
 from oddframe.service.ingest.source import Source
+from oddframe.service.ingest.turns import TURN
 
 # Waiting to measure the frame rate would only delay the first frame. Cameras sign their own
 # certificates, so none could be verified.
@@ -197,8 +198,9 @@ class _Stream:
 
     def _decode(self, packet: "av.Packet[VideoStream]") -> list[Picture]:
         packet.opaque = next(self._numbers)
-        pictures = self._decoder.decode(packet)
-        self.packet = self._copier.copy(packet, [picture.frame for picture in pictures])
+        with TURN:
+            pictures = self._decoder.decode(packet)
+            self.packet = self._copier.copy(packet, [picture.frame for picture in pictures])
         return pictures
 
 

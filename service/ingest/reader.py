@@ -18,6 +18,7 @@ from oddframe.service.ingest.ring import Ring
 from oddframe.service.ingest.source import Source
 from oddframe.service.ingest.taping import Taping
 from oddframe.service.ingest.timing import Lag, LiveTiming, PacedTiming
+from oddframe.service.ingest.turns import TURN
 
 
 class CameraReader:
@@ -141,7 +142,9 @@ class CameraReader:
         self._received_s = self._clock()
         if usable:
             self._health.saw(picture.frame.width, picture.frame.height, connection.codec)
-        self._send(self._sampler.feed(picture))
+        with TURN:
+            clips = self._sampler.feed(picture)
+        self._send(clips)
 
     def _send(self, clips: list[Clip]) -> None:
         for clip in [] if self._stop.is_set() else clips:

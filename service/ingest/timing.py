@@ -1,7 +1,6 @@
 """Moves pictures from a stream's own timeline to Unix time."""
 
 import math
-import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -22,21 +21,24 @@ class SteadyClock:
     """Unix time that never runs backwards.
 
     When the system's clock is set back, this one runs 5% slow until the two meet.
+
+    It has no lock. Every camera reads it several times a frame, and some 25 of them would queue
+    for a lock without end, each holding it while it waits for the GIL.
     """
 
     def __init__(
         self, wall: Callable[[], float] = time.time, ticks: Callable[[], float] = time.monotonic
     ) -> None:
         self._wall, self._ticks = wall, ticks
-        self._lock = threading.Lock()
-        self._now_s, self._tick_s = wall(), ticks()
+        self._lead_s = -math.inf
+        self()
 
     def __call__(self) -> float:
-        with self._lock:
-            tick_s = self._ticks()
-            self._now_s = max(self._wall(), self._now_s + (tick_s - self._tick_s) * (1 - _SLEW))
-            self._tick_s = tick_s
-            return self._now_s
+        wall_s, slow_s = self._wall(), self._ticks() * (1 - _SLEW)
+        # Threads switch only at calls and loops, so `max` could lose another's update; this cannot.
+        if wall_s - slow_s > self._lead_s:
+            self._lead_s = wall_s - slow_s
+        return slow_s + self._lead_s
 
 
 class LiveTiming:
