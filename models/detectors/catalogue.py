@@ -19,6 +19,7 @@ from oddframe.models.detectors.scene.detector import SceneDetector
 from oddframe.models.errors import UserError
 from oddframe.models.features.backbone import Backbone
 from oddframe.models.features.descriptor import MOTION_VALUES
+from oddframe.models.normal import registry
 from oddframe.models.settings import BUILT_IN_DETECTORS
 
 
@@ -26,7 +27,8 @@ from oddframe.models.settings import BUILT_IN_DETECTORS
 class Entry:
     """A detector that is ready, or one to `build` once the backbone is.
 
-    Entries with equal `identity` are the same detector. `origin` tells checkpoints apart.
+    Entries with equal `identity` are the same detector. `origin` tells checkpoints apart. A
+    `costly` one runs a network of its own on every clip.
     """
 
     name: str
@@ -34,6 +36,7 @@ class Entry:
     detector: Detector[Any] | None = None
     build: Callable[[Backbone], Detector[Any]] | None = None
     origin: str = ""
+    costly: bool = False
 
 
 def find_detector(name: str, prompts: tuple[str, ...]) -> Entry:
@@ -60,6 +63,10 @@ def _trained(name: str, checkpoint: Checkpoint) -> Entry:
     if manifest.method == "scene":
         detector = SceneDetector(checkpoint.weights)
         return Entry(name, identity, detector, origin=manifest.weights_sha256)
+    if "runner" in checkpoint.weights.values:
+        runner = registry.load("runners", checkpoint.weights.values["runner"])
+        origin = manifest.weights_sha256
+        return Entry(name, identity, runner.detector(checkpoint), origin=origin, costly=True)
     if manifest.method not in DESIGNS:
         raise UserError(f"{name} uses the unknown method {manifest.method!r}. Upgrade oddframe.")
     check_reads_video(name, manifest)

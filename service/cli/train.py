@@ -2,65 +2,138 @@
 
 import shlex
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from oddframe.models.errors import UserError
+from oddframe.models.normal import registry
+from oddframe.models.normal.options import Measure, Options
 from oddframe.models.settings import DEFAULT_BACKBONE
 from oddframe.service.cli.offline import BackboneOption, DeviceOption
 
+if TYPE_CHECKING:
+    from oddframe.models.checkpoints.checkpoint import Checkpoint
 
-class Method(StrEnum):
-    SCENE = "scene"
-    MIL = "mil"
-    ARNET = "arnet"
-    MCR = "mcr"
-    MCR_OFFLINE = "mcr-offline"
-    CUNET = "cunet"
-    CU_MCR = "cu-mcr"
+MAX_STEPS, MAX_STRIDE = 10_000_000, 4
+_PANEL = "Normal-only methods, but scene"
 
 
 def train(
-    method: Annotated[
-        Method,
-        typer.Argument(help="scene learns one camera's normal; the others, labelled events."),
-    ],
+    method: Annotated[str, typer.Argument(help="One that `oddframe methods` lists.")],
     dataset: Annotated[Path, typer.Argument(help="A folder of footage or features.")],
     out: Annotated[Path, typer.Option(help="The checkpoint folder to write.")],
     camera: Annotated[str | None, typer.Option(help="Use only this camera's videos.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
     backbone: BackboneOption = DEFAULT_BACKBONE,
     device: DeviceOption = "auto",
+    steps: Annotated[
+        int | None,
+        typer.Option(min=0, max=MAX_STEPS, help="0 leaves it untrained.", rich_help_panel=_PANEL),
+    ] = None,
+    max_stride: Annotated[
+        int,
+        typer.Option(
+            min=1,
+            max=MAX_STRIDE,
+            help="Also train on every 2nd to Nth frame.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = 1,
+    score: Annotated[
+        Measure,
+        typer.Option(
+            case_sensitive=False,
+            help="The worst region's error, or the whole picture's PSNR.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = Measure.ERROR,
+    refeed: Annotated[
+        bool,
+        typer.Option("--refeed", help="Score after a second pass.", rich_help_panel=_PANEL),
+    ] = False,
+    variant: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="A method's own choice.", rich_help_panel=_PANEL),
+    ] = None,
+    adapt: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="CHECKPOINT",
+            help="AdaBN: move this checkpoint to the footage, in place of training.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None,
 ) -> None:
     """Train a detector on the train split."""
     from oddframe.models.checkpoints.checkpoint import check_destination, save_checkpoint
     from oddframe.models.datasets.reading import read_dataset
     from oddframe.models.datasets.video import select
+    from oddframe.models.detectors.designs import DESIGNS
     from oddframe.models.training.run import Run
+
+    method = _known(method, ["scene", *DESIGNS, *registry.names("methods")])
+    pairs = [text.lower().partition("=") for text in variant or ()]
+    chosen = tuple((name.strip(), value.strip()) for name, _, value in pairs)
+    options = Options(steps, tuple(range(1, max_stride + 1)), score, refeed, chosen)
+    extra = _words(options) + (["--adapt", adapt.resolve().name] if adapt else [])
+    if extra and method not in registry.names("methods"):
+        raise UserError(f"{extra[0]} is not for {method}. `oddframe train --help` says for which.")
+    source = _to_adapt(adapt, method, options) if adapt else None
 
     every = read_dataset(dataset)
     videos = select(every, "train", camera)
-    if method is not Method.SCENE:
+    if method in DESIGNS:
         own = {video.camera for video in videos}
         videos += [v for v in every if v.split == "val" and (camera is None or v.camera in own)]
     check_destination(out)
     # Last names only: a checkpoint is passed on, and should not tell where files lay.
     name = (dataset if dataset.is_dir() else dataset.parent).resolve().name
     words = ["oddframe", "train", method, name, "--out", out.resolve().name, "--seed", str(seed)]
-    command = shlex.join(words + (["--camera", camera] if camera else []))
+    command = shlex.join(words + (["--camera", camera] if camera else []) + extra)
     run = Run(videos, f"{name}, {len(videos)} training videos", command, seed, backbone, device)
-    if method is Method.SCENE:
+    if method == "scene":
         from oddframe.models.training.scene import train_scene
 
         checkpoint = train_scene(run)
-    else:
+    elif method in DESIGNS:
         from oddframe.models.training.weak import train_weak
 
-        checkpoint = train_weak(run, method.value)
+        checkpoint = train_weak(run, method)
+    else:
+        from oddframe.models.normal import training
+
+        checkpoint = (
+            training.adapt(run, source) if source else training.train_normal(run, method, options)
+        )
     save_checkpoint(out, checkpoint)
     for figure, value in checkpoint.manifest.metrics.items():
         print(f"{figure}: {value:.4g}", file=sys.stderr)
     following = shlex.join(["oddframe", "evaluate", str(out), str(dataset)])
     print(f"Wrote {out}. Measure it: {following}", file=sys.stderr)
+
+
+def _known(typed: str, methods: list[str]) -> str:
+    if (method := typed.lower().replace("_", "-")) not in methods:
+        raise typer.BadParameter(f"{typed!r} is not one of {', '.join(methods)}.")
+    return method
+
+
+def _words(options: Options) -> list[str]:
+    words = [] if options.steps is None else ["--steps", str(options.steps)]
+    words += ["--max-stride", str(options.strides[-1])] * (len(options.strides) > 1)
+    words += ["--score", options.score] * (options.score is not Measure.ERROR)
+    words += ["--refeed"] * options.refeed
+    return words + [word for pair in options.variant for word in ("--variant", "=".join(pair))]
+
+
+def _to_adapt(folder: Path, method: str, options: Options) -> "Checkpoint":
+    from oddframe.models.checkpoints.checkpoint import load_checkpoint
+
+    if words := _words(options):
+        raise UserError(f"--adapt keeps the checkpoint's own options. Leave out {words[0]}.")
+    checkpoint = load_checkpoint(folder)
+    if checkpoint.manifest.method != method:
+        raise UserError(f"{folder} holds {checkpoint.manifest.method}, not {method}. Name that.")
+    return checkpoint

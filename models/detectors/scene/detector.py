@@ -5,7 +5,7 @@ usual, where usual, and looks as usual.
 """
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from oddframe.models.detectors.base import Score, State
 from oddframe.models.detectors.scene.context import Context
@@ -23,15 +23,15 @@ from oddframe.models.detectors.scene.lightings import Lightings, light_of
 from oddframe.models.detectors.scene.shapes import Shapes
 from oddframe.models.detectors.scene.things import LEAST_EXCESS, things
 from oddframe.models.detectors.scene.tracks import Movers
+from oddframe.models.detectors.steps import steps
 from oddframe.models.features.motion import cell_means
 from oddframe.models.features.observation import Observation
 from oddframe.models.incidents import UNUSUAL_MOTION
-from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, Span
+from oddframe.models.video.clip import CLIP_FRAMES, Span
 
 THRESHOLD = 0.5
 # It has grounds for an alert after enough motion, or this long a view with little or none.
 LEARNING_VIEW_S = 12 * 3600.0
-_STEP_FRAMES = 4
 # A lesson waits this many steps, so that the start of an incident is not learned as normal.
 _HELD_STEPS = 25
 # What has raised more than this many alerts for the same cue, in about a day, is a habit after all.
@@ -69,7 +69,7 @@ class SceneScorer:
         habits = self.lightings.choose(light_of(features.clip, first), may_add=context.learned)
         usual, context.learned = Usual(habits), features.learn
         ground = shrink(cell_means(motion.pictures[first]))
-        for part, slots in _steps(span, first):
+        for part, slots in steps(span, first):
             seconds = part.end_s - part.start_s
             movers = context.follow(features, slots)
             shapes = Shapes(movers, motion.pictures[slots[-1]])
@@ -123,18 +123,6 @@ class SceneScorer:
             for habits, lesson in self._incident:
                 habits.learn(lesson)
         self._incident.clear()
-
-
-def _steps(span: Span, first: int) -> Iterator[tuple[Span, range]]:
-    """The clip's own frames in fours, each with the part of the span that it covers."""
-    start_s = span.start_s
-    for slot in range(first, CLIP_FRAMES, _STEP_FRAMES):
-        end_s = span.start_s + (slot + _STEP_FRAMES - first) / CLIP_FPS
-        if slot + _STEP_FRAMES >= CLIP_FRAMES or end_s >= span.end_s - 1e-4:
-            yield Span(start_s, span.end_s), range(slot, CLIP_FRAMES)
-            return
-        yield Span(start_s, end_s), range(slot, slot + _STEP_FRAMES)
-        start_s = end_s
 
 
 def _score(

@@ -1,0 +1,1 @@
+"""One module for each method, named after it, with one `Method` called `Network`."""

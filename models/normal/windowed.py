@@ -1,0 +1,100 @@
+"""The methods that read windows of whole pictures, and train on crops of them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from oddframe.models.detectors.base import State
+from oddframe.models.errors import UserError
+from oddframe.models.normal.footage import sample
+from oddframe.models.normal.method import Method, Passage
+from oddframe.models.normal.runners.windows import MEMORY, Memory, Settings
+from oddframe.models.normal.view import Size, View
+
+MAX_FOOTAGE_BYTES = 1 << 30
+# Most of a view is still. This share of the crops is centred on motion, and the rest lie anywhere.
+_ON_MOTION = 0.85
+_CENTRES = 2048
+
+
+class Windowed(Method):
+    """`forward` takes windows, `(batch, frames, channels, h, w)`, to errors, `(batch, h', w')`.
+
+    Batches are `batch` windows, cut to squares of `crop` unless that is None.
+    """
+
+    runner = "windows"
+    view: ClassVar[View]
+    crop: ClassVar[int | None] = 32
+    batch: ClassVar[int] = 32
+    memory: ClassVar[Memory] = "none"
+    size: Size
+    shape: tuple[int, ...]
+
+    def first_memory(self) -> Tensor:
+        raise NotImplementedError
+
+    def study(self, passages: Iterable[Passage], random: np.random.Generator) -> Iterator[Any]:
+        kept = sample(self._read(passages, random), MAX_FOOTAGE_BYTES, random)
+        reach = (self.view.frames - 1) * max(self.options.strides) + 1
+        if not (kept := [each for each in kept if len(each[0]) >= reach]):
+            raise UserError(f"No video has {reach / 10:.1f} s of normal footage in one piece.")
+        self.shape = kept[0][0].shape[1:]
+        return self._batches(kept, random)
+
+    def rehearse(self, batch: Any) -> None:
+        self(batch)
+
+    def example(self) -> tuple[Tensor, ...]:
+        window = torch.zeros(1, self.view.frames, *self.shape)
+        return (window,) if self.memory == "none" else (window, self.first_memory())
+
+    def settings(self) -> State:
+        score = self.options.score
+        settings = Settings(view=self.view, size=self.size, measure=score, memory=self.memory)
+        arrays = {} if self.memory == "none" else {MEMORY: self.first_memory().detach().numpy()}
+        return State(arrays, {"settings": settings.model_dump(mode="json")})
+
+    def _read(
+        self, passages: Iterable[Passage], random: np.random.Generator
+    ) -> Iterator[tuple[tuple[NDArray[Any], NDArray[Any]], int]]:
+        for number, passage in enumerate(passages):
+            if not number:
+                self.size = self.view.size_for(passage[0].clip.width, passage[0].clip.height)
+            frames = np.concatenate([self.view.read(seen, self.size) for seen in passage])
+            yield (frames, _moving_places(passage, random)), frames.nbytes
+
+    def _batches(
+        self, kept: Sequence[tuple[NDArray[Any], NDArray[Any]]], random: np.random.Generator
+    ) -> Iterator[Tensor]:
+        weights = np.array([len(frames) * (0.05 + bool(len(places))) for frames, places in kept])
+        while True:
+            chosen = random.choice(len(kept), self.batch, p=weights / weights.sum())
+            windows = [self._cut(*kept[number], random) for number in map(int, chosen)]
+            yield torch.from_numpy(np.stack(windows)).float()
+
+    def _cut(self, frames: NDArray[Any], places: NDArray[Any], random: np.random.Generator) -> Any:
+        *place, lot, pick = random.random(5).tolist()
+        if len(places) and lot < _ON_MOTION:
+            place = places[random.integers(len(places))].tolist()
+        stride = self.options.strides[int(pick * len(self.options.strides))]
+        sides = frames.shape[2:]
+        extents = [(self.view.frames - 1) * stride + 1, *(min(self.crop or s, s) for s in sides)]
+        first, top, left = (
+            min(max(0, round(share * whole - extent / 2)), whole - extent)
+            for share, whole, extent in zip(place, (len(frames), *sides), extents, strict=True)
+        )
+        window = frames[first : first + extents[0] : stride]
+        return window[:, :, top : top + extents[1], left : left + extents[2]]
+
+
+def _moving_places(passage: Passage, random: np.random.Generator) -> NDArray[Any]:
+    """Time, row and column as shares of the passage, a little scattered."""
+    speed = np.concatenate([seen.motion.speed[seen.clip.context :] for seen in passage])
+    moving = np.argwhere(speed > 0)
+    chosen = moving[random.integers(len(moving), size=_CENTRES)] if len(moving) else moving
+    return np.asarray((chosen + random.normal(0.5, 2, chosen.shape)) / speed.shape, np.float32)
