@@ -1,7 +1,6 @@
 """Finds X-CLIP's files: in a folder, in the model cache, or on the model hub."""
 
 import hashlib
-import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,13 +10,13 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from oddframe.models.errors import UserError
+from oddframe.models.features.hub import HubError, download
 from oddframe.models.settings import DEFAULT_BACKBONE
 
 FRAMES, SIDE, PATCH, DIMENSIONS = 8, 224, 32, 512
 MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 STD = np.array([0.229, 0.224, 0.225], np.float32)
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
-_HUB_TIMEOUT_S = 20
 _SHAPES = {
     "vision_model.embeddings.patch_embedding.weight": (768, 3, PATCH, PATCH),
     "mit.position_embedding": (1, FRAMES, DIMENSIONS),
@@ -89,20 +88,7 @@ def find_weights(source: str) -> Weights:
         return Weights(folder)
     if source.count("/") != 1 or source.startswith(("/", ".", "~")):
         raise BackboneError(f"is not at {source}: there is no such folder")
-
-    import huggingface_hub as hub
-
-    # Its own handler would print each message a second time.
-    logging.getLogger("huggingface_hub").handlers.clear()
     try:
-        paths = [hub.try_to_load_from_cache(source, name) for name in FILES]
-        if not all(isinstance(path, str) for path in paths):
-            # A download retries for minutes before it admits that there is no network.
-            hub.get_hf_file_metadata(hub.hf_hub_url(source, FILES[0]), timeout=_HUB_TIMEOUT_S)
-            paths = [hub.hf_hub_download(source, name) for name in FILES]
-    # The hub's errors share no base class, and every one has the same remedy.
-    except Exception as error:
-        raise BackboneError(
-            f"could not be downloaded as {source} ({type(error).__name__})"
-        ) from None
-    return Weights(Path(str(paths[-1])).parent)
+        return Weights(download(source, FILES))
+    except HubError as error:
+        raise BackboneError(f"could not be downloaded as {source} ({error})") from None
