@@ -51,7 +51,8 @@ class CameraClip:
     """`captured_at_s` is the Unix time at which ingest received the clip's last frame.
 
     `masks` are those that ingest has blacked out, so that inference knows to the clip.
-    `queued_at` is when it began to wait, by this process's `time.monotonic`.
+    `queued_at` is when it began to wait, by this process's `time.monotonic`. `unread_s` is how
+    far its reader was behind the camera. Only the bus of one process carries that.
     """
 
     camera: str
@@ -59,6 +60,7 @@ class CameraClip:
     captured_at_s: float
     masks: tuple[Polygon, ...] = ()
     queued_at: float = field(default_factory=time.monotonic, compare=False)
+    unread_s: float = field(default=0.0, compare=False)
 
 
 class Bus(Protocol):

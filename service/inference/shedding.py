@@ -11,6 +11,9 @@ OVERLOADED = (
     "add an inference replica, cores or a GPU"
 )
 
+# Ingest that falls 3 s behind skips ahead and loses video, so its lag must be met sooner.
+INGEST_LAG_WEIGHT = 3.0
+
 _HALVING_S = 1.0
 _LEAST_SHARE = 1 / 32
 _TOLD_FOR_S = 30.0

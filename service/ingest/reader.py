@@ -43,6 +43,7 @@ class CameraReader:
         self._patience = patience
         self._sampler = ClipSampler()
         self._received_s = self._offered_s = -math.inf
+        self._lag_s = 0.0
         self._stop = threading.Event()
         # FFmpeg's waits cannot be interrupted, and must not hold up the program's exit.
         self._thread = threading.Thread(target=self._run, name=f"read-{health.camera}", daemon=True)
@@ -131,10 +132,10 @@ class CameraReader:
         """Connecting again is the only way to skip what has piled up in the camera and the OS."""
         if connection.paced or not connection.stamped:
             return self._clock()
-        lag_s = lag.measure(picture.time_s, time.monotonic(), connection.waited_s)
-        if lag_s > self._patience.lag_s:
+        self._lag_s = lag.measure(picture.time_s, time.monotonic(), connection.waited_s)
+        if self._lag_s > self._patience.lag_s:
             raise CameraError(TOO_SLOW)
-        return self._clock() - lag_s
+        return self._clock() - self._lag_s
 
     def _show(self, picture: Picture, connection: Connection, *, usable: bool) -> None:
         if connection.paced:
@@ -154,4 +155,5 @@ class CameraReader:
                 self._counters.clips_dropped.inc()
                 continue
             self._offered_s = self._received_s
-            self._offer(CameraClip(self._health.camera, clip, self._received_s))
+            camera = self._health.camera
+            self._offer(CameraClip(camera, clip, self._received_s, unread_s=self._lag_s))

@@ -60,7 +60,7 @@ def test_one_for_another_backbone_is_refused_and_its_predecessor_keeps_its_alert
     loaded = Event()
 
     class Other(Engine):
-        def load_backbone(self):
+        def load_backbone(self, prompts=()):
             loaded.wait(60)
             self._backbone = SimpleNamespace(
                 fingerprint="other", name="other", dimensions=512, batches=False

@@ -152,7 +152,7 @@ def test_scene_runs_while_the_backbone_loads_fails_and_is_retried(tmp_path, capl
     attempts, release = [], Event()
 
     class Absent(Engine):
-        def load_backbone(self):
+        def load_backbone(self, prompts=()):
             attempts.append(release.wait(60))
             raise UserError("no backbone; fetch it")
 

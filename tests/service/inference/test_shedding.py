@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import pairwise
 from types import SimpleNamespace
 
@@ -43,9 +44,12 @@ def test_a_camera_that_was_still_has_a_look_in_hand_but_cannot_hoard():
     assert looks in (1, 2)
 
 
-def test_scene_scores_every_late_clip_and_the_reports_say_that_the_backbone_did_not(tmp_path):
+@pytest.mark.parametrize("late_in", ["the queue", "ingest"])
+def test_scene_scores_every_late_clip_and_the_reports_say_that_the_backbone_did_not(
+    tmp_path, late_in
+):
     class Tiny(Engine):
-        def load_backbone(self):
+        def load_backbone(self, prompts=()):
             self._backbone = SimpleNamespace(fingerprint="tiny", dimensions=1, batches=True)
 
         def process(self, batch, looks=None):
@@ -56,7 +60,10 @@ def test_scene_scores_every_late_clip_and_the_reports_say_that_the_backbone_did_
             return Engine().watch(settings, states)
 
     asked, both = [], camera(detectors=["scene", "prompts"])
-    with running(tmp_path, both, engine=Tiny(), shed_after_s=-60) as rig:
+    after_s, unread_s = (-60, 0) if late_in == "the queue" else (600, 300)
+    with running(tmp_path, both, engine=Tiny(), shed_after_s=after_s) as rig:
+        put_clip = rig.bus.put_clip
+        rig.bus.put_clip = lambda item: put_clip(replace(item, unread_s=unread_s))
         wait_for(lambda: rig.role.readiness().ready)
         rig.feed(3)
         wait_for(lambda: OVERLOADED in rig.role.readiness().problems)
