@@ -23,10 +23,13 @@ class Graph:
         if not all(_is_plain(onnx.load_model_from_string(content))):
             raise UserError("Its graph loops, branches or names other files. Train it again.")
         self._session = open_session(content)
-        self._inputs = [each.name for each in self._session.get_inputs()]
+        # The export leaves out an input that the network does not read.
+        names = [each.name for each in self._session.get_inputs()]
+        self._places = {name: int(name.removeprefix("input")) for name in names}
 
     def __call__(self, *inputs: NDArray[Any]) -> list[Floats]:
-        return list(self._session.run(None, dict(zip(self._inputs, inputs, strict=True))))
+        fed = {name: inputs[place] for name, place in self._places.items()}
+        return list(self._session.run(None, fed))
 
 
 def _is_plain(model: onnx.ModelProto) -> Iterator[bool]:
