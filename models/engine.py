@@ -56,13 +56,18 @@ class Engine:
         self._complete(watch, self._backbone)
 
     def process(
-        self, batch: Sequence[tuple[Watch, Clip]], looks: Sequence[bool] | None = None
+        self,
+        batch: Sequence[tuple[Watch, Clip]],
+        looks: Sequence[bool] | None = None,
+        runs: Sequence[bool] | None = None,
     ) -> list[Result]:
         """Score one clip for each of several watches.
 
         Where `looks` is false the backbone is spared, and the detectors that need it give no score.
+        Where `runs` is false the costly detectors are spared, and to them that is a gap.
         """
-        backbone, looks = self._backbone, looks or [True] * len(batch)
+        backbone, everywhere = self._backbone, [True] * len(batch)
+        looks, runs = looks or everywhere, runs or everywhere
         for watch, _ in batch:
             self._complete(watch, backbone)
         work = [(*item, may_look) for item, may_look in zip(batch, looks, strict=True)]
@@ -71,17 +76,21 @@ class Engine:
         if backbone and backbone.batches:
             observations = look(observations, backbone)
         users: dict[Detector[Any], list[tuple[Slot, Observation]]] = defaultdict(list)
-        for (watch, _), seen, spared in zip(batch, observations, shed, strict=True):
+        costly: list[tuple[Slot, Observation | None]] = []
+        for (watch, _), seen, spared, may_run in zip(batch, observations, shed, runs, strict=True):
             for slot in watch.slots:
                 if spared and slot.entry.build:
                     continue
-                if slot.detector and slot.expendable:
+                if slot.entry.costly:
+                    costly.append((slot, watch.shown_to(slot, seen) if may_run else None))
+                elif slot.detector and slot.expendable:
                     with slot.guarded():
                         _push(slot.detector, [(slot, watch.shown_to(slot, seen))])
                 elif slot.detector:
                     users[slot.detector].append((slot, seen))
         for detector, own in users.items():
             _push(detector, own)
+        each(lambda item: _run_costly(*item), costly)
         return [watch.finish(seen) for (watch, _), seen in zip(batch, observations, strict=True)]
 
     def replay(self, settings: WatchSettings, clips: Iterable[Clip]) -> Iterator[Result]:
@@ -89,15 +98,17 @@ class Engine:
         watch = self.watch(settings)
         if watch.needs_backbone:
             self._complete(watch, self.load_backbone())
-        if problem := next((slot.problem for slot in watch.slots if slot.problem), None):
-            raise UserError(problem)
+        _check(watch.slots)
+        costly = [slot for slot in watch.slots if slot.entry.costly]
         try:
             for clip in clips:
                 yield from self.process([(watch, clip)])
+                _check(costly)
         except UserError:
             yield watch.flush(last=True)
             raise
         yield watch.flush(last=True)
+        _check(costly)
 
     def _complete(self, watch: Watch, backbone: Backbone | None) -> None:
         for slot in watch.slots:
@@ -129,6 +140,20 @@ def _observe(
     if seen.region and not may_look:
         return replace(seen, region=None), True
     return (look([seen], backbone)[0] if backbone and not backbone.batches else seen), False
+
+
+def _check(slots: Sequence[Slot]) -> None:
+    if problem := next((slot.problem for slot in slots if slot.problem), None):
+        raise UserError(problem)
+
+
+def _run_costly(slot: Slot, seen: Observation | None) -> None:
+    """Touches nothing but the slot, so that any number run side by side."""
+    if seen is None:
+        slot.drain()
+    elif slot.detector:
+        with slot.guarded():
+            _push(slot.detector, [(slot, seen)])
 
 
 def _push(detector: Detector[Any], work: Sequence[tuple[Slot, Observation]]) -> None:

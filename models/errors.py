@@ -6,3 +6,8 @@ class UserError(Exception):
 
     Commands print it as one line, with no traceback.
     """
+
+
+def cause_of(error: Exception) -> str:
+    """On one line, and short enough for a report."""
+    return " ".join(f"{type(error).__name__}: {error}".split())[:300]

@@ -1,14 +1,20 @@
 """From one clip's scores to glimpses of what raised them."""
 
 import base64
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import median
+from typing import Any
 
 import numpy as np
 
-from oddframe.models.detectors.base import Score
+from oddframe.models.detectors.base import Box, Score
+from oddframe.models.detectors.steps import STEP_FRAMES
+from oddframe.models.features.motion import MOVING_SPEED
 from oddframe.models.features.observation import Observation
+from oddframe.models.features.region import WHOLE
+from oddframe.models.incidents import UNUSUAL
 from oddframe.models.likeness import Glimpse
 
 _MEASURES = ("x", "y", "size", "aspect", "speed", "gait", "across", "down")
@@ -18,8 +24,50 @@ _DIGITS = 3
 def glimpses_of(scores: Iterable[Score], seen: Observation | None) -> list[Glimpse]:
     """Of the scores that can open an alert."""
     raised = [score for score in scores if score.value >= score.threshold and not score.learning]
-    named = [score for score in raised if score.things is None]
-    return _steadied(raised) + [each for score in named for each in _looked_at(score, seen)]
+    boxed = [score for score in raised if score.label == UNUSUAL]
+    named = [score for score in raised if score.things is None and score.label != UNUSUAL]
+    looked_at = [each for score in named for each in _looked_at(score, seen)]
+    return _steadied(raised) + looked_at + (_boxed(boxed, seen) if seen else [])
+
+
+def _boxed(scores: Sequence[Score], seen: Observation) -> list[Glimpse]:
+    """Of a normal-only network. Boxes that overlap are one thing, taken at its highest score."""
+    things: list[tuple[Box, Score]] = []
+    for score in sorted(scores, key=lambda score: -score.value):
+        for box in score.boxes or (WHOLE,):
+            if not any(_overlap(box, other) for other, _ in things):
+                things.append((box, score))
+    return [_measured(box, score, seen) for box, score in things]
+
+
+def _overlap(a: Box, b: Box) -> bool:
+    return max(a[0], b[0]) < min(a[2], b[2]) and max(a[1], b[1]) < min(a[3], b[3])
+
+
+def _measured(box: Box, score: Score, seen: Observation) -> Glimpse:
+    """A late score's frames have gone, and the first of this clip stand in for them."""
+    (left, top, right, bottom), (rows, columns) = box, seen.motion.speed.shape[1:]
+    middle_s = (score.span.start_s + score.span.end_s) / 2 - seen.clip.span.start_s
+    inside = seen.motion.velocity[
+        np.abs(seen.clip.offsets_s - middle_s).argsort()[:STEP_FRAMES],
+        int(top * rows) : math.ceil(bottom * rows),
+        int(left * columns) : math.ceil(right * columns),
+    ]
+    speeds = np.linalg.norm(inside, axis=-1)
+    moving = speeds > MOVING_SPEED
+    across, down = inside[moving].sum(0) / max(speeds[moving].sum(), MOVING_SPEED)
+    measures = {
+        "x": (left + right) / 2,
+        "y": (top + bottom) / 2,
+        "size": math.sqrt((right - left) * (bottom - top)),
+        "aspect": (right - left) / (bottom - top),
+        "speed": speeds[moving].sum() / max(1, moving.sum()),
+        "across": across,
+        "down": down,
+        "score": score.value,
+    }
+    rounded: dict[str, Any] = {name: round(float(each), _DIGITS) for name, each in measures.items()}
+    return Glimpse(UNUSUAL, cut=min(left, top, 1 - right, 1 - bottom) <= 0, **rounded)
 
 
 def _steadied(scores: Sequence[Score]) -> list[Glimpse]:

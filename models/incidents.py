@@ -14,7 +14,9 @@ QUIET_S = 8.0
 LASTING_S = 600.0
 # A higher peak is news only if it is higher by this much.
 _PEAK_STEP = 0.02
-UNUSUAL_MOTION = "unusual motion"
+# The labels of `scene` and of the other normal-only methods. Any other names what was seen.
+UNUSUAL_MOTION, UNUSUAL = "unusual motion", "unusual"
+_VAGUENESS = {UNUSUAL_MOTION: 1, UNUSUAL: 2}
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,11 +126,11 @@ class IncidentTracker:
 
 
 def _merge(incident: Incident, seen: Incident) -> Incident:
-    """A detector that can name what it sees takes the lead from one that cannot."""
+    """A detector that can say more of what it sees takes the lead."""
     if seen.detector == incident.detector:
         leads = seen.peak > incident.peak
     else:
-        leads = incident.label == UNUSUAL_MOTION and seen.label != UNUSUAL_MOTION
+        leads = _VAGUENESS.get(seen.label, 0) < _VAGUENESS.get(incident.label, 0)
     return replace(
         seen if leads else incident,
         number=incident.number,

@@ -17,7 +17,7 @@ SIGNATURE_VERSION = 1
 MAX_GLIMPSES = 32
 
 # How far apart two glimpses of the same kind of thing may be: as factors, then as differences.
-_SIZE, _SPEED, _ASPECT = 1.4, 2.0, 1.9
+_SIZE, _SPEED, _ASPECT, _ODDS = 1.4, 2.0, 1.9, 2.0
 _GAIT, _HEADING, _PLACE, _ROW, _COSINE, _SCORE = 0.7, 0.7, 0.1, 0.35, 0.1, 0.1
 # Wheels stay under the first gait, and limbs above it. Differences under the second are noise.
 _GLIDES, _SMOOTH = -1.5, -2.2
@@ -31,13 +31,14 @@ _SAME = 1 / 3
 
 @dataclass(frozen=True, slots=True)
 class Glimpse:
-    """One thing in one clip. `cue` is `scene`'s, or the label that a backbone detector gave.
+    """One thing in one clip. `cue` is `scene`'s, or the label that another detector gave.
 
     `x` and `y` are its middle and `size` the root of its area, as shares of the picture. `aspect`
     is width over height, and `speed` in long sides per second. `across` and `down` are its mean
     direction. `cut` means that it reaches the picture's edge, so there may be more of it.
 
     A backbone's glimpse has only a place, a `score`, and its embedding as `look`: int8 in base64.
+    A normal-only network's has a `score` too, and no `gait`.
     """
 
     cue: str = ""
@@ -116,7 +117,12 @@ def _scene_gaps(seen: Glimpse, known: Glimpse) -> list[float]:
         return [*gaps, abs(seen.y - known.y) / _ROW]
     # Motion alone cannot tell a game from a fight, so with limbs only a close repeat is alike.
     gaps += [abs(seen.across - known.across) / _HEADING]
-    return [*(2 * gap for gap in gaps), _place_gap(seen, known)]
+    return [*(2 * gap for gap in gaps), _place_gap(seen, known), _higher(seen, known)]
+
+
+def _higher(seen: Glimpse, known: Glimpse) -> float:
+    """In odds, since a network's scores crowd together under 1."""
+    return _factors(seen.score / (1.001 - seen.score), known.score / (1.001 - known.score), _ODDS)
 
 
 def _place_gap(seen: Glimpse, known: Glimpse) -> float:

@@ -27,9 +27,12 @@ class Panel:
         return list(self._by_source.values())
 
     def failures(self) -> dict[str, str]:
-        """Why each expendable detector that has stopped did so, by its name in the settings."""
-        slots = self._by_source.items()
-        return {source: slot.problem for source, slot in slots if slot.expendable and slot.problem}
+        """Why each detector that has stopped alone did so, by its name in the settings."""
+        return {
+            source: slot.problem
+            for source, slot in self._by_source.items()
+            if slot.problem and (slot.expendable or slot.entry.costly)
+        }
 
     def seat(self, settings: WatchSettings) -> dict[str, State]:
         """Returns what those that leave have learned. A `UserError` has changed nothing."""

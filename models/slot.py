@@ -10,6 +10,7 @@ from typing import Any, Literal
 from oddframe.models.alerting import Alerting
 from oddframe.models.detectors.base import Detector, Score, Scorer, State
 from oddframe.models.detectors.catalogue import Entry
+from oddframe.models.errors import UserError, cause_of
 from oddframe.models.memory import Memory
 from oddframe.models.thresholds import Kind
 from oddframe.models.zones import WHOLE_AREA
@@ -47,6 +48,7 @@ class Slot:
 
     @property
     def kind(self) -> Kind:
+        """`scene` is the kind of every detector that has learned what is usual in one view."""
         if self.entry.build is None:
             return "scene"
         return "prompts" if self.entry.name == "prompts" else "trained"
@@ -63,6 +65,8 @@ class Slot:
 
     def forget(self) -> None:
         """Start from nothing: a checkpoint knows the old view too."""
+        if self.entry.costly:
+            self.drain()
         if self.detector and self.kind == "scene":
             self.scorer = self.detector.start(State())
 
@@ -73,15 +77,21 @@ class Slot:
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """An `expendable` detector that fails stops alone. Any other failure is the camera's."""
+        """An `expendable` or costly detector that fails stops alone. Any other is the camera's."""
         try:
             yield
         except Exception as error:
-            if not self.expendable:
+            name = self.entry.name
+            if self.entry.costly:
+                log.debug("%s failed", name, exc_info=True)
+                cause = error if isinstance(error, UserError) else cause_of(error)
+                self.problem = f"{name} has stopped: {cause}"
+            elif self.expendable:
+                log.exception("%s failed, and has stopped", name)
+                self.problem = f"{name} failed with {error!r}; see the log"
+            else:
                 raise
-            log.exception("%s failed, and has stopped", self.entry.name)
             self.detector = self.scorer = None
-            self.problem = f"{self.entry.name} failed with {error!r}; see the log"
 
     def take_scores(self) -> list[Score]:
         scores, self.pending = self.pending, []

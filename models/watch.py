@@ -15,13 +15,15 @@ from oddframe.models.panel import Panel
 from oddframe.models.settings import WatchSettings
 from oddframe.models.slot import DetectorStatus, Slot
 from oddframe.models.tampering import Tampering
-from oddframe.models.video.clip import Clip
+from oddframe.models.video.clip import Clip, Span
 from oddframe.models.zones import black_out, hidden_cells, watched_area, watched_cells
 
 # At a start, another role's masks may not have come yet. Their lack must not wipe `scene`.
 _ROLES_JOIN_S = 120.0
 # Two days of them.
 _REMEMBERED_DOUBTS = 100_000
+# Spans that abut differ by rounding.
+_SEAM_S = 1e-3
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,10 +50,11 @@ class Watch:
         self.tampering = Tampering(self._memory)
         self._panel = Panel(settings, self._memory)
         self._zones = settings.zones
-        self._doubtful = self._elsewhere = self._waiting = self._configured = False
+        self._doubtful = self._waiting = self._configured = False
+        self._elsewhere = self._was_elsewhere = False
         self._began_s: float | None = None
         self._last_start_s = self._last_end_s = 0.0
-        self._doubted_starts_s: deque[float] = deque(maxlen=_REMEMBERED_DOUBTS)
+        self._doubted: deque[Span] = deque(maxlen=_REMEMBERED_DOUBTS)
 
     @property
     def slots(self) -> list[Slot]:
@@ -97,7 +100,7 @@ class Watch:
     def begin(self, clip: Clip) -> Observation:
         """What the detectors may see of a clip, and whether they may learn from it."""
         zones, frozen = self.settings.zones, self.settings.frozen
-        gap = clip.index == 0 or abs(clip.span.start_s - self._last_end_s) > 1e-3
+        gap = clip.index == 0 or abs(clip.span.start_s - self._last_end_s) > _SEAM_S
         if gap:
             self.tampering.flush()
         clip = black_out(clip, zones.masks)
@@ -109,13 +112,18 @@ class Watch:
         # Nothing from before a gap, from other zones or from a spoiled picture is context.
         if gap or zones != self._zones or (self._doubtful and not doubtful):
             self._drain()
+        elif doubtful and not self._doubtful:
+            # A method that looks ahead would blame the last clear frames for the spoiled ones.
+            for slot in self.slots:
+                if slot.entry.costly:
+                    slot.drain()
         if not frozen:
             self._follow_view(watched_area(zones), clip.span.start_s, turned=verdict.relearn)
-        self._elsewhere = verdict.elsewhere
+        self._was_elsewhere, self._elsewhere = self._elsewhere, verdict.elsewhere
         self._zones, self._doubtful, self._last_end_s = zones, doubtful, clip.span.end_s
         self._last_start_s = clip.span.start_s
         if doubtful and not verdict.elsewhere:
-            self._doubted_starts_s.append(clip.span.start_s)
+            self._doubted.append(clip.span)
         barred = self._panel.alerting.incidents.bars_learning(clip.span.start_s)
         free = not (frozen or doubtful or self._waiting)
         seen = Observation(clip, motion, learn=free and not barred, alerted=free and barred)
@@ -164,24 +172,28 @@ class Watch:
         return [slot.status(frozen=self.settings.frozen) for slot in self.slots]
 
     def _said(self, slot: Slot) -> list[tuple[str, Score]]:
-        # A clear picture of an unknown place stops only the detectors that have learned the place.
-        strange = slot.kind == "scene" and (self._elsewhere or self._waiting)
+        waits = self._waiting and _learns_area(slot)
         said = []
         for score in slot.take_scores():
-            muted = score.learning or strange or self._doubts(score)
+            muted = score.learning or waits or self._doubts(slot, score.span.start_s)
             said.append((slot.entry.name, replace(score, learning=muted)))
         return said
 
-    def _doubts(self, score: Score) -> bool:
+    def _doubts(self, slot: Slot, at_s: float) -> bool:
         """A method that looks ahead scores late, and is judged by the picture that it scored."""
-        if score.span.start_s < self._last_start_s:
-            return score.span.start_s in self._doubted_starts_s
-        return self._doubtful and not self._elsewhere
+        late = at_s < self._last_start_s
+        # A clear picture of an unknown place stops only the detectors that have learned the place.
+        if slot.kind == "scene" and (self._was_elsewhere if late else self._elsewhere):
+            return True
+        if not late:
+            return self._doubtful and not self._elsewhere
+        latest = next((span for span in reversed(self._doubted) if span.start_s <= at_s), None)
+        return latest is not None and at_s < latest.end_s - _SEAM_S
 
     def _follow_view(self, area: int, now_s: float, *, turned: bool) -> None:
         """To `scene`, all that moves in a part that it has never watched would be unusual."""
         self._began_s = now_s if self._began_s is None else self._began_s
-        wider = [slot for slot in self.slots if slot.kind == "scene" and area & ~slot.area]
+        wider = [slot for slot in self.slots if _learns_area(slot) and area & ~slot.area]
         early = now_s < self._began_s + _ROLES_JOIN_S and not self._configured and not turned
         self._waiting = early and any(not slot.shadow for slot in wider)
         if self._waiting:
@@ -198,3 +210,8 @@ class Watch:
         self.gaze = Gaze()
         for slot in self.slots:
             slot.drain()
+
+
+def _learns_area(slot: Slot) -> bool:
+    """A network has been trained on the whole picture, whatever part of it is watched."""
+    return slot.kind == "scene" and not slot.entry.costly

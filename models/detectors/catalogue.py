@@ -19,7 +19,6 @@ from oddframe.models.detectors.scene.detector import SceneDetector
 from oddframe.models.errors import UserError
 from oddframe.models.features.backbone import Backbone
 from oddframe.models.features.descriptor import MOTION_VALUES
-from oddframe.models.normal import registry
 from oddframe.models.settings import BUILT_IN_DETECTORS
 
 
@@ -47,26 +46,27 @@ def find_detector(name: str, prompts: tuple[str, ...]) -> Entry:
             name, (name, prompts), build=lambda backbone: PromptDetector(backbone, prompts)
         )
     if name == "events":
-        return _trained(name, load_checkpoint(SHIPPED_EVENTS))
+        return entry_of(name, load_checkpoint(SHIPPED_EVENTS))
     folder = Path(name).expanduser()
     if not folder.is_dir():
         raise UserError(
             f"There is no detector {name!r}. Use {', '.join(BUILT_IN_DETECTORS)}, "
             "or a checkpoint folder."
         )
-    return _trained(folder.absolute().name, load_checkpoint(folder))
+    return entry_of(folder.absolute().name, load_checkpoint(folder))
 
 
-def _trained(name: str, checkpoint: Checkpoint) -> Entry:
+def entry_of(name: str, checkpoint: Checkpoint) -> Entry:
     manifest = checkpoint.manifest
     identity = manifest.model_dump_json(exclude_unset=True)
     if manifest.method == "scene":
         detector = SceneDetector(checkpoint.weights)
         return Entry(name, identity, detector, origin=manifest.weights_sha256)
     if "runner" in checkpoint.weights.values:
-        runner = registry.load("runners", checkpoint.weights.values["runner"])
-        origin = manifest.weights_sha256
-        return Entry(name, identity, runner.detector(checkpoint), origin=origin, costly=True)
+        from oddframe.models.normal.loading import shared_detector
+
+        shared = shared_detector(name, checkpoint)
+        return Entry(name, identity, shared, origin=manifest.weights_sha256, costly=True)
     if manifest.method not in DESIGNS:
         raise UserError(f"{name} uses the unknown method {manifest.method!r}. Upgrade oddframe.")
     check_reads_video(name, manifest)

@@ -11,10 +11,11 @@ import numpy as np
 
 from oddframe.models.detectors.base import Box, Score, State
 from oddframe.models.errors import UserError
+from oddframe.models.incidents import UNUSUAL
 from oddframe.models.video.clip import Span
 
 THRESHOLD = 0.5
-LABEL = "unusual"
+LABEL = UNUSUAL
 # Two minutes of steps, in which a camera that was turned finds its new usual errors.
 RELEARN_STEPS = 300
 # The threshold lies this far above the highest usual error, in units of its lead over the median.
@@ -35,7 +36,9 @@ class Scale:
             raise UserError(f"A level of {self.level} and a power of {self.power} make no scale.")
 
     def value(self, error: float) -> float:
-        excess = math.pow(max(error, 0.0) / self.level, self.power)
+        ratio = max(error, 0.0) / self.level
+        # Past the level it follows the tangent. A high power would round large errors into ties.
+        excess = math.pow(ratio, self.power) if ratio < 1 else 1 + self.power * (ratio - 1)
         return excess / (1 + excess)
 
 
@@ -54,7 +57,7 @@ class Gauge:
     """One camera's scale and trailing mean.
 
     An empty `state` means that the view has changed. The network stays as it is, and the scale is
-    fitted again, to the first steps that may be learned.
+    fitted again, to the first steps that may be learned, but never below the trained one.
     """
 
     def __init__(self, trained: dict[str, Any], state: State | None, smoothing: int) -> None:
@@ -75,7 +78,9 @@ class Gauge:
         if self._usual is not None and learn:
             self._usual.append(error)
             if len(self._usual) >= RELEARN_STEPS:
-                self._scale, self._usual = fit_scale(self._usual), None
+                # Those minutes may have been empty, and then any passer-by would alert.
+                self._scale = max(self._scale, fit_scale(self._usual), key=lambda s: s.level)
+                self._usual = None
         shown = tuple(boxes) if value >= _BOXES_FROM and not learning else ()
         reason = "unlike the footage that it was trained on" if shown else ""
         return Score(span, value, THRESHOLD, LABEL, False, learning, shown, reason)

@@ -19,7 +19,7 @@ class View(BaseModel):
     One is scored every `hop` frames. A region of the error map is `region` of the long side wide.
     """
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
     planes: str = "grey"
     frames: int = Field(default=1, ge=1, le=CLIP_FRAMES)

@@ -9,12 +9,15 @@ from datetime import UTC, datetime
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from oddframe.models.detectors.base import Score
 from oddframe.models.incidents import Change, Incident
 from oddframe.models.likeness import Glimpse, Sketch
 from oddframe.models.video.clip import CLIP_S, Clip
 from oddframe.service.messages import Alert, AlertEvent, ScoreItem, Signature
+
+Frame = NDArray[np.uint8]
 
 _BOX_COLOUR = (0, 64, 255)
 # The API closes an alert that no report lists for 15 s. This outlasts that.
@@ -38,11 +41,10 @@ def score_item(camera: str, detector: str, score: Score, shadow: bool = False) -
     )
 
 
-def snapshot(clip: Clip, incident: Incident) -> bytes:
-    """The frame nearest the peak, as a JPEG with the incident's boxes drawn."""
-    slot = int(np.abs(clip.span.start_s + clip.offsets_s - incident.peak_s).argmin())
-    picture = cv2.cvtColor(clip.frames[slot], cv2.COLOR_YUV2BGR_I420)
-    right_edge, bottom_edge = clip.width - 1, clip.height - 1
+def snapshot(frame: Frame, incident: Incident) -> bytes:
+    """A JPEG with the incident's boxes drawn."""
+    picture = cv2.cvtColor(frame, cv2.COLOR_YUV2BGR_I420)
+    right_edge, bottom_edge = picture.shape[1] - 1, picture.shape[0] - 1
     for left, top, right, bottom in incident.boxes:
         corner = round(left * right_edge), round(top * bottom_edge)
         opposite = round(right * right_edge), round(bottom * bottom_edge)
@@ -69,6 +71,7 @@ class OpenAlerts:
         self._camera = camera
         self._open: dict[str, tuple[Incident, Alert]] = {}
         self._sketches: dict[int, tuple[str, Sketch]] = {}
+        self._last_frame: Frame | None = None
 
     def ids(self) -> set[str]:
         return {alert.id for _, alert in self._open.values()}
@@ -88,18 +91,21 @@ class OpenAlerts:
         events = [event for change in changes for event in self.apply(change, clip)]
         if grew and not changed:
             events.append(self._event(ongoing[0], None))
+        if clip is not None:
+            # A view would keep all sixteen frames alive.
+            self._last_frame = clip.frames[-1].copy()
         return events
 
     def apply(self, change: Change, clip: Clip | None) -> list[AlertEvent]:
         """A batch that fails loses its changes, so an opening or a closing may be missing."""
         incident = change.incident
-        events = []
+        events, frame = [], self._peak_frame(incident, clip)
         if (known := self._open.get(incident.kind)) and known[0].number != incident.number:
             events.append(self._event(known[0], None, closed=True))
         if incident.kind not in self._open:
-            events.append(self._event(incident, clip))
+            events.append(self._event(incident, frame))
         elif change.type != "closed":
-            events.append(self._event(incident, clip if change.new_peak else None))
+            events.append(self._event(incident, frame if change.new_peak else None))
         if change.type == "closed":
             events.append(self._event(incident, None, closed=True))
         return events
@@ -109,7 +115,19 @@ class OpenAlerts:
         incidents = [incident for kind, (incident, _) in self._open.items() if kind != but]
         return [self._event(incident, None, closed=True) for incident in incidents]
 
-    def _event(self, incident: Incident, clip: Clip | None, *, closed: bool = False) -> AlertEvent:
+    def _peak_frame(self, incident: Incident, clip: Clip | None) -> Frame | None:
+        """A method that looks ahead scores a clip's end with the next clip, or when none comes."""
+        late = clip is None or incident.peak_s < clip.span.start_s + 1e-3
+        if late and incident.kind == "anomaly" and self._last_frame is not None:
+            return self._last_frame
+        if clip is None:
+            return None
+        distances_s = np.abs(clip.span.start_s + clip.offsets_s - incident.peak_s)
+        return np.asarray(clip.frames[distances_s.argmin()])
+
+    def _event(
+        self, incident: Incident, frame: Frame | None, *, closed: bool = False
+    ) -> AlertEvent:
         _, before = self._open.get(incident.kind, (None, None))
         if before is None:
             self._continuing.discard(incident.kind)
@@ -135,7 +153,7 @@ class OpenAlerts:
         event = AlertEvent(
             type="closed" if closed else "updated" if before else "opened",
             alert=alert,
-            snapshot_jpeg=None if clip is None else snapshot(clip, incident),
+            snapshot_jpeg=None if frame is None else snapshot(frame, incident),
             signature=self._signature(incident, last=closed),
             continues=incident.kind in self._continuing,
         )

@@ -93,7 +93,7 @@ class Lineup:
             manifest = vet(Path(source), self._backbone)
         except UserError as error:
             return self._absent(source, shadow, "unavailable", str(error))
-        if manifest.method != "scene" and self._backbone is None:
+        if manifest.backbone and self._backbone is None:
             return self._absent(source, shadow, "loading", WAITS_FOR_BACKBONE)
         return True
 

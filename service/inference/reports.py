@@ -14,7 +14,8 @@ def watching(
     watch: Watch, state_problem: Callable[[str], str], *, overloaded: bool
 ) -> list[DetectorReport]:
     reports = []
-    starved = {slot.entry.name for slot in watch.slots if overloaded and slot.entry.build}
+    entries = [slot.entry for slot in watch.slots if overloaded]
+    starved = {entry.name for entry in entries if entry.build or entry.costly}
     for each in watch.status():
         detail = each.detail or state_problem(each.name)
         detail = detail or (OVERLOADED if each.name in starved else "")

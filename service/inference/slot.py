@@ -224,10 +224,12 @@ class Slot:
         # One that failed gets another chance once it has been taken away and given again.
         given = {str(self._depot.folder(each)) for each in with_fallbacks(camera.deployed)}
         given |= set(camera.shadow)
-        self._failed = {source: why for source, why in self._failed.items() if source in given}
+        failed = {s: why for s, why in self._failed.items() if s in given or s in camera.detectors}
+        # Nothing can take away a live one of the config, so it gets its chance at the next retry.
+        self._failed = {source: why for source, why in failed.items() if source in given}
         self._lined_up_for = self._supplies()
         self._retry_at = time.monotonic() + self._timing.retry_s
-        lineup = Lineup(camera, self._depot, self._engine.backbone, running, self._failed)
+        lineup = Lineup(camera, self._depot, self._engine.backbone, running, failed)
         self._lineup = lineup
         if not lineup.detectors:
             raise UserError(" ".join(each.detail for each in lineup.absent))

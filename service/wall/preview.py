@@ -9,7 +9,7 @@ from oddframe.models.checkpoints.checkpoint import SHIPPED_EVENTS, load_checkpoi
 from oddframe.models.detectors import prompts
 from oddframe.models.detectors.base import State
 from oddframe.models.detectors.scene import detector as scene
-from oddframe.models.incidents import UNUSUAL_MOTION
+from oddframe.models.incidents import UNUSUAL, UNUSUAL_MOTION
 from oddframe.models.settings import BUILT_IN_DETECTORS
 from oddframe.models.tail import DAY_S, Tail
 from oddframe.models.thresholds import Thresholds
@@ -99,7 +99,7 @@ class Previews:
                 "JOIN labels ON labels.id = scores.label WHERE camera = ? AND detector = ? LIMIT 1",
                 [camera, name],
             ).fetchall()
-        if name == "scene" or labels == [(UNUSUAL_MOTION,)]:
+        if name == "scene" or labels in ([(UNUSUAL_MOTION,)], [(UNUSUAL,)]):
             return Nature("scene", scene.THRESHOLD)
         return Nature("trained", day.lowest_threshold(name))
 

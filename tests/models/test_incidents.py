@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oddframe.models.detectors.base import Score
-from oddframe.models.incidents import UNUSUAL_MOTION, IncidentTracker
+from oddframe.models.incidents import UNUSUAL, UNUSUAL_MOTION, IncidentTracker
 from oddframe.models.video.clip import Span
 
-LABELS = {"scene": UNUSUAL_MOTION, "events": "fight", "prompts": "a fall"}
+LABELS = {"scene": UNUSUAL_MOTION, "events": "fight", "prompts": "a fall", "ae": UNUSUAL}
 
 
 def changes_of(learning=False, **series):
@@ -49,6 +49,12 @@ def test_three_detectors_make_one_incident_led_by_the_first_that_names_it():
     ]
     assert changes[-1].incident.detectors == ("scene", "events", "prompts")
     assert changes[-1].incident.peak == 0.7
+
+
+def test_a_normal_only_network_yields_the_lead_to_scene_and_never_takes_it():
+    changes = changes_of(ae=[0.9, 0.9, 1, 1], scene=[0, 0.6, 0.6, 0.6], events=[0, 0, 0, 0.6])
+
+    assert [change.incident.detector for change in changes] == ["ae", "scene", "events", "events"]
 
 
 def test_a_detector_that_is_learning_opens_nothing():

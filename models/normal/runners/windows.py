@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from oddframe.models.checkpoints.checkpoint import Checkpoint
 from oddframe.models.detectors.base import Score, State
@@ -17,13 +17,14 @@ from oddframe.models.normal.gauge import Gauge
 from oddframe.models.normal.graph import Floats, Graph
 from oddframe.models.normal.maps import judge
 from oddframe.models.normal.options import Measure
-from oddframe.models.normal.view import Size, View
+from oddframe.models.normal.view import View
 from oddframe.models.parallel import each
-from oddframe.models.video.clip import Span
+from oddframe.models.video.clip import CLIP_MAX_SIDE, Span
 
 MEMORY = "memory"
 Memory = Literal["none", "context", "learned"]
 _SMOOTHED_STEPS = 2
+_Side = Annotated[int, Field(ge=1, le=CLIP_MAX_SIDE)]
 
 
 class Settings(BaseModel):
@@ -32,8 +33,10 @@ class Settings(BaseModel):
     As `context` it is forgotten at a gap. As `learned` it is kept, but only from usual windows.
     """
 
+    model_config = ConfigDict(extra="forbid")
+
     view: View
-    size: Size
+    size: tuple[_Side, _Side]
     measure: Measure
     memory: Memory = "none"
 

@@ -1,0 +1,58 @@
+"""From a normal-only checkpoint to the one detector that all its cameras share."""
+
+from collections import deque
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+from pydantic import ValidationError
+
+from oddframe.models.checkpoints.checkpoint import Checkpoint
+from oddframe.models.detectors.base import Detector
+from oddframe.models.errors import UserError, cause_of
+from oddframe.models.features.motion import measure_motion
+from oddframe.models.features.observation import Observation
+from oddframe.models.normal import registry
+from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, CLIP_S, Clip, Span
+
+_OPEN: WeakValueDictionary[str, Detector[Any]] = WeakValueDictionary()
+# Nothing else holds a detector between its vetting and its camera, or between two videos.
+_LATEST: deque[Detector[Any]] = deque(maxlen=1)
+
+
+def shared_detector(name: str, checkpoint: Checkpoint) -> Detector[Any]:
+    """Raises `UserError` unless it has scored a clip."""
+    key = checkpoint.manifest.weights_sha256
+    detector = _OPEN[key] = _OPEN.get(key) or _opened(name, checkpoint)
+    _LATEST.append(detector)
+    return detector
+
+
+def _opened(name: str, checkpoint: Checkpoint) -> Detector[Any]:
+    try:
+        runner = registry.load("runners", checkpoint.weights.values["runner"])
+        detector: Detector[Any] = runner.detector(checkpoint)
+        _try_out(detector)
+    except UserError as error:
+        raise UserError(f"{name} cannot run. {error}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UserError(
+            f"{name} has a setting that this oddframe cannot follow "
+            f"({'.'.join(map(str, first['loc']))}: {first['msg']}). Upgrade oddframe."
+        ) from None
+    # Its bytes are the user's, and ONNX Runtime's errors derive from Exception alone.
+    except Exception as error:
+        raise UserError(
+            f"{name}'s network is damaged, or does not fit its settings ({cause_of(error)}). "
+            "Train it again, or upgrade oddframe if a later one wrote it."
+        ) from None
+    return detector
+
+
+def _try_out(detector: Detector[Any]) -> None:
+    grey = np.full((CLIP_FRAMES, 48 * 3 // 2, 64), 128, np.uint8)
+    clip = Clip(Span(0, CLIP_S), grey, np.arange(CLIP_FRAMES, dtype=np.float64) / CLIP_FPS, 0)
+    scorer = detector.start(None)
+    scorer.push(clip.span, detector.encode([Observation(clip, measure_motion(clip))])[0])
+    scorer.flush()
