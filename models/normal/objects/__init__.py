@@ -1,0 +1,1 @@
+"""What SSMTL is made of: where the objects are, their sequences, and its network."""

@@ -1,0 +1,94 @@
+"""The objects of a clip, in the last frame of each step of 0.4 s."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Literal
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from oddframe.models.detectors.steps import STEP_FRAMES
+from oddframe.models.features.observation import Observation
+from oddframe.models.normal.objects.blobs import blobs
+from oddframe.models.normal.objects.cache import DetectionCache
+from oddframe.models.normal.objects.sequences import Picture, cut, own_slots
+from oddframe.models.normal.pretrained import fetch
+from oddframe.models.video.clip import Clip
+
+if TYPE_CHECKING:
+    from oddframe.models.normal.objects.detr import Detr
+
+Source = Literal["detr", "motion"]
+DETR = "facebook/detr-resnet-50"
+CLASSES = 92
+MAX_OBJECTS = 48
+_DETR_SIDE, _LEAST_SIDE = 480, 32
+# DETR is surer than YOLO: below this it puts a skateboard under every other walker.
+_CONFIDENCE = 0.9
+# A camera's clips carry Unix time, and a file's count from its start.
+_LIVE_FROM_S = 1e9
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Objects:
+    """`boxes` is `(count, 4)` in shares of the picture, and `classes` `(count, 92)`.
+
+    A blob has no class, and its probabilities are zero.
+    """
+
+    boxes: NDArray[np.float32]
+    classes: NDArray[np.float32]
+
+
+class Finder:
+    """DETR, and with it torch, is loaded at the first picture that is not in the cache."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._cache = source, DetectionCache()
+
+    def find(self, seen: Observation) -> dict[int, Objects]:
+        """By the frame's slot."""
+        slots = own_slots(seen.clip)[STEP_FRAMES - 1 :: STEP_FRAMES]
+        return {slot: self._find(seen, slot) for slot in slots}
+
+    def _find(self, seen: Observation, slot: int) -> Objects:
+        moving = blobs(seen.motion, slot)[:MAX_OBJECTS]
+        if self._source == "motion" or not len(moving):
+            return Objects(moving, np.zeros((len(moving), CLASSES), np.float32))
+        rows = self._detect(seen.clip, slot)
+        rows = rows[rows[:, 4:-1].max(1, initial=0) >= _CONFIDENCE]
+        if seen.watched is not None:
+            watched = seen.watched.astype(np.uint8) * np.uint8(255)
+            rows = rows[[cut([watched], row[:4]).mean() > 127 for row in rows]]
+        return Objects(rows[:, :4], rows[:, 4:])
+
+    def _detect(self, clip: Clip, slot: int) -> NDArray[np.float32]:
+        # A camera never shows a picture twice, and would only wear the disk.
+        if clip.span.start_s >= _LIVE_FROM_S:
+            content = detect(clip.rgb(slot))
+        else:
+            frame = clip.frames[slot]
+            key = hashlib.sha256(f"{DETR} {frame.shape}".encode() + frame.tobytes()).digest()
+            if (cached := self._cache.get(key)) is None:
+                self._cache.put(key, cached := detect(clip.rgb(slot)))
+            content = cached
+        return np.frombuffer(content, "<f2").reshape(-1, 4 + CLASSES).astype(np.float32)
+
+
+def detect(picture: Picture) -> bytes:
+    """Rows of float16, the surest first: as they are cached, so that the cache changes no score."""
+    scale = _DETR_SIDE / max(picture.shape[:2])
+    height, width = (max(_LEAST_SIDE, round(side * scale)) for side in picture.shape[:2])
+    rows = _detr()(np.asarray(cv2.resize(picture, (width, height)), np.uint8))
+    confidence = rows[:, 4:-1].max(1)
+    surest = np.argsort(-confidence, kind="stable")[:MAX_OBJECTS]
+    return rows[surest[confidence[surest] >= 0.5]].astype("<f2").tobytes()
+
+
+@cache
+def _detr() -> "Detr":
+    from oddframe.models.normal.objects.detr import Detr
+
+    return Detr(fetch(DETR))

@@ -1,0 +1,129 @@
+"""Scores each 0.4 s by the oddest object in its last frame. Delay: the three frames after it.
+
+A clip's last step therefore leaves with the next clip. Blind to what is not found as an object.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from oddframe.models.checkpoints.checkpoint import Checkpoint
+from oddframe.models.detectors.base import Box, Score, State
+from oddframe.models.detectors.steps import STEP_FRAMES, steps
+from oddframe.models.features.observation import Observation
+from oddframe.models.normal.gauge import Gauge
+from oddframe.models.normal.graph import Graph
+from oddframe.models.normal.maps import MAX_BOXES
+from oddframe.models.normal.objects.finder import Finder, Objects, Source
+from oddframe.models.normal.objects.sequences import LENGTH, LOOK_AHEAD, Picture, cut, own_slots
+from oddframe.models.video.clip import Span
+
+_SMOOTHED_STEPS = 2
+# Besides the oddest object, those with this share of its error get a box.
+_BOX_SHARE = 0.8
+Verdict = tuple[float, list[Box]]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    objects: Source
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Found:
+    seen: Observation
+    objects: dict[int, Objects]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Step:
+    """`centre` counts the frames since the last gap."""
+
+    span: Span
+    centre: int
+    objects: Objects | None
+    learn: bool
+
+
+class ObjectDetector:
+    def __init__(self, weights: State) -> None:
+        self._finder = Finder(Settings.model_validate(weights.values["settings"]).objects)
+        self._graph, self.scale = Graph(weights), weights.values["scale"]
+
+    def encode(self, clips: Sequence[Observation]) -> Sequence[Found]:
+        return [Found(seen, self._finder.find(seen)) for seen in clips]
+
+    def start(self, state: State | None) -> "ObjectScorer":
+        return ObjectScorer(self, state)
+
+    def judge(self, pictures: Sequence[Picture], objects: Objects) -> Verdict:
+        """One object a call, so that its error depends on no other."""
+        errors = np.array(
+            [
+                self._graph(cut(pictures, box)[None], classes[None])[0].mean()
+                for box, classes in zip(objects.boxes, objects.classes, strict=True)
+            ]
+        )
+        errors = np.logaddexp(0, errors)
+        worst = float(errors.max(initial=0))
+        oddest = [n for n in np.argsort(-errors)[:MAX_BOXES] if errors[n] >= _BOX_SHARE * worst]
+        return worst, [tuple(objects.boxes[number].tolist()) for number in oddest]
+
+
+class ObjectScorer:
+    def __init__(self, detector: ObjectDetector, state: State | None) -> None:
+        self._detector = detector
+        self._gauge = Gauge(detector.scale, state, _SMOOTHED_STEPS)
+        self._pictures: deque[Picture] = deque(maxlen=LENGTH)
+        self._waiting: deque[_Step] = deque()
+        self._count = 0
+        self._latest: Verdict = 0.0, []
+
+    def push(self, span: Span, features: Found) -> list[Score]:
+        seen, scores = features.seen, []
+        for part, slots in steps(span, seen.clip.context):
+            slot = slots[0] + STEP_FRAMES - 1
+            centre = self._count + slot - seen.clip.context
+            self._waiting.append(_Step(part, centre, features.objects.get(slot), seen.learn))
+        for slot in own_slots(seen.clip):
+            self._pictures.append(seen.clip.rgb(slot))
+            while self._waiting and self._waiting[0].centre + LOOK_AHEAD <= self._count:
+                step = self._waiting.popleft()
+                if step.objects:
+                    self._latest = self._detector.judge(list(self._pictures), step.objects)
+                scores.append(self._score(step))
+            self._count += 1
+        return scores
+
+    def flush(self) -> list[Score]:
+        """Steps whose look-ahead never came keep the last verdict, which saw most of them.
+
+        Frames made up in its place, mirrored or repeated, are just what the tasks take for odd.
+        """
+        scores = [self._score(replace(step, learn=False)) for step in self._waiting]
+        self._waiting.clear()
+        self._pictures.clear()
+        self._gauge.flush()
+        self._count, self._latest = 0, (0.0, [])
+        return scores
+
+    def state(self) -> State:
+        return State({}, self._gauge.values())
+
+    def progress(self) -> float:
+        return self._gauge.progress()
+
+    def _score(self, step: _Step) -> Score:
+        error, boxes = self._latest
+        if not boxes:
+            self._gauge.flush()
+        # An empty view says nothing of how odd its objects usually are.
+        return self._gauge.score(step.span, error, boxes, learn=step.learn and bool(boxes))
+
+
+def detector(checkpoint: Checkpoint) -> ObjectDetector:
+    return ObjectDetector(checkpoint.weights)
