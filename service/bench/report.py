@@ -28,6 +28,7 @@ class Report:
     baseline: Sequence[Trial] = ()
     baseline_skipped: str | None = None
     bare_decoding_cores: float | None = None
+    checkpoints: Sequence[str] = ()
 
     @property
     def shown(self) -> Trial:
@@ -59,6 +60,7 @@ def as_json(report: Report) -> dict[str, Any]:
         "footage": "videos" if report.videos else "generated",
         "transport": "rtsp" if report.rtsp else "files",
         "activity": report.activity,
+        "checkpoints": list(report.checkpoints),
         "sustained_cameras": _sustained(report.trials),
         "baseline_cameras": _sustained(report.baseline) if report.baseline else None,
         "baseline_skipped": report.baseline_skipped,
@@ -97,6 +99,8 @@ def _setting(report: Report) -> Iterator[str]:
     yield f"Machine    {_counted(report.cores, 'core')}"
     yield f"Footage    {footage}"
     yield f"Cameras    360p H.264 at 25 fps, {busy}, {how}"
+    if report.checkpoints:
+        yield f"Detectors  the defaults, and {', '.join(report.checkpoints)}"
     yield f"Sustained  under {MAX_LOST:.1%} of clips dropped or shed, p95 lag under {MAX_LAG_S:g} s"
 
 

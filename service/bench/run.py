@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -33,6 +33,7 @@ class Bench:
     seconds: float
     settings: Mapping[str, str]
     tell: Callable[[str, Trial], None]
+    checkpoints: Sequence[Path] = ()
 
     def small_trial(self) -> Trial:
         """Gives the search its start, and the memory that further cameras add to."""
@@ -40,7 +41,7 @@ class Bench:
 
     def trial(self, count: int) -> Trial:
         with cameras(self.reel, count, self.mediamtx) as playing:
-            trial = serve_trial(playing, self.seconds, self.settings)
+            trial = serve_trial(playing, self.seconds, self.settings, self.checkpoints)
         self.tell("oddframe", trial)
         return trial
 

@@ -26,6 +26,7 @@ TIMED = {
     "oddframe.models.features.backbone:Backbone.view": "cropping",
     "oddframe.models.features.backbone:Backbone.embed_views": "backbone",
     "oddframe.models.detectors.scene.detector:SceneScorer.push": "scene",
+    "oddframe.models.engine:_run_costly": "normal-only checkpoints",
     "oddframe.models.engine:Engine.process": SCORING,
     "oddframe.service.ingest.cutter:cut": "evidence video",
 }

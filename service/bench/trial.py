@@ -6,9 +6,10 @@ import secrets
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
+from pathlib import Path
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
@@ -16,6 +17,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import ClientConnection, connect
 
 from oddframe.models.errors import UserError
+from oddframe.models.settings import BUILT_IN_DETECTORS
 from oddframe.models.video.clip import CLIP_FPS, CLIP_S
 from oddframe.service.bench.cameras import Cameras
 from oddframe.service.bench.child import Child, child, free_port, python_module
@@ -32,10 +34,12 @@ _CAUGHT_UP_S = 1.0
 _POLL_S = 0.25
 
 
-def serve_trial(cameras: Cameras, seconds: float, settings: Mapping[str, str]) -> Trial:
+def serve_trial(
+    cameras: Cameras, seconds: float, settings: Mapping[str, str], checkpoints: Sequence[Path] = ()
+) -> Trial:
     """`settings` are ODDFRAME_ variables. No others reach it: they could name a live Redis."""
     count = len(cameras.sources)
-    with _serving(cameras, settings) as service:
+    with _serving(cameras, settings, checkpoints) as service:
         service.warm_up(count)
         before, stages_before = service.counters(), service.process.ask("stages")
         publisher_s, start_s, memory_mb = cameras.cpu_s(), time.time(), []
@@ -121,7 +125,9 @@ class _Service:
 
 
 @contextmanager
-def _serving(cameras: Cameras, settings: Mapping[str, str]) -> Iterator[_Service]:
+def _serving(
+    cameras: Cameras, settings: Mapping[str, str], checkpoints: Sequence[Path]
+) -> Iterator[_Service]:
     port, token = free_port(), secrets.token_urlsafe(24)
     address, headers = f"127.0.0.1:{port}", {"Authorization": f"Bearer {token}"}
     environ = {key: value for key, value in os.environ.items() if not key.startswith("ODDFRAME_")}
@@ -129,6 +135,11 @@ def _serving(cameras: Cameras, settings: Mapping[str, str]) -> Iterator[_Service
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="oddframe-bench-"))
         options = ["--port", str(port), "--data-dir", folder]
+        if checkpoints:
+            detectors = [*BUILT_IN_DETECTORS, *(str(each.absolute()) for each in checkpoints)]
+            config = Path(folder, "bench.yml")
+            config.write_text(json.dumps({"defaults": {"detectors": detectors}}))
+            options += ["--config", str(config)]
         command = python_module("stages", "serve", *options, *cameras.sources)
         process = stack.enter_context(child("oddframe serve", command, environ))
         http = stack.enter_context(

@@ -49,6 +49,10 @@ def bench(
             help="The share of the time that a camera is busy. 0 also measures bare decoding.",
         ),
     ] = 1,
+    detector: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="CHECKPOINT", help="Run this beside the defaults. Repeatable."),
+    ] = None,
     baseline: Annotated[
         bool, typer.Option(help="Also measure OpenCV capture with eager fp32 torch.")
     ] = True,
@@ -65,6 +69,7 @@ def bench(
     from oddframe.service.bench.footage import reel
     from oddframe.service.bench.report import STILL_CYCLE_S, Report, as_json, as_text, trial_line
     from oddframe.service.bench.run import SMALL_CAMERAS, Bench
+    from oddframe.service.checkpoints.vetting import vet
     from oddframe.service.config.settings import MAX_CAMERAS
 
     if cameras and cameras > MAX_CAMERAS:
@@ -73,6 +78,9 @@ def bench(
         seconds = _BUSY_S if activity == 1 else STILL_CYCLE_S
     if math.isnan(seconds + activity):
         raise UserError("--seconds and --activity must be numbers, not nan")
+    checkpoints = [folder.expanduser().resolve() for folder in detector or ()]
+    for folder in checkpoints:
+        vet(folder)
     # Unwinding stops the child processes, as it does after Ctrl-C.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
@@ -83,6 +91,7 @@ def bench(
         seconds,
         {"ODDFRAME_BACKBONE": backbone, "ODDFRAME_DEVICE": device, "ODDFRAME_HWACCEL": hwaccel},
         lambda subject, trial: typer.echo(trial_line(subject, trial), err=True),
+        checkpoints,
     )
     typer.echo("Running trials. Other work on this machine lowers the result.", err=True)
     if cameras:
@@ -93,6 +102,7 @@ def bench(
         trials = run.search(small)
     rtsp = run.mediamtx is not None
     report = Report(CORES, len(videos), rtsp, activity, bool(cameras), trials, small)
+    report = replace(report, checkpoints=[folder.name for folder in checkpoints])
     if activity == 0:
         report = replace(report, bare_decoding_cores=run.bare_decoding_cores(report.shown.cameras))
     if baseline and not cameras:

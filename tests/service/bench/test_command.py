@@ -14,6 +14,7 @@ import pytest
 
 from oddframe.service.bench.footage import reel
 from oddframe.service.bench.stages import REST, TIMED, Meter
+from support.checkpoints import window_checkpoint
 from support.media import write_video
 from support.programs import program, wait_for
 from support.service import ODDFRAME, clean_environment, oddframe
@@ -44,7 +45,8 @@ def bench(folder, *options, **variables):
 
 
 def test_a_fixed_trial_counts_every_stage_and_ignores_the_users_settings(tmp_path):
-    options = "--cameras", "1", "--seconds", "3.2", "--json"
+    mine = window_checkpoint(tmp_path / "mine")
+    options = "--cameras", "1", "--seconds", "3.2", "--json", "--detector", mine
     # `serve` would refuse to start with this role and no Redis.
     with bench(tmp_path, *options, ODDFRAME_ROLE="ingest") as process:
         output, errors = process.communicate(timeout=600)
@@ -56,6 +58,7 @@ def test_a_fixed_trial_counts_every_stage_and_ignores_the_users_settings(tmp_pat
     trial = figures["trial"]
     assert (figures["transport"], figures["footage"], trial["cameras"]) == ("rtsp", "videos", 1)
     assert trial["lag_p95_s"] > 0
+    assert figures["checkpoints"] == ["mine"]
     idle = {stage for stage, cores in trial["stage_cores"].items() if cores <= 0}
     assert idle <= {"evidence video"}
     assert len(trial["memory_mb_by_tenth"]) == 10
