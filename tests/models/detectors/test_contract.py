@@ -8,26 +8,38 @@ import pytest
 
 from oddframe.models.checkpoints.state import load_state, save_state
 from oddframe.models.engine import Engine
+from oddframe.models.normal import registry
 from oddframe.models.settings import BUILT_IN_DETECTORS, WatchSettings
+from oddframe.models.video.clip import CLIP_FPS
+from support.methods import trained
 from support.scenes import clips_of, loaded_engine, replay, scores_of, walker
 
-pytestmark = pytest.mark.parametrize("name", BUILT_IN_DETECTORS)
+
+@pytest.fixture(scope="module", params=[*BUILT_IN_DETECTORS, *registry.names("methods")])
+def kind(request):
+    return request.param
 
 
 @pytest.fixture
-def engine(name):
-    return Engine() if name == "scene" else loaded_engine()
+def name(kind, tmp_path_factory):
+    return kind if kind in BUILT_IN_DETECTORS else str(trained(kind, tmp_path_factory))
+
+
+@pytest.fixture
+def engine(kind):
+    return loaded_engine() if kind in ("events", "prompts") else Engine()
 
 
 def feed(engine, watch, clips):
     return scores_of(engine.process([(watch, clip)])[0] for clip in clips)
 
 
-def test_later_video_never_changes_a_score(engine, name):
+def test_later_video_never_changes_a_score(engine, kind, name):
+    delay_s = 0 if kind == name else registry.method(kind).card.delay_frames / CLIP_FPS
     calm = replay(engine, clips_of(walker(6.4)), name)
     wild = replay(engine, clips_of(walker(6.4, lambda t: 30 if t < 4 else 150)), name)
 
-    shared = [score for score in calm if score.span.end_s <= 4.001]
+    shared = [score for score in calm if score.span.end_s <= 4.001 - delay_s]
     assert shared
     assert wild[: len(shared)] == shared
     assert wild[-1] != calm[-1]
@@ -42,7 +54,8 @@ def test_a_score_does_not_depend_on_the_other_cameras_in_its_batch(engine, name)
     ]
 
     for camera, clips in enumerate(videos):
-        assert scores_of(step[camera] for step in steps) == replay(engine, clips, name)
+        results = [*(step[camera] for step in steps), watches[camera].flush()]
+        assert scores_of(results) == replay(engine, clips, name)
 
 
 def test_saved_state_reproduces_scores(engine, name, tmp_path):
@@ -60,11 +73,13 @@ def test_saved_state_reproduces_scores(engine, name, tmp_path):
 
 
 @pytest.mark.parametrize("level", [0, 128, 255])
-def test_blank_video_gives_finite_calm_scores(engine, name, level):
+def test_blank_video_gives_finite_scores(engine, name, level):
     scores = replay(engine, clips_of([np.full((120, 160, 3), level, np.uint8)] * 32), name)
 
     assert scores
-    assert all(math.isfinite(s.value) and 0 <= s.value < s.threshold for s in scores)
+    assert all(math.isfinite(s.value) and 0 <= s.value <= 1 for s in scores)
+    # A network that was trained on one view may well find a blank one unusual.
+    assert name not in BUILT_IN_DETECTORS or all(s.value < s.threshold for s in scores)
 
 
 @pytest.mark.parametrize(("frames", "fps"), [(1, 10), (15, 10), (17, 10), (43, 25), (3, 1)])

@@ -1,0 +1,152 @@
+"""What all normal-only methods share in training, shown on `conv-ae`."""
+
+import numpy as np
+import pytest
+import torch
+import typer
+
+from oddframe.models.checkpoints.checkpoint import load_checkpoint
+from oddframe.models.datasets.reading import read_dataset
+from oddframe.models.datasets.video import select
+from oddframe.models.errors import UserError
+from oddframe.models.features.motion import measure_motion
+from oddframe.models.features.observation import Observation
+from oddframe.models.normal import registry
+from oddframe.models.normal.blocks import moving
+from oddframe.models.normal.footage import passages, sample
+from oddframe.models.normal.graph import Graph
+from oddframe.models.normal.options import Options
+from support.media import write_video
+from support.methods import SIZE, dataset, train, trained, walkway
+from support.scenes import clips_of, walker
+
+METHOD = "conv-ae"
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return dataset(tmp_path_factory)
+
+
+def one_video(folder, pictures, rows="a.mp4,normal,,"):
+    folder.mkdir()
+    write_video(folder / "a.mp4", pictures)
+    (folder / "labels.csv").write_text(f"video,label,start_s,end_s\n{rows}\n")
+    return folder
+
+
+def weights(data, out, *options):
+    train(METHOD, data, "--out", out, *options)
+    return load_checkpoint(out).weights
+
+
+def test_the_sample_fits_its_bound_keeps_its_order_and_favours_no_part():
+    random, halves = np.random.default_rng(0), [0, 0]
+    sizes = random.integers(1, 20, 200).tolist()
+    for _ in range(50):
+        kept = sample(enumerate(sizes), 300, random)
+        assert 250 < sum(sizes[number] for number in kept) <= 300
+        assert kept == sorted(kept)
+        for number in kept:
+            halves[number // 100] += 1
+
+    assert halves[0] == pytest.approx(halves[1], rel=0.15)
+    assert sample(enumerate(sizes), sum(sizes), random) == list(range(200))
+    assert len(sample(enumerate(sizes), 0, random)) == 1
+
+
+def test_labelled_events_are_left_out_and_no_clip_is_both_trained_on_and_held_out(tmp_path):
+    folder = one_video(tmp_path / "d", walker(16, size=(64, 160)), "a.mp4,fall,7,8.5")
+    videos = select(read_dataset(folder), "train", None)
+
+    fitted, held_out = (
+        [[seen.clip.index for seen in passage] for passage in passages(videos, held_out=flag)]
+        for flag in (False, True)
+    )
+
+    assert (fitted, held_out) == ([[0, 1, 2], [6, 7, 8], [9]], [[3]])
+
+
+@pytest.mark.parametrize("strides", [(1,), (1, 2, 3)])
+def test_training_windows_take_every_nth_frame_for_each_stride(strides):
+    ramp = [np.full((48, 64, 3), 20 + 6 * number, np.uint8) for number in range(32)]
+    passage = [Observation(clip, measure_motion(clip)) for clip in clips_of(ramp)]
+    method = registry.method(METHOD)(Options(strides=strides))
+
+    batch = next(method.study([passage], np.random.default_rng(0)))
+
+    steps = np.rint(np.diff(batch.mean((2, 3, 4))) / (6 * 219 / 255 / 110))
+    assert set(steps.ravel()) == set(strides)
+    assert (steps == steps[:, :1]).all()
+
+
+def test_the_same_seed_gives_the_same_checkpoint(data, tmp_path):
+    for name, seed in ("a", 0), ("b", 0), ("c", 1):
+        train(METHOD, data, "--out", tmp_path / name, "--steps", 3, "--seed", seed)
+
+    a, b, c = ((tmp_path / name / "weights.safetensors").read_bytes() for name in "abc")
+    assert a == b != c
+
+
+def test_refeed_and_psnr_reach_the_checkpoint(data, tmp_path):
+    stored = weights(data, tmp_path / "c", "--steps", 3, "--refeed", "--score", "PSNR")
+    network = registry.method(METHOD)(Options()).eval()
+    layers = {k.removeprefix("network."): torch.tensor(a) for k, a in stored.arrays.items()}
+    network.load_state_dict(layers, strict=False)
+    width, height = stored.values["settings"]["size"]
+    torch.manual_seed(0)
+    windows = torch.rand(1, network.view.frames, 1, height, width) / 10
+
+    (errors,) = Graph(stored)(windows.numpy())
+
+    with torch.no_grad():
+        twice = network.rebuild(network.rebuild(moving(windows))) - moving(windows)
+        assert np.allclose(errors, twice.square().mean(1), rtol=1e-2, atol=1e-4)
+        assert not np.allclose(errors, network(windows), rtol=1e-2, atol=1e-4)
+    assert stored.values["settings"]["measure"] == "psnr"
+
+
+def test_adabn_changes_only_the_statistics_and_the_scale(tmp_path, tmp_path_factory):
+    source = trained(METHOD, tmp_path_factory)
+    other = one_video(tmp_path / "d", walker(9.6, 60, seed=5, size=SIZE, top=40))
+
+    old, new = load_checkpoint(source).weights, weights(other, tmp_path / "c", "--adapt", source)
+
+    changed = {key for key in old.arrays if not np.array_equal(old.arrays[key], new.arrays[key])}
+    assert {key.split(".")[-1] for key in changed} == {"graph", "running_mean", "running_var"}
+    assert {key for key in old.values if old.values[key] != new.values[key]} == {"scale"}
+
+
+@pytest.mark.parametrize(
+    ("seconds", "rows"), [(0.3, "a.mp4,normal,,"), (4, "a.mp4,normal,,"), (12, "a.mp4,fall,,")]
+)
+def test_too_little_normal_footage_is_said_and_leaves_no_checkpoint(tmp_path, seconds, rows):
+    folder = one_video(tmp_path / "d", walkway(seconds), rows)
+
+    with pytest.raises(UserError, match="too little normal footage"):
+        train(METHOD, folder, "--out", tmp_path / "c", "--steps", 1)
+    assert not list(tmp_path.glob("c/*"))
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("conv-ae --variant size=huge", "no variant size=huge"),
+        ("conv-ae --variant size", "no variant size="),
+        ("conv-ae --steps -1", "0"),
+        ("conv-ae --max-stride 9", "4"),
+        ("conv-ae --score ssim", "not one of"),
+        ("conv-ae --adapt nowhere", "nowhere is not a checkpoint"),
+        ("conv-ae --adapt TRAINED --steps 5", "Leave out --steps"),
+        ("motion-vectors --adapt TRAINED", "holds conv-ae, not motion-vectors"),
+        ("motion-vectors --refeed --steps 1", "--refeed is for methods"),
+        ("scene --refeed", "--refeed is not for scene"),
+        ("convae", "not one of .*conv-ae"),
+    ],
+)
+def test_a_bad_option_is_named(data, tmp_path, tmp_path_factory, words, message):
+    source = trained(METHOD, tmp_path_factory)
+    method, *options = (source if word == "TRAINED" else word for word in words.split())
+
+    with pytest.raises((UserError, typer.BadParameter), match=message):
+        train(method, data, "--out", tmp_path / "c", *options)
