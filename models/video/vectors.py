@@ -18,10 +18,11 @@ BLOCK = 8
 _MACROBLOCK = 16
 
 # One reference, no B-frame and no later keyframe. The quantiser is fixed, so that a frame's vectors
-# depend on neither a bit rate nor a later frame.
+# depend on neither a bit rate nor a later frame. A wider search would match newly uncovered ground
+# to ground far away.
 _X264 = (
-    "ref=1:bframes=0:keyint=infinite:scenecut=0:qp=26:cpu-independent=1:"
-    "partitions=p8x8:me=hex:subme=2"
+    "ref=1:bframes=0:keyint=infinite:scenecut=0:qp=20:cpu-independent=1:"
+    "partitions=p8x8:me=hex:subme=5"
 )
 
 

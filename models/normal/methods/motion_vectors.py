@@ -1,6 +1,15 @@
 """Histograms of the lengths of H.264 motion vectors, one for each block, on a pyramid.
 
-Departures: each clip is encoded again.
+Departures: the vectors are those of each clip encoded again at 320 pixels, since the lengths of a
+camera's own go by its encoder's settings, and other codecs give none. So it saves no decoding.
+Shake is taken away, and so are the vectors of blocks that did not change. The median is over the
+last three frames. The probability is that of so high a speed, given that the block moves. Both
+levels of the pyramid are always computed.
+
+It finds only what is too fast for its place: not what is slow, still or going the wrong way. What
+fills half the view is taken for shake, and a swing of exposure can be taken for motion. The encoder
+loses what moves by its own width in a frame, or by a twentieth of the picture's long side, so give
+it 10 frames a second. `--max-stride` changes no speed.
 """
 
 from collections.abc import Iterable, Iterator
@@ -16,20 +25,24 @@ from oddframe.models.normal.method import Card, Passage
 from oddframe.models.normal.view import View
 from oddframe.models.normal.windowed import Windowed
 
+# Blocks, and macroblocks of 2×2.
 _LEVELS = 2
 # Bins are even in speed up to about `_SLOW`, in long sides per second, and then in its logarithm.
 _BINS, _BIN_WIDTH, _SLOW = 48, 0.1, 0.02
 # The kernels' deviations.
 _OVER_BINS, _OVER_BLOCKS = 1.0, 3.0
-# What a histogram holds before any footage: its share, and by how much its log falls in each bin.
-_PRIOR_SHARE, _PRIOR_FALL = 1e-2, 0.3
+# A block that saw little motion goes by the whole picture's, of which it is lent this share.
+_LENT = 0.1
+# Before any footage, surprise rises evenly with the bins. A share of that prior stays, or all
+# speeds that were never seen would tie.
+_PRIOR_RISE, _PRIOR_SHARE = 0.3, 0.01
 
 
 class Network(Windowed):
-    """A step counts one batch of frames into the histograms."""
+    """`surprise` is -log probability, `(levels, rows, columns, bins)`. A step counts one batch."""
 
     card = Card("density", "Biswas and Babu, NCVPRIPG 2013")
-    view = View(planes="block-speeds", frames=3, side=320, hop=1, region=0.06)
+    view = View(planes="block-speeds", frames=3, side=320, hop=1, region=0.1)
     crop = None
     steps = 300
     surprise: Tensor
@@ -39,38 +52,36 @@ class Network(Windowed):
 
     def study(self, passages: Iterable[Passage], random: np.random.Generator) -> Iterator[Any]:
         batches = super().study(passages, random)
-        prior = (-_PRIOR_FALL * torch.arange(_BINS)).log_softmax(0)
-        self.register_buffer("surprise", -prior.repeat(_LEVELS, *self.shape[1:], 1))
+        prior = _PRIOR_RISE * torch.arange(_BINS)
+        self.register_buffer("surprise", prior.repeat(_LEVELS, *self.shape[1:], 1))
         return batches
 
     def prepare(self, batches: Iterator[Any]) -> None:
         counts = torch.zeros_like(self.surprise)
         for batch in islice(batches, self.options.steps or self.steps):
             bins = _places(batch).round().long()
-            counts.scatter_add_(3, bins, torch.ones_like(bins, dtype=counts.dtype))
+            counts.scatter_add_(3, bins, (bins > 0).float())
         for axis, deviation in ((1, _OVER_BLOCKS), (2, _OVER_BLOCKS), (3, _OVER_BINS)):
             counts = _smoothed(counts, axis, deviation)
-        shares = counts / counts.sum(3, keepdim=True)
-        self.surprise = -torch.lerp(shares, (-self.surprise).exp(), _PRIOR_SHARE).log()
+        counts += _LENT * counts.mean((1, 2), keepdim=True)
+        as_fast = counts.flip(3).cumsum(3).flip(3)
+        if as_fast.any():
+            shares = as_fast / as_fast[..., :1]
+            self.surprise = -shares.lerp((-self.surprise).exp(), _PRIOR_SHARE).log().clamp(max=0)
 
     def forward(self, windows: Tensor) -> Tensor:
         places = _places(windows)
         below, above = (self.surprise.gather(3, places.long() + each) for each in (0, 1))
         surprise = below + (above - below) * (places - places.floor())
-        # Coarse to fine, for every threshold at once: a block passes it only if its cells all do.
+        # Coarse to fine, for every threshold at once: a block passes only if its macroblock does.
         return surprise.amin(0).permute(2, 0, 1)
 
 
 def _places(windows: Tensor) -> Tensor:
     """Where among the bins the filtered speeds lie: `(levels, rows, columns, batch)`."""
     speeds = _median(*windows.unbind(1))
-    levels = [
-        functional.interpolate(
-            functional.max_pool2d(speeds, 2**level, ceil_mode=True), scale_factor=2**level
-        )[..., : speeds.shape[2], : speeds.shape[3]]
-        for level in range(_LEVELS)
-    ]
-    places = (1 + torch.cat(levels, 1) / _SLOW).log() / _BIN_WIDTH
+    coarse = functional.interpolate(functional.max_pool2d(speeds, 2), scale_factor=2)
+    places = (1 + torch.cat([speeds, coarse], 1) / _SLOW).log() / _BIN_WIDTH
     return places.clamp(0, _BINS - 1.001).permute(1, 2, 3, 0)
 
 
