@@ -97,7 +97,7 @@ class Celled(Windowed):
     def _tracks(self, frames: NDArray[Any], random: np.random.Generator) -> Tensor:
         footage = torch.from_numpy(frames).to(self.norm.weight)
         windows = footage.unfold(0, self.view.frames, self.view.hop).movedim(-1, 1)
-        features = torch.cat([self.features(each) for each in windows.split(1)])
+        features = torch.cat([self.features(window[None]) for window in windows])
         tracks = features.flatten(1, 2).unfold(0, self.track, 1).flatten(0, 1)
         change = functional.avg_pool2d(windows[:, :, 0].std(1), CELL_PIXELS).flatten(1)
         motion = change.unfold(0, self.track, 1).mean(2).flatten().double().cpu().numpy() + 1e-9

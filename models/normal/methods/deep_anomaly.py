@@ -62,8 +62,8 @@ class Network(Celled):
         codes: Tensor = self.encoder(features)
         # Times each code's reach, or the decoder could grow to make the codes small.
         spent = codes @ self.decoder.weight.norm(dim=0)
-        error: Tensor = (self.decoder(codes) - features).square().sum(-1)
-        return (error + _SPARSITY * spent).mean()
+        error = (self.decoder(codes) - features).square().sum(-1)
+        return torch.mean(error + _SPARSITY * spent)
 
     def conclude(self, batches: Iterator[Tensor]) -> None:
         features = self.standard(torch.cat([*islice(batches, _FITTED_BATCHES)], 1)[0])

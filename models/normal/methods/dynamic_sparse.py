@@ -24,8 +24,9 @@ _FIRST_USE, _MOST_USE = 500.0, 30_000.0
 
 
 def roughness(codes: Tensor) -> Tensor:
-    """The gradient of half the squared differences between codes, `(batch, rows, columns, atoms)`,
-    and their four neighbours. No eigenvalue passes 8.
+    """The gradient of half the squared differences between codes and their four neighbours.
+
+    `codes` is `(batch, rows, columns, atoms)`. That cost's curvature is at most 8.
     """
     down, across = codes[:, 1:] - codes[:, :-1], codes[:, :, 1:] - codes[:, :, :-1]
     pad = functional.pad
@@ -60,7 +61,7 @@ class Network(Windowed):
         return lasso(cuboids, self.code(cuboids, atoms.detach()), atoms, _SPARSITY).mean()
 
     def forward(self, windows: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        cuboids, (atoms, use) = patches(windows.mean(1), 2), memory.split([_DIMENSIONS, 1], 1)
+        cuboids, atoms, use = patches(windows.mean(1), 2), memory[:, :-1], memory[:, -1:]
         codes = self.code(cuboids, atoms)
         costs = lasso(cuboids, codes, atoms, _SPARSITY)
         return patch_map(costs), _learn(cuboids.flatten(0, 2), codes.flatten(0, 2), atoms, use)

@@ -36,7 +36,7 @@ class Network(Celled):
         return with_flow(moving(windows)[:, -1], windows)
 
     def solve(self, features: Tensor, last: Tensor, similarity: Tensor) -> Tensor:
-        atoms = self.dictionary().detach()
+        atoms = self.atoms().detach()
         gram, drive, pull = atoms @ atoms.T, features @ atoms.T, COHERENCE * similarity
 
         def slope(codes: Tensor) -> Tensor:
@@ -50,7 +50,7 @@ class Network(Celled):
 
     def code(self, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """The codes, and the memory after them."""
-        before, last = memory.split([FEATURES, ATOMS], -1)
+        before, last = torch.split(memory, [FEATURES, ATOMS], -1)
         similarity = (-(features - before).square().sum(-1, keepdim=True)).exp()
         codes = self.solve(features, last, similarity)
         return codes, torch.cat([features, codes], -1)

@@ -30,7 +30,8 @@ def read(seen: Observation, size: Size) -> Floats:
     cells[slot, :, y, x] = found
     pooled = _shares(rows, height) @ cells @ _shares(columns, width).T
     # A frame with no flow of its own takes the latest there was, and the first takes the second's.
-    return pooled[np.maximum.accumulate(np.arange(frames) * motion.measured).clip(1)]
+    slots = np.maximum.accumulate(np.arange(frames) * motion.measured).clip(1)
+    return np.asarray(pooled[slots], np.float32)
 
 
 def _hog(blocks: NDArray[np.uint8]) -> Floats:
