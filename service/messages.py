@@ -126,7 +126,7 @@ class InferenceReport(Message):
 
     `tamper` is the label of its open tamper alert. `backbone` is the loaded one's fingerprint.
     `deployed` repeats what it has heard, and `wanted` are the digests of checkpoints that it lacks.
-    `overloaded`: some of its recent clips were scored without the backbone.
+    `overloaded`: some of its recent clips were kept from the backbone or a costly detector.
     """
 
     camera: str

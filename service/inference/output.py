@@ -22,7 +22,7 @@ class Output:
 
         self.scored = per_camera("clips_scored", "Clips scored, skipped ones included")
         self.skipped = per_camera("clips_skipped", "Still clips that the backbone did not look at")
-        self.shed = per_camera("clips_shed", "Clips that overload kept from the backbone")
+        self.shed = per_camera("clips_shed", "Clips that overload kept from a network")
         self.discarded = per_camera(
             "clips_discarded", "Clips that reached inference too late or could not be scored"
         )

@@ -20,7 +20,7 @@ from oddframe.service.inference.holdings import Holdings, isolated
 from oddframe.service.inference.loader import BackboneLoader
 from oddframe.service.inference.output import Output
 from oddframe.service.inference.porter import Porter
-from oddframe.service.inference.shedding import OVERLOADED, share_of_looks
+from oddframe.service.inference.shedding import INGEST_LAG_WEIGHT, OVERLOADED, Turn, share_of_looks
 from oddframe.service.inference.slot import Slot, Timing
 from oddframe.service.inference.states import LearnedStates
 from oddframe.service.inference.tap import Tap
@@ -73,7 +73,7 @@ class InferenceRole:
 
     def start(self) -> None:
         # With no camera yet, the first one to come will most likely have the defaults.
-        if not self._cameras() and self._settings.defaults.detectors != ("scene",):
+        if not self._cameras() and _on_backbone(self._settings.defaults.detectors):
             self._loader.want()
         self._output.outbox.start()
         self._tenure.start()
@@ -123,7 +123,7 @@ class InferenceRole:
     def _follow_cameras(self) -> None:
         cameras = self._cameras()
         # A replica loads the backbone before it takes cameras from one that has it.
-        needed = any(name in ("events", "prompts") for each in cameras for name in each.detectors)
+        needed = any(_on_backbone(each.detectors) for each in cameras)
         if needed:
             self._loader.want()
         self._holdings.follow(cameras, able=not needed or self._engine.backbone is not None)
@@ -179,7 +179,10 @@ class InferenceRole:
     def _score(self, work: list[tuple[Slot, CameraClip]]) -> None:
         together, now = [], time.monotonic()
         # Clips that waited for a new owner, or for Redis, say nothing of the load.
-        waits_s = [now - max(item.queued_at, slot.held_since) for slot, item in work]
+        waits_s = [
+            now - max(item.queued_at, slot.held_since) + INGEST_LAG_WEIGHT * item.unread_s
+            for slot, item in work
+        ]
         share = share_of_looks(waits_s, self._timing.shed_after_s)
         for slot, item in work:
             slot.last_index = item.clip.index
@@ -188,17 +191,17 @@ class InferenceRole:
             if slot.watch is None:
                 self._output.discarded.labels(item.camera).inc()
             elif slot.suspect:
-                self._score_batch([(slot, item, slot.allowance.earn(share))])
+                self._score_batch([(slot, item, slot.turn(share))])
             else:
-                together.append((slot, item, slot.allowance.earn(share)))
+                together.append((slot, item, slot.turn(share)))
         for first in range(0, len(together), MAX_BATCH):
             self._score_batch(together[first : first + MAX_BATCH])
 
-    def _score_batch(self, batch: list[tuple[Slot, CameraClip, bool]]) -> None:
-        """Each clip comes with whether it may have the backbone."""
+    def _score_batch(self, batch: list[tuple[Slot, CameraClip, Turn]]) -> None:
         clips = [(slot.watch, item.clip) for slot, item, _ in batch if slot.watch]
+        looks, runs = zip(*(turn for _, _, turn in batch), strict=True)
         try:
-            results = self._engine.process(clips, [may_look for _, _, may_look in batch])
+            results = self._engine.process(clips, looks, runs)
         except Exception as error:
             if len(batch) == 1:
                 batch[0][0].fail(error)
@@ -209,10 +212,11 @@ class InferenceRole:
                     self._score_batch([one])
             return
         scores = []
-        for (slot, item, may_look), result in zip(batch, results, strict=True):
+        for (slot, item, turn), result in zip(batch, results, strict=True):
             if result.seen and result.seen.embedding is not None:
                 slot.allowance.spend()
-            elif not (may_look or result.skipped) and slot.needs_backbone and self._engine.backbone:
+            unseen = not (turn.look or result.skipped) and slot.needs_backbone
+            if (unseen and self._engine.backbone) or not turn.run:
                 slot.allowance.note_shed()
                 self._output.shed.labels(item.camera).inc()
             with isolated(slot):
@@ -254,3 +258,8 @@ class InferenceRole:
                 reports.append(report.model_copy(update={"open_alerts": tuple(alerts)}))
             with suppress(BusError):
                 self._bus.put_reports(reports)
+
+
+def _on_backbone(detectors: Sequence[str]) -> bool:
+    """A checkpoint that needs it says so once it has been read."""
+    return "events" in detectors or "prompts" in detectors

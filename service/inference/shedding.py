@@ -1,18 +1,23 @@
-"""Under overload, which clips do without the backbone."""
+"""Under overload, which clips do without the backbone, and without the costly detectors."""
 
 import math
 import time
 import zlib
 from collections.abc import Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 OVERLOADED = (
-    "inference is overloaded, so some clips skip the backbone and only scene scores them; "
-    "add an inference replica, cores or a GPU"
+    "inference is overloaded, so some clips skip the backbone and normal-only checkpoints, and "
+    "only scene scores them; add an inference replica, cores or a GPU"
 )
 
 # Ingest that falls 3 s behind skips ahead and loses video, so its lag must be met sooner.
 INGEST_LAG_WEIGHT = 3.0
+
+# A costly detector starts without context after a gap, so a single clip would mostly be a start.
+_RUN_CLIPS = 4
+_MOST_OWED = 8.0
 
 _HALVING_S = 1.0
 _LEAST_SHARE = 1 / 32
@@ -29,6 +34,37 @@ def share_of_looks(waits_s: Sequence[float], after_s: float) -> float:
     return max(_LEAST_SHARE, math.pow(0.5, excess_s / _HALVING_S))
 
 
+class Turn(NamedTuple):
+    """Whether a clip may have the backbone, and the costly detectors."""
+
+    look: bool
+    run: bool
+
+
+class Runs:
+    """One camera's turns at its costly detectors: the first `share` of each lap, in one run.
+
+    A falling share ends runs at once. Promised runs would swing the wait past what queues hold.
+    """
+
+    def __init__(self, camera: str) -> None:
+        self._place, self._owed, self._running = _head_start(camera), 0.0, True
+
+    def take(self, share: float) -> bool:
+        """Whether they score the next clip."""
+        # A few cameras can fall into a rhythm that favours one. Who is owed clips rests less.
+        haste = math.pow(2, self._owed / _MOST_OWED * (-1 if self._running else 1))
+        new_lap, self._place = divmod(self._place + haste * share / _RUN_CLIPS, 1)
+        self._running = bool(new_lap) or (self._running and self._place < share)
+        self._owed = min(max(self._owed + share - self._running, -_MOST_OWED), _MOST_OWED)
+        return self._running
+
+
+def _head_start(camera: str) -> float:
+    """In 0..1. Cameras that start apart take turns, and do not all look in the same round."""
+    return zlib.crc32(camera.encode()) * 0.618034 % 1
+
+
 class Allowance:
     """One camera's turns at the backbone. Every camera earns the same share with each clip.
 
@@ -36,8 +72,7 @@ class Allowance:
     """
 
     def __init__(self, camera: str) -> None:
-        # Cameras that start apart take turns, and do not all look in the same round.
-        self._credit = zlib.crc32(camera.encode()) * 0.618034 % 1
+        self._credit = _head_start(camera)
         self._most = 1 + self._credit
         self._shed_at = -math.inf
 

@@ -23,7 +23,7 @@ from oddframe.service.inference.events import OpenAlerts, score_item, view_key
 from oddframe.service.inference.lineup import Lineup
 from oddframe.service.inference.output import Output
 from oddframe.service.inference.reports import explained, stopped, watching
-from oddframe.service.inference.shedding import Allowance
+from oddframe.service.inference.shedding import Allowance, Runs, Turn
 from oddframe.service.inference.states import LearnedStates
 from oddframe.service.messages import Assignment, InferenceReport, ScoreItem
 
@@ -71,6 +71,7 @@ class Slot:
         self.alerts = OpenAlerts(camera.id, inherited=inherited)
         self.held_since = time.monotonic()
         self.allowance = Allowance(camera.id)
+        self._runs = Runs(camera.id)
         self.states = states
         self._engine = engine
         self._depot = depot
@@ -94,6 +95,11 @@ class Slot:
     @property
     def missing(self) -> list[Assignment]:
         return self._lineup.missing if self._lineup else []
+
+    def turn(self, share: float) -> Turn:
+        """What the next clip may have. `run` is false only if that spares some detector."""
+        costly = self.watch is not None and any(each.entry.costly for each in self.watch.slots)
+        return Turn(self.allowance.earn(share), not costly or self._runs.take(share))
 
     def change(self, camera: Camera) -> None:
         """New settings for the same view. What was learned carries over, even on a full disk."""

@@ -1,8 +1,14 @@
 """Normal-only checkpoints in the inference role."""
 
+from itertools import groupby
+from statistics import fmean
+
 import pytest
 
 from oddframe.models.normal.runners.windows import WindowScorer
+from oddframe.models.video.clip import CLIP_S
+from oddframe.service.bus.base import CLIPS_PER_CAMERA
+from oddframe.service.inference.shedding import OVERLOADED, Runs, share_of_looks
 from support.checkpoints import window_checkpoint
 from support.inference import camera, running
 from support.programs import wait_for
@@ -11,6 +17,36 @@ from support.programs import wait_for
 @pytest.fixture
 def mine(tmp_path):
     return str(window_checkpoint(tmp_path / "mine"))
+
+
+@pytest.mark.parametrize(
+    ("count", "load"), [(1, 0.5), (1, 1.2), (2, 1.5), (4, 1.2), (4, 2), (16, 3), (64, 1.2), (64, 5)]
+)
+def test_cameras_get_equal_shares_in_unbroken_runs_and_the_wait_stays_in_the_queue(count, load):
+    cameras = [Runs(f"camera-{number}") for number in range(count)]
+    wait_s, waits_s, rounds = 0.0, [], []
+    for _ in range(600):
+        rounds.append([each.take(share_of_looks([wait_s], CLIP_S)) for each in cameras])
+        wait_s = max(0.0, wait_s + CLIP_S * (0.3 + load * sum(rounds[-1]) / count - 1))
+        waits_s.append(wait_s)
+
+    turns = list(zip(*rounds, strict=True))
+    shares = [sum(each) / len(each) for each in turns]
+    assert max(shares) - min(shares) < 0.03
+    assert min(shares) >= 0.9 * min(1, 0.7 / load)
+    assert max(waits_s[50:]) < CLIPS_PER_CAMERA * CLIP_S
+    assert fmean(len(list(run)) for each in turns for ran, run in groupby(each) if ran) > 2.5
+
+
+def test_overload_sheds_it_and_says_so_while_scene_scores_every_clip(tmp_path, mine):
+    with running(tmp_path, camera(detectors=["scene", mine]), shed_after_s=-60) as rig:
+        rig.feed(6)
+        found = rig.detectors(until=lambda found: found["mine"].detail == OVERLOADED)
+
+        names = [score.detector for score in rig.bus.take_scores(0)]
+        assert (found["scene"].detail, names.count("scene")) == ("", 6 * 4)
+        assert rig.count("shed") == 6 - names.count("mine") / 4 >= 3
+        assert OVERLOADED in rig.role.readiness().problems
 
 
 @pytest.mark.parametrize("others", [["scene"], []])

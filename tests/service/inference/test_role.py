@@ -81,7 +81,7 @@ def test_under_overload_clips_are_scored_in_runs(tmp_path):
     seen = []
 
     class Slow(Engine):
-        def process(self, batch, looks):
+        def process(self, batch, *turns):
             seen.append(batch[0][1].index)
             for _ in range(3 * (len(seen) < 20)):
                 rig.put()
@@ -99,7 +99,7 @@ def test_one_failing_camera_stops_no_other_and_recovers(tmp_path):
     class Faulty(Engine):
         broken = True
 
-        def process(self, batch, looks):
+        def process(self, batch, *turns):
             if self.broken and any(np.array_equal(*clip.frames[:2]) for _, clip in batch):
                 raise RuntimeError("no such luck")
             return super().process(batch)

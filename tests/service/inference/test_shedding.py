@@ -52,7 +52,7 @@ def test_scene_scores_every_late_clip_and_the_reports_say_that_the_backbone_did_
         def load_backbone(self, prompts=()):
             self._backbone = SimpleNamespace(fingerprint="tiny", dimensions=1, batches=True)
 
-        def process(self, batch, looks=None):
+        def process(self, batch, looks=None, runs=None):
             asked.extend(looks)
             return Engine().process(batch)
 
