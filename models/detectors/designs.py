@@ -23,13 +23,14 @@ class Design:
     contrast_clips: int = 0
     scales: tuple[int, ...] = ()
     causal: bool = True
+    source: str = ""
 
 
 DESIGNS = {
-    "mil": Design(),
-    "arnet": Design(),
-    "mcr": Design(scales=SCALES),
-    "mcr-offline": Design(scales=(3, 5, 7), causal=False),
-    "cunet": Design(memory_clips=5),
-    "cu-mcr": Design(memory_clips=31, contrast_clips=31, scales=SCALES),
+    "mil": Design(source="Sultani et al., CVPR 2018"),
+    "arnet": Design(source="Wan et al., ICME 2020"),
+    "mcr": Design(scales=SCALES, source="Gong et al., ICME 2022, made causal"),
+    "mcr-offline": Design(scales=(3, 5, 7), causal=False, source="Gong et al., ICME 2022"),
+    "cunet": Design(memory_clips=5, source="Zhang et al., CVPR 2023"),
+    "cu-mcr": Design(memory_clips=31, contrast_clips=31, scales=SCALES, source="This project"),
 }

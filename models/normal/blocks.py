@@ -9,16 +9,16 @@ from torch.nn import functional
 from oddframe.models.normal.windowed import Windowed
 
 # What moves differs from its window's mean by about a tenth of the range of brightness.
-_GAIN = 5.0
+GAIN = 5.0
 
 
-def moving(windows: Tensor) -> Tensor:
-    """The brightness of windows, less its mean over time: `(batch, frames, h, w)`.
+def moving(windows: Tensor, known: int | None = None) -> Tensor:
+    """Brightness, less its mean over the first `known` frames: `(batch, frames, h, w)`.
 
     A small network would spend itself on the background, which tells nothing.
     """
     grey = windows[:, :, 0]
-    return _GAIN * (grey - grey.mean(1, keepdim=True))
+    return GAIN * (grey - grey[:, :known].mean(1, keepdim=True))
 
 
 def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:

@@ -1,5 +1,6 @@
 """A data set's normal footage as short passages, of which some are held out."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -15,15 +16,37 @@ from oddframe.models.video.clip import Clip
 T = TypeVar("T")
 
 PASSAGE_CLIPS = 3
-# The second passage of every seven. Five seconds of footage then have one of each kind.
+# The second of every seven. Ten seconds of footage then have some to fit and some to hold out.
 _HELD_OUT_EVERY = 7
 
 
-def passages(videos: Sequence[Video], *, held_out: bool) -> Iterator[list[Observation]]:
-    runs = _runs(track(videos, "Calibrating" if held_out else "Reading"))
-    for number, clips in enumerate(runs):
-        if (number % _HELD_OUT_EVERY == 1) == held_out:
-            yield [Observation(clip, measure_motion(clip)) for clip in clips]
+class Footage:
+    """Still passages and the others are counted apart. If chance held out only still ones, the
+    threshold would lie under every passer-by."""
+
+    def __init__(self, videos: Sequence[Video]) -> None:
+        self._videos = videos
+        self._held: set[int] = set()
+
+    def fitted(self) -> Iterator[list[Observation]]:
+        counts: Counter[bool] = Counter()
+        for number, clips in enumerate(_runs(track(self._videos, "Reading"))):
+            passage = _observed(clips)
+            counts[still := all(seen.motion.still for seen in passage)] += 1
+            if counts[still] % _HELD_OUT_EVERY == 2:
+                self._held.add(number)
+            else:
+                yield passage
+
+    def held_out(self) -> Iterator[list[Observation]]:
+        """Once `fitted` has been read. The videos are decoded again, to keep memory bounded."""
+        for number, clips in enumerate(_runs(track(self._videos, "Calibrating"))):
+            if number in self._held:
+                yield _observed(clips)
+
+
+def _observed(clips: Iterable[Clip]) -> list[Observation]:
+    return [Observation(clip, measure_motion(clip)) for clip in clips]
 
 
 def _runs(videos: Iterable[Video]) -> Iterator[list[Clip]]:

@@ -16,7 +16,7 @@ from oddframe.models.detectors.base import State
 from oddframe.models.errors import UserError
 from oddframe.models.features.backbone import torch_device
 from oddframe.models.normal import registry
-from oddframe.models.normal.footage import passages
+from oddframe.models.normal.footage import Footage
 from oddframe.models.normal.gauge import LABEL, THRESHOLD, Scale, error_of, fit_scale
 from oddframe.models.normal.graph import GRAPH
 from oddframe.models.normal.loop import fit, measure_batch_norms, on_device
@@ -30,16 +30,17 @@ _TOO_SHORT = "The videos hold too little normal footage. Give at least 10 s, and
 
 
 def train_normal(run: Run, name: str, options: Options) -> Checkpoint:
-    method, batches = _begin(run, name, options)
+    method, batches = _begin(run, footage := Footage(run.videos), name, options)
     if (steps := method.steps if options.steps is None else options.steps) > 0:
         fit(method, batches, steps)
-    return _finish(run, name, method)
+    return _finish(run, footage, name, method)
 
 
 def adapt(run: Run, trained: Checkpoint) -> Checkpoint:
     """AdaBN: the same weights, with the statistics and the scale of this footage."""
     weights, name = trained.weights, trained.manifest.method
-    method, batches = _begin(run, name, _OPTIONS.validate_python(weights.values["options"]))
+    options = _OPTIONS.validate_python(weights.values["options"])
+    method, batches = _begin(run, footage := Footage(run.videos), name, options)
     saved = {
         key.removeprefix(_NETWORK): torch.tensor(array)
         for key, array in weights.arrays.items()
@@ -50,21 +51,21 @@ def adapt(run: Run, trained: Checkpoint) -> Checkpoint:
         raise UserError(f"The checkpoint's layers do not fit {name} on this footage. Train anew.")
     method.load_state_dict(saved, strict=False)
     measure_batch_norms(method, batches)
-    return _finish(run, name, method)
+    return _finish(run, footage, name, method)
 
 
-def _begin(run: Run, name: str, options: Options) -> tuple[Method, Iterator[Any]]:
+def _begin(run: Run, footage: Footage, name: str, options: Options) -> tuple[Method, Iterator[Any]]:
     device = torch_device(run.device)
     torch.manual_seed(run.seed)
     method = registry.method(name)(options).to(device)
-    footage = passages(run.videos, held_out=False)
-    if (first := next(footage, None)) is None:
+    passages = footage.fitted()
+    if (first := next(passages, None)) is None:
         raise UserError(_TOO_SHORT)
-    batches = method.study(chain([first], footage), np.random.default_rng(run.seed))
+    batches = method.study(chain([first], passages), np.random.default_rng(run.seed))
     return method.to(device), on_device(batches, device)
 
 
-def _finish(run: Run, name: str, method: Method) -> Checkpoint:
+def _finish(run: Run, footage: Footage, name: str, method: Method) -> Checkpoint:
     method.cpu().eval()
     cameras = {video.camera for video in run.videos}
     manifest = Manifest(
@@ -80,7 +81,7 @@ def _finish(run: Run, name: str, method: Method) -> Checkpoint:
     arrays |= {**own.arrays, GRAPH: np.frombuffer(_export(method), np.uint8)}
     options = _OPTIONS.dump_python(method.options, mode="json")
     values = {**own.values, "runner": method.runner, "options": options, "scale": asdict(Scale())}
-    errors = _held_out_errors(run, method.runner, Checkpoint(manifest, State(arrays, values)))
+    errors = _held_out_errors(footage, method.runner, Checkpoint(manifest, State(arrays, values)))
     metrics = {"held_out_error": float(np.median(errors)), "held_out_scores": float(len(errors))}
     return Checkpoint(
         manifest.model_copy(update={"metrics": metrics}),
@@ -111,11 +112,11 @@ def _export(method: Method) -> bytes:
     return content.getvalue()
 
 
-def _held_out_errors(run: Run, runner: str, checkpoint: Checkpoint) -> list[float]:
+def _held_out_errors(footage: Footage, runner: str, checkpoint: Checkpoint) -> list[float]:
     """By the code that runs live."""
     detector = registry.load("runners", runner).detector(checkpoint)
     scorer, scores = detector.start(None), []
-    for passage in passages(run.videos, held_out=True):
+    for passage in footage.held_out():
         for seen in passage:
             (features,) = detector.encode([replace(seen, learn=False)])
             scores += scorer.push(seen.clip.span, features)

@@ -9,16 +9,19 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from oddframe.models.detectors.base import State
+from oddframe.models.detectors.steps import STEP_FRAMES
 from oddframe.models.errors import UserError
 from oddframe.models.normal.footage import sample
 from oddframe.models.normal.method import Method, Passage
-from oddframe.models.normal.runners.windows import MEMORY, Memory, Settings
+from oddframe.models.normal.runners.windows import MEMORY, Memory, Settings, window_places
 from oddframe.models.normal.view import Size, View
 
 MAX_FOOTAGE_BYTES = 1 << 30
 # Most of a view is still. This share of the crops is centred on motion, and the rest lie anywhere.
 _ON_MOTION = 0.85
 _CENTRES = 2048
+# A run's first window is partly mirrored. A network that had never seen that would alert at it.
+_AS_AT_A_START = 0.1
 
 
 class Windowed(Method):
@@ -39,6 +42,8 @@ class Windowed(Method):
         raise NotImplementedError
 
     def study(self, passages: Iterable[Passage], random: np.random.Generator) -> Iterator[Any]:
+        if len(self.options.strides) > 1 and (self.view.frames == 1 or self.view.planes != "grey"):
+            raise UserError("--max-stride is for methods that read several plain frames.")
         kept = sample(self._read(passages, random), MAX_FOOTAGE_BYTES, random)
         reach = (self.view.frames - 1) * max(self.options.strides) + 1
         if not (kept := [each for each in kept if len(each[0]) >= reach]):
@@ -89,7 +94,10 @@ class Windowed(Method):
             for share, whole, extent in zip(place, (len(frames), *sides), extents, strict=True)
         )
         window = frames[first : first + extents[0] : stride]
-        return window[:, :, top : top + extents[1], left : left + extents[2]]
+        window = window[:, :, top : top + extents[1], left : left + extents[2]]
+        if len(window) > STEP_FRAMES and random.random() < _AS_AT_A_START:
+            return window[window_places(STEP_FRAMES - 1, len(window))]
+        return window
 
 
 def _moving_places(passage: Passage, random: np.random.Generator) -> NDArray[Any]:

@@ -14,6 +14,7 @@ from oddframe.service.cli.check import check
 from oddframe.service.cli.deploy import deploy, rollback
 from oddframe.service.cli.evaluate import evaluate
 from oddframe.service.cli.export import export
+from oddframe.service.cli.methods import methods
 from oddframe.service.cli.probe import probe
 from oddframe.service.cli.restore import restore
 from oddframe.service.cli.score import score
@@ -25,7 +26,7 @@ from oddframe.service.cli.train import train
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _COMMANDS: tuple[Callable[..., None], ...] = (
     *(serve, probe, check, bench, backup, restore),
-    *(score, train, evaluate, export, deploy, rollback),
+    *(score, methods, train, evaluate, export, deploy, rollback),
 )
 for command in _COMMANDS:
     app.command()(command)
@@ -52,6 +53,10 @@ def main() -> None:
         app(prog_name="oddframe")
     except UserError as error:
         sys.exit(f"error: {error}")
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        sys.exit("error: this needs torch, which is not installed. Run `scripts/setup`.")
     except OSError as error:
         sys.exit(
             f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}"

@@ -71,9 +71,10 @@ def train(
     from oddframe.models.datasets.reading import read_dataset
     from oddframe.models.datasets.video import select
     from oddframe.models.detectors.designs import DESIGNS
+    from oddframe.models.detectors.overview import known_method
     from oddframe.models.training.run import Run
 
-    method = _known(method, ["scene", *DESIGNS, *registry.names("methods")])
+    method = known_method(method)
     pairs = [text.lower().partition("=") for text in variant or ()]
     chosen = tuple((name.strip(), value.strip()) for name, _, value in pairs)
     options = Options(steps, tuple(range(1, max_stride + 1)), score, refeed, chosen)
@@ -112,12 +113,6 @@ def train(
         print(f"{figure}: {value:.4g}", file=sys.stderr)
     following = shlex.join(["oddframe", "evaluate", str(out), str(dataset)])
     print(f"Wrote {out}. Measure it: {following}", file=sys.stderr)
-
-
-def _known(typed: str, methods: list[str]) -> str:
-    if (method := typed.lower().replace("_", "-")) not in methods:
-        raise typer.BadParameter(f"{typed!r} is not one of {', '.join(methods)}.")
-    return method
 
 
 def _words(options: Options) -> list[str]:

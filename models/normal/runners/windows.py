@@ -79,6 +79,8 @@ class WindowScorer:
         for part, slots in steps(span, first):
             before = self._memory
             ends = [len(self._earlier) + slot - first for slot in slots[:: -view.hop][::-1]]
+            # Mirrored frames turn every walker round, so they serve only where nothing else can.
+            ends = [end for end in ends if end + 1 >= view.frames] or ends[-1:]
             maps = [self._errors(window(frames, end, view.frames)) for end in ends]
             error, boxes = judge(
                 np.mean(maps, 0), seen.watched, view.region, self._settings.measure
@@ -113,9 +115,12 @@ class WindowScorer:
 
 
 def window(frames: Sequence[NDArray[Any]], end: int, length: int) -> Floats:
+    return np.stack([frames[place] for place in window_places(end, length)], dtype=np.float32)
+
+
+def window_places(end: int, length: int) -> NDArray[np.intp]:
     """The frames up to `end`. Those before the first are mirrored, which keeps things moving."""
-    places = np.pad(np.arange(end + 1), (max(0, length - end - 1), 0), "reflect")[-length:]
-    return np.stack([frames[place] for place in places], dtype=np.float32)
+    return np.pad(np.arange(end + 1), (max(0, length - end - 1), 0), "reflect")[-length:]
 
 
 def detector(checkpoint: Checkpoint) -> WindowDetector:

@@ -13,7 +13,7 @@ from oddframe.models.features.motion import measure_motion
 from oddframe.models.features.observation import Observation
 from oddframe.models.normal import registry
 from oddframe.models.normal.blocks import moving
-from oddframe.models.normal.footage import passages, sample
+from oddframe.models.normal.footage import Footage, sample
 from oddframe.models.normal.graph import Graph
 from oddframe.models.normal.options import Options
 from support.media import write_video
@@ -33,6 +33,12 @@ def one_video(folder, pictures, rows="a.mp4,normal,,"):
     write_video(folder / "a.mp4", pictures)
     (folder / "labels.csv").write_text(f"video,label,start_s,end_s\n{rows}\n")
     return folder
+
+
+def split(folder):
+    footage = Footage(select(read_dataset(folder), "train", None))
+    parts = footage.fitted, footage.held_out
+    return [[[seen.clip.index for seen in passage] for passage in part()] for part in parts]
 
 
 def weights(data, out, *options):
@@ -57,14 +63,16 @@ def test_the_sample_fits_its_bound_keeps_its_order_and_favours_no_part():
 
 def test_labelled_events_are_left_out_and_no_clip_is_both_trained_on_and_held_out(tmp_path):
     folder = one_video(tmp_path / "d", walker(16, size=(64, 160)), "a.mp4,fall,7,8.5")
-    videos = select(read_dataset(folder), "train", None)
 
-    fitted, held_out = (
-        [[seen.clip.index for seen in passage] for passage in passages(videos, held_out=flag)]
-        for flag in (False, True)
-    )
+    assert split(folder) == [[[0, 1, 2], [6, 7, 8], [9]], [[3]]]
 
-    assert (fitted, held_out) == ([[0, 1, 2], [6, 7, 8], [9]], [[3]])
+
+def test_passers_by_are_held_out_too_in_footage_that_is_mostly_still(tmp_path):
+    pictures = walker(28.8, lambda time_s: 30 * (15 < time_s < 23), size=(64, 160))
+
+    _, held_out = split(one_video(tmp_path / "d", pictures))
+
+    assert held_out == [[3, 4, 5], [12, 13, 14]]
 
 
 @pytest.mark.parametrize("strides", [(1,), (1, 2, 3)])
