@@ -2,8 +2,9 @@
 
 Departures: DETR instead of YOLOv3, once in 0.4 s and only while something moves; a few hundred
 steps of 8 objects; the smallest network by default, with pooling before batch normalisation;
-ResNet-50 sees 64 pixels, and the detector's classes are learned by cross-entropy; each task's error
-is standardised on normal objects; a trailing mean instead of the 3D and Gaussian filters.
+ResNet-50 sees 64 pixels, and the detector's classes are scored by cross-entropy; the middle crop
+is predicted as a correction to its neighbours' mean; each task's error is standardised on normal
+objects and weighted; a trailing mean instead of the 3D and Gaussian filters.
 """
 
 import re
@@ -34,6 +35,9 @@ _PIXELWISE = torch.channels_last
 _BATCH, _LOGITS, _DISTIL_WEIGHT = 8, 1000, 0.5
 # What changes within a sequence is faint beside what does not, and would be found late.
 _CHANGE_GAIN = 3.0
+# After minutes of training, the two classifiers are still wrong on some object in most frames.
+_WEIGHTS = {"time": 0.25, "motion": 0.25, "middle": 1.0, "distil": 1.0}
+_LEAST_CONTRAST, _CORRECTION_GAIN = 0.05, 0.1
 
 
 class Network(Method):
@@ -68,10 +72,13 @@ class Network(Method):
         stages = layers.SIZES[self.variant["size"]]
         self.encoder = layers.Encoder(stages)
         outputs = {"time": 2, "motion": 2, "distil": _LOGITS + CLASSES}
-        self.heads = nn.ModuleDict(
-            (t, layers.head(self.encoder, outputs[t]) if t in outputs else layers.decoder(stages))
-            for t in self.tasks
-        )
+        self.heads = nn.ModuleDict()
+        for task in self.tasks:
+            self.heads[task] = (
+                layers.head(self.encoder, outputs[task])
+                if task in outputs
+                else layers.decoder(stages)
+            )
         # No loss reaches it. As a batch norm, it is measured with the others, and again by AdaBN.
         self.standard = nn.BatchNorm1d(len(self.scored))
 
@@ -90,25 +97,25 @@ class Network(Method):
                     layer.weight.data = layer.weight.to(torch.bfloat16, memory_format=_PIXELWISE)
 
     def loss(self, batch: Any) -> Tensor:
-        centre, classes = _pixels(batch[0])[:, LOOK_AHEAD], batch[2]
+        regular, classes = _pixels(batch[0]), batch[2]
         with torch.autocast("cpu", enabled=has_bfloat16()):
             maps = self._encode_all(batch)
-            return torch.stack([self._loss(t, maps, centre, classes) for t in self.tasks]).sum()
+            return torch.stack([self._loss(t, maps, regular, classes) for t in self.tasks]).sum()
 
     def forward(self, sequences: Tensor, classes: Tensor) -> Tensor:
         """From uint8 `(count, 7, 64, 64, 3)` and the detector's probabilities to `(count, tasks)`.
 
-        Each task's error is in standard deviations above that of normal objects.
+        They add up to a weighted mean of the errors, each standardised on normal objects.
         """
         regular = _pixels(sequences)
         maps = self.encoder(_shown(regular, self.scored))
-        return self._errors(maps, regular[:, LOOK_AHEAD], classes)
+        return self._errors(maps, regular, classes)
 
     def rehearse(self, batch: Any) -> None:
         """With the altered sequences too, since the layers were trained on their statistics."""
         with torch.autocast("cpu", enabled=has_bfloat16()):
             maps = {name: each.float() for name, each in self._encode_all(batch).items()}
-        self._errors(maps, _pixels(batch[0])[:, LOOK_AHEAD], batch[2])
+        self._errors(maps, _pixels(batch[0]), batch[2])
 
     def example(self) -> tuple[Tensor, ...]:
         return torch.zeros(1, LENGTH, SIDE, SIDE, 3, dtype=torch.uint8), torch.zeros(1, CLASSES)
@@ -125,28 +132,30 @@ class Network(Method):
         maps: dict[str, Tensor] = self.encoder(groups)
         return maps
 
-    def _errors(self, maps: dict[str, Tensor], centre: Tensor, classes: Tensor) -> Tensor:
+    def _errors(self, maps: dict[str, Tensor], regular: Tensor, classes: Tensor) -> Tensor:
         errors = []
         for task in self.scored:
             said = self.heads[task](maps["regular" if task in _ALTERED else task])
             if task == "middle":
-                errors.append((said - centre).abs().mean((1, 2, 3)))
+                errors.append(_middle_errors(said, regular))
             elif task == "distil":
-                errors.append((said[:, _LOGITS:].softmax(1) - classes).abs().sum(1))
+                # An absolute error is as large for a class that is rare as for one never seen.
+                errors.append(-(classes * said[:, _LOGITS:].log_softmax(1)).sum(1))
             else:
                 errors.append(said.softmax(1)[:, 1])
         standardised: Tensor = self.standard(torch.stack(errors, 1))
-        return standardised
+        weights = standardised.new_tensor([_WEIGHTS[task] for task in self.scored])
+        return standardised * weights / weights.sum()
 
-    def _loss(self, task: str, maps: dict[str, Tensor], centre: Tensor, classes: Tensor) -> Tensor:
+    def _loss(self, task: str, maps: dict[str, Tensor], regular: Tensor, classes: Tensor) -> Tensor:
         if task in _ALTERED:
             logits = self.heads[task](torch.cat([maps["regular"], maps[_ALTERED[task]]]))
-            altered = torch.arange(2, device=logits.device).repeat_interleave(len(centre))
+            altered = torch.arange(2, device=logits.device).repeat_interleave(len(regular))
             return functional.cross_entropy(logits, altered)
         said = self.heads[task](maps[task]).float()
         if task == "middle":
-            return functional.l1_loss(said, centre)
-        loss = functional.l1_loss(said[:, :_LOGITS], self._taught(centre))
+            return _middle_errors(said, regular).mean()
+        loss = functional.l1_loss(said[:, :_LOGITS], self._taught(regular[:, LOOK_AHEAD]))
         if self._has_classes:
             loss = loss + functional.cross_entropy(said[:, _LOGITS:], classes)
         return _DISTIL_WEIGHT * loss
@@ -163,6 +172,17 @@ def _pixels(sequences: Tensor) -> Tensor:
 
 def _sharpened(sequences: Tensor) -> Tensor:
     return sequences + _CHANGE_GAIN * (sequences - sequences.mean(1, keepdim=True))
+
+
+def _middle_errors(said: Tensor, regular: Tensor) -> Tensor:
+    """The head corrects the mean of the two neighbours, and its error is relative to contrast.
+
+    Otherwise the error tells how detailed an object is, and hardly how it moves.
+    """
+    before, centre, after = (regular[:, LOOK_AHEAD + offset] for offset in (-1, 0, 1))
+    errors = (before + after) / 2 + _CORRECTION_GAIN * said - centre
+    contrast = centre.flatten(2).std(2).mean(1) + _LEAST_CONTRAST
+    return errors.abs().mean((1, 2, 3)) / contrast
 
 
 def _shown(regular: Tensor, tasks: Sequence[str]) -> dict[str, Tensor]:

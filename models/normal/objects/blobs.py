@@ -13,7 +13,7 @@ def blobs(motion: Motion, slot: int) -> NDArray[np.float32]:
     """Boxes, `(count, 4)`, the largest first. Things that touch are one."""
     # Two frames, since a leg that stands still in one would cut a walker in half.
     latest = np.flatnonzero(motion.measured[: slot + 1])[-2:]
-    moving = (motion.speed[latest] > MOVING_SPEED).any(0).astype(np.uint8)
+    moving = np.asarray((motion.speed[latest] > MOVING_SPEED).any(0), np.uint8)
     stats = np.asarray(cv2.connectedComponentsWithStats(moving)[2], np.int32)[1:]
     stats = stats[np.argsort(-stats[:, 4], kind="stable")]
     stats = stats[stats[:, 4] >= _LEAST_CELLS]

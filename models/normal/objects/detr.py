@@ -94,7 +94,7 @@ class Detr:
 
     def _attend(self, rows: Tensor, query: Tensor, key: Tensor, value: Tensor, name: str) -> Tensor:
         query, key, value = (
-            self._linear(each, f"{name}.{part}_proj").unflatten(1, (_HEADS, -1)).transpose(0, 1)
+            self._linear(each, f"{name}.{part}_proj").view(len(each), _HEADS, -1).transpose(0, 1)
             for each, part in ((query, "q"), (key, "k"), (value, "v"))
         )
         mixed = functional.scaled_dot_product_attention(query[None], key[None], value[None])[0]

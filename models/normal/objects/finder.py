@@ -22,20 +22,21 @@ if TYPE_CHECKING:
 
 Source = Literal["detr", "motion"]
 DETR = "facebook/detr-resnet-50"
-CLASSES = 92
+CLASSES = 91
 MAX_OBJECTS = 48
 _DETR_SIDE, _LEAST_SIDE = 480, 32
-# DETR is surer than YOLO: below this it puts a skateboard under every other walker.
-_CONFIDENCE = 0.9
+_CONFIDENCE, _SAME_OBJECT = 0.5, 0.5
+# As a share of the long side. Lower boxes are mostly the feet of walkers, taken for skateboards.
+_LEAST_HEIGHT = 0.04
 # A camera's clips carry Unix time, and a file's count from its start.
 _LIVE_FROM_S = 1e9
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Objects:
-    """`boxes` is `(count, 4)` in shares of the picture, and `classes` `(count, 92)`.
+    """`boxes` is `(count, 4)` in shares of the picture, and `classes` `(count, 91)`.
 
-    A blob has no class, and its probabilities are zero.
+    The probabilities add up to that of there being an object. A blob's are all zero.
     """
 
     boxes: NDArray[np.float32]
@@ -57,12 +58,11 @@ class Finder:
         moving = blobs(seen.motion, slot)[:MAX_OBJECTS]
         if self._source == "motion" or not len(moving):
             return Objects(moving, np.zeros((len(moving), CLASSES), np.float32))
-        rows = self._detect(seen.clip, slot)
-        rows = rows[rows[:, 4:-1].max(1, initial=0) >= _CONFIDENCE]
+        rows = _distinct(self._detect(seen.clip, slot), seen.clip)
         if seen.watched is not None:
             watched = seen.watched.astype(np.uint8) * np.uint8(255)
             rows = rows[[cut([watched], row[:4]).mean() > 127 for row in rows]]
-        return Objects(rows[:, :4], rows[:, 4:])
+        return Objects(rows[:, :4], rows[:, 4:-1])
 
     def _detect(self, clip: Clip, slot: int) -> NDArray[np.float32]:
         # A camera never shows a picture twice, and would only wear the disk.
@@ -74,7 +74,18 @@ class Finder:
             if (cached := self._cache.get(key)) is None:
                 self._cache.put(key, cached := detect(clip.rgb(slot)))
             content = cached
-        return np.frombuffer(content, "<f2").reshape(-1, 4 + CLASSES).astype(np.float32)
+        return np.frombuffer(content, "<f2").reshape(-1, 4 + CLASSES + 1).astype(np.float32)
+
+
+def _distinct(rows: NDArray[np.float32], clip: Clip) -> NDArray[np.float32]:
+    """Without specks, and without the second guesses at one object."""
+    least = _LEAST_HEIGHT * max(clip.width, clip.height) / clip.height
+    rows = rows[rows[:, 3] - rows[:, 1] >= least]
+    boxes, classes = np.hstack([rows[:, :2], rows[:, 2:4] - rows[:, :2]]), rows[:, 4:-1]
+    kept = cv2.dnn.NMSBoxesBatched(
+        boxes.tolist(), classes.max(1).tolist(), classes.argmax(1).tolist(), 0, _SAME_OBJECT
+    )
+    return rows[list(kept)]
 
 
 def detect(picture: Picture) -> bytes:
@@ -84,7 +95,7 @@ def detect(picture: Picture) -> bytes:
     rows = _detr()(np.asarray(cv2.resize(picture, (width, height)), np.uint8))
     confidence = rows[:, 4:-1].max(1)
     surest = np.argsort(-confidence, kind="stable")[:MAX_OBJECTS]
-    return rows[surest[confidence[surest] >= 0.5]].astype("<f2").tobytes()
+    return np.asarray(rows[surest[confidence[surest] >= _CONFIDENCE]], "<f2").tobytes()
 
 
 @cache

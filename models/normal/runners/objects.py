@@ -21,7 +21,9 @@ from oddframe.models.normal.objects.finder import Finder, Objects, Source
 from oddframe.models.normal.objects.sequences import LENGTH, LOOK_AHEAD, Picture, cut, own_slots
 from oddframe.models.video.clip import Span
 
-_SMOOTHED_STEPS = 2
+_SMOOTHED_STEPS = 3
+# An error of 1 lies about this many standard deviations above that of the training objects.
+_DEVIATIONS = 2
 # Besides the oddest object, those with this share of its error get a box.
 _BOX_SHARE = 0.8
 Verdict = tuple[float, list[Box]]
@@ -52,7 +54,9 @@ class _Step:
 class ObjectDetector:
     def __init__(self, weights: State) -> None:
         self._finder = Finder(Settings.model_validate(weights.values["settings"]).objects)
-        self._graph, self.scale = Graph(weights), weights.values["scale"]
+        self._graph, fitted = Graph(weights), weights.values["scale"]
+        # The held-out footage may have been empty, and then every object would alert.
+        self.scale = {**fitted, "level": max(fitted["level"], 1.0)}
 
     def encode(self, clips: Sequence[Observation]) -> Sequence[Found]:
         return [Found(seen, self._finder.find(seen)) for seen in clips]
@@ -64,11 +68,11 @@ class ObjectDetector:
         """One object a call, so that its error depends on no other."""
         errors = np.array(
             [
-                self._graph(cut(pictures, box)[None], classes[None])[0].mean()
+                self._graph(cut(pictures, box)[None], classes[None])[0].sum()
                 for box, classes in zip(objects.boxes, objects.classes, strict=True)
             ]
         )
-        errors = np.logaddexp(0, errors)
+        errors = np.logaddexp(0, errors) / _DEVIATIONS
         worst = float(errors.max(initial=0))
         oddest = [n for n in np.argsort(-errors)[:MAX_BOXES] if errors[n] >= _BOX_SHARE * worst]
         return worst, [tuple(objects.boxes[number].tolist()) for number in oddest]
