@@ -56,7 +56,7 @@ def main() -> None:
     except ModuleNotFoundError as error:
         if error.name != "torch":
             raise
-        sys.exit("error: this needs torch, which is not installed. Run `scripts/setup`.")
+        sys.exit("error: this needs torch, which is not installed. Run `pip install torch`.")
     except OSError as error:
         sys.exit(
             f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}"

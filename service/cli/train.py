@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from oddframe.models.checkpoints.checkpoint import Checkpoint
 
 MAX_STEPS, MAX_STRIDE = 10_000_000, 4
-_PANEL = "Normal-only methods, but scene"
+_PANEL = "Normal-only methods"
 
 
 def train(
