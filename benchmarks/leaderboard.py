@@ -169,7 +169,7 @@ def main():
     parser.add_argument("methods", nargs="*", default=["scene", *registry.names("methods")])
     parser.add_argument("--jobs", type=int, default=1, help="methods at once")
     parser.add_argument("--worker", nargs=2, type=Path, help=argparse.SUPPRESS)
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     if options.worker:
         print(json.dumps(measure(*options.methods, options.ped2, options.umn, *options.worker)))
         return

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from oddframe.models.datasets import avenue, folders, labels, lists, shanghaitech, ucf_crime, ucsd
 from oddframe.models.datasets.findings import Findings
-from oddframe.models.datasets.tree import Tree, list_tree
+from oddframe.models.datasets.tree import Tree, is_video, list_tree
 from oddframe.models.datasets.video import NORMAL, SPLITS, Video
 from oddframe.models.errors import UserError
 from oddframe.models.video.urls import name_of
@@ -42,6 +42,18 @@ def read_dataset(location: Path) -> list[Video]:
     return dataset.videos
 
 
+def read_normal_footage(location: Path) -> list[Video]:
+    """A data set; or one video, or a folder of nothing but videos, all normal and to train on."""
+    if location.is_dir():
+        tree = list_tree(location)
+        loose = all(path.parent == location and path.is_file() for path in tree.footage)
+        labelled = tree.arrays or tree.named(r".*\.(csv|tsv|txt|list|xlsx?|ods|mat)")
+        paths = tree.footage if loose and not labelled else []
+    else:
+        paths = [location] if is_video(location) and location.is_file() else []
+    return [Video(path, "train", "", ()) for path in sorted(paths)] or read_dataset(location)
+
+
 def survey(location: Path) -> Dataset:
     """Raises only where nothing can be read. Decodes no video."""
     findings = Findings()
@@ -55,6 +67,8 @@ def survey(location: Path) -> Dataset:
 
 def _read(location: Path, findings: Findings) -> tuple[str, list[Video]]:
     table = location / TABLE if location.is_dir() else location
+    if table.is_file() and is_video(table):
+        raise UserError(f"{table} is one video, with no label. Give a data set's folder.")
     if table.is_file():
         return TABLE, labels.read(table, findings)
     if not location.is_dir():

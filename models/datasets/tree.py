@@ -35,6 +35,10 @@ class Tree:
         return [part.casefold() for part in path.parts[len(self.root.parts) :]]
 
 
+def is_video(path: Path) -> bool:
+    return bool(_VIDEO.fullmatch(path.suffix.lower()))
+
+
 def list_tree(root: Path) -> Tree:
     tree = Tree(root)
     _visit(tree, root, ())
@@ -59,10 +63,10 @@ def _visit(tree: Tree, folder: Path, above: tuple[Path, ...]) -> None:
             _visit(tree, folder / name, (*above, real))
         elif name.lower().endswith(IMAGE_SUFFIXES):
             has_frames = True
-        elif _VIDEO.fullmatch(suffix := Path(name).suffix.lower()):
+        elif is_video(folder / name):
             tree.footage.append(folder / name)
         else:
-            (tree.arrays if suffix == ".npy" else tree.others).append(folder / name)
+            (tree.arrays if name.lower().endswith(".npy") else tree.others).append(folder / name)
     # Pictures beside videos or features are thumbnails and figures.
     has_arrays = bool(tree.arrays) and tree.arrays[-1].is_relative_to(folder)
     if has_frames and above and len(tree.footage) == before and not has_arrays:

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from heapq import nlargest
 from typing import TypeVar
 
 import numpy as np
 
 from oddframe.models.datasets.footage import clips_of
 from oddframe.models.datasets.video import Video
+from oddframe.models.errors import UserError
 from oddframe.models.features.motion import measure_motion
 from oddframe.models.features.observation import Observation
 from oddframe.models.progress import track
@@ -18,15 +20,16 @@ T = TypeVar("T")
 PASSAGE_CLIPS = 3
 # The second of every seven. Ten seconds of footage then have some to fit and some to hold out.
 _HELD_OUT_EVERY = 7
+_BUSIEST = 24
 
 
 class Footage:
-    """Still passages and the others are counted apart. If chance held out only still ones, the
-    threshold would lie under every passer-by."""
+    """Still passages and the others are counted apart, so that some of each are held out."""
 
     def __init__(self, videos: Sequence[Video]) -> None:
         self._videos = videos
         self._held: set[int] = set()
+        self._bustle: dict[int, float] = {}
 
     def fitted(self) -> Iterator[list[Observation]]:
         counts: Counter[bool] = Counter()
@@ -36,12 +39,21 @@ class Footage:
             if counts[still] % _HELD_OUT_EVERY == 2:
                 self._held.add(number)
             else:
+                self._bustle[number] = sum(float(np.square(s.motion.speed).sum()) for s in passage)
                 yield passage
+        if counts.total() < 2:
+            raise UserError(
+                "The videos hold too little normal footage. Give at least 10 s, and better minutes."
+            )
+        if not counts[False]:
+            raise UserError("Nothing moves in the videos. Give footage of the usual activity.")
 
-    def held_out(self) -> Iterator[list[Observation]]:
-        """Once `fitted` has been read. The videos are decoded again, to keep memory bounded."""
+    def for_scale(self) -> Iterator[list[Observation]]:
+        """Once `fitted` has been read: the held-out passages, and the busiest of the others, which
+        a seventh would mostly miss. The videos are decoded again, to keep memory bounded."""
+        wanted = {*self._held, *nlargest(_BUSIEST, self._bustle, self._bustle.__getitem__)}
         for number, clips in enumerate(_runs(track(self._videos, "Calibrating"))):
-            if number in self._held:
+            if number in wanted:
                 yield _observed(clips)
 
 

@@ -47,7 +47,7 @@ def error_of(value: float) -> float:
 
 
 def fit_scale(errors: Sequence[float]) -> Scale:
-    """From normal footage that was not trained on. Its median error scores about 0.2."""
+    """From normal footage. Its median error scores about 0.2."""
     median, high = np.maximum(np.quantile(errors, [0.5, 0.999]), _LEAST_ERROR).tolist()
     level = max(high + _MARGIN * (high - median), (1 + _MARGIN) * median)
     return Scale(level, max(0.5, math.log(4) / math.log(level / median)))

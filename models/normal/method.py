@@ -59,6 +59,9 @@ class Method(nn.Module):
         """Make the layers."""
         raise NotImplementedError
 
+    def resume(self, trained: State) -> None:
+        """Before `study`: take from a checkpoint what the shapes of its weights depend on."""
+
     def study(self, passages: Iterable[Passage], random: np.random.Generator) -> Iterator[Any]:
         """Read the footage, each passage an unbroken run of clips, and give batches without end."""
         raise NotImplementedError

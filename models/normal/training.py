@@ -4,7 +4,6 @@ import io
 import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,6 @@ from oddframe.models.training.run import Run
 
 _NETWORK = "network."
 _OPTIONS = TypeAdapter(Options)
-_TOO_SHORT = "The videos hold too little normal footage. Give at least 10 s, and better minutes."
 
 
 def train_normal(run: Run, name: str, options: Options) -> Checkpoint:
@@ -40,7 +38,7 @@ def adapt(run: Run, trained: Checkpoint) -> Checkpoint:
     """AdaBN: the same weights, with the statistics and the scale of this footage."""
     weights, name = trained.weights, trained.manifest.method
     options = _OPTIONS.validate_python(weights.values["options"])
-    method, batches = _begin(run, footage := Footage(run.videos), name, options)
+    method, batches = _begin(run, footage := Footage(run.videos), name, options, weights)
     saved = {
         key.removeprefix(_NETWORK): torch.tensor(array)
         for key, array in weights.arrays.items()
@@ -54,14 +52,15 @@ def adapt(run: Run, trained: Checkpoint) -> Checkpoint:
     return _finish(run, footage, name, method)
 
 
-def _begin(run: Run, footage: Footage, name: str, options: Options) -> tuple[Method, Iterator[Any]]:
+def _begin(
+    run: Run, footage: Footage, name: str, options: Options, like: State | None = None
+) -> tuple[Method, Iterator[Any]]:
     device = torch_device(run.device)
     torch.manual_seed(run.seed)
     method = registry.method(name)(options).to(device)
-    passages = footage.fitted()
-    if (first := next(passages, None)) is None:
-        raise UserError(_TOO_SHORT)
-    batches = method.study(chain([first], passages), np.random.default_rng(run.seed))
+    if like:
+        method.resume(like)
+    batches = method.study(footage.fitted(), np.random.default_rng(run.seed))
     return method.to(device), on_device(batches, device)
 
 
@@ -81,8 +80,8 @@ def _finish(run: Run, footage: Footage, name: str, method: Method) -> Checkpoint
     arrays |= {**own.arrays, GRAPH: np.frombuffer(_export(method), np.uint8)}
     options = _OPTIONS.dump_python(method.options, mode="json")
     values = {**own.values, "runner": method.runner, "options": options, "scale": asdict(Scale())}
-    errors = _held_out_errors(footage, method.runner, Checkpoint(manifest, State(arrays, values)))
-    metrics = {"held_out_error": float(np.median(errors)), "held_out_scores": float(len(errors))}
+    errors = _usual_errors(footage, method.runner, Checkpoint(manifest, State(arrays, values)))
+    metrics = {"median_error": float(np.median(errors)), "scale_scores": float(len(errors))}
     return Checkpoint(
         manifest.model_copy(update={"metrics": metrics}),
         State(arrays, values | {"scale": asdict(fit_scale(errors))}),
@@ -112,15 +111,13 @@ def _export(method: Method) -> bytes:
     return content.getvalue()
 
 
-def _held_out_errors(footage: Footage, runner: str, checkpoint: Checkpoint) -> list[float]:
+def _usual_errors(footage: Footage, runner: str, checkpoint: Checkpoint) -> list[float]:
     """By the code that runs live."""
     detector = registry.load("runners", runner).detector(checkpoint)
     scorer, scores = detector.start(None), []
-    for passage in footage.held_out():
+    for passage in footage.for_scale():
         for seen in passage:
             (features,) = detector.encode([replace(seen, learn=False)])
             scores += scorer.push(seen.clip.span, features)
         scores += scorer.flush()
-    if not scores:
-        raise UserError(_TOO_SHORT)
     return [error_of(score.value) for score in scores]

@@ -41,9 +41,10 @@ class Windowed(Method):
     def first_memory(self) -> Tensor:
         raise NotImplementedError
 
+    def resume(self, trained: State) -> None:
+        self.size = Settings.model_validate(trained.values["settings"]).size
+
     def study(self, passages: Iterable[Passage], random: np.random.Generator) -> Iterator[Any]:
-        if len(self.options.strides) > 1 and (self.view.frames == 1 or self.view.planes != "grey"):
-            raise UserError("--max-stride is for methods that read several plain frames.")
         kept = sample(self._read(passages, random), MAX_FOOTAGE_BYTES, random)
         reach = (self.view.frames - 1) * max(self.options.strides) + 1
         if not (kept := [each for each in kept if len(each[0]) >= reach]):
@@ -67,8 +68,10 @@ class Windowed(Method):
     def _read(
         self, passages: Iterable[Passage], random: np.random.Generator
     ) -> Iterator[tuple[tuple[NDArray[Any], NDArray[Any]], int]]:
-        for number, passage in enumerate(passages):
-            if not number:
+        if len(self.options.strides) > 1 and (self.view.frames == 1 or self.view.planes != "grey"):
+            raise UserError("--max-stride is for methods that read several plain frames.")
+        for passage in passages:
+            if not hasattr(self, "size"):
                 self.size = self.view.size_for(passage[0].clip.width, passage[0].clip.height)
             frames = np.concatenate([self.view.read(seen, self.size) for seen in passage])
             yield (frames, _moving_places(passage, random)), frames.nbytes

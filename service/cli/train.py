@@ -22,7 +22,9 @@ _PANEL = "Normal-only methods"
 
 def train(
     method: Annotated[str, typer.Argument(help="One that `oddframe methods` lists.")],
-    dataset: Annotated[Path, typer.Argument(help="A folder of footage or features.")],
+    dataset: Annotated[
+        Path, typer.Argument(help="A data set; or, to learn what is normal, just videos.")
+    ],
     out: Annotated[Path, typer.Option(help="The checkpoint folder to write.")],
     camera: Annotated[str | None, typer.Option(help="Use only this camera's videos.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
@@ -68,7 +70,7 @@ def train(
 ) -> None:
     """Train a detector on the train split."""
     from oddframe.models.checkpoints.checkpoint import check_destination, save_checkpoint
-    from oddframe.models.datasets.reading import read_dataset
+    from oddframe.models.datasets.reading import read_dataset, read_normal_footage
     from oddframe.models.datasets.video import select
     from oddframe.models.detectors.designs import DESIGNS
     from oddframe.models.detectors.overview import known_method
@@ -81,13 +83,17 @@ def train(
     extra = _words(options) + (["--adapt", adapt.resolve().name] if adapt else [])
     if extra and method not in registry.names("methods"):
         raise UserError(f"{extra[0]} is not for {method}. `oddframe train --help` says for which.")
+    if adapt and adapt.resolve() == out.resolve():
+        raise UserError(f"--adapt would overwrite {adapt}. Give --out a new folder.")
     source = _to_adapt(adapt, method, options) if adapt else None
 
-    every = read_dataset(dataset)
+    every = (read_dataset if method in DESIGNS else read_normal_footage)(dataset)
     videos = select(every, "train", camera)
     if method in DESIGNS:
         own = {video.camera for video in videos}
         videos += [v for v in every if v.split == "val" and (camera is None or v.camera in own)]
+    elif method != "scene" and len(views := sorted({video.camera for video in videos})) > 1:
+        print(f"One network for {', '.join(views)}. --camera picks one.", file=sys.stderr)
     check_destination(out)
     # Last names only: a checkpoint is passed on, and should not tell where files lay.
     name = (dataset if dataset.is_dir() else dataset.parent).resolve().name
@@ -111,8 +117,10 @@ def train(
     save_checkpoint(out, checkpoint)
     for figure, value in checkpoint.manifest.metrics.items():
         print(f"{figure}: {value:.4g}", file=sys.stderr)
-    following = shlex.join(["oddframe", "evaluate", str(out), str(dataset)])
-    print(f"Wrote {out}. Measure it: {following}", file=sys.stderr)
+    following = ["evaluate", str(out), str(dataset)]
+    if not any(video.split in ("test", "") for video in every):
+        following = ["score", "VIDEO", "--detector", str(out)]
+    print(f"Wrote {out}. Measure it: oddframe {shlex.join(following)}", file=sys.stderr)
 
 
 def _words(options: Options) -> list[str]:
@@ -130,5 +138,7 @@ def _to_adapt(folder: Path, method: str, options: Options) -> "Checkpoint":
         raise UserError(f"--adapt keeps the checkpoint's own options. Leave out {words[0]}.")
     checkpoint = load_checkpoint(folder)
     if checkpoint.manifest.method != method:
-        raise UserError(f"{folder} holds {checkpoint.manifest.method}, not {method}. Name that.")
+        raise UserError(
+            f"{folder} holds {checkpoint.manifest.method}, not {method}. Give one of {method}."
+        )
     return checkpoint

@@ -9,7 +9,7 @@ levels of the pyramid are always computed.
 It finds only what is too fast for its place: not what is slow, still or going the wrong way. What
 fills half the view is taken for shake, and a swing of exposure can be taken for motion. The encoder
 loses what moves by its own width in a frame, or by a twentieth of the picture's long side, so give
-it 10 frames a second. `--max-stride` changes no speed.
+it 10 frames a second.
 """
 
 from collections.abc import Iterable, Iterator

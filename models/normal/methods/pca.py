@@ -1,6 +1,7 @@
 """Projects each cuboid onto the leading eigenvectors of normal ones. What is left is the error.
 
-Departures: cuboids of 8 × 8 pixels and 4 frames, less their mean over time.
+Departures: cuboids of 8 × 8 pixels and 4 frames, less their mean over time. It is solved at once,
+so any `--steps` but 0 gives the same.
 """
 
 from collections.abc import Iterator

@@ -1,6 +1,6 @@
 """A 3D CNN over each object, trained on four tasks that it then fails at on unusual objects.
 
-Departures: DETR instead of YOLOv3, once in 0.4 s and only while something moves; a few hundred
+Departures: DETR instead of YOLOv3, once in 0.4 s and only while something moves; a thousand
 steps of 8 objects; the smallest network by default, with pooling before batch normalisation;
 ResNet-50 sees 64 pixels, and the detector's classes are scored by cross-entropy; the middle crop
 is predicted as a correction to its neighbours' mean; each task's error is standardised on normal
@@ -48,7 +48,7 @@ class Network(Method):
         "size": tuple(layers.SIZES),
         "tasks": ("all", *TASKS),
     }
-    steps = 600
+    steps = 1000
 
     def __init__(self, options: Options) -> None:
         """`tasks` may also be a list, each of which is checked as a choice of its own."""

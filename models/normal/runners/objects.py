@@ -19,6 +19,7 @@ from oddframe.models.normal.graph import Graph
 from oddframe.models.normal.maps import MAX_BOXES
 from oddframe.models.normal.objects.finder import Finder, Objects, Source
 from oddframe.models.normal.objects.sequences import LENGTH, LOOK_AHEAD, Picture, cut, own_slots
+from oddframe.models.normal.pace import Pace
 from oddframe.models.video.clip import Span
 
 _SMOOTHED_STEPS = 3
@@ -55,7 +56,7 @@ class ObjectDetector:
     def __init__(self, weights: State) -> None:
         self._finder = Finder(Settings.model_validate(weights.values["settings"]).objects)
         self._graph, fitted = Graph(weights), weights.values["scale"]
-        # The held-out footage may have been empty, and then every object would alert.
+        # The footage that set the scale may have had no object, and then every object would alert.
         self.scale = {**fitted, "level": max(fitted["level"], 1.0)}
 
     def encode(self, clips: Sequence[Observation]) -> Sequence[Found]:
@@ -84,6 +85,7 @@ class ObjectScorer:
         self._gauge = Gauge(detector.scale, state, _SMOOTHED_STEPS)
         self._pictures: deque[Picture] = deque(maxlen=LENGTH)
         self._waiting: deque[_Step] = deque()
+        self._pace, self._stumbles = Pace(), deque[bool](maxlen=LENGTH - 1)
         self._count = 0
         self._latest: Verdict = 0.0, []
 
@@ -93,11 +95,14 @@ class ObjectScorer:
             slot = slots[0] + STEP_FRAMES - 1
             centre = self._count + slot - seen.clip.context
             self._waiting.append(_Step(part, centre, features.objects.get(slot), seen.learn))
-        for slot in own_slots(seen.clip):
+        for slot, stumbled in zip(
+            own_slots(seen.clip), self._pace.stumbles(seen.clip), strict=False
+        ):
+            self._stumbles.append(stumbled)
             self._pictures.append(seen.clip.rgb(slot))
             while self._waiting and self._waiting[0].centre + LOOK_AHEAD <= self._count:
                 step = self._waiting.popleft()
-                if step.objects:
+                if step.objects and not self._pace.spare(any(self._stumbles)):
                     self._latest = self._detector.judge(list(self._pictures), step.objects)
                 scores.append(self._score(step))
             self._count += 1
@@ -112,7 +117,8 @@ class ObjectScorer:
         self._waiting.clear()
         self._pictures.clear()
         self._gauge.flush()
-        self._count, self._latest = 0, (0.0, [])
+        self._stumbles.clear()
+        self._count, self._latest, self._pace = 0, (0.0, []), Pace()
         return scores
 
     def state(self) -> State:

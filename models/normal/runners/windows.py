@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from oddframe.models.checkpoints.checkpoint import Checkpoint
-from oddframe.models.detectors.base import Score, State
+from oddframe.models.detectors.base import Box, Score, State
 from oddframe.models.detectors.steps import steps
 from oddframe.models.errors import UserError
 from oddframe.models.features.observation import Observation
@@ -17,6 +17,7 @@ from oddframe.models.normal.gauge import Gauge
 from oddframe.models.normal.graph import Floats, Graph
 from oddframe.models.normal.maps import judge
 from oddframe.models.normal.options import Measure
+from oddframe.models.normal.pace import Pace
 from oddframe.models.normal.view import View
 from oddframe.models.parallel import each
 from oddframe.models.video.clip import CLIP_MAX_SIDE, Span
@@ -66,6 +67,8 @@ class WindowScorer:
         self._detector, self._settings = detector, detector.settings
         self._gauge = Gauge(detector.scale, state, _SMOOTHED_STEPS)
         self._earlier: list[NDArray[Any]] = []
+        self._pace, self._stumbles = Pace(), list[bool]()
+        self._verdict: tuple[float, list[Box]] = 0.0, []
         self._memory = first = detector.first_memory
         if state and first is not None and MEMORY in state.arrays:
             self._memory = state.arrays[MEMORY]
@@ -75,17 +78,15 @@ class WindowScorer:
     def push(self, span: Span, features: Planes) -> list[Score]:
         view, seen = self._settings.view, features.seen
         frames, first = [*self._earlier, *features.frames], seen.clip.context
+        self._stumbles = self._stumbles[len(self._stumbles) - len(self._earlier) :]
+        self._stumbles += self._pace.stumbles(seen.clip)
         scores = []
         for part, slots in steps(span, first):
             before = self._memory
-            ends = [len(self._earlier) + slot - first for slot in slots[:: -view.hop][::-1]]
-            # Mirrored frames turn every walker round, so they serve only where nothing else can.
-            ends = [end for end in ends if end + 1 >= view.frames] or ends[-1:]
-            maps = [self._errors(window(frames, end, view.frames)) for end in ends]
-            error, boxes = judge(
-                np.mean(maps, 0), seen.watched, view.region, self._settings.measure
-            )
-            scores.append(score := self._gauge.score(part, error, boxes, learn=seen.learn))
+            if ends := self._ends([len(self._earlier) + slot - first for slot in slots]):
+                errors = np.mean([self._errors(window(frames, e, view.frames)) for e in ends], 0)
+                self._verdict = judge(errors, seen.watched, view.region, self._settings.measure)
+            scores.append(score := self._gauge.score(part, *self._verdict, learn=seen.learn))
             usual = seen.learn and score.value < score.threshold
             if self._settings.memory == "learned" and not usual:
                 self._memory = before
@@ -93,7 +94,7 @@ class WindowScorer:
         return scores
 
     def flush(self) -> list[Score]:
-        self._earlier = []
+        self._earlier, self._pace, self._verdict = [], Pace(), (0.0, [])
         self._gauge.flush()
         if self._settings.memory == "context":
             self._memory = self._detector.first_memory
@@ -105,6 +106,15 @@ class WindowScorer:
 
     def progress(self) -> float:
         return self._gauge.progress()
+
+    def _ends(self, places: list[int]) -> list[int]:
+        """Which of a step's frames end a window that is scored."""
+        length = self._settings.view.frames
+        ends = places[:: -self._settings.view.hop][::-1]
+        # Mirrored frames turn every walker round, so they serve only where nothing else can.
+        ends = [end for end in ends if end + 1 >= length] or ends[-1:]
+        even = [end for end in ends if not any(self._stumbles[max(0, end + 1 - length) : end + 1])]
+        return [] if self._pace.spare(not even) else even or ends
 
     def _errors(self, frames: Floats) -> Floats:
         if self._memory is None:

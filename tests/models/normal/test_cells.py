@@ -77,11 +77,13 @@ def test_adabn_changes_the_standardisation_alone():
 
 
 def test_strides_are_drawn_on_unless_the_footage_is_too_short_for_them():
-    method = network("srnn", strides=(1, 2))
+    method = network("deep-anomaly", strides=(1, 4))
 
-    assert next(study(method)).shape == (3, method.batch, FEATURES)
-    with pytest.raises(UserError, match=r"No video has 2\.3 s"):
+    assert next(study(method)).shape == (1, method.batch, FEATURES)
+    with pytest.raises(UserError, match=r"No video has 2\.1 s"):
         study(method, 1.6)
+    with pytest.raises(UserError, match="several plain frames"):
+        study(network("srnn", strides=(1, 2)))
 
 
 @torch.no_grad()

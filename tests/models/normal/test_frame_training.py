@@ -8,6 +8,7 @@ import typer
 from oddframe.models.checkpoints.checkpoint import load_checkpoint
 from oddframe.models.datasets.reading import read_dataset
 from oddframe.models.datasets.video import select
+from oddframe.models.engine import Engine
 from oddframe.models.errors import UserError
 from oddframe.models.features.motion import measure_motion
 from oddframe.models.features.observation import Observation
@@ -16,9 +17,10 @@ from oddframe.models.normal.blocks import moving
 from oddframe.models.normal.footage import Footage, sample
 from oddframe.models.normal.graph import Graph
 from oddframe.models.normal.options import Options
+from oddframe.models.video.files import read_clips
 from support.media import write_video
 from support.methods import SIZE, dataset, train, trained, walkway
-from support.scenes import clips_of, walker
+from support.scenes import clips_of, replay, walker
 
 METHOD = "conv-ae"
 
@@ -37,8 +39,9 @@ def one_video(folder, pictures, rows="a.mp4,normal,,"):
 
 def split(folder):
     footage = Footage(select(read_dataset(folder), "train", None))
-    parts = footage.fitted, footage.held_out
-    return [[[seen.clip.index for seen in passage] for passage in part()] for part in parts]
+    parts = footage.fitted, footage.for_scale
+    fitted, scale = ([[seen.clip.index for seen in each] for each in part()] for part in parts)
+    return [fitted, [each for each in scale if each not in fitted]]
 
 
 def weights(data, out, *options):
@@ -84,7 +87,8 @@ def test_training_windows_take_every_nth_frame_for_each_stride(strides):
     batch = next(method.study([passage], np.random.default_rng(0)))
 
     steps = np.rint(np.diff(batch.mean((2, 3, 4))) / (6 * 219 / 255 / 110))
-    assert set(steps.ravel()) == set(strides)
+    # Only the oldest step runs backwards, in the windows that are mirrored as at a start.
+    assert set(steps[:, 1:].ravel()) == set(np.abs(steps[:, 0])) == set(strides)
     assert (steps == steps[:, :1]).all()
 
 
@@ -158,3 +162,34 @@ def test_a_bad_option_is_named(data, tmp_path, tmp_path_factory, words, message)
 
     with pytest.raises((UserError, typer.BadParameter), match=message):
         train(method, data, "--out", tmp_path / "c", *options)
+
+
+@pytest.mark.parametrize("given", ["", "a.mp4"])
+def test_plain_videos_are_normal_footage_on_which_it_then_raises_no_alert(tmp_path, given):
+    (folder := tmp_path / "d").mkdir()
+    hurried = walker(19.2, lambda time_s: 70 if 11 < time_s < 13 else 20, size=SIZE, top=8)
+    write_video(folder / "a.mp4", hurried)
+
+    train("pca", folder / given, "--out", tmp_path / "c")
+
+    scores = replay(Engine(), read_clips(folder / "a.mp4"), str(tmp_path / "c"))
+    assert 0.3 < max(score.value for score in scores) < scores[0].threshold
+
+
+def test_footage_in_which_nothing_moves_is_refused(tmp_path):
+    folder = one_video(tmp_path / "d", walker(12, 0, size=(64, 160)))
+
+    with pytest.raises(UserError, match="Nothing moves"):
+        train("pca", folder, "--out", tmp_path / "c")
+
+
+def test_adapting_keeps_its_source_and_takes_a_picture_of_another_shape(tmp_path, tmp_path_factory):
+    source = trained("motion-vectors", tmp_path_factory)
+    folder = one_video(tmp_path / "d", walker(10, size=(96, 160)))
+
+    with pytest.raises(UserError, match="would overwrite"):
+        train("motion-vectors", folder, "--adapt", source, "--out", source)
+    train("motion-vectors", folder, "--adapt", source, "--out", tmp_path / "c")
+
+    old, new = (load_checkpoint(each).weights.values for each in (source, tmp_path / "c"))
+    assert old["settings"] == new["settings"] and old["scale"] != new["scale"]
