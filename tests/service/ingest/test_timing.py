@@ -1,3 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event, current_thread
+
 import numpy as np
 import pytest
 
@@ -115,3 +118,22 @@ def test_a_brief_break_is_not_offline_and_silence_is():
     assert (health.report().status, health.report().detail) == ("online", "")
     now_s = 17.1
     assert health.report().status == "offline"
+
+
+def test_a_reader_that_is_held_up_inside_the_clock_holds_up_no_other():
+    inside, free = Event(), Event()
+
+    def wall():
+        if current_thread().name.startswith("slow"):
+            inside.set()
+            assert free.wait(30)
+            return 900.0
+        return 1000.0
+
+    clock = SteadyClock(wall, lambda: 0.0)
+    with ThreadPoolExecutor(1, "slow") as pool:
+        slow = pool.submit(clock)
+        inside.wait(30)
+        assert clock() == 1000
+        free.set()
+        assert slow.result() == clock() == 1000
