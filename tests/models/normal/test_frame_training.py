@@ -89,7 +89,7 @@ def test_training_windows_take_every_nth_frame_for_each_stride(strides):
     steps = np.rint(np.diff(batch.mean((2, 3, 4))) / (6 * 219 / 255 / 110))
     # Only the oldest step runs backwards, in the windows that are mirrored as at a start.
     assert set(steps[:, 1:].ravel()) == set(np.abs(steps[:, 0])) == set(strides)
-    assert (steps == steps[:, :1]).all()
+    assert (np.abs(steps) == steps[:, -1:]).all()
 
 
 def test_the_same_seed_gives_the_same_checkpoint(data, tmp_path):

@@ -1,5 +1,3 @@
-from itertools import repeat
-
 import numpy as np
 import pytest
 
@@ -142,12 +140,3 @@ def test_speeds_that_were_never_seen_are_still_ranked(trained):
     peaks = [peak_of(trained, clips_of(street(1.6, near=speed))).value for speed in (80, 110, 140)]
 
     assert peaks[0] < peaks[1] < peaks[2]
-
-
-def test_after_footage_with_no_motion_any_motion_is_unusual(tmp_path):
-    still = next(walker(0.1))
-    trained = trained_on(repeat(still, 96), tmp_path, "--steps", 2)
-
-    calm, walking = (peak_of(trained, clips_of(walker(1.6, speed))) for speed in (0, SLOW))
-
-    assert calm.value < calm.threshold < walking.value

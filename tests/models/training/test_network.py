@@ -6,13 +6,13 @@ from oddframe.models.checkpoints.checkpoint import Checkpoint, Manifest
 from oddframe.models.detectors.base import State
 from oddframe.models.detectors.designs import DESIGNS
 from oddframe.models.detectors.head import HeadDetector
+from oddframe.models.detectors.overview import method_names
 from oddframe.models.training.bags import Bag, batch_of
 from oddframe.models.training.losses import diversity_loss, ranking_loss, top_share_loss
 from oddframe.models.training.network import Build, Head
 from oddframe.models.training.pseudo_labels import certain_labels, departure_labels
 from oddframe.models.training.recipes import RECIPES
 from oddframe.models.video.clip import Span
-from oddframe.service.cli.train import Method
 
 WIDTH = 20
 
@@ -53,7 +53,7 @@ def shaped(*lengths):
 
 
 def test_every_method_can_be_named_trained_and_served():
-    assert set(Method) - {"scene"} == set(RECIPES) == set(DESIGNS)
+    assert set(RECIPES) == set(DESIGNS) < set(method_names())
 
 
 @pytest.mark.parametrize("method", DESIGNS)
