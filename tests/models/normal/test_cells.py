@@ -40,6 +40,7 @@ def study(method, seconds=3.2, speed=30):
 
 
 @cache
+@torch.enable_grad()
 def fitted(name):
     """Before and after training, and a batch."""
     method = network(name)
