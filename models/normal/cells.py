@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oddframe.models.errors import UserError
-from oddframe.models.normal.footage import sample
 from oddframe.models.normal.method import Passage
 from oddframe.models.normal.options import Options
 from oddframe.models.normal.pretrained import resnet50
@@ -71,13 +69,8 @@ class Celled(Windowed):
         return flat.detach().reshape(features.shape) / math.sqrt(FEATURES)
 
     def study(self, passages: Iterable[Passage], random: np.random.Generator) -> Iterator[Any]:
-        footage = ((frames, frames.nbytes) for (frames, _), _ in self._read(passages, random))
-        kept = sample(footage, _MOST_FOOTAGE_BYTES, random)
-        reach = (self._reach() - 1) * max(self.options.strides) + 1
-        if not (kept := [frames for frames in kept if len(frames) >= reach]):
-            raise UserError(f"No video has {reach / 10:.1f} s of normal footage in one piece.")
-        self.shape = kept[0].shape[1:]
-        return self._draw(kept, random)
+        kept = self._keep(passages, random, _MOST_FOOTAGE_BYTES, self._reach())
+        return self._draw([frames for frames, _ in kept], random)
 
     def rehearse(self, batch: Tensor) -> None:
         self.standard(batch)

@@ -45,11 +45,7 @@ class Windowed(Method):
         self.size = Settings.model_validate(trained.values["settings"]).size
 
     def study(self, passages: Iterable[Passage], random: np.random.Generator) -> Iterator[Any]:
-        kept = sample(self._read(passages, random), MAX_FOOTAGE_BYTES, random)
-        reach = (self.view.frames - 1) * max(self.options.strides) + 1
-        if not (kept := [each for each in kept if len(each[0]) >= reach]):
-            raise UserError(f"No video has {reach / 10:.1f} s of normal footage in one piece.")
-        self.shape = kept[0][0].shape[1:]
+        kept = self._keep(passages, random, MAX_FOOTAGE_BYTES, self.view.frames)
         return self._batches(kept, random)
 
     def rehearse(self, batch: Any) -> None:
@@ -64,6 +60,17 @@ class Windowed(Method):
         settings = Settings(view=self.view, size=self.size, measure=score, memory=self.memory)
         arrays = {} if self.memory == "none" else {MEMORY: self.first_memory().detach().numpy()}
         return State(arrays, {"settings": settings.model_dump(mode="json")})
+
+    def _keep(
+        self, passages: Iterable[Passage], random: np.random.Generator, most_bytes: int, frames: int
+    ) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+        """Planes and moving places, of sampled passages that hold `frames` at any stride."""
+        kept = sample(self._read(passages, random), most_bytes, random)
+        reach = (frames - 1) * max(self.options.strides) + 1
+        if not (kept := [each for each in kept if len(each[0]) >= reach]):
+            raise UserError(f"No video has {reach / 10:.1f} s of normal footage in one piece.")
+        self.shape = kept[0][0].shape[1:]
+        return kept
 
     def _read(
         self, passages: Iterable[Passage], random: np.random.Generator
