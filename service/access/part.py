@@ -10,7 +10,7 @@ from oddframe.service.access.audit import record
 from oddframe.service.access.keyring import Keyring
 from oddframe.service.access.principal import Principal
 from oddframe.service.api.core import Core
-from oddframe.service.api.loop import Loop
+from oddframe.service.runtime.loop import Loop
 from oddframe.service.store.database import StoreError
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ from prometheus_client import CollectorRegistry
 
 from oddframe.service.alerts.health import Health
 from oddframe.service.api.directory import Directory
-from oddframe.service.api.loop import Loop
 from oddframe.service.bus.base import Bus
 from oddframe.service.config.settings import Settings
+from oddframe.service.runtime.loop import Loop
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.database import Database
 from oddframe.service.store.scores import ScoreStore

@@ -15,7 +15,6 @@ from oddframe.service.api.core import Core, Part
 from oddframe.service.api.deployments import Deployments
 from oddframe.service.api.directory import Directory
 from oddframe.service.api.feeds import AlertFeed, ScoreFeed
-from oddframe.service.api.loop import Loop
 from oddframe.service.api.metrics import ApiMetrics
 from oddframe.service.api.score_intake import ScoreIntake
 from oddframe.service.bus.base import Bus
@@ -25,6 +24,7 @@ from oddframe.service.inference.shedding import OVERLOADED
 from oddframe.service.notify.part import Notifier
 from oddframe.service.review.part import Review
 from oddframe.service.roles import Readiness
+from oddframe.service.runtime.loop import Loop
 from oddframe.service.search.part import Search
 from oddframe.service.state.mirror import Mirror
 from oddframe.service.state.shelf import Shelf

@@ -11,6 +11,7 @@ from oddframe.service.bus.tenure import Tenure, Worker
 from oddframe.service.config.camera import Camera
 from oddframe.service.control import Control
 from oddframe.service.messages import AlertEvent, InferenceReport, IngestReport, ScoreItem
+from oddframe.service.runtime.loop import OutageError
 
 Controller = Literal["api", "inference"]
 
@@ -26,7 +27,7 @@ REPORT_LIFETIME_S = 10.0
 STATE_LIFETIME_S = 150
 
 
-class BusError(Exception):
+class BusError(OutageError):
     """The bus cannot be reached just now. Any method may raise it; try again."""
 
 

@@ -8,13 +8,13 @@ from itertools import chain
 from prometheus_client import Gauge
 
 from oddframe.service.api.core import Core
-from oddframe.service.api.loop import Loop
 from oddframe.service.evidence.collector import Collector
 from oddframe.service.evidence.orders import POLL_S
 from oddframe.service.evidence.privacy import Privacy
 from oddframe.service.evidence.retention import Retention
 from oddframe.service.evidence.sweep import sweep
 from oddframe.service.evidence.videos import Videos
+from oddframe.service.runtime.loop import Loop
 
 NOTE_MASKS_EVERY_S = 1.0
 RETAIN_EVERY_S = 30.0

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from threading import Lock
 
-from oddframe.service.api.loop import Loop
 from oddframe.service.notify.notice import TIMEOUT_S, Channel, Notice, Undelivered
 from oddframe.service.notify.outbox import Entry, Outbox
+from oddframe.service.runtime.loop import Loop
 
 TICK_S = 0.25
 FIRST_PAUSE_S = 0.5

@@ -10,13 +10,13 @@ from oddframe.service.access import audit
 from oddframe.service.access.principal import Principal
 from oddframe.service.api.core import Core
 from oddframe.service.api.directory import Conflict, NotFound
-from oddframe.service.api.loop import Loop
 from oddframe.service.notify.metrics import NotifyMetrics
 from oddframe.service.notify.mutes import Mutes
 from oddframe.service.notify.notice import trial_notice
 from oddframe.service.notify.outbox import retire_others
 from oddframe.service.notify.outlet import Outlet
 from oddframe.service.notify.replies import ReceiverState, Trial
+from oddframe.service.runtime.loop import Loop
 from oddframe.service.store.database import StoreError
 
 # Alerts wake the filling at once. This is how late the end of a silence can be noticed.

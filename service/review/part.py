@@ -10,9 +10,9 @@ from oddframe.service.access import audit
 from oddframe.service.access.principal import Principal
 from oddframe.service.api.core import Core
 from oddframe.service.api.directory import NotFound
-from oddframe.service.api.loop import Loop
 from oddframe.service.review import lessons
 from oddframe.service.review.splits import assign_split
+from oddframe.service.runtime.loop import Loop
 from oddframe.service.store.stored_alert import StoredAlert, Verdict, VerdictValue, read_alert
 
 CHANGES_PER_READ = 200

@@ -1,7 +1,7 @@
 """The API role's side of search."""
 
 from oddframe.service.api.core import Core
-from oddframe.service.api.loop import Loop
+from oddframe.service.runtime.loop import Loop
 from oddframe.service.search.archive import Archive
 from oddframe.service.search.finder import Finder
 from oddframe.service.search.intake import Intake

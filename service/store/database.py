@@ -9,6 +9,7 @@ from threading import Lock
 from typing import TypeVar
 
 from oddframe.models.errors import UserError
+from oddframe.service.runtime.loop import OutageError
 from oddframe.service.store.reserve import SLICE_BYTES, Reserve
 from oddframe.service.store.schema import APPLICATION_ID, MIGRATIONS
 
@@ -19,7 +20,7 @@ _NO_SPACE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 _SPARE_PAGES = 256
 
 
-class StoreError(Exception):
+class StoreError(OutageError):
     """The database cannot be used just now, and nothing was changed."""
 
 

@@ -1,7 +1,7 @@
 """The part of the API role behind the console's wall and camera pages."""
 
 from oddframe.service.api.core import Core
-from oddframe.service.api.loop import Loop
+from oddframe.service.runtime.loop import Loop
 from oddframe.service.wall.pictures import Pictures
 from oddframe.service.wall.preview import Previews
 from oddframe.service.wall.probe import Prober

@@ -13,8 +13,8 @@ from starlette.concurrency import run_in_threadpool
 from oddframe.service.alerts.health import Condition
 from oddframe.service.api.core import Core
 from oddframe.service.api.directory import NotFound
-from oddframe.service.api.loop import Loop
 from oddframe.service.bus.base import BusError
+from oddframe.service.runtime.loop import Loop
 from oddframe.service.wall.drawing import retouched
 from oddframe.service.wall.wire import DEMAND_KEY, Demand, Size, Still, picture_key
 

@@ -1,0 +1,1 @@
+"""What every role runs on: the clock, and supervised threads."""
