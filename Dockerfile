@@ -25,6 +25,8 @@ RUN useradd --uid 10001 --create-home oddframe \
 COPY --from=build /opt/oddframe /opt/oddframe
 ENV PATH=/opt/oddframe/bin:$PATH \
     PYTHONUNBUFFERED=1 \
+    ORT_DISABLE_TELEMETRY=1 \
+    HF_HUB_DISABLE_TELEMETRY=1 \
     XDG_CACHE_HOME=/cache \
     ODDFRAME_DATA_DIR=/data \
     ODDFRAME_HOST=0.0.0.0 \

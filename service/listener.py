@@ -8,8 +8,11 @@ from threading import Thread
 
 import uvicorn
 from fastapi import FastAPI
+from prometheus_client import CollectorRegistry
 
 from oddframe.models.errors import UserError
+from oddframe.service.connections import LimitedListener
+from oddframe.service.tuning import allow_descriptors
 
 # Clients only listen on the websockets.
 _MAX_WEBSOCKET_MESSAGE = 4096
@@ -43,10 +46,13 @@ def local_url(listener: socket.socket) -> str:
 
 
 @contextmanager
-def serving(app: FastAPI, listener: socket.socket) -> Iterator[Thread]:
+def serving(app: FastAPI, bound: socket.socket, registry: CollectorRegistry) -> Iterator[Thread]:
     """In a thread, so that signals stay with the caller, which stops the parts in order."""
+    listener = LimitedListener(bound.dup(), allow_descriptors(), registry)
     config = uvicorn.Config(
         app,
+        # uvloop would accept connections by itself, past the listener's limit.
+        loop="asyncio",
         log_config=None,
         access_log=False,
         server_header=False,
@@ -58,8 +64,10 @@ def serving(app: FastAPI, listener: socket.socket) -> Iterator[Thread]:
     server = uvicorn.Server(config)
     thread = Thread(target=server.run, args=([listener],), name="http", daemon=True)
     thread.start()
+    listener.loop.start()
     try:
         yield thread
     finally:
+        listener.loop.stop()
         server.should_exit = True
         thread.join(timeout=3)

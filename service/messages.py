@@ -101,7 +101,10 @@ class Assignment(Message):
 
 
 class IngestReport(Message):
-    """A camera as ingest sees it. `detail` says why it is not online, and holds no password."""
+    """A camera as ingest sees it. `detail` says why it is not online, and holds no password.
+
+    `awaiting_keyframe`: video arrives, but nothing decodes before a keyframe.
+    """
 
     camera: str
     status: CameraStatus
@@ -109,6 +112,7 @@ class IngestReport(Message):
     width: int | None = None
     height: int | None = None
     codec: str | None = None
+    awaiting_keyframe: bool = False
 
 
 class DetectorReport(Message):

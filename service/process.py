@@ -5,7 +5,7 @@ import os
 import shlex
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, ProcessCollector
@@ -23,13 +23,10 @@ from oddframe.service.config.data_dir import claim_data_dir, unwritable
 from oddframe.service.config.redis_url import redis_secrets
 from oddframe.service.config.settings import Settings
 from oddframe.service.config.tokens import Tokens, admin_token_file, load_tokens, read_secret
-from oddframe.service.ingest.source import DEMO
 from oddframe.service.listener import listen, local_url, serving
 from oddframe.service.logs import configure_logging
 from oddframe.service.roles import Role
 from oddframe.service.shutdown import DEADLINE_S, Shutdown
-from oddframe.service.store.cameras import CameraStore
-from oddframe.service.store.database import Database
 
 if TYPE_CHECKING:
     from oddframe.service.ingest.role import IngestRole
@@ -49,9 +46,6 @@ def run(settings: Settings, shutdown: Shutdown, *, demo: bool) -> None:
             tokens = load_tokens(settings)
         except OSError as error:
             raise unwritable(settings, error) from None
-        if demo := demo and settings.role == "all" and not _has_added_cameras(settings):
-            camera = settings.defaults.camera(id="demo", url=DEMO)
-            settings = settings.model_copy(update={"cameras": {camera.id: camera}})
 
         bus, bus_secrets = _bus(settings, tokens, Seat(seat, frozenset(settings.cameras)))
         stack.callback(bus.close)
@@ -62,6 +56,7 @@ def run(settings: Settings, shutdown: Shutdown, *, demo: bool) -> None:
         registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         api = ApiRole(settings, bus, registry) if settings.runs("api") else None
+        demo = demo and settings.role == "all" and api is not None and api.directory.start_demo()
         scoring, ingest = _workers(settings, bus, roster, registry)
         workers: dict[str, Role] = scoring | ({"ingest": ingest} if ingest else {})
         records: dict[str, Role] = {"bus": roster} | ({"api": api} if api else {})
@@ -72,7 +67,7 @@ def run(settings: Settings, shutdown: Shutdown, *, demo: bool) -> None:
         # The stack stops them in reverse: the cameras first, and the record last, so that the
         # alerts which inference closes on its way out are still stored and sent, and get videos.
         _start(stack, records)
-        server = stack.enter_context(serving(app, listener))
+        server = stack.enter_context(serving(app, listener, registry))
         _greet(settings, tokens, local_url(listener), demo)
         if ingest:
             stack.callback(ingest.stop)
@@ -88,11 +83,6 @@ def run(settings: Settings, shutdown: Shutdown, *, demo: bool) -> None:
             deadline_s = time.monotonic() + DEADLINE_S - _AFTER_VIDEOS_S
             owing = api.evidence.owing_cameras if api else None
             videos.callback(ingest.finish_videos, deadline_s, owing)
-
-
-def _has_added_cameras(settings: Settings) -> bool:
-    with closing(Database(settings.data_dir)) as database:
-        return bool(CameraStore(database).added())
 
 
 def _bus(settings: Settings, tokens: Tokens, seat: Seat) -> tuple[Bus, list[str]]:
@@ -145,7 +135,7 @@ def _greet(settings: Settings, tokens: Tokens, url: str, demo: bool) -> None:
     log.info("the console is at %s/; sign in with the token", url)
     route = "alerts" if demo else "cameras"
     log.info('try: curl -H "Authorization: Bearer %s" %s/api/v1/%s', token, url, route)
-    if settings.role == "all" and not settings.cameras:
+    if settings.role == "all" and not settings.cameras and not demo:
         log.info("the config has no cameras; only those added through the API run")
     if demo:
         log.info("no camera given, so a generated one runs; expect an alert within two minutes")

@@ -57,6 +57,8 @@ def _video(folder: Path, row: dict[str, str], place: str) -> Video:
         raise UserError(f"{place}: the split is {row['split']!r}. Use train, val or test.")
     path = _find(folder, row["video"], place)
     start_s, end_s = (_time(row, column, place) for column in ("start_s", "end_s"))
+    if start_s is None and end_s is not None and _label(row, place) != NORMAL:
+        raise UserError(f"{place}: there is an end_s but no start_s. Write 0 if it starts there.")
     event = Event(_label(row, place), start_s or 0.0, math.inf if end_s is None else end_s, place)
     if event.label != NORMAL and event.start_s >= event.end_s:
         raise UserError(

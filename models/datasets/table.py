@@ -10,6 +10,7 @@ from oddframe.models.datasets.findings import Findings
 from oddframe.models.errors import UserError
 
 COLUMNS = ("video", "split", "label", "start_s", "end_s", "camera", "fps", "frames")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 MAX_BYTES = 64 * 2**20
 _HEADER_WITHIN_ROWS = 50
 # Left unread, a column with one of these names would silently change the labels.
@@ -67,6 +68,8 @@ def seconds(text: str) -> float:
 
 
 def read_text(path: Path) -> str:
+    if path.suffix.lower() in WORKBOOKS:
+        raise UserError(f'{path} is a workbook. Save it as "CSV UTF-8", named labels.csv.')
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_BYTES >> 20} MB.")
     try:

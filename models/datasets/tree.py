@@ -13,8 +13,14 @@ MAX_ENTRIES = 500_000
 _VIDEO = re.compile(
     r"\.(3gp|asf|avi|dav|flv|h?26[45]|hevc|m2?ts|m4v|mjpe?g|mkv|mov|mp4|mpe?g|mxf|ogv|ts|webm|wmv)"
 )
-# What archivers and file servers leave beside users' files.
-_CLUTTER = re.compile(r"\..*|__MACOSX|@eaDir|Thumbs\.db|desktop\.ini|lost\+found")
+# What archivers, file servers and operating systems leave beside users' files. Synology, QNAP and
+# Windows start theirs with #, @ and $.
+_CLUTTER = re.compile(
+    r"[.@$].*|#recycle|[#~]snapshot|~\$.*|__MACOSX|Thumbs\.db|desktop\.ini|lost\+found"
+    r"|System Volume Information|RECYCLE[DR]|Recycle ?Bin|FOUND\.[0-9]{3}|Network Trash Folder"
+    r"|Temporary Items|TheVolumeSettingsFolder|__pycache__",
+    re.IGNORECASE,
+)
 
 
 @dataclass(slots=True)
@@ -56,7 +62,7 @@ def _visit(tree: Tree, folder: Path, above: tuple[Path, ...]) -> None:
             "Give the data set's own folder."
         )
     with os.scandir(folder) as listing:
-        found = sorted((e.name, e.is_dir()) for e in listing if not _CLUTTER.fullmatch(e.name))
+        found = sorted((e.name, e.is_dir()) for e in listing if not _is_clutter(e))
     has_frames, before = False, len(tree.footage)
     for name, is_folder in found:
         if is_folder:
@@ -71,3 +77,9 @@ def _visit(tree: Tree, folder: Path, above: tuple[Path, ...]) -> None:
     has_arrays = bool(tree.arrays) and tree.arrays[-1].is_relative_to(folder)
     if has_frames and above and len(tree.footage) == before and not has_arrays:
         tree.footage.append(folder)
+
+
+def _is_clutter(entry: os.DirEntry[str]) -> bool:
+    """A user's own video may well be called `@door.mp4`."""
+    own = entry.name[0] in "@$" and not entry.is_dir()
+    return not own and bool(_CLUTTER.fullmatch(entry.name))

@@ -5,6 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 _TIMEOUT_S = 20
+# The commits that the figures were measured with. A model that the user names follows its main.
+REVISIONS = {
+    "microsoft/xclip-base-patch32": "a2e27a78a2b5d802e894b8a1ef14f3a8ce490963",
+    "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
+    "microsoft/resnet-50": "34c2154c194f829b11125337b98c8f5f9965ff19",
+}
 
 
 class HubError(Exception):
@@ -17,12 +23,14 @@ def download(model: str, files: Sequence[str]) -> Path:
 
     # Its own handler would print each message a second time.
     logging.getLogger("huggingface_hub").handlers.clear()
+    revision = REVISIONS.get(model)
     try:
-        paths = [hub.try_to_load_from_cache(model, name) for name in files]
+        paths = [hub.try_to_load_from_cache(model, name, revision=revision) for name in files]
         if not all(isinstance(path, str) for path in paths):
             # A download retries for minutes before it admits that there is no network.
-            hub.get_hf_file_metadata(hub.hf_hub_url(model, files[0]), timeout=_TIMEOUT_S)
-            paths = [hub.hf_hub_download(model, name) for name in files]
+            url = hub.hf_hub_url(model, files[0], revision=revision)
+            hub.get_hf_file_metadata(url, timeout=_TIMEOUT_S)
+            paths = [hub.hf_hub_download(model, name, revision=revision) for name in files]
     # The hub's errors share no base class, and every one has the same remedy.
     except Exception as error:
         raise HubError(type(error).__name__) from None

@@ -134,7 +134,9 @@ def _video_stream(container: InputContainer) -> VideoStream:
         raise NoVideoError(
             "it has sound but no video" if container.streams.audio else "it holds no video"
         )
-    for stream in streams:
+    # Some muxers keep a cover as a plain first track.
+    best = container.streams.best("video")
+    for stream in sorted(streams, key=lambda stream: stream is not best):
         if stream.codec_context is not None:
             return stream
     raise NoVideoError("its video is in a codec that FFmpeg cannot decode; use H.264 or H.265")

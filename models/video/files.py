@@ -134,7 +134,10 @@ class _Packets:
                     self.cut_off = packet.is_corrupt
                     yield cast("av.Packet[VideoStream]", packet)
         except av.FFmpegError:
-            self.cut_off = True
+            # FFmpeg takes the index that ends a whole HXVS file for damage. Only that index
+            # states a duration, so a file that is cut off has none.
+            indexed = self._container.format.name == "hxvs" and self._stream.duration
+            self.cut_off = self.cut_off or not indexed
         if rate := self._stream.average_rate:
             slack_s += 1 / float(rate)
         self.cut_off = self.cut_off or self._index_overruns() or end_s < self._stated_s() - slack_s
@@ -152,6 +155,10 @@ class _Packets:
         name = self._container.format.name
         if name == "avi":
             return float(self._stream.frames * (self._stream.time_base or 0))
+        if name == "hxvs":
+            # Its times count from the camera's start.
+            ticks = (self._stream.start_time or 0) + (self._stream.duration or 0)
+            return float(ticks * (self._stream.time_base or 0))
         if name == "flv" or (name == "matroska,webm" and self._stream.duration is None):
             return (self._container.duration or 0) / av.time_base
         return 0.0

@@ -110,5 +110,6 @@ def create_app(
         app.include_router(web_routes())
     app.add_middleware(_LimitBodies)
     app.add_middleware(RequireToken, gate=gate)
-    app.add_middleware(SecurityHeaders)
+    framers = api.core.settings.frame_origins if api else ()
+    app.add_middleware(SecurityHeaders, frame_origins=framers)
     return app

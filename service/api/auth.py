@@ -17,6 +17,7 @@ from oddframe.service.access.browser import READING
 from oddframe.service.access.gate import NO_TOKEN, Gate, Grant, Unauthorized
 from oddframe.service.access.principal import METRICS, admin, anyone, reviewer
 from oddframe.service.api.errors import refused
+from oddframe.service.api.shown_name import require_shown_name
 
 PUBLIC_PATHS = frozenset({"/", "/healthz", "/readyz", "/openapi.json", "/docs"})
 
@@ -55,6 +56,7 @@ class RequireToken:
         connection = HTTPConnection(scope)
         try:
             grant = await self._gate.admit(connection)
+            require_shown_name(connection, grant.who)
             if grant.who is METRICS and route_path(scope) != "/metrics":
                 raise Unauthorized(NO_TOKEN)
         except UserError as error:

@@ -1,17 +1,20 @@
 """What every reply tells the browser: run only our own files, and share nothing with others."""
 
+from collections.abc import Sequence
+
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from oddframe.service.api.auth import route_path
 
-POLICY = "default-src 'none'; base-uri 'none'; frame-ancestors 'none'; form-action 'none'"
+POLICY = "default-src 'none'; base-uri 'none'; form-action 'none'"
 
 _HEADERS = {
     # Enough for a picture or video in a tab of its own. The pages bring their own policies.
     "Content-Security-Policy": f"{POLICY}; img-src 'self'; media-src 'self'",
     "X-Content-Type-Options": "nosniff",
-    "X-Frame-Options": "DENY",
+    # For browsers that lack `frame-ancestors`. The others ignore it.
+    "X-Frame-Options": "SAMEORIGIN",
     # A page on another port gets the cookie sent with its <img>; this keeps the picture from it.
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
@@ -20,8 +23,11 @@ _HEADERS = {
 
 
 class SecurityHeaders:
-    def __init__(self, app: ASGIApp) -> None:
+    """Middleware that adds them. Pages of `frame_origins` may show the console in a frame."""
+
+    def __init__(self, app: ASGIApp, frame_origins: Sequence[str]) -> None:
         self._app = app
+        self._framing = " ".join(["; frame-ancestors 'self'", *frame_origins])
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = route_path(scope)
@@ -32,6 +38,7 @@ class SecurityHeaders:
                 headers = MutableHeaders(scope=message)
                 for name, value in _HEADERS.items():
                     headers.setdefault(name, value)
+                headers["Content-Security-Policy"] += self._framing
                 if personal:
                     _keep_private(headers)
             await send(message)

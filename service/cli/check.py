@@ -24,9 +24,11 @@ def check(
     ],
 ) -> None:
     """Check a config or a data set, and show what it means. Shows no password, calls no camera."""
+    from oddframe.models.datasets.table import WORKBOOKS
+
     if not (path.suffix or os.path.lexists(path)):
         raise UserError(f"There is no {name_of(path)}. Give a YAML config or a data set's folder.")
-    if path.suffix.lower() in (".csv", ".tsv") or os.path.isdir(path):  # noqa: PTH112 (never raises)
+    if path.suffix.lower() in (".csv", ".tsv", *WORKBOOKS) or os.path.isdir(path):  # noqa: PTH112 (never raises)
         _check_dataset(path)
     else:
         _check_config(path)
@@ -50,8 +52,11 @@ def _check_dataset(location: Path) -> None:
 
 
 def _check_config(config: Path) -> None:
+    from oddframe.service.config.document import Document
     from oddframe.service.config.loading import load_settings
 
+    if not Document(config, os.environ).values:
+        raise UserError(f"{config} is empty, or only comments. Add `cameras:`, or save it again.")
     settings = load_settings(config, os.environ)
     _check_files(settings, config)
     _show(_summary(settings))

@@ -2,9 +2,9 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
 from oddframe.models.settings import DEFAULT_BACKBONE
 from oddframe.service.config.camera import Camera, CameraDefaults
@@ -36,6 +36,16 @@ def _check_hwaccel(hwaccel: str) -> str:
     return hwaccel
 
 
+def _check_origins(given: Any) -> tuple[str, ...]:
+    words = re.findall(
+        r"[^\s,;]+", " ".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
+    )
+    origins = tuple(word.rstrip("/").lower() for word in words)
+    if not all(re.fullmatch(r"https?://[a-z0-9.-]{1,253}(:[0-9]{1,5})?", each) for each in origins):
+        raise ValueError("write each like http://homeassistant.local:8123, with no path")
+    return origins
+
+
 Token = Annotated[SecretStr, AfterValidator(check_token)]
 
 
@@ -45,6 +55,9 @@ class Settings(BaseModel):
     host: str = Field(default="127.0.0.1", min_length=1)
     port: int = Field(default=8000, ge=0, le=65535)
     public_url: PublicUrl | None = None
+    frame_origins: Annotated[
+        tuple[str, ...], BeforeValidator(_check_origins), Field(max_length=32)
+    ] = ()
     data_dir: Path = Path("oddframe-data")
     role: Literal["all", "ingest", "inference", "api"] = "all"
     redis: Annotated[SecretStr, AfterValidator(check_redis_url)] | None = None

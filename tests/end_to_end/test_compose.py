@@ -188,11 +188,13 @@ def test_grafana_gets_a_generated_password_and_finds_its_files(tmp_path):
     assert list(Path(stack.local("grafana", provider["options"]["path"])).iterdir()) == [home]
 
 
-def test_the_gpu_override_changes_inference_alone(tmp_path):
+def test_the_gpu_override_gives_the_gpu_to_the_workers_alone(tmp_path):
     plain = compose_config(tmp_path, "docker-compose.yml")
     gpu = compose_config(tmp_path, "docker-compose.yml", "docker-compose.gpu.yml")
 
-    assert [name for name in plain if plain[name] != gpu[name]] == ["inference"]
+    assert {name for name in plain if plain[name] != gpu[name]} == {"inference", "ingest"}
+    [decoder] = gpu["ingest"]["deploy"]["resources"]["reservations"]["devices"]
+    assert "video" in decoder["capabilities"]
     [device] = gpu["inference"]["deploy"]["resources"]["reservations"]["devices"]
     assert (device["driver"], gpu["inference"]["build"]["args"]) == ("nvidia", {"DEVICE": "gpu"})
 

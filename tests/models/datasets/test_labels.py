@@ -109,3 +109,21 @@ def test_fps_and_frames_time_only_what_has_no_timestamps(tmp_path, caplog):
     ]:
         with pytest.raises(UserError, match=message):
             read(tmp_path, head + rows)
+
+
+def test_an_end_with_no_start_is_refused(tmp_path):
+    with pytest.raises(UserError, match="line 3: there is an end_s but no start_s"):
+        read(tmp_path, CLEAN.replace("1.5,", ","))
+
+
+@pytest.mark.parametrize(
+    "folder",
+    ["#recycle", "@Recycle", "$RECYCLE.BIN", "@Recently-Snapshot", "System Volume Information"],
+)
+def test_no_housekeeping_folder_is_data(tmp_path, folder):
+    own = [tmp_path / "#1 theft" / "@door.mp4", tmp_path / "normal" / "a.mp4"]
+    for path in (*own, tmp_path / folder / "old.mp4", tmp_path / "normal" / folder / "old.mp4"):
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
+
+    assert [video.path for video in read_dataset(tmp_path)] == own

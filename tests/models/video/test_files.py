@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from oddframe.models.video.files import VideoError, frame_times, read_clips
+from support.data import footage
 from support.media import join, moving_pictures, write_audio, write_video
 
 LOSSLESS = {"qp": "0"}
@@ -227,3 +228,18 @@ def test_a_cut_off_file_gives_what_decodes_and_then_raises(tmp_path, name, into_
         clips.extend(read_clips(path))
 
     assert clips[-1].span.end_s == pytest.approx(4, abs=0.11)
+
+
+@pytest.mark.parametrize(
+    ("name", "frames"), [("cover-first-track.mkv", 250), ("hxvs-complete.264", 75)]
+)
+def test_a_recorders_odd_file_is_read_whole(name, frames):
+    assert len(frame_times(footage(f"odd-files/{name}"))) == frames
+
+
+def test_an_hxvs_file_that_breaks_before_its_index_is_cut_off(tmp_path):
+    whole = footage("odd-files/hxvs-complete.264").read_bytes()
+    (tmp_path / "hole.264").write_bytes(whole[:30_000] + whole[31_000:])
+
+    with pytest.raises(VideoError, match="cut off or broken after 2"):
+        frame_times(tmp_path / "hole.264")

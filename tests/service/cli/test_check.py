@@ -58,3 +58,20 @@ def test_a_url_in_place_of_a_file_is_not_repeated(tmp_path, command):
     assert result.returncode == 1
     assert "a URL, not a file" in result.stderr
     assert "secret" not in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("site.yml", b"", "is empty"),
+        ("site.yml", b"# cameras:\n", "only comments"),
+        ("labels.XLSX", b"PK\3\4\xff", 'is a workbook. Save it as "CSV UTF-8"'),
+    ],
+)
+def test_a_file_that_holds_nothing_to_check_is_refused(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+
+    result = oddframe("check", name, cwd=tmp_path)
+
+    assert result.returncode == 1
+    assert cause in result.stderr
