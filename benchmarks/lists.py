@@ -62,7 +62,8 @@ def fill(db: sqlite3.Connection) -> None:
 
 def somewhere() -> dict[str, object]:
     """The first page or one at any depth, from either end."""
-    depth = {"cursor": f"{to_us(at(RANDOM.randrange(ROWS)))}_0"} if RANDOM.random() < 0.5 else {}
+    row = RANDOM.randrange(ROWS)
+    depth = {"cursor": f"{to_us(at(row))}_{row}"} if RANDOM.random() < 0.5 else {}
     return {"order": RANDOM.choice(("newest", "oldest")), **depth}
 
 

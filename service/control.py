@@ -19,10 +19,14 @@ class Overrides(Message):
 
 
 class Control(Message):
-    """`learning` replaces the camera's unless it is None, and `masks` add to the camera's."""
+    """`learning` replaces the camera's unless it is None, and `masks` add to the camera's.
+
+    `real_cues` raised alerts that were judged real.
+    """
 
     learning: Learning | None = None
     reset_at_s: float = 0.0
     masks: tuple[Polygon, ...] = ()
     deployed: tuple[Assignment, ...] = ()
     overrides: Overrides = Overrides()
+    real_cues: tuple[str, ...] = ()

@@ -11,7 +11,6 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from oddframe.service.access.gate import Gate
 from oddframe.service.access.routes import access_routes
 from oddframe.service.access.session_routes import session_routes
-from oddframe.service.access.sessions import Sessions
 from oddframe.service.api.alert_routes import alert_routes
 from oddframe.service.api.auth import BEARER, RequireToken, admins_unless_opened, route_path
 from oddframe.service.api.camera_routes import camera_routes
@@ -94,7 +93,7 @@ def create_app(
         gate = Gate(tokens, registry)
         app.include_router(process_routes(gate, registry, roles, worked_on))
     else:
-        sessions = Sessions(api.core.database, api.access.keyring, tokens.admin)
+        sessions = api.access.open_sessions(tokens.admin)
         gate = Gate(tokens, registry, api.access.keyring, sessions)
         app.include_router(
             process_routes(gate, registry, roles, lambda: (*worked_on(), *api.directory.ids()))

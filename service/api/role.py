@@ -32,6 +32,7 @@ from oddframe.service.store.alerts import AlertMessage, AlertStore
 from oddframe.service.store.cameras import CameraStore
 from oddframe.service.store.checkpoints import CheckpointStore
 from oddframe.service.store.database import Database
+from oddframe.service.store.periods import KEEP_EVERY_S, keep_periods, resume_periods
 from oddframe.service.store.scores import ScoreStore
 from oddframe.service.wall.part import Wall
 
@@ -56,6 +57,7 @@ class ApiRole:
         self._bus = bus
         self._running = False
         self._database = Database(settings.data_dir)
+        resume_periods(self._database)
         self.alerts = AlertStore(self._database)
         self.scores = ScoreStore(self._database)
         cameras = CameraStore(self._database)
@@ -117,6 +119,7 @@ class ApiRole:
             Loop("send checkpoints", lambda: self.deployments.send_wanted(bus), timing.tick_s),
             Loop("raise offline alerts", watchdog.check, timing.tick_s),
             Loop("hold back disk space", self._database.reserve.refill, timing.tick_s),
+            Loop("note the time", lambda: keep_periods(self._database), KEEP_EVERY_S),
             Loop("keep learned state", self._keep_states, MIRROR_EVERY_S),
             *(loop for part in self._parts for loop in part.loops),
             self._announcing,
