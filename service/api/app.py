@@ -14,6 +14,7 @@ from oddframe.service.access.session_routes import session_routes
 from oddframe.service.api.alert_routes import alert_routes
 from oddframe.service.api.auth import BEARER, RequireToken, admins_unless_opened, route_path
 from oddframe.service.api.camera_routes import camera_routes
+from oddframe.service.api.certificate_routes import certificate_routes
 from oddframe.service.api.checkpoint_routes import checkpoint_routes
 from oddframe.service.api.errors import handle_errors, refusals
 from oddframe.service.api.headers import SecurityHeaders
@@ -36,6 +37,7 @@ MAX_BODY_BYTES = 128 << 10
 _REFUSALS = refusals(401, 403, 422, 429, 503)
 _ROUTES = (
     camera_routes,
+    certificate_routes,
     checkpoint_routes,
     alert_routes,
     evidence_routes,

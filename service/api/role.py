@@ -10,6 +10,7 @@ from oddframe.service.alerts.continuity import Continuity
 from oddframe.service.alerts.health import Health, Timing
 from oddframe.service.alerts.recorder import Recorder
 from oddframe.service.alerts.watchdog import Watchdog
+from oddframe.service.api.certificates import Certificates
 from oddframe.service.api.controls import Controls
 from oddframe.service.api.core import Core, Part
 from oddframe.service.api.deployments import Deployments
@@ -19,6 +20,7 @@ from oddframe.service.api.metrics import ApiMetrics
 from oddframe.service.api.score_intake import ScoreIntake
 from oddframe.service.bus.base import Bus
 from oddframe.service.config.settings import Settings
+from oddframe.service.control import Control
 from oddframe.service.evidence.part import Evidence
 from oddframe.service.inference.shedding import OVERLOADED
 from oddframe.service.notify.part import Notifier
@@ -97,6 +99,7 @@ class ApiRole:
         self.notify = Notifier(core)
         self.wall = Wall(core)
         self.access = Access(core)
+        self.certificates = Certificates(core)
         self._parts: tuple[Part, ...] = (
             self.evidence,
             self.review,
@@ -104,6 +107,7 @@ class ApiRole:
             self.notify,
             self.wall,
             self.access,
+            self.certificates,
         )
 
         self._recording = Loop("record alerts", lambda: recorder.take(_TAKE_S))
@@ -164,7 +168,10 @@ class ApiRole:
             camera: self.controls.of(camera).model_copy(update={"deployed": deployment})
             for camera, deployment in self.deployments.all().items()
         }
-        self._bus.put_controls("api", {**self.controls.all(), **deployed})
+        controls = {**self.controls.all(), **deployed}
+        for id, cues in self.review.real_cues().items():
+            controls[id] = controls.get(id, Control()).model_copy(update={"real_cues": cues})
+        self._bus.put_controls("api", controls)
         self._bus.put_cameras(self.directory.for_workers())
 
     def _keep_states(self) -> None:
