@@ -1,7 +1,7 @@
 """Which events of the alert log a receiver is told of, and when."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 
 from pydantic import ValidationError
 
@@ -9,7 +9,8 @@ from oddframe.service.api.core import Core
 from oddframe.service.config.receiver import Receiver
 from oddframe.service.notify.mutes import Mutes
 from oddframe.service.notify.notice import Step, camera_name, notice_of
-from oddframe.service.notify.outbox import Outbox
+from oddframe.service.notify.outbox import MAX_AGE_S, Outbox
+from oddframe.service.runtime.clock import Clock
 from oddframe.service.store.alerts import AlertMessage
 from oddframe.service.store.stored_alert import StoredAlert
 
@@ -36,9 +37,9 @@ class Intake:
         self._on_drop = on_drop
         self._for_machines = receiver.type != "apprise"
 
-    def fill(self, now_s: float) -> bool:
+    def fill(self, clock: Clock) -> bool:
         """Returns whether the log may hold more."""
-        outbox, now = self._outbox, datetime.fromtimestamp(now_s, UTC)
+        outbox, now = self._outbox, clock.utc()
         with outbox.lock:
             messages, cursor = self._core.alerts.tail(outbox.cursor)
             for text in messages:
@@ -52,7 +53,7 @@ class Intake:
             outbox.cursor = cursor
             if not messages:
                 self._tell_held(now)
-            outbox.expire(now_s)
+            outbox.expire(clock.expiry(MAX_AGE_S))
             outbox.save()
         return bool(messages)
 

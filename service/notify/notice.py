@@ -8,6 +8,9 @@ from typing import Any, Literal
 from urllib.parse import quote
 from uuid import uuid4
 
+import cv2
+import numpy as np
+
 from oddframe.service.api.directory import Directory
 from oddframe.service.store.stored_alert import StoredAlert
 
@@ -55,6 +58,13 @@ def trial_notice(now: datetime, public_url: str | None) -> Notice:
     return Notice(id, "test", "", "", "", _body(id, "test", now, {"url": public_url}))
 
 
+def trial_picture() -> bytes:
+    """It shows no camera, as a receiver may be meant to see only some."""
+    picture = np.full((360, 640), 48, np.uint8)
+    cv2.putText(picture, "Test picture", (130, 200), cv2.FONT_HERSHEY_SIMPLEX, 2, (255,), 3)
+    return cv2.imencode(".jpg", picture)[1].tobytes()
+
+
 def _body(id: str, step: Step, now: datetime, data: dict[str, Any]) -> str:
     payload = {
         "id": id,
@@ -73,13 +83,28 @@ class Undelivered(Exception):
         self.wait_s = wait_s
 
 
+class Unanswered(Undelivered):
+    """It was sent and no reply came, so it may have arrived."""
+
+
+class PictureLost(Exception):
+    """The words arrived without their picture, so they must not be sent again."""
+
+    def __init__(self, remedy: str = "check that the service takes pictures") -> None:
+        super().__init__(f"its picture did not arrive; {remedy}")
+
+
+def rate_limited(wait_s: float) -> Undelivered:
+    return Undelivered(f"it asks for fewer messages; the next try waits {wait_s:.0f} s", wait_s)
+
+
 class Channel:
     """A way of telling. One thread at a time uses it."""
 
     takes_pictures = True
 
     def send(self, notice: Notice, jpeg: bytes | None) -> None:
-        """Returns once the other side has accepted it. Raises `Undelivered` otherwise."""
+        """Returns once the other side has it all. Raises `Undelivered` or `PictureLost`."""
         raise NotImplementedError
 
     def tend(self) -> str:

@@ -7,6 +7,7 @@ from dataclasses import astuple, dataclass
 from threading import RLock
 
 from oddframe.service.notify.notice import Notice
+from oddframe.service.runtime.clock import Expiry
 from oddframe.service.store.database import Database, StoreError
 
 MAX_WAITING = 10_000
@@ -24,6 +25,7 @@ class Entry:
     strikes: int = 0
     tried_at: float = 0.0
     due_at: float = 0.0
+    words_only: bool = False
 
 
 class Outbox:
@@ -76,12 +78,10 @@ class Outbox:
             if len(self._entries) > MAX_WAITING:
                 self._drop(next(iter(self._entries.values())), "overflow")
 
-    def expire(self, now_s: float) -> None:
+    def expire(self, expiry: Expiry) -> None:
         with self.lock:
-            while oldest := next(iter(self._entries.values()), None):
-                if oldest.queued_us / 1e6 > now_s - MAX_AGE_S:
-                    break
-                self._drop(oldest, "age")
+            for entry in [e for e in self._entries.values() if e.queued_us / 1e6 in expiry]:
+                self._drop(entry, "age")
 
     def heads(self) -> Iterator[Entry]:
         """Each alert's earliest notice, oldest first. Hold `lock` while iterating."""
@@ -145,11 +145,14 @@ class Outbox:
             self._removed.append(entry.number)
 
 
-def retire_others(db: sqlite3.Connection, names: Collection[str], now_s: float) -> None:
+def retire_others(db: sqlite3.Connection, names: Collection[str], expiry: Expiry) -> None:
     """One that comes back gets what was waiting for it, but not what happened meanwhile."""
     others = f"NOT IN ({','.join('?' * len(names))})"
     db.execute(f"DELETE FROM receivers WHERE name {others}", [*names])
-    db.execute(
-        f"DELETE FROM outbox WHERE receiver {others} AND queued_us < ?",
-        [*names, round((now_s - MAX_AGE_S) * 1e6)],
+    rows = db.execute(
+        f"SELECT receiver, number, queued_us FROM outbox WHERE receiver {others}", [*names]
+    )
+    db.executemany(
+        "DELETE FROM outbox WHERE receiver = ? AND number = ?",
+        [(name, number) for name, number, queued_us in rows if queued_us / 1e6 in expiry],
     )

@@ -26,6 +26,7 @@ class Outlet:
     def __init__(self, core: Core, name: str, receiver: Receiver, mutes: Mutes) -> None:
         self.name = name
         self.receiver = receiver
+        self._links = bool(core.settings.public_url)
         self.dropped = Counter(overflow=0, age=0, unreadable=0)
         self.outbox = Outbox(core.database, name, core.alerts.last_seq(), self._count_drop)
         # Before anything can be recorded: a crash must not make a new receiver new again.
@@ -58,6 +59,8 @@ class Outlet:
             delivered=courier.delivered,
             dropped=self.dropped.total(),
             last_delivered=courier.last_delivered,
+            last_attempt=courier.last_attempt,
+            links=self._links,
         )
 
     def _count_drop(self, cause: str) -> None:

@@ -10,6 +10,16 @@ from oddframe.service.config.camera import CameraId
 MAX_MUTE_MINUTES = 30 * 24 * 60
 
 
+class Trial(BaseModel):
+    delivered: bool
+    problem: str = Field(description="Why not; or, if it was delivered, why without its picture.")
+
+
+class Attempt(Trial):
+    at: datetime
+    test: bool
+
+
 class ReceiverState(BaseModel):
     name: str
     type: Literal["webhook", "apprise", "mqtt"]
@@ -24,11 +34,8 @@ class ReceiverState(BaseModel):
     delivered: int = Field(description="Since the start of this process, as is `dropped`.")
     dropped: int
     last_delivered: datetime | None
-
-
-class Trial(BaseModel):
-    delivered: bool
-    problem: str = Field(description="Why not.")
+    last_attempt: Attempt | None = Field(description="The latest notification or test.")
+    links: bool = Field(description="Whether notifications link to their alert: see `public_url`.")
 
 
 class NewMute(BaseModel):
@@ -42,3 +49,7 @@ class Mute(BaseModel):
     camera: str | None = Field(description="Null for all cameras.")
     until: datetime
     by: str = Field(description="The token's name.")
+
+
+class BegunMute(Mute):
+    replaced: Mute | None = Field(description="The mute of the same cameras that was in force.")

@@ -8,7 +8,7 @@ from oddframe.service.access.principal import Admin, Reviewer, Who
 from oddframe.service.api.errors import TOO_LARGE, refusals
 from oddframe.service.api.paging import Page
 from oddframe.service.api.role import ApiRole
-from oddframe.service.notify.replies import Mute, NewMute, ReceiverState, Trial
+from oddframe.service.notify.replies import BegunMute, Mute, NewMute, ReceiverState, Trial
 
 OneCamera = Annotated[
     str | None,
@@ -29,7 +29,7 @@ def notify_routes(api: ApiRole) -> APIRouter:
         responses=refusals(404, 409),
     )
     def test_receiver(name: str, who: Admin) -> Trial:
-        """One attempt, at once, whatever the schedule and the mutes say."""
+        """One attempt, at once, even in a silence. Its result becomes the receiver's status."""
         return api.notify.test(name, who)
 
     @router.get("/mute", summary="List the mutes in force")
@@ -39,8 +39,8 @@ def notify_routes(api: ApiRole) -> APIRouter:
     @router.put(
         "/mute", summary="Silence notifications", responses={**refusals(400, 404), **TOO_LARGE}
     )
-    def put_mute(mute: NewMute, who: Reviewer) -> Mute:
-        """Scoring and alerts go on. It replaces that camera's earlier mute."""
+    def put_mute(mute: NewMute, who: Reviewer) -> BegunMute:
+        """Scoring and alerts go on. It replaces that camera's earlier mute, and names it."""
         return api.notify.mutes.begin(who, mute.camera, mute.minutes)
 
     @router.delete("/mute", summary="End a mute", status_code=204, responses=refusals(404))

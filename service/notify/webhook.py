@@ -2,14 +2,14 @@
 
 import base64
 import hmac
-import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 import httpx
 
 from oddframe.service.config.receiver import WebhookReceiver, signing_key
-from oddframe.service.notify.notice import TIMEOUT_S, Channel, Notice, Undelivered
+from oddframe.service.notify.notice import TIMEOUT_S, Channel, Notice, Undelivered, rate_limited
+from oddframe.service.runtime.clock import CLOCK
 
 MAX_RETRY_AFTER_S = 600.0
 
@@ -23,7 +23,7 @@ class Webhook(Channel):
         self._http = httpx.Client(timeout=TIMEOUT_S, follow_redirects=False)
 
     def send(self, notice: Notice, jpeg: bytes | None) -> None:
-        timestamp = str(int(time.time()))
+        timestamp = str(int(CLOCK.now()))
         digest = hmac.digest(self._key, f"{notice.id}.{timestamp}.{notice.body}".encode(), "sha256")
         headers = {
             "content-type": "application/json",
@@ -47,6 +47,8 @@ class Webhook(Channel):
             raise Undelivered(f"it redirects (HTTP {status}); configure the final URL")
         if not reply.is_success:
             wait_s = _retry_after_s(reply.headers.get("retry-after", ""))
+            if status == 429 and wait_s > 0:
+                raise rate_limited(wait_s)
             raise Undelivered(f"it answers HTTP {status}; see its log", wait_s)
 
     def close(self) -> None:
@@ -57,5 +59,5 @@ def _retry_after_s(header: str) -> float:
     with suppress(ValueError, OverflowError):
         if header.isdecimal():
             return min(int(header), MAX_RETRY_AFTER_S)
-        return min(parsedate_to_datetime(header).timestamp() - time.time(), MAX_RETRY_AFTER_S)
+        return min(parsedate_to_datetime(header).timestamp() - CLOCK.now(), MAX_RETRY_AFTER_S)
     return 0.0

@@ -22,6 +22,7 @@ from oddframe.service.store.stored_alert import StoredAlert
 from support.api import NOON, event, running_api
 from support.programs import wait_for
 from support.receivers import http_receiver
+from support.review import BICYCLE, CART, judge, seen
 
 JPEG = b"\xff\xd8 a picture"
 CAMERAS = {id: Camera(id=id, url="demo:", name=f"{id.title()} é") for id in ("yard", "door")}
@@ -167,12 +168,76 @@ def test_a_reviewer_mutes_only_their_own_cameras_and_it_is_audited(tmp_path, rec
         assert wait_for(receiver.events) == [("heard", "opened")]
 
         api.http.put("/api/v1/mute", json={"camera": "door", "minutes": 5}).raise_for_status()
-        [seen] = api.ask("GET", "/api/v1/mute", guard).json()["items"]
-        assert (seen["camera"], seen["by"]) == ("yard", "guard")
+        [shown] = api.ask("GET", "/api/v1/mute", guard).json()["items"]
+        assert (shown["camera"], shown["by"]) == ("yard", "guard")
         assert api.ask("DELETE", "/api/v1/mute?camera=yard", guard).status_code == 204
         wait_for(lambda: ("muted", "opened") in receiver.events())
         actions = [each["action"] for each in api.everything("/api/v1/audit", who="guard")]
         assert actions == ["mute.end", "mute.begin"]
+
+
+def test_a_tests_result_is_the_receivers_state(tmp_path, receiver):
+    with running_api(tmp_path, notifications={"hook": receiver.webhook()}) as api:
+        times = []
+        for status, expected in ((200, "ok"), (500, "failing"), (200, "ok")):
+            receiver.answer = lambda request, status=status: status
+            result = api.http.post("/api/v1/notifications/hook/test").json()
+            [state] = api.get("/api/v1/notifications")["items"]
+            assert (state["status"], state["problem"]) == (expected, result["problem"])
+            said = api.http.get("/readyz").text
+            assert ("cannot notify hook" in said) == (expected == "failing")
+            assert "/api/" not in said
+            if expected == "failing":
+                times.append(state["last_attempt"]["at"])
+        assert state["last_attempt"]["test"]
+        assert state["last_attempt"]["at"] > times[0]
+
+
+@pytest.mark.parametrize("public_url", [None, "https://cams.example"])
+def test_the_log_says_when_notifications_have_no_link(tmp_path, receiver, caplog, public_url):
+    with running_api(tmp_path, notifications={"hook": receiver.webhook()}, public_url=public_url):
+        assert ("no link" in caplog.text) == (public_url is None)
+
+
+def test_a_mute_names_the_one_that_it_replaces(tmp_path):
+    with running_api(tmp_path, cameras=CAMERAS) as api:
+        guard = api.token("guard", may_review=True)
+        first = api.ask("PUT", "/api/v1/mute", guard, json={"minutes": 480}).json()
+        beside = api.http.put("/api/v1/mute", json={"minutes": 5, "camera": "yard"}).json()
+        second = api.http.put("/api/v1/mute", json={"minutes": 5}).json()
+
+        assert "replacing a mute by guard with 480" in api.http.get("/api/v1/audit").text
+        assert beside["replaced"] is None
+        assert second["replaced"] == {"camera": None, "until": first["until"], "by": "guard"}
+
+
+def test_a_suppressed_alert_notifies_nobody_and_a_freed_one_does(tmp_path, receiver):
+    with running_api(tmp_path) as api:
+        api.commit(seen("first", BICYCLE, closed=True))
+        judge(api, "first")
+
+    def heard():
+        return [each.json["message"].splitlines()[0] for each in guard.accepted]
+
+    with http_receiver() as guard:
+        receivers = {"hook": receiver.webhook(), "phone": phone(guard)}
+        with running_api(tmp_path, notifications=receivers) as api:
+            api.commit(
+                seen("over", BICYCLE, closed=True, reason="over"),
+                *(seen(id, BICYCLE, reason=id) for id in ("joined", "undone")),
+                seen("cart", CART, reason="cart"),
+            )
+            # They leave in order, so the last one shows that the others were passed over.
+            assert wait_for(receiver.events) == [("cart", "opened")]
+            assert wait_for(heard) == ["cart"]
+
+            api.commit(seen("joined", BICYCLE, CART, revision=1, reason="joined"))
+            wait_for(lambda: len(receiver.accepted) == len(guard.accepted) == 2)
+            api.http.delete("/api/v1/alerts/first/verdict").raise_for_status()
+            wait_for(lambda: len(receiver.accepted) == len(guard.accepted) == 3)
+
+    assert receiver.events() == [(id, "opened") for id in ("cart", "joined", "undone")]
+    assert heard() == ["cart", "joined", "undone"]
 
 
 def test_they_go_out_on_a_really_full_disk(tmp_path, receiver, request):

@@ -17,6 +17,7 @@ from oddframe.service.notify import outbox
 from oddframe.service.notify.courier import Courier
 from oddframe.service.notify.notice import Channel, Undelivered
 from oddframe.service.notify.part import Notifier
+from oddframe.service.runtime.clock import Clock
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.cameras import CameraStore
 from oddframe.service.store.database import Database, StoreError
@@ -26,6 +27,7 @@ from support.receivers import SECRET
 
 AFTERNOON = {"timezone": "UTC", "schedule": [{"from": "13:00", "to": "14:00"}]}
 HOUR_S = 3600
+STEPS_S = [HOUR_S, -HOUR_S, 56 * 365 * 86_400, -56 * 365 * 86_400]
 
 
 def machine(**fields):
@@ -42,6 +44,8 @@ class Site(Channel):
     def __init__(self, database):
         self.database, self.alerts = database, AlertStore(database)
         self.now_s = NOON.timestamp()
+        self.error_s = 0.0
+        self.wall = Clock(lambda: self.now_s + self.error_s, self.clock)
         self.got, self.attempts = [], 0
         self.accepts = lambda notice: True
 
@@ -51,7 +55,7 @@ class Site(Channel):
         health = Health(Timing(), directory.fault)
         shared = (self.database, directory, health, self.alerts, ScoreStore(self.database))
         self.core = Core(settings, MemoryBus(), CollectorRegistry(), *shared)
-        self.notifier = Notifier(self.core, self.clock)
+        self.notifier = Notifier(self.core, self.wall, self.clock)
         self.couriers = {
             name: Courier(name, self, outlet.outbox, lambda _: None, lambda _: False, self.clock)
             for name, outlet in self.notifier.outlets.items()
@@ -77,6 +81,24 @@ class Site(Channel):
             self.couriers[name].step()
             self.now_s += step_s
         return [f"{notice.alert} {notice.step}" for notice in self.got[before:]]
+
+    def restart(self, off_s=0.0, step_s=0.0, **receivers):
+        periods = self.wall.periods()
+        self.now_s += off_s
+        self.error_s += step_s
+        self.wall = Clock(lambda: self.now_s + self.error_s, self.clock)
+        self.wall.resume(periods)
+        self.start(**receivers)
+
+    def wait(self, seconds):
+        self.now_s += seconds
+        self.notifier.fill()
+
+    def minutes_muted(self):
+        now_s = self.now_s + self.error_s
+        mutes = self.notifier.mutes.listed(ROOT)
+        assert self.notifier.mutes.covers("yard") == bool(mutes)
+        return [round((mute.until.timestamp() - now_s) / 60) for mute in mutes]
 
     def suppress(self, id, cause):
         update = "UPDATE alerts SET suppressed_by = ? WHERE id = ?"
@@ -194,13 +216,65 @@ def test_overflow_and_age_drop_the_oldest_and_are_counted(site, monkeypatch):
     site.start(phone=person())
     site.record(*(event(f"a{n}") for n in range(5)))
     assert site.run("phone", 1) == ["a2 opened"]
-    site.now_s += outbox.MAX_AGE_S
+    site.now_s += outbox.MAX_AGE_S + 1
     assert site.run("phone") == []
 
     for cause in ("overflow", "age"):
         labels = {"receiver": "phone", "cause": cause}
         value = site.core.registry.get_sample_value("oddframe_notifications_dropped_total", labels)
         assert value == 2
+
+
+@pytest.mark.parametrize("step_s", [40 * 86_400, *STEPS_S[2:]])
+def test_a_step_of_the_clock_drops_nothing_that_waits(site, step_s):
+    site.start(phone=person(), away=person())
+    site.record(event("a"))
+    site.error_s += step_s
+    site.wait(10)
+    site.restart(step_s=abs(step_s), phone=person())
+    site.wait(10)
+    site.restart(phone=person(), away=person())
+
+    assert site.run("phone") == site.run("away") == ["a opened"]
+
+
+@pytest.mark.parametrize("step_s", STEPS_S)
+def test_a_step_of_the_clock_neither_lengthens_nor_hides_a_mute(site, step_s):
+    site.start()
+    site.notifier.mutes.begin(ROOT, None, 30)
+    site.error_s += step_s
+    assert site.minutes_muted() == [30]
+    site.wait(600)
+    site.restart(off_s=300)
+    assert site.minutes_muted() == [15]
+    site.wait(901)
+    assert site.minutes_muted() == []
+
+
+def test_a_mute_that_has_ended_stays_ended_when_the_clock_goes_back(site):
+    site.start()
+    site.notifier.mutes.begin(ROOT, None, 30)
+    site.wait(1801)
+    site.error_s -= HOUR_S
+    assert site.minutes_muted() == []
+    site.restart(step_s=-HOUR_S)
+    assert site.minutes_muted() == []
+
+
+def test_a_clock_set_back_between_two_runs_does_not_lengthen_a_mute(site):
+    site.start()
+    site.notifier.mutes.begin(ROOT, None, 30)
+    site.wait(600)
+    site.restart(step_s=STEPS_S[-1])
+    assert site.minutes_muted() == [20]
+
+
+def test_a_mute_stored_without_its_time_left_goes_by_its_end(site):
+    row = [round(at(HOUR_S).timestamp() * 1e6)]
+    insert = "INSERT INTO mutes (camera, until_us, who) VALUES ('', ?, 'root')"
+    site.database.write(lambda db: db.execute(insert, row))
+    site.start()
+    assert site.minutes_muted() == [60]
 
 
 def test_a_disk_that_takes_no_write_neither_stops_nor_repeats_them(site, monkeypatch):
