@@ -16,28 +16,41 @@ LIFETIME_S = 300.0
 POLL_S = 0.25
 MAX_ORDERS = 2_048
 
+NOTHING_SEEN = "the camera sent no video at that time, or the service was restarted"
+
+Size = tuple[int, int]
+
 
 class Order(Message):
     """Video from `start_s` to `end_s`, in Unix time. `masks` add to those that ingest knows.
 
     With `last_seen` it is as long as that, but ends with the last frame before `end_s`.
+    Both times, and the answer's, ignore any step of the clock since it read `stamp_s`.
+    A part that is to be joined to others must have their `size`.
     """
 
     key: str
     camera: str
     start_s: float
     end_s: float
+    stamp_s: float | None = None
+    size: Size | None = None
     last_seen: bool = False
     masks: tuple[Polygon, ...] = ()
 
 
 class Answer(Message):
-    """What the video covers and hides, or else the `failure` that says why there is none."""
+    """What the video covers and hides, or else the `failure` that says why there is none.
+
+    `last`: ingest is stopping, and has not seen the end of what was ordered.
+    """
 
     version: Literal[1] = 1
     start_s: float = 0.0
     end_s: float = 0.0
     masks: tuple[Polygon, ...] = ()
+    size: Size | None = None
+    last: bool = False
     failure: str = ""
 
 
@@ -67,4 +80,4 @@ def parse_answer(posted: bytes) -> tuple[Answer, bytes]:
     try:
         return Answer.model_validate_json(header), mp4
     except ValueError:
-        return Answer(failure="ingest's answer cannot be read; run one version in every role"), b""
+        return Answer(failure="the service runs in more than one version"), b""

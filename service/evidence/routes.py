@@ -17,7 +17,7 @@ from oddframe.service.api.role import ApiRole
 from oddframe.service.evidence.files import Video, find_video
 from oddframe.service.store.alerts import StoredAlert
 
-_NO_ALERT = "there is no such alert; GET /api/v1/alerts lists them"
+_NO_ALERT = "there is no such alert; it may have been deleted for its age"
 _GONE = "the video was deleted, for its age or to make room"
 _UNMASKED = (
     "this video is older than one of the camera's privacy masks and does not hide it, so only an "
@@ -25,7 +25,7 @@ _UNMASKED = (
 )
 _WHY_NO_VIDEO = {
     "none": "this alert is from before videos were kept",
-    "pending": "the video is not ready yet; ask again in a few seconds",
+    "pending": "the video is not ready yet",
     "failed": "the video could not be saved",
     "deleted": _GONE,
 }
@@ -41,6 +41,14 @@ class AlertVideo(BaseModel):
     start: datetime | None = Field(description="When the first frame was seen.")
     end: datetime | None
     size_bytes: int | None
+
+
+def _shortfall(cause: str, covered_s: float | None) -> str:
+    notes = [f"part of the video is missing, because {cause}"] if cause else []
+    if covered_s is not None:
+        length = f"{covered_s // 60:.0f} minutes" if covered_s >= 120 else f"{covered_s:.0f} s"
+        notes.insert(0, f"the video ends after the first {length}, but the alert went on")
+    return "; ".join(notes)
 
 
 def evidence_routes(api: ApiRole) -> APIRouter:
@@ -70,10 +78,12 @@ def evidence_routes(api: ApiRole) -> APIRouter:
     @router.get("/{id}/clip", summary="Describe an alert's video, or say why there is none")
     def get_clip(id: str, who: Who) -> AlertVideo:
         # Read first: what is final stays so, and then the rest is final too.
-        owed, detail = api.evidence.videos.progress(id)
+        owed, detail, covered_s = api.evidence.videos.progress(id)
         alert, video = visible(id, who), find_video(database, id)
         status = alert.clip_status
-        if status != "stored" and not (status == "failed" and detail):
+        if status == "stored":
+            detail = _shortfall(detail, covered_s)
+        elif not (status == "failed" and detail):
             detail = _WHY_NO_VIDEO[status]
         url = alert.clip_url
         if video and withheld(video, alert, who):
@@ -112,7 +122,7 @@ def evidence_routes(api: ApiRole) -> APIRouter:
                     headers={"Cache-Control": "no-store"},
                     stat_result=video.path.stat(),
                 )
-        raise NotFound(get_clip(id, who).detail or "the video is no longer in the data directory")
+        raise NotFound(get_clip(id, who).detail or "the video is no longer on the server's disk")
 
     @router.put("/{id}/protected", summary="Keep an alert, its picture and its video for good")
     def protect_alert(id: str, who: Reviewer) -> StoredAlert:

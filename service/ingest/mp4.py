@@ -3,7 +3,6 @@
 import io
 import math
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 from itertools import groupby
 
 import av
@@ -16,16 +15,18 @@ from oddframe.models.settings import Polygon
 from oddframe.models.video.clip import Clip, Span
 from oddframe.models.video.layout import Layout
 from oddframe.models.zones import black_out
+from oddframe.service.evidence.joining import TICK, copy_samples, open_mp4
+from oddframe.service.evidence.orders import Size
 from oddframe.service.ingest.demo import demo_picture
 from oddframe.service.ingest.excerpt import Excerpt
 from oddframe.service.ingest.packets import GENERATED, MOMENT, Coding, Packet
 
 MAX_COPIED_BYTES = 48 << 20
 
-_TICK = Fraction(1, 90_000)
 # Every other frame of a camera at 25 or 30 fps, and every frame of one at 15 despite jitter.
 _MIN_ENCODED_STEP_S = 0.05
-_THREADS = 2
+# With more, one video would outnumber the cameras and the scoring on a small machine.
+_THREADS = 1
 _ENCODING = {"preset": "superfast", "crf": "24", "maxrate": "4M", "bufsize": "8M", "bf": "0"}
 _KEYFRAME_EVERY = 25
 
@@ -34,50 +35,34 @@ class NothingDecodesError(Exception):
     pass
 
 
-def write_mp4(excerpt: Excerpt, masks: Sequence[Polygon]) -> bytes:
+def write_mp4(excerpt: Excerpt, masks: Sequence[Polygon], size: Size | None) -> tuple[bytes, Size]:
     """Its time 0 is `excerpt.start_s`. Across a gap the last frame stays, so times remain true."""
-    sizes = [len(packet.data) for packet in excerpt.packets]
-    file = io.BytesIO()
-    # `faststart` reopens its file by name. Leaving room for the index puts it first just as well.
-    with av.open(file, "w", "mp4", {"moov_size": str(4096 + 48 * len(sizes))}) as container:
-        if masks or not excerpt.playable or sum(sizes) > MAX_COPIED_BYTES:
-            _encode(excerpt, masks, container)
-        else:
-            _copy(excerpt, container)
-    return file.getvalue()
-
-
-def _copy(excerpt: Excerpt, container: OutputContainer) -> None:
-    """Frames from the keyframe to the start get negative times, which an edit list hides."""
     packets = list(excerpt.packets)
-    width, height = next(packet.look.size for packet in packets if packet.look)
-    stream = container.add_mux_stream("h264", width=width, height=height)
-    stream.time_base = _TICK
-    shown = [_ticks(excerpt, packet.time_s) for packet in packets]
-    decoded, duration = _decoding_times(shown), _ticks(excerpt, excerpt.end_s) - max(shown)
-    for packet, pts, dts in zip(packets, shown, decoded, strict=True):
-        copy = av.Packet(packet.data)
-        copy.stream, copy.time_base, copy.is_keyframe = stream, _TICK, packet.key
-        copy.pts, copy.dts, copy.duration = pts, dts, duration
-        container.mux(copy)
+    own = next(packet.look.size for packet in packets if packet.look)
+    fits = size in (None, own) and sum(len(packet.data) for packet in packets) <= MAX_COPIED_BYTES
+    file = io.BytesIO()
+    with open_mp4(file, len(packets)) as container:
+        if masks or not fits or not excerpt.playable:
+            own = _encode(excerpt, masks, size, container)
+        else:
+            shown = [_ticks(excerpt, packet.time_s) for packet in packets]
+            samples = ((p.data, p.key, pts) for p, pts in zip(packets, shown, strict=True))
+            copy_samples(container, own, samples, shown, _ticks(excerpt, excerpt.end_s))
+    return file.getvalue(), own
 
 
-def _decoding_times(shown: Sequence[int]) -> list[int]:
-    """The times of display in order, brought forward as far as B-frames make necessary."""
-    rising = sorted(shown)
-    lead = max(due - pts for due, pts in zip(rising, shown, strict=True))
-    return [due - lead for due in rising]
-
-
-def _encode(excerpt: Excerpt, masks: Sequence[Polygon], container: OutputContainer) -> None:
-    """Pictures of a smaller size are stretched to the largest."""
+def _encode(
+    excerpt: Excerpt, masks: Sequence[Polygon], size: Size | None, container: OutputContainer
+) -> Size:
+    """Pictures are stretched to `size`, or else to the largest."""
     layouts = {packet.look.layout for packet in excerpt.packets if packet.look}
     stencils = {layout: _stencil(layout, masks) for layout in layouts} if masks else {}
     rows, width = max((layout.shape for layout in layouts), key=math.prod)
-    stream = container.add_stream("libx264", 15, _ENCODING, width=width, height=rows * 2 // 3)
+    width, height = size or (width, rows * 2 // 3)
+    stream = container.add_stream("libx264", 15, _ENCODING, width=width, height=height)
     context = stream.codec_context
-    context.time_base, context.gop_size, context.thread_count = _TICK, _KEYFRAME_EVERY, _THREADS
-    context.thread_type, context.color_range = "FRAME", ColorRange.MPEG
+    context.time_base, context.gop_size, context.thread_count = TICK, _KEYFRAME_EVERY, _THREADS
+    context.color_range = ColorRange.MPEG
 
     last_s = -math.inf
     held: list[av.Packet[av.VideoStream]] = []
@@ -93,13 +78,14 @@ def _encode(excerpt: Excerpt, masks: Sequence[Polygon], container: OutputContain
         if masks:
             np.copyto(picture, stencils[layout][0], where=stencils[layout][1])
         drawn = av.VideoFrame.from_numpy_buffer(picture, "yuv420p")
-        drawn.pts, drawn.time_base, last_s = _ticks(excerpt, time_s), _TICK, time_s
+        drawn.pts, drawn.time_base, last_s = _ticks(excerpt, time_s), TICK, time_s
         held += stream.encode(drawn)
     if last_s == -math.inf:
         raise NothingDecodesError
     held += stream.encode(None)
     held[-1].duration = _ticks(excerpt, excerpt.end_s) - _ticks(excerpt, last_s)
     container.mux(held)
+    return width, height
 
 
 def _decode(excerpt: Excerpt) -> Iterator[tuple[av.VideoFrame, Layout, float]]:
@@ -116,7 +102,7 @@ def _frames(coding: Coding, packets: Sequence[Packet]) -> Iterator[tuple[av.Vide
         yield from ((demo_picture(*MOMENT.unpack(p.data)).frame, p) for p in packets)
         return
     decoder = coding.decoder()
-    decoder.thread_type, decoder.thread_count = "FRAME", _THREADS
+    decoder.thread_count = _THREADS
     for place in [*(place for place, packet in enumerate(packets) if packet.data), None]:
         sent = None
         if place is not None:
@@ -139,4 +125,4 @@ def _stencil(
 
 
 def _ticks(excerpt: Excerpt, time_s: float) -> int:
-    return round((time_s - excerpt.start_s) * _TICK.denominator)
+    return round((time_s - excerpt.start_s) * TICK.denominator)

@@ -56,7 +56,7 @@ class Look:
 class Packet:
     """It has no `look` until its picture has come out of the decoder, intact.
 
-    `rank` is then its place in the order of display, and `time_s` the Unix time that clips give it.
+    `rank` is then its place in the order of display, and `time_s` when it was seen, in even time.
     """
 
     data: bytes

@@ -39,7 +39,7 @@ class Ring:
     """The camera's thread adds; any thread may read. Only adding forgets anything.
 
     So a camera that has gone silent keeps the last that it saw. Video from `held_from_s` on is
-    owed to an alert, and gets more room.
+    owed to an alert, and gets more room. All times are even: a step of the clock is not in them.
     """
 
     def __init__(self, bytes_at_360p: int = BYTES_AT_360P) -> None:

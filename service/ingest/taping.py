@@ -1,7 +1,8 @@
-"""Gives each packet in the ring the time that clips give its picture."""
+"""Gives each packet in the ring the time that clips give its picture, less the clock's steps."""
 
 from oddframe.models.video.decoder import Picture
 from oddframe.models.video.layout import Layout
+from oddframe.service.evidence.steps import stepped_s
 from oddframe.service.ingest.packets import Coding, Look, Packet
 from oddframe.service.ingest.ring import Ring
 
@@ -30,12 +31,13 @@ class Taping:
         self._awaited[self._added] = packet
         self._awaited.pop(self._added - MAX_REORDERED, None)
         self._added += 1
-        self._ring.add(self._coding, packet, now_s)
+        self._ring.add(self._coding, packet, now_s - stepped_s(now_s))
 
     def show(self, picture: Picture, time_s: float) -> None:
         packet = self._awaited.pop(picture.frame.opaque, None)  # type: ignore[call-overload]
         if packet is None or picture.damaged:
             return
+        time_s -= stepped_s(time_s)
         packet.rank, packet.time_s = self._shown, time_s
         # Last, because another thread takes it to mean that the rest is set.
         packet.look = self._look_of(picture)

@@ -43,15 +43,22 @@ def hidden(gray):
 
 def play_into(ring, source, from_s, frames=10**6):
     """One connection, as fast as it decodes, dated as if it had begun at `from_s`."""
+    for _ in zip(range(frames), playing(ring, source, from_s), strict=False):
+        pass
+
+
+def playing(ring, source, from_s, stamp=lambda time_s: time_s):
+    """Yields the time after each packet. `stamp` gives the clock's reading at a time."""
     now_s = from_s
     with connect(parse_source(str(source)), Patience()) as connection:
         taping = Taping(ring, connection.coding)
-        for _, pictures in zip(range(frames), connection, strict=False):
+        for pictures in connection:
             if connection.packet:
-                taping.add(connection.packet, now_s)
+                taping.add(connection.packet, stamp(now_s))
             for picture in pictures:
                 now_s = from_s + picture.time_s
-                taping.show(picture, now_s)
+                taping.show(picture, stamp(now_s))
+            yield now_s
 
 
 def read_mp4(mp4):

@@ -2,70 +2,26 @@
 
 import math
 import time
-from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime
-from types import SimpleNamespace
+from contextlib import ExitStack
+from datetime import datetime
 
 import pytest
 from prometheus_client import CollectorRegistry
 
-from oddframe.service.api.app import create_app
-from oddframe.service.api.role import ApiRole
 from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.bus.redis import RedisBus
 from oddframe.service.config.camera import Camera
-from oddframe.service.config.settings import Settings
 from oddframe.service.evidence import collector, videos
 from oddframe.service.evidence.orders import Answer, Order, post_answer, post_orders, read_orders
 from oddframe.service.ingest import cutter
-from oddframe.service.ingest.cutter import NOTHING_SEEN, Cutter
-from oddframe.service.ingest.ring import Ring
+from oddframe.service.ingest.cutter import NOTHING_SEEN
 from oddframe.service.ingest.role import IngestRole
-from support.api import TOKENS, event, serving
-from support.evidence import B_FRAMES, BOTTOM_LEFT, hidden, number_of, numbered, play_into, read_mp4
+from support.evidence import B_FRAMES, BOTTOM_LEFT, hidden, number_of, numbered, read_mp4
+from support.evidence_site import CLIP, T0, alert, api_on, ingest_on, when
 from support.media import write_video
 from support.programs import wait_for
 from support.redis_server import redis_server
 from support.rtsp import mediamtx, publish
-
-T0 = 1_700_000_000.0
-CLIP = "/api/v1/alerts/a/clip"
-
-
-def when(unix_s):
-    return datetime.fromtimestamp(unix_s, UTC)
-
-
-def alert(start_s, end_s=None, **fields):
-    made = event("a", end_s is not None, end_s is not None, start=when(start_s), **fields)
-    ended = made.alert.model_copy(update={"end": end_s and when(end_s)})
-    return made.model_copy(update={"alert": ended})
-
-
-@contextmanager
-def api_on(bus, data_dir):
-    registry = CollectorRegistry()
-    role = ApiRole(Settings(data_dir=data_dir), bus, registry)
-    role.start()
-    try:
-        with serving(create_app(TOKENS, registry, {"api": role}, role)) as (http, _):
-
-            def described(**wanted):
-                def matching():
-                    found = http.get(CLIP).json()
-                    return wanted.items() <= found.items() and found
-
-                return wait_for(matching)
-
-            yield SimpleNamespace(
-                role=role,
-                http=http,
-                described=described,
-                record=lambda each: role.alerts.record([each]),
-                video=lambda: read_mp4(http.get(f"{CLIP}.mp4").content),
-            )
-    finally:
-        role.stop()
 
 
 @pytest.fixture(scope="module")
@@ -74,22 +30,7 @@ def minute(tmp_path_factory):
     return write_video(path, numbered(range(300)), fps=5, keyframe_every=20)
 
 
-@contextmanager
-def ingest_on(bus, path):
-    """A camera that has seen `path` from T0 on. Only what lies before `now_s` is due."""
-    state = SimpleNamespace(ring=Ring(), now_s=T0 + 1000)
-    play_into(state.ring, path, T0)
-    state.ring.latest_s = -math.inf
-    cutting = Cutter(bus, lambda: {"yard": state.ring}, lambda: state.now_s)
-    cutting.start()
-    try:
-        yield state
-    finally:
-        cutting.stop()
-        cutting.join(30)
-
-
-def test_a_first_video_is_replaced_when_the_alert_closes(tmp_path, minute):
+def test_a_first_video_is_completed_when_the_alert_closes(tmp_path, minute):
     bus = MemoryBus()
     with api_on(bus, tmp_path) as api, ingest_on(bus, minute) as ingest:
         ingest.now_s = T0 + 30
@@ -98,7 +39,7 @@ def test_a_first_video_is_replaced_when_the_alert_closes(tmp_path, minute):
         api.described(status="stored", final=False)
         assert api.video().numbers == list(range(25, 126))
         first_tag = api.http.get(f"{CLIP}.mp4").headers["etag"]
-        assert ingest.ring.held_from_s == T0 + 5
+        wait_for(lambda: ingest.ring.held_from_s == T0 + 25)
 
         ingest.now_s = T0 + 38
         api.record(alert(T0 + 10, T0 + 28))
@@ -114,33 +55,6 @@ def test_a_first_video_is_replaced_when_the_alert_closes(tmp_path, minute):
         assert whole.headers["etag"] != first_tag
         wait_for(lambda: len(list(tmp_path.glob("clips/*/*"))) == 1)
         wait_for(lambda: ingest.ring.held_from_s == math.inf)
-
-
-def test_a_long_alert_is_capped_and_cut_before_it_closes(tmp_path, minute):
-    bus = MemoryBus()
-    with api_on(bus, tmp_path) as api, ingest_on(bus, minute):
-        api.record(alert(T0 + 10))
-        before = api.described(status="stored", final=True)
-        api.record(alert(T0 + 10, T0 + 900))
-
-        assert api.described(final=True) == before
-        assert api.video().numbers == list(range(25, 226))
-        assert [path.name for path in tmp_path.glob("clips/*/*")] == ["1-1.mp4"]
-
-
-def test_a_video_that_has_lost_the_beginning_replaces_none(tmp_path, minute):
-    bus = MemoryBus()
-    with api_on(bus, tmp_path) as api, ingest_on(bus, minute) as ingest:
-        ingest.now_s = T0 + 30
-        api.record(alert(T0 + 10))
-        api.described(status="stored")
-        ingest.ring = Ring()
-        play_into(ingest.ring, minute, T0 + 20, 20)
-        ingest.now_s = T0 + 38
-        api.record(alert(T0 + 10, T0 + 28))
-
-        assert "earlier cut" in api.described(status="stored", final=True)["detail"]
-        assert api.video().numbers[0] == 25
 
 
 def test_it_survives_an_api_restart_and_an_emptied_redis(tmp_path, minute):
@@ -178,9 +92,9 @@ def test_answers_that_nobody_collects_are_few_and_block_no_later_order(minute):
 def test_a_mask_drawn_during_the_cut_keeps_that_cut_off_the_bus(tmp_path, minute, monkeypatch):
     bus, sent, write_mp4 = MemoryBus(), [], cutter.write_mp4
 
-    def interrupted(part, masks):
+    def interrupted(*arguments):
         ingest.ring.masks = (BOTTOM_LEFT,)
-        return write_mp4(part, masks)
+        return write_mp4(*arguments)
 
     monkeypatch.setattr(cutter, "write_mp4", interrupted)
     monkeypatch.setattr(cutter, "post_answer", lambda *a: (sent.append(a[-1]), post_answer(*a)))
