@@ -74,7 +74,7 @@ def _judged(reader: Reader, cameras: Collection[str]) -> list[tuple[int, str, St
     with reader.read() as db:
         db.execute("BEGIN")
         rows = db.execute(
-            "SELECT number, split, camera FROM alerts INDEXED BY alerts_by_review "
+            "SELECT number, split, camera FROM alerts "
             "WHERE review IN ('real', 'false_alarm') AND kind = 'anomaly' ORDER BY number"
         ).fetchall()
         known = sorted({camera for _, _, camera in rows})

@@ -1,5 +1,6 @@
 """What verdicts teach, and which alerts that silences. All of it runs inside a transaction."""
 
+import json
 import sqlite3
 from collections.abc import Iterator
 
@@ -40,13 +41,21 @@ def on_changing(
         _suppress(db, number, _suppressor(db, camera, signature))
 
 
-def learn(db: sqlite3.Connection, number: int, alert_id: str, *, real: bool) -> list[int]:
-    """Returns the numbers of the alerts that are no longer suppressed."""
+def learn(
+    db: sqlite3.Connection, number: int, alert_id: str, turn: int, *, real: bool
+) -> list[int]:
+    """`turn` is the verdict's entry. Returns the numbers of the alerts that it has freed."""
+    db.execute(
+        "UPDATE review_entries SET lesson = lessons.body FROM lessons "
+        "WHERE lessons.alert = ? AND number = turn",
+        [alert_id],
+    )
     db.execute("DELETE FROM lessons WHERE alert = ?", [alert_id])
     freed = [number, *_suppressed_by(db, alert_id)] if real else []
     rows = db.execute("SELECT camera, body FROM signatures WHERE alert = ?", [number]).fetchall()
     for camera, body in rows:
-        db.execute("INSERT INTO lessons VALUES (NULL, ?, ?, ?, ?)", [alert_id, camera, real, body])
+        lesson = [turn, alert_id, camera, real, body]
+        db.execute("INSERT INTO lessons VALUES (?, ?, ?, ?, ?)", lesson)
         db.execute(
             "DELETE FROM lessons WHERE turn IN "
             "(SELECT turn FROM lessons WHERE camera = ? ORDER BY turn DESC LIMIT -1 OFFSET ?)",
@@ -57,10 +66,40 @@ def learn(db: sqlite3.Connection, number: int, alert_id: str, *, real: bool) -> 
     return _free(db, freed)
 
 
-def unlearn(db: sqlite3.Connection, alert_id: str) -> list[int]:
-    """Returns the numbers of the alerts that are no longer suppressed."""
+def unlearn(db: sqlite3.Connection, alert_id: str, restored: int | None) -> list[int]:
+    """The `restored` verdict gets its old turn back, so it overrules nothing that came since.
+
+    Returns the numbers of the alerts that are no longer suppressed.
+    """
     db.execute("DELETE FROM lessons WHERE alert = ?", [alert_id])
+    rows = db.execute(
+        "SELECT camera, action = 'real', lesson, body FROM review_entries "
+        "JOIN signatures USING (alert) WHERE number = ? AND lesson IS NOT NULL",
+        [restored],
+    )
+    for camera, real, judged, body in rows.fetchall():
+        lesson = [restored, alert_id, camera, real, judged]
+        db.execute("INSERT INTO lessons VALUES (?, ?, ?, ?, ?)", lesson)
+        if not real:
+            if body != judged and _has_outgrown(
+                *map(Signature.model_validate_json, (judged, body))
+            ):
+                db.execute("UPDATE alerts SET review = 'pending' WHERE id = ?", [alert_id])
+            return []
     return _free(db, _suppressed_by(db, alert_id))
+
+
+def real_cues(db: sqlite3.Connection) -> dict[str, tuple[str, ...]]:
+    """A lesson outlasts its alert's retention, and an alert outlasts `MAX_LESSONS`."""
+    rows = db.execute(
+        "SELECT camera, body FROM lessons WHERE real UNION "
+        "SELECT signatures.camera, signatures.body FROM alerts JOIN signatures ON alert = number "
+        "WHERE review = 'real'"
+    )
+    cues: dict[str, set[str]] = {}
+    for camera, body in rows.fetchall():
+        cues.setdefault(camera, set()).update(each["cue"] for each in json.loads(body)["glimpses"])
+    return {camera: tuple(sorted(found)) for camera, found in cues.items()}
 
 
 def _outgrow(db: sqlite3.Connection, alert_id: str, signature: Signature) -> None:
@@ -71,8 +110,12 @@ def _outgrow(db: sqlite3.Connection, alert_id: str, signature: Signature) -> Non
         if _had_only_entered(judged, signature):
             lesson = [signature.model_dump_json(), alert_id]
             db.execute("UPDATE lessons SET body = ? WHERE alert = ?", lesson)
-        elif not _is_like(signature, judged) or (judged.whole and not signature.whole):
+        elif _has_outgrown(judged, signature):
             db.execute("UPDATE alerts SET review = 'pending' WHERE id = ?", [alert_id])
+
+
+def _has_outgrown(judged: Signature, now: Signature) -> bool:
+    return not _is_like(now, judged) or (judged.whole and not now.whole)
 
 
 def _had_only_entered(judged: Signature, now: Signature) -> bool:
@@ -106,9 +149,9 @@ def _suppressed_by(db: sqlite3.Connection, alert_id: str) -> list[int]:
 
 def _suppressed_like(db: sqlite3.Connection, camera: str, judged: Signature) -> Iterator[int]:
     rows = db.execute(
-        "SELECT number, signatures.body FROM alerts INDEXED BY alerts_by_camera_review "
+        "SELECT number, signatures.body FROM alerts "
         "JOIN signatures ON alert = number WHERE alerts.camera = ? AND review = 'suppressed' "
-        "AND kind = 'anomaly' ORDER BY start_us DESC LIMIT ?",
+        "AND kind = 'anomaly' ORDER BY number DESC LIMIT ?",
         [camera, MAX_RECONSIDERED],
     )
     for number, body in rows.fetchall():

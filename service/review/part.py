@@ -1,22 +1,23 @@
 """Verdicts on alerts, and what is learned from them."""
 
 import sqlite3
-from collections.abc import Iterable
-from datetime import UTC, datetime
+import time
+from collections.abc import Callable
+from functools import partial
 
 from pydantic import BaseModel, Field
 
-from oddframe.service.access import audit
 from oddframe.service.access.principal import Principal
 from oddframe.service.api.core import Core
 from oddframe.service.api.directory import NotFound
-from oddframe.service.review import lessons
-from oddframe.service.review.splits import assign_split
+from oddframe.service.review import history, lessons
 from oddframe.service.runtime.loop import Loop
-from oddframe.service.store.stored_alert import StoredAlert, Verdict, VerdictValue, read_alert
+from oddframe.service.store.stored_alert import StoredAlert, VerdictValue, read_alert
 
 CHANGES_PER_READ = 200
-_ABSENT = "there is no such alert; GET /api/v1/alerts lists them"
+# An open alert can gain a cue after its verdict.
+_CUES_KEPT_S = 60.0
+_ABSENT = "there is no such alert; it may have been deleted for its age"
 
 
 class Changes(BaseModel):
@@ -31,6 +32,8 @@ class Review:
     def __init__(self, core: Core) -> None:
         self.loops: list[Loop] = []
         self._database, self._alerts = core.database, core.alerts
+        self._cues: dict[str, tuple[str, ...]] = {}
+        self._cues_as_of: tuple[int, float] | None = None
 
     def problems(self) -> list[str]:
         return []
@@ -45,43 +48,26 @@ class Review:
         raise NotFound(_ABSENT)
 
     def judge(self, alert_id: str, who: Principal, value: VerdictValue, note: str) -> StoredAlert:
-        verdict = Verdict(value=value, by=who.name, at=datetime.now(UTC), note=note)
+        return self._change(alert_id, who, partial(history.judge, value=value, note=note))
 
-        def write(db: sqlite3.Connection) -> None:
-            number, camera, _ = _row(db, alert_id, who)
-            db.execute(
-                "UPDATE alerts SET verdict = ?, review = ? WHERE number = ?",
-                [verdict.model_dump_json(), value, number],
-            )
-            _note(db, [number, *lessons.learn(db, number, alert_id, real=value == "real")])
-            assign_split(db, number, value)
-            audit.record(db, who, f"verdict.{value}", alert_id, camera)
-
-        self._database.write(write)
-        return self.find(alert_id, who)
+    def annotate(self, alert_id: str, who: Principal, note: str) -> StoredAlert:
+        return self._change(alert_id, who, partial(history.annotate, note=note))
 
     def undo(self, alert_id: str, who: Principal) -> StoredAlert:
-        def write(db: sqlite3.Connection) -> None:
-            number, camera, judged = _row(db, alert_id, who)
-            if not judged:
-                return
-            db.execute(
-                "UPDATE alerts SET verdict = NULL, "
-                "review = iif(suppressed_by IS NULL, 'pending', 'suppressed') WHERE number = ?",
-                [number],
-            )
-            _note(db, [number, *lessons.unlearn(db, alert_id)])
-            audit.record(db, who, "verdict.undo", alert_id, camera)
+        return self._change(alert_id, who, history.undo)
 
-        self._database.write(write)
-        return self.find(alert_id, who)
+    def real_cues(self) -> dict[str, tuple[str, ...]]:
+        """By camera, the cues of the anomalies that were judged real. They must not be learned."""
+        with self._database.read() as db:
+            as_of = _last_change(db), time.monotonic() // _CUES_KEPT_S
+            if as_of != self._cues_as_of:
+                self._cues, self._cues_as_of = lessons.real_cues(db), as_of
+        return self._cues
 
     def changes(self, after: int | None, who: Principal) -> Changes:
         """A position beyond the log, as after restoring a backup, counts as its end."""
         with self._database.read() as db:
-            ((last,),) = db.execute(
-                "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'review_changes'"
-            ).fetchall()
+            last = _last_change(db)
             rows = db.execute(
                 "SELECT seq, alert FROM review_changes WHERE seq > ? AND seq <= ? "
                 "ORDER BY seq LIMIT ?",
@@ -92,14 +78,26 @@ class Review:
         items = [alert for alert in alerts if alert and who.sees(alert.camera)]
         return Changes(items=items, seq=rows[-1][0] if more else last, more=more)
 
+    def _change(
+        self,
+        alert_id: str,
+        who: Principal,
+        change: Callable[[sqlite3.Connection, StoredAlert, Principal], list[int]],
+    ) -> StoredAlert:
+        def write(db: sqlite3.Connection) -> None:
+            row = db.execute("SELECT number FROM alerts WHERE id = ?", [alert_id]).fetchone()
+            alert = read_alert(db, row[0]) if row else None
+            if alert is None or not who.sees(alert.camera):
+                raise NotFound(_ABSENT)
+            changed = [[number] for number in change(db, alert, who)]
+            db.executemany("REPLACE INTO review_changes (alert) VALUES (?)", changed)
 
-def _row(db: sqlite3.Connection, alert_id: str, who: Principal) -> tuple[int, str, bool]:
-    rows = db.execute("SELECT number, camera, verdict FROM alerts WHERE id = ?", [alert_id])
-    for number, camera, verdict in rows.fetchall():
-        if who.sees(camera):
-            return number, camera, verdict is not None
-    raise NotFound(_ABSENT)
+        self._database.write(write)
+        return self.find(alert_id, who)
 
 
-def _note(db: sqlite3.Connection, numbers: Iterable[int]) -> None:
-    db.executemany("REPLACE INTO review_changes (alert) VALUES (?)", [[each] for each in numbers])
+def _last_change(db: sqlite3.Connection) -> int:
+    ((last,),) = db.execute(
+        "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'review_changes'"
+    ).fetchall()
+    return int(last)

@@ -1,4 +1,4 @@
-"""/api/v1/alerts/{id}/verdict and /api/v1/review/changes."""
+"""/api/v1/alerts/{id}/verdict, /notes and /api/v1/review/changes."""
 
 from typing import Annotated
 
@@ -23,24 +23,43 @@ class NewVerdict(BaseModel):
     note: str = Field(default="", max_length=MAX_NOTE_CHARS)
 
 
+class NewNote(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    note: str = Field(min_length=1, max_length=MAX_NOTE_CHARS)
+
+
 def review_routes(api: ApiRole) -> APIRouter:
     router = APIRouter(tags=["review"])
 
     @router.put(
         "/alerts/{id}/verdict",
         summary="Judge an alert",
-        responses={**refusals(400, 404), **TOO_LARGE},
+        responses={**refusals(400, 404, 409), **TOO_LARGE},
     )
     def put_verdict(id: str, verdict: NewVerdict, who: Reviewer) -> StoredAlert:
-        """After `false_alarm`, the like of an anomaly stops notifying on that camera."""
+        """After `false_alarm`, similar anomalies stop notifying on that camera.
+
+        A note that comes with the verdict already in force is added, and changes nothing else.
+        """
         return api.review.judge(id, who, verdict.value, verdict.note)
 
-    @router.delete("/alerts/{id}/verdict", summary="Undo a verdict", responses=refusals(404))
+    @router.post(
+        "/alerts/{id}/notes",
+        summary="Add a note to an alert",
+        responses={**refusals(400, 404, 409), **TOO_LARGE},
+    )
+    def post_note(id: str, new: NewNote, who: Reviewer) -> StoredAlert:
+        return api.review.annotate(id, who, new.note)
+
+    @router.delete(
+        "/alerts/{id}/verdict", summary="Undo your last verdict", responses=refusals(404, 409)
+    )
     def delete_verdict(id: str, who: Reviewer) -> StoredAlert:
-        """The alerts that it suppressed are pending again."""
+        """The verdict before it is in force again, and notes stay."""
         return api.review.undo(id, who)
 
-    @router.get("/review/changes", summary="List the alerts that verdicts have changed")
+    @router.get("/review/changes", summary="List the alerts that reviewers have changed")
     def list_changes(who: Who, after: After = None) -> Changes:
         """Without `after`, it gives only the `seq` to start from."""
         return api.review.changes(after, who)

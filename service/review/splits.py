@@ -15,21 +15,20 @@ def assign_split(db: sqlite3.Connection, number: int, verdict: str) -> None:
     Taking turns, where a hash would draw lots, gives even a handful of alerts both sides.
     """
     rows = db.execute(
-        "SELECT start_us, body FROM alerts WHERE number = ? AND kind = 'anomaly' AND split IS NULL",
-        [number],
+        "SELECT body FROM alerts WHERE number = ? AND kind = 'anomaly' AND split IS NULL", [number]
     )
-    for start_us, body in rows.fetchall():
+    for (body,) in rows.fetchall():
         alert = Alert.model_validate_json(body)
-        split = _of_neighbour(db, alert, start_us) or _by_turn(db, verdict)
+        split = _of_neighbour(db, alert, number) or _by_turn(db, verdict)
         db.execute("UPDATE alerts SET split = ? WHERE number = ?", [split, number])
 
 
-def _of_neighbour(db: sqlite3.Connection, alert: Alert, start_us: int) -> str | None:
+def _of_neighbour(db: sqlite3.Connection, alert: Alert, number: int) -> str | None:
     for sign, order in (("<", "DESC"), (">", "ASC")):
         rows = db.execute(
-            "SELECT split, body FROM alerts INDEXED BY alerts_by_camera_kind WHERE camera = ? "
-            f"AND kind = 'anomaly' AND start_us {sign} ? ORDER BY start_us {order} LIMIT 1",
-            [alert.camera, start_us],
+            "SELECT split, body FROM alerts WHERE camera = ? "
+            f"AND kind = 'anomaly' AND number {sign} ? ORDER BY number {order} LIMIT 1",
+            [alert.camera, number],
         )
         for split, body in rows.fetchall():
             first, second = sorted((alert, Alert.model_validate_json(body)), key=lambda a: a.start)

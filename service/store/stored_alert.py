@@ -21,7 +21,17 @@ class Verdict(Message):
     value: VerdictValue
     by: str
     at: datetime
-    note: str = ""
+    note: str = Field(default="", description="The latest note; `history` says who wrote it.")
+
+
+class ReviewEntry(Message):
+    """A verdict, a note, or the undoing of a verdict."""
+
+    action: Literal["real", "false_alarm", "note", "undo"]
+    by: str
+    at: datetime
+    note: str
+    undone: bool = Field(description="Its author has taken this verdict back.")
 
 
 class StoredAlert(Alert):
@@ -33,13 +43,15 @@ class StoredAlert(Alert):
     )
     snapshot_url: str | None
     # Messages that were logged before these existed are read with the defaults.
+    number: int = Field(default=0, description="Rises in the order in which alerts were raised.")
     clip_status: ClipStatus = Field(
         default="none", description="Of its video. `pending`: the video is on its way."
     )
     clip_url: str | None = None
     protected: bool = Field(default=False, description="Retention spares it.")
     review: ReviewState = Field(default="pending", description="Its place in the review queue.")
-    verdict: Verdict | None = None
+    verdict: Verdict | None = Field(default=None, description="The latest that is not undone.")
+    history: tuple[ReviewEntry, ...] = Field(default=(), description="Oldest first.")
     suppressed_by: str | None = Field(
         default=None, description="The id of the false alarm whose like it is. It does not notify."
     )
@@ -60,6 +72,7 @@ def read_alert(db: sqlite3.Connection, number: int) -> StoredAlert | None:
         url = f"/api/v1/alerts/{quote(alert.id, '')}"
         return StoredAlert(
             **dict(alert),
+            number=number,
             snapshot_status=snapshot,
             snapshot_url=f"{url}/snapshot.jpg" if snapshot == "stored" else None,
             clip_status=clip,
@@ -67,7 +80,19 @@ def read_alert(db: sqlite3.Connection, number: int) -> StoredAlert | None:
             protected=protected,
             review=review,
             verdict=verdict and Verdict.model_validate_json(verdict),
+            history=read_history(db, number),
             suppressed_by=suppressed_by,
             suppressing_verdict=cause and Verdict.model_validate_json(cause),
         )
     return None
+
+
+def read_history(db: sqlite3.Connection, number: int) -> tuple[ReviewEntry, ...]:
+    rows = db.execute(
+        "SELECT action, who, at, note, undone FROM review_entries WHERE alert = ? ORDER BY number",
+        [number],
+    )
+    return tuple(
+        ReviewEntry(action=action, by=who, at=at, note=note, undone=undone)
+        for action, who, at, note, undone in rows.fetchall()
+    )

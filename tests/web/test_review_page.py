@@ -20,9 +20,9 @@ def verdict_of(site, id):
 def test_the_queue_is_worked_by_keyboard_while_alerts_arrive(site):
     site = site({"yard": {}})
     site.api.commit(
-        seen("a", BICYCLE, label="first", start=site.time(10), jpeg=WHITE),
-        event("b", label="second", start=site.time(20)),
         event("c", label="third", start=site.time(30)),
+        event("b", label="second", start=site.time(20)),
+        seen("a", BICYCLE, label="first", start=site.time(10), jpeg=WHITE),
     )
     page = site.open("alerts")
     title, rows = page.locator(".detail header h2"), page.locator(".queue li strong")
@@ -30,6 +30,7 @@ def test_the_queue_is_worked_by_keyboard_while_alerts_arrive(site):
 
     page.keyboard.press("n")
     page.keyboard.type("from a courier\n")
+    expect(page.get_by_role("list", name="History")).to_contain_text("from a courier")
     page.keyboard.press("f")
     expect(title).to_have_text("Second")
     assert verdict_of(site, "a") == ("false_alarm", "from a courier")
@@ -41,8 +42,11 @@ def test_the_queue_is_worked_by_keyboard_while_alerts_arrive(site):
 
     page.keyboard.press("p")
     expect(page.get_by_role("button", name="Protect")).to_have_attribute("aria-pressed", "true")
+    real = page.get_by_role("button", name="Real")
+    expect(real).to_be_enabled()
     page.keyboard.down("r")
     expect(title).to_have_text("Third")
+    expect(real).to_be_enabled()
     page.keyboard.down("r")
     page.keyboard.up("r")
     assert verdict_of(site, "b") == ("real", "")
@@ -95,7 +99,9 @@ def test_the_video_arrives_plays_and_seeks_with_the_boxes_in_their_place(site, t
 
 def test_on_a_phone_an_alert_covers_the_queue_and_back_returns_to_it(site):
     site = site({"yard": {}})
-    site.api.commit(*(event(f"n{n}", label=f"no. {n}", start=site.time(n)) for n in range(51)))
+    site.api.commit(
+        *(event(f"n{n}", label=f"no. {n}", start=site.time(n)) for n in reversed(range(51)))
+    )
     page = site.open("alerts", device=PHONE)
 
     page.get_by_role("button", name="Load older alerts").tap()

@@ -25,6 +25,7 @@ export function alertCurve(onSeek, signal) {
     element: h(".stack.curve", chart.element, problem),
     point: chart.point,
     nearPeak: (time) => !peak || (time > peak.start - SECOND && time < peak.end + SECOND),
+    /** Resolves to whether the scores came. */
     async show(alert) {
       const start = Date.parse(alert.start);
       const end = Math.min(alert.end ? Date.parse(alert.end) : now(), start + LONGEST_MS);
@@ -45,8 +46,10 @@ export function alertCurve(onSeek, signal) {
           ],
         });
         fill(problem);
+        return true;
       } catch (error) {
         fill(problem, `The scores could not be loaded. ${sentence(error.message)}`);
+        return false;
       }
     },
   };

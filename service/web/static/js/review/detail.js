@@ -12,7 +12,8 @@ import { button } from "../ui/forms.js";
 import { icon } from "../ui/icons.js";
 import { empty, failure, loading } from "../ui/states.js";
 import { alertCurve } from "./curve.js";
-import { ongoingBadge, reviewBadge, titleOf } from "./labels.js";
+import { isOlder } from "./history.js";
+import { ongoingBadge, protectedBadge, reviewBadge, titleOf } from "./labels.js";
 import { player } from "./player.js";
 import { verdictPanel } from "./verdict.js";
 
@@ -22,6 +23,7 @@ const SETTLED_AFTER_MS = 12_000;
 
 function summary(alert) {
   const { camera, start, end, peak, threshold, detector } = alert;
+  const others = alert.detectors.filter((each) => each !== detector);
   const name = h("bdi", nameOf(camera));
   const facts = [
     cameras.byId.has(camera)
@@ -32,9 +34,11 @@ function summary(alert) {
     peak !== null &&
       threshold !== null &&
       `${detector} ${peak.toFixed(2)}, threshold ${threshold.toFixed(2)}`,
+    others.length > 0 && `also found by ${others.join(", ")}`,
   ];
+  const badges = [ongoingBadge, reviewBadge, protectedBadge].map((badge) => badge(alert));
   return [
-    h(".heading", h("h2", titleOf(alert)), ongoingBadge(alert), reviewBadge(alert)),
+    h(".heading", h("h2", titleOf(alert)), badges),
     h(
       ".hint.dotted",
       facts.filter(Boolean).map((fact) => h("span", fact)),
@@ -43,8 +47,11 @@ function summary(alert) {
   ];
 }
 
-/** `known` is the alert if the queue has it, which is shown while the rest is fetched. */
-export function alertDetail(id, known, hooks, signal) {
+/**
+ * `known` is the alert if the queue has it, which is shown while the rest is fetched.
+ * A `sudden` one appears under a press that may be repeated, so it takes no verdict at first.
+ */
+export function alertDetail(id, { known, sudden }, hooks, signal) {
   const head = h("header");
   const rehead = refiller(head);
   const curve = alertCurve((time) => screen.seek(time), signal);
@@ -78,10 +85,11 @@ export function alertDetail(id, known, hooks, signal) {
   let settled = false;
 
   function show(next) {
-    if (alert && next.revision < alert.revision) return;
+    if (alert && isOlder(next, alert)) return;
+    if (!alert && sudden) verdict.hold();
     if (head.parentNode !== element) fill(element, content);
     alert = next;
-    rehead([alert.revision, alert.review], () => summary(alert));
+    rehead([alert.revision, alert.review, alert.protected, nameOf(alert.camera)], () => summary(alert));
     screen.show(alert, clip);
     verdict.show(alert);
     set(boxes, { hidden: !alert.boxes.length || !clip?.url });
@@ -101,8 +109,8 @@ export function alertDetail(id, known, hooks, signal) {
         // A verdict that came meanwhile is newer than this reply.
         if (changes === before) announce("judged", fresh);
         else show(alert);
-        await curve.show(alert);
-        settled = clip.final && alert.end && now() - Date.parse(alert.end) > SETTLED_AFTER_MS;
+        const whole = (await curve.show(alert)) && clip.final;
+        settled = whole && alert.end && now() - Date.parse(alert.end) > SETTLED_AFTER_MS;
       } catch (error) {
         if (signal.aborted) return;
         if (error.status === undefined) throw error;
@@ -135,5 +143,6 @@ export function alertDetail(id, known, hooks, signal) {
     b: () => boxes.click(),
     s: () => similar.hidden || similar.click(),
   };
-  return { element, alert: () => alert, keys: () => (alert ? keys : {}) };
+  const { isWriting } = verdict;
+  return { element, isWriting, alert: () => alert, keys: () => (alert ? keys : {}) };
 }

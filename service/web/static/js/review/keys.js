@@ -16,8 +16,8 @@ const MOVING = [
 const JUDGING = [
   ["R", "Real, and go to the next"],
   ["F", "False alarm, and go to the next"],
-  ["U", "Undo this alert's verdict, or else your last"],
-  ["N", "Write a note; Enter leaves the field"],
+  ["U", "Undo your verdict on this alert, or else your last"],
+  ["N", "Write a note; Enter saves it"],
   ["P", "Protect from deletion"],
 ];
 // Any other key that is held down acts once, or it would judge alerts that nobody has seen.
@@ -38,12 +38,14 @@ export function showKeys() {
 export function listenToKeys(actions, signal) {
   function onKey(event) {
     const key = event.key.toLowerCase();
-    const taken = key === " " ? "input, select, dialog, button" : "input, select, dialog";
+    // A clicked button keeps the focus, and Space would press it again. Enter still does.
+    const taken = `input, select, dialog${key === " " ? ", button:not(.review *)" : ""}`;
     if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest(taken)) return;
     const action = actions()[key];
     if (!action || (event.target.matches("video") && /^( |arrow(left|right))$/.test(key))) return;
     event.preventDefault();
-    if (!event.repeat || REPEATING.includes(key)) action();
+    if (event.type === "keydown" && (!event.repeat || REPEATING.includes(key))) action();
   }
-  document.addEventListener("keydown", onKey, { signal });
+  // Firefox presses a button when Space is released.
+  for (const type of ["keydown", "keyup"]) document.addEventListener(type, onKey, { signal });
 }

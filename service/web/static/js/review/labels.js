@@ -23,4 +23,6 @@ export function reviewBadge({ review }) {
   return badge(tone, symbol, title);
 }
 
+export const protectedBadge = (alert) => alert.protected && badge("info", "lock", "Protected");
+
 export const ongoingBadge = (alert) => alert.state === "open" && badge("bad", "live", "Ongoing");

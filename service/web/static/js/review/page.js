@@ -1,18 +1,19 @@
 // The review queue: filters, the list, and the selected alert.
 
-import { cameraChoices } from "../core/cameras.js";
-import { fill, h } from "../core/dom.js";
+import { cameraChoices, cameras } from "../core/cameras.js";
+import { fill, h, refiller } from "../core/dom.js";
 import { latestOnly } from "../core/poll.js";
-import { go, href, note } from "../core/route.js";
+import { go, guardLeaving, href, note } from "../core/route.js";
 import { attempt, button, select } from "../ui/forms.js";
 import { icon } from "../ui/icons.js";
 import { empty } from "../ui/states.js";
 import { toast } from "../ui/toast.js";
 import { alertDetail } from "./detail.js";
+import { hasOwnVerdict } from "./history.js";
 import { listenToKeys, showKeys } from "./keys.js";
 import { KINDS, REVIEWS } from "./labels.js";
 import { alertQueue } from "./queue.js";
-import { undoVerdict } from "./verdict.js";
+import { pressGuard, undoVerdict } from "./verdict.js";
 
 // As in review.css: from here up, the list and the alert are side by side.
 const WIDE = matchMedia("(min-width: 901px)");
@@ -23,7 +24,7 @@ const NOTHING = {
   false_alarm: [
     "review",
     "No false alarms",
-    "After a false alarm, the like of it stops notifying on that camera.",
+    "After a false alarm, similar alerts stop notifying on that camera.",
   ],
   suppressed: [
     "muted",
@@ -33,7 +34,7 @@ const NOTHING = {
   all: ["review", "No alerts", "Alerts appear here as they happen."],
 };
 
-function filterBar(query, review) {
+function filterBar(query, review, signal) {
   const tabs = Object.keys(NOTHING).map((name) => {
     const link = {
       href: href(["alerts"], { ...query, review: name }),
@@ -47,11 +48,20 @@ function filterBar(query, review) {
       onchange: ({ target }) => go(["alerts"], { ...query, [key]: target.value }),
     });
   const kinds = Object.entries(KINDS).map(([kind, { title }]) => [kind, title]);
+  const camera = choice("camera", "Camera", []);
+  const reoffer = refiller(camera);
+  function offerCameras() {
+    const choices = cameraChoices(query.camera);
+    const option = ([id, name]) => new Option(name, id, false, id === (query.camera ?? ""));
+    reoffer(choices, () => choices.map(option));
+  }
+  offerCameras();
+  cameras.addEventListener("change", offerCameras, { signal });
   return h(
     ".heading.filters",
     h("h1", "Review"),
     h("nav.tabs", { "aria-label": "Verdict" }, tabs),
-    choice("camera", "Camera", cameraChoices(query.camera)),
+    camera,
     choice("kind", "Kind", [["", "All kinds"], ...kinds]),
     button("Keys", showKeys, { key: "?", look: ".keys" }),
   );
@@ -67,6 +77,7 @@ export function reviewPage({ id, query, signal }) {
   const pane = h(".pane");
   const fresh = latestOnly(signal);
   const judged = [];
+  const undoing = pressGuard();
   let selected;
   let detail;
 
@@ -79,7 +90,7 @@ export function reviewPage({ id, query, signal }) {
         if (!WIDE.matches) history.pushState(null, "", location.href);
         choose(each);
       },
-      onChange: (alerts) => !selected && alerts.length && WIDE.matches && choose(alerts[0].id),
+      onChange: ([first]) => !selected && first && WIDE.matches && choose(first.id, false),
       whenEmpty: () =>
         query.camera || query.kind
           ? empty(
@@ -94,27 +105,38 @@ export function reviewPage({ id, query, signal }) {
   );
 
   const hooks = {
+    drafts: new Map(),
     canUndo: () => judged.length > 0,
-    async onJudged(each) {
-      judged.push(each);
-      const unjudged = (alert) =>
-        !alert.verdict && (!filters.review || alert.review === filters.review);
+    async onJudged(alert) {
+      if (hasOwnVerdict(alert)) judged.push(alert.id);
+      const unjudged = (each) =>
+        !each.verdict && (!filters.review || each.review === filters.review);
       const next = (await queue.neighbour(1, unjudged)) ?? (await queue.neighbour(-1, unjudged));
-      if (next && selected === each && !signal.aborted) choose(next.id);
+      if (next && stillOn(alert.id)) choose(next.id);
     },
-    async undo() {
-      const target = detail.alert().verdict ? selected : judged.at(-1);
-      await undoVerdict(target);
-      judged.splice(0, Infinity, ...judged.filter((each) => each !== target));
-      toast("Verdict undone");
-      if (!signal.aborted) choose(target);
-    },
+    undo: () => undoing.run(undo),
   };
 
-  function choose(each) {
+  // Taking the field away from somebody who types would turn the letters into shortcuts.
+  const stillOn = (each) => selected === each && !signal.aborted && !detail?.isWriting();
+
+  async function undo() {
+    const from = selected;
+    const target = hasOwnVerdict(detail.alert()) ? from : judged.at(-1);
+    const forget = () => judged.includes(target) && judged.splice(judged.lastIndexOf(target), 1);
+    await undoVerdict(target).catch((error) => {
+      if ([404, 409].includes(error.status)) forget();
+      throw error;
+    });
+    forget();
+    toast("Verdict undone");
+    if (stillOn(from)) choose(target);
+  }
+
+  function choose(each, sudden = true) {
     selected = each;
     note(["alerts", each], query);
-    detail = alertDetail(each, queue.find(each), hooks, fresh());
+    detail = alertDetail(each, { known: queue.find(each), sudden }, hooks, fresh());
     fill(pane, stepper, detail.element);
     page.classList.add("chosen");
     queue.mark(each);
@@ -122,8 +144,9 @@ export function reviewPage({ id, query, signal }) {
   }
 
   const move = (by) => async () => {
+    const from = selected;
     const next = await queue.neighbour(by);
-    if (next && !signal.aborted) choose(next.id);
+    if (next && stillOn(from)) choose(next.id);
   };
   const stepper = h(
     ".row.stepper",
@@ -132,12 +155,14 @@ export function reviewPage({ id, query, signal }) {
     button("Newer", move(-1)),
     button("Older", move(1)),
   );
-  const page = h(".page.review", filterBar(query, review), h(".split", queue.element, pane));
+  const split = h(".split", queue.element, pane);
+  const page = h(".page.review", filterBar(query, review, signal), split);
   const [down, up] = [1, -1].map((by) => () => attempt(queue.element, move(by)));
   listenToKeys(
     () => ({ ...detail?.keys(), j: down, arrowdown: down, k: up, arrowup: up, "?": showKeys }),
     signal,
   );
-  if (id) choose(id);
+  guardLeaving(() => hooks.drafts.size > 0 && "A note is not saved.", signal);
+  if (id) choose(id, false);
   return page;
 }

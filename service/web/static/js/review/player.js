@@ -8,6 +8,8 @@ import { overlay, rectangles } from "../ui/boxes.js";
 import { empty } from "../ui/states.js";
 import { KINDS } from "./labels.js";
 
+const RETRY_MS = 2000;
+
 /** `onTime` hears the time that the frame on show was seen at. */
 export function player(onTime, signal) {
   const video = h("video", {
@@ -23,6 +25,7 @@ export function player(onTime, signal) {
   const [remedia, reboxes] = [media, boxes.shares].map(refiller);
   let startMs;
   let clipUrl;
+  let caption;
 
   // A browser may refuse to start it, and then the controls do.
   const play = () => video.play().catch(() => {});
@@ -33,11 +36,17 @@ export function player(onTime, signal) {
   });
 
   /** A video element does not tell why it was refused, so the server is asked again. */
-  async function explain() {
+  async function explain(afterOutage = false) {
     const options = { signal, headers: { Range: "bytes=0-0" }, read: () => {} };
     const refusal = await get(clipUrl, {}, options).catch((error) => error);
-    if (video.error && !signal.aborted)
-      fill(status, sentence(refusal?.message ?? "the video could not be loaded or played"));
+    if (!video.error || signal.aborted) return;
+    if (afterOutage && !refusal) {
+      fill(status, caption);
+      video.load();
+      return play();
+    }
+    fill(status, sentence(refusal?.message ?? "the video could not be loaded or played"));
+    if (refusal?.passing) setTimeout(explain, RETRY_MS, true);
   }
   // Without this, the browser holds the connection until the element is collected.
   signal.addEventListener("abort", () => set(video, { src: null }).load());
@@ -70,12 +79,13 @@ export function player(onTime, signal) {
       // The picture comes with its boxes drawn in.
       const drawn = clip?.url ? alert.boxes : [];
       reboxes(drawn, () => rectangles(drawn));
-      if (!clip || (clip.url && video.error)) return;
-      const longer = clip.url && !clip.final && "A longer video follows when the alert has ended.";
-      fill(
-        status,
-        clip.status === "pending" ? "The video is on its way…" : longer || sentence(clip.detail),
-      );
+      if (!clip) return;
+      const longer = clip.url && !clip.final && "A longer video follows.";
+      caption =
+        clip.status === "pending"
+          ? "The video is on its way…"
+          : [sentence(clip.detail), longer].filter(Boolean).join(" ");
+      if (!clip.url || !video.error) fill(status, caption);
     },
     /** The boxes are those of the peak, so at other moments they are dashed. */
     atPeak: (near) => boxes.element.classList.toggle("off-peak", !near),

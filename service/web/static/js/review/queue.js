@@ -1,6 +1,6 @@
 // The list of alerts. One that is judged keeps its place, so nothing moves under the operator.
 
-import { get, urlOf } from "../core/api.js";
+import { get, path, urlOf } from "../core/api.js";
 import { nameOf } from "../core/cameras.js";
 import { arrange, fill, h, refiller, set } from "../core/dom.js";
 import { news } from "../core/news.js";
@@ -9,9 +9,11 @@ import { MINUTE, when } from "../core/time.js";
 import { button } from "../ui/forms.js";
 import { icon } from "../ui/icons.js";
 import { failure, loading } from "../ui/states.js";
-import { KINDS, ongoingBadge, reviewBadge, titleOf } from "./labels.js";
+import { isOlder } from "./history.js";
+import { KINDS, ongoingBadge, protectedBadge, reviewBadge, titleOf } from "./labels.js";
 
 const PAGE = 50;
+const RETRY_MS = 2000;
 // A queue that is left open for weeks starts again from its first page.
 const MOST_ROWS = 2000;
 
@@ -33,8 +35,8 @@ function rowOf(id, { hrefOf, onPick }) {
       icon(KINDS[kind].symbol),
       url && h("img", { loading: "lazy", alt: "", src: urlOf(url, { v: alert.revision }) }),
     ]);
-    retext([alert.label, state, review, nameOf(camera), when(start)], () => [
-      h("strong.clip", titleOf(alert)),
+    retext([alert.label, state, review, alert.protected, nameOf(camera), when(start)], () => [
+      h(".row", h("strong.clip.grow", titleOf(alert)), protectedBadge(alert)),
       h(".hint.where", h("bdi.clip", nameOf(camera)), h("time", when(start))),
       h(".row", ongoingBadge(alert), review !== "pending" && reviewBadge(alert)),
     ]);
@@ -42,13 +44,32 @@ function rowOf(id, { hrefOf, onPick }) {
   return row;
 }
 
+/** Ranges of alert numbers that have been fetched whole. A link to an old alert leaves a gap. */
+function fetchedRanges() {
+  let ranges = [];
+  return {
+    around: (number) => ranges.find(({ low, high }) => low <= number && number <= high),
+    add(...ends) {
+      const [low, high] = [Math.min(...ends), Math.max(...ends)];
+      const joined = ranges.filter((each) => each.low <= high && low <= each.high);
+      ranges = ranges.filter((each) => !joined.includes(each));
+      ranges.push({
+        low: Math.min(low, ...joined.map((each) => each.low)),
+        high: Math.max(high, ...joined.map((each) => each.high)),
+      });
+    },
+  };
+}
+
 /** `hooks` are hrefOf(id), onPick(id), onChange(alerts) and whenEmpty(). */
 export function alertQueue(filters, hooks, signal) {
   const list = h("ul", { "aria-label": "Alerts" });
   const foot = h(".foot", loading());
   const rows = new Map();
+  let fetched = fetchedRanges();
   let alerts = [];
-  let cursor;
+  let loaded = false;
+  let stale = true;
   let selected;
 
   const matches = (alert) =>
@@ -56,60 +77,98 @@ export function alertQueue(filters, hooks, signal) {
 
   const isNews = ({ id, revision }) => !rows.has(id) || rows.get(id).alert.revision < revision;
 
+  /** How far the list is whole from an alert's number. `by` is 1 for older, and -1 for newer. */
+  const edge = (number, by) => fetched.around(number)?.[by > 0 ? "low" : "high"] ?? number;
+
   function keep(alert) {
     if (!rows.has(alert.id)) rows.set(alert.id, rowOf(alert.id, hooks));
     const row = rows.get(alert.id);
-    if (!row.alert || row.alert.revision <= alert.revision) row.show(alert);
+    if (!row.alert || !isOlder(alert, row.alert)) row.show(alert);
+  }
+
+  function gapBelow(row, next) {
+    const { number } = row.alert;
+    if (!next || edge(number, 1) <= next.alert.number) return [];
+    const load = () => fetchPage(edge(number, 1), 1);
+    return (row.gap ??= h("li.foot", button("Load the alerts between", load)));
   }
 
   function render() {
-    const startOf = (row) => Date.parse(row.alert.start);
-    const ordered = [...rows.values()].sort((a, b) => startOf(b) - startOf(a));
+    const ordered = [...rows.values()].sort((a, b) => b.alert.number - a.alert.number);
     alerts = ordered.map((row) => row.alert);
     arrange(
       list,
-      ordered.map((row) => row.element),
+      ordered.flatMap((row, place) => [row.element].concat(gapBelow(row, ordered[place + 1]))),
     );
     for (const [id, row] of rows) set(row.link, { "aria-current": id === selected && "true" });
-    if (cursor === undefined) return;
-    fill(foot, cursor ? older : !rows.size && hooks.whenEmpty());
+    if (!loaded) return;
+    fill(foot, Number.isFinite(oldestEdge()) ? older : !rows.size && hooks.whenEmpty());
     hooks.onChange(alerts);
   }
 
-  async function fetchPage(from) {
-    const page = await get("alerts", { ...filters, limit: PAGE, cursor: from }, { signal });
-    // A whole page of strangers may have more behind it, before the ones that are known.
-    const apart = !from && !page.items.some((alert) => rows.has(alert.id));
-    if (from || apart || cursor === undefined) cursor = page.next;
+  async function fetchPage(from, by) {
+    const top = from === Infinity;
+    const query = { beyond: top ? null : from, order: by > 0 ? "newest" : "oldest", limit: PAGE };
+    const { items, next } = await get("alerts", { ...filters, ...query }, { signal });
+    // More than a page of new alerts may have been missed.
+    const newest = top && fetched.around(Infinity);
+    if (newest) newest.high = alerts[0]?.number ?? 0;
+    fetched.add(from, next ? items.at(-1).number : -by * Infinity);
+    loaded ||= top;
     // A verdict given while this page was on its way is newer than it.
-    page.items.filter(isNews).forEach(keep);
+    items.filter(isNews).forEach(keep);
     render();
   }
 
+  const hurry = poll(
+    async () => {
+      if (!stale) return;
+      stale = false;
+      await fetchPage(Infinity, 1).catch((error) => {
+        stale = true;
+        if (!signal.aborted && !loaded) fill(foot, failure(error, hurry));
+      });
+    },
+    RETRY_MS,
+    signal,
+  );
   function refresh() {
-    fetchPage().catch((error) => {
-      if (!signal.aborted && cursor === undefined) fill(foot, failure(error, refresh));
-    });
+    stale = true;
+    hurry();
   }
 
-  const more = async () => cursor && fetchPage(cursor);
-  const older = button("Load older alerts", more);
+  const oldestEdge = () => edge(alerts.at(-1)?.number ?? Infinity, 1);
+  const older = button("Load older alerts", () => fetchPage(oldestEdge(), 1));
 
   function hear({ type, detail: alert }) {
+    const inView = !loaded || alert.id === selected || fetched.around(alert.number);
     // The log's copy of a revision can be older than a verdict on it.
-    if (rows.has(alert.id) ? type === "logged" && !isNews(alert) : !matches(alert)) return;
+    const known = rows.has(alert.id);
+    if (known ? type === "logged" && !isNews(alert) : !(inView && matches(alert))) return;
     keep(alert);
     if (rows.size > MOST_ROWS) {
       rows.clear();
+      fetched = fetchedRanges();
+      loaded = false;
       refresh();
     } else render();
   }
 
   for (const type of ["logged", "judged"]) news.addEventListener(type, hear, { signal });
   news.addEventListener("resumed", refresh, { signal });
-  refresh();
   // After midnight, times need their date.
   poll(() => rows.forEach((row) => row.show(row.alert)), MINUTE, signal);
+
+  /** The selected alert may be outside the filters, or deleted. */
+  async function selectedNumber() {
+    if (!selected) return Infinity;
+    try {
+      return (rows.get(selected)?.alert ?? (await get(path`alerts/${selected}`))).number;
+    } catch (error) {
+      if (error.status === 404) return Infinity;
+      throw error;
+    }
+  }
 
   return {
     element: h(".queue", list, foot),
@@ -123,13 +182,10 @@ export function alertQueue(filters, hooks, signal) {
     },
     /** The nearest alert from the selected one, `by` 1 or -1, that is `wanted`. */
     async neighbour(by, wanted = () => true) {
-      const look = () => {
-        const place = alerts.findIndex((alert) => alert.id === selected);
-        return (
-          by > 0 ? alerts.slice(place + 1) : alerts.slice(0, Math.max(0, place)).reverse()
-        ).find(wanted);
-      };
-      if (by > 0 && !look()) await more();
+      const from = await selectedNumber();
+      const beyond = ({ number }) => by * number < by * from && by * number >= by * edge(from, by);
+      const look = () => alerts.filter((alert) => beyond(alert) && wanted(alert)).at(by > 0 ? 0 : -1);
+      if (!look() && edge(from, by) !== -by * Infinity) await fetchPage(edge(from, by), by);
       return look();
     },
   };

@@ -1,110 +1,124 @@
-// What was made of an alert, and the controls that say it.
+// The controls that judge, annotate and protect an alert.
 
-import { path, put, remove } from "../core/api.js";
+import { path, post, put, remove } from "../core/api.js";
 import { h, refiller, set } from "../core/dom.js";
 import { announce } from "../core/news.js";
-import { href } from "../core/route.js";
 import { session } from "../core/session.js";
-import { moment } from "../core/time.js";
 import { attempt, button } from "../ui/forms.js";
-import { notice } from "../ui/states.js";
 import { toast } from "../ui/toast.js";
-import { REVIEWS } from "./labels.js";
+import { hasOwnVerdict, historyOf, suppressionOf } from "./history.js";
 
 const MAX_NOTE_CHARS = 1000;
+// Longer than a double click, and shorter than it takes to look at an alert.
+const DOUBLE_PRESS_MS = 500;
 
 /** Tells the rest of the console, and has it ask which other alerts the change has touched. */
 function spread(alert) {
   announce("judged", alert);
   announce("verdict");
+  return alert;
 }
 
 export const undoVerdict = async (id) => spread(await remove(path`alerts/${id}/verdict`));
 
-const signed = ({ by, at, note }) => [
-  " by ",
-  h("bdi", by),
-  `, ${moment(at)}.`,
-  note && h("blockquote", note),
-];
-
-function account({ verdict, suppressed_by: cause, suppressing_verdict: causing, review }) {
-  if (verdict) {
-    const { title, symbol } = REVIEWS[verdict.value];
-    return notice("quiet", symbol, h("strong", title), signed(verdict));
+/** Ignores presses during the work, and until they have paused after it or after `hold`. */
+export function pressGuard(onHeld = () => {}) {
+  let timer;
+  let working = false;
+  function hold() {
+    clearTimeout(timer);
+    timer = setTimeout(() => {
+      timer = undefined;
+      onHeld(false);
+    }, DOUBLE_PRESS_MS);
+    onHeld(true);
   }
-  if (review !== "suppressed") return null;
-  const original = h(
-    "a",
-    { href: href(["alerts", cause], { review: "false_alarm" }) },
-    "an earlier alert",
-  );
-  return notice(
-    "info",
-    "muted",
-    h("strong", "Nobody was notified. "),
-    ["It is like ", original, " that was judged a false alarm"],
-    causing ? signed(causing) : ".",
-  );
+  async function run(work) {
+    if (working || timer) return hold();
+    working = true;
+    try {
+      await work();
+    } finally {
+      working = false;
+      hold();
+    }
+  }
+  return { hold, run };
 }
 
-/** `hooks` are onJudged(id), undo() and canUndo(). */
+/** `hooks` are onJudged(alert), undo(), canUndo(), and `drafts`, the unsaved notes by alert. */
 export function verdictPanel(id, hooks) {
-  const said = h("div");
-  const resay = refiller(said);
+  const [said, history] = [h(".said"), h(".said")];
+  const [resay, rehistory] = [said, history].map(refiller);
+  const { drafts } = hooks;
   let alert;
-  let savedNote = "";
-
-  const save = async (value) =>
-    spread(await put(path`alerts/${id}/verdict`, { value, note: note.value }));
-  async function judge(value) {
-    await save(value);
-    toast(value === "real" ? "Marked as real" : "Marked as a false alarm");
-    await hooks.onJudged(id);
-  }
 
   const note = h("input.grow", {
     "aria-label": "Note",
-    placeholder: "Add a note to the verdict",
+    placeholder: "Add a note",
     maxlength: MAX_NOTE_CHARS,
   });
-  // Without a verdict, the note waits in its field for one.
-  const saveNote = button("Save note", () =>
-    save(alert.verdict.value).then(() => toast("Note saved")),
-  );
-  const offerSave = () => set(saveNote, { hidden: !alert.verdict || note.value === savedNote });
+  function keepDraft(text) {
+    if (note.value !== text) note.value = text;
+    if (text.trim()) drafts.set(id, text);
+    else drafts.delete(id);
+    set(saveNote, { hidden: !text.trim() });
+  }
+
+  /** The field empties at once, so that the next request does not send the same note. */
+  async function withNote(send) {
+    const text = note.value.trim();
+    keepDraft("");
+    try {
+      return spread(await send(text));
+    } catch (error) {
+      keepDraft(`${text} ${note.value}`.trim());
+      throw error;
+    }
+  }
+
+  const saveNote = button("Save note", async () => {
+    await withNote((text) => post(path`alerts/${id}/notes`, { note: text }));
+    toast("Note saved");
+  });
   set(note, {
-    oninput: offerSave,
+    oninput: () => keepDraft(note.value),
     onkeydown: ({ key, isComposing }) => {
       if (isComposing || !["Enter", "Escape"].includes(key)) return;
       note.blur();
-      if (key === "Enter" && alert.verdict) saveNote.click();
+      if (key === "Enter" && !saveNote.hidden) saveNote.click();
     },
   });
+  keepDraft(drafts.get(id) ?? "");
 
-  // One at a time: the second key of a fumble must not overrule the first.
-  const alone = (work) => () => attempt(controls, work);
-  const real = button(
-    "Real",
-    alone(() => judge("real")),
-    { symbol: "alert", key: "R", look: ".bad.toned" },
-  );
-  const wrong = button(
-    "False alarm",
-    alone(() => judge("false_alarm")),
-    { symbol: "close", key: "F", look: ".quiet.toned" },
-  );
-  const undo = button("Undo", alone(hooks.undo), { symbol: "undo", key: "U" });
-  const protect = button(
-    "Protect",
-    async () => spread(await (alert.protected ? remove : put)(path`alerts/${id}/protected`)),
-    { symbol: "lock", key: "P", title: "Retention never deletes a protected alert" },
-  );
-  const controls = h(
-    ".verdict",
-    h(".row.choices", real, wrong, undo),
-    h(".row.grow.note", note, saveNote),
-  );
+  const judging = pressGuard((held) => (real.ariaDisabled = wrong.ariaDisabled = held || null));
+  async function judge(value) {
+    const judged = await withNote((text) => put(path`alerts/${id}/verdict`, { value, note: text }));
+    toast(value === "real" ? "Marked as real" : "Marked as a false alarm");
+    await hooks.onJudged(judged);
+  }
+  const verdict = (value) => () => judging.run(() => attempt(choices, () => judge(value)));
+  const real = button("Real", verdict("real"), { symbol: "alert", key: "R", look: ".bad.toned" });
+  const wrong = button("False alarm", verdict("false_alarm"), {
+    symbol: "close",
+    key: "F",
+    look: ".quiet.toned",
+  });
+  const undo = button("Undo", () => attempt(choices, hooks.undo), { symbol: "undo", key: "U" });
+  const choices = h(".row.choices", real, wrong, undo);
+
+  const protecting = pressGuard();
+  async function toggleProtection() {
+    const changed = spread(await (alert.protected ? remove : put)(path`alerts/${id}/protected`));
+    toast(changed.protected ? "Protected from deletion" : "Protection removed");
+  }
+  const protect = button("Protect", () => protecting.run(toggleProtection), {
+    symbol: "lock",
+    key: "P",
+    title: "A protected alert is never deleted for its age",
+  });
+
+  const controls = h(".verdict", choices, h(".row.grow.note", note, saveNote));
   const press = (control) => () => control.click();
   const keys = {
     r: press(real),
@@ -115,21 +129,20 @@ export function verdictPanel(id, hooks) {
   };
 
   return {
-    element: h(".stack", said, session.may_review && controls),
+    element: h(".stack", said, session.may_review && controls, history),
     protect: session.may_review && protect,
     keys: session.may_review ? keys : {},
+    hold: judging.hold,
+    isWriting: () => document.activeElement === note,
     show(next) {
       alert = next;
-      resay([alert.verdict, alert.review, alert.suppressing_verdict], () => account(alert));
+      resay([alert.review, alert.suppressing_verdict], () => suppressionOf(alert));
+      rehistory(alert.history, () => historyOf(alert));
       real.ariaPressed = alert.review === "real";
       wrong.ariaPressed = alert.review === "false_alarm";
       protect.ariaPressed = alert.protected;
-      undo.disabled = !alert.verdict && !hooks.canUndo();
-      if (alert.verdict) {
-        if (note.value === savedNote) note.value = alert.verdict.note;
-        savedNote = alert.verdict.note;
-      }
-      offerSave();
+      protect.querySelector("span").textContent = alert.protected ? "Protected" : "Protect";
+      undo.disabled = !hasOwnVerdict(alert) && !hooks.canUndo();
     },
   };
 }
