@@ -5,10 +5,7 @@ from typing import Annotated
 import typer
 
 from oddframe.models.errors import UserError
-from oddframe.service.ingest.source import parse_source
-
-_FULL_HD = 1920 * 1080
-_SLOW_FPS = 4.5
+from oddframe.service.ingest.source import parse_source, tls_server
 
 
 def probe(
@@ -28,11 +25,13 @@ def probe(
     """Try a camera once, and say what it sends or why it fails."""
     # FFmpeg and OpenCV take a moment to load, which --help should not wait for.
     from oddframe.service.ingest.connection import Patience
+    from oddframe.service.ingest.pins import Pins
     from oddframe.service.ingest.survey import survey
 
     parsed = parse_source(source, username, password)
+    patience, pins = Patience(), Pins({})
     try:
-        found = survey(parsed, Patience())
+        found = survey(parsed, patience, longest_s=patience.keyframe_s, pins=pins)
     except UserError as error:
         raise UserError(f"{parsed}: {error}") from None
 
@@ -42,10 +41,9 @@ def probe(
     typer.echo(f"  codec        {found.codec}")
     typer.echo(f"  size         {width}x{height}, scored at {scored_width}x{scored_height}")
     typer.echo(f"  rate         {rate}")
+    typer.echo(f"  keyframes    {found.keyframe_gap} apart")
     typer.echo(f"  first frame  after {found.first_frame_s:.1f} s")
-    if found.damaged_frames:
-        typer.echo(f"Damaged frames: {found.damaged_frames}. Check the camera's network link.")
-    if width * height >= _FULL_HD and parsed.kind == "rtsp":
-        typer.echo("The camera's sub-stream, at about 640x360, would cost far less to decode.")
-    if found.fps is not None and found.fps < _SLOW_FPS:
-        typer.echo("Fast motion is lost at this rate. Set the camera to 10 fps if it allows.")
+    if fingerprint := pins.of(tls_server(parsed.display)):
+        typer.echo(f"  certificate  {fingerprint}")
+    for advice in found.advice(parsed):
+        typer.echo(advice)

@@ -1,5 +1,6 @@
 """One camera's settings, whether they come from the config file or through the API."""
 
+import hashlib
 import re
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
@@ -82,6 +83,10 @@ def _check_distinct(detectors: Sequence[str]) -> None:
             raise ValueError(f"two detectors are called {name}; remove or rename one")
 
 
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
 def _watches(fields: dict[str, Any]) -> bool:
     from oddframe.models.zones import watched_area
 
@@ -133,7 +138,9 @@ class _Watched(BaseModel):
 class Camera(_Watched):
     """`sealed` marks a camera that came over the bus with a login this process cannot open.
 
-    `reset_at_s` is the Unix time of its latest reset. Only the API gives it, and `deployed`.
+    `sealed_keys` then stand in for a secret path: its `state_key`, and its first `view_key`.
+    `reset_at_s` is the Unix time of its latest reset. Only the API gives it, `deployed` and
+    `real_cues`.
     """
 
     id: CameraId
@@ -143,11 +150,13 @@ class Camera(_Watched):
     name: str | None = Field(default=None, max_length=200)
     origin: Literal["config", "api"] = "config"
     sealed: bool = False
+    sealed_keys: tuple[str, str] | None = None
     watch_zones: Shapes = ()
     ignore_zones: Shapes = ()
     privacy_masks: Shapes = ()
     reset_at_s: float = 0.0
     deployed: tuple[Assignment, ...] = ()
+    real_cues: tuple[str, ...] = ()
 
     @field_validator(*ZONE_KEYS)
     @classmethod
@@ -165,6 +174,7 @@ class Camera(_Watched):
             "reset_at_s": max(control.reset_at_s, self.reset_at_s),
             "privacy_masks": tuple(dict.fromkeys(masks)),
             "deployed": control.deployed or self.deployed,
+            "real_cues": control.real_cues or self.real_cues,
         }
         camera = self.model_copy(update=update)
         # The file may have changed since the zones were drawn, and together they must not blind it.
@@ -183,14 +193,36 @@ class Camera(_Watched):
         )
 
     @property
-    def view(self) -> str:
-        """What the camera looks at: its URL without secrets, or "" if that is not valid."""
+    def display(self) -> str:
+        """Its URL without secrets, or "" if that is not valid."""
         if self.sealed:
             return self.url.get_secret_value()
         try:
             return self.source().display
         except UserError:
             return ""
+
+    @property
+    def view(self) -> str:
+        """What the camera looks at. Compare it, but never show it: its path may be a secret."""
+        if self.sealed:
+            return " ".join((self.display, *(self.sealed_keys or ())))
+        try:
+            return self.source().view
+        except UserError:
+            return ""
+
+    @property
+    def state_key(self) -> str:
+        """Names its learned state. Another URL changes it, and a new password does not."""
+        return self.sealed_keys[0] if self.sealed_keys else _digest(f"{self.id} {self.view}")[:12]
+
+    @property
+    def view_key(self) -> str:
+        """Which alerts compare. It changes with the view, and when the camera is reset."""
+        if self.sealed_keys and not self.reset_at_s:
+            return self.sealed_keys[1]
+        return _digest(ascii((self.view, self.reset_at_s)))[:16]
 
     def watch_settings(self) -> WatchSettings:
         """Without `deployed`, whose files only inference has."""
@@ -205,6 +237,7 @@ class Camera(_Watched):
             frozen=self.learning == "frozen",
             reset_at_s=self.reset_at_s,
             shadow=self.shadow,
+            real_cues=frozenset(self.real_cues),
         )
 
 

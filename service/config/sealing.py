@@ -36,19 +36,22 @@ class Sealer:
             "username": camera.username,
             "password": camera.password.get_secret_value() if camera.password else None,
         }
-        fields = camera.model_dump(mode="json", exclude=set(login)) | {"url": camera.view}
+        fields = camera.model_dump(mode="json", exclude=set(login)) | {"url": camera.display}
         if (
-            camera.view != camera.url.get_secret_value().strip()
+            camera.display != camera.url.get_secret_value().strip()
             or camera.username
             or camera.password
         ):
             fields["login"] = self._fernet.encrypt(json.dumps(login).encode()).decode()
+        if camera.view != camera.display:
+            fields["sealed_keys"] = (camera.state_key, camera.view_key)
         return fields
 
     def _unseal(self, fields: dict[str, Any]) -> Camera:
         if "login" in fields:
             try:
                 fields |= json.loads(self._fernet.decrypt(fields.pop("login")))
+                fields["sealed_keys"] = None
             except InvalidToken:
                 fields["sealed"] = True
         return Camera(**fields)

@@ -6,7 +6,7 @@ import socket
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, cast
@@ -19,32 +19,49 @@ from oddframe.models.video.decoder import LIMITS, Decoder, NoVideoError, Picture
 from oddframe.models.video.files import VideoError, open_video
 from oddframe.models.video.hardware import Hardware
 from oddframe.service.ingest.demo import DemoConnection
-from oddframe.service.ingest.failures import SILENT, CameraError, explain_open, explain_read
+from oddframe.service.ingest.digest import wants_other_digest
+from oddframe.service.ingest.failures import (
+    OTHER_DIGEST,
+    SILENT,
+    CameraError,
+    LoginError,
+    explain_open,
+    explain_read,
+)
 from oddframe.service.ingest.packets import Coding, Copier, Packet
-from oddframe.service.ingest.source import Source
+from oddframe.service.ingest.pins import Pins
+from oddframe.service.ingest.source import Source, tls_server
+from oddframe.service.ingest.tunnel import Tunnel
 from oddframe.service.ingest.turns import TURN
 
-# Waiting to measure the frame rate would only delay the first frame. Cameras sign their own
-# certificates, so none could be verified.
+# Waiting to measure the frame rate would only delay the first frame. FFmpeg speaks TLS itself only
+# to where a redirect or a playlist sends it.
 _NETWORK = {"fpsprobesize": "0", "analyzeduration": "1000000", "tls_verify": "0", **LIMITS}
 # The lists also bind whatever a playlist or a redirect names, and leave out local files.
 _OPTIONS = {
     "rtsp": {
         **_NETWORK,
-        "rtsp_transport": "tcp",
+        "rtsp_transport": "tcp+udp",
+        "rtsp_flags": "prefer_tcp",
+        # Over UDP, what does not fit while a frame is being decoded is lost.
+        "buffer_size": str(4 << 20),
         # RTSP names its codec. Studying frames as well would take a slow camera many seconds.
         "probesize": "32",
         "allowed_media_types": "video",
-        "protocol_whitelist": "tcp,tls",
+        "protocol_whitelist": "tcp,tls,rtp,udp",
     },
     "http": {
         **_NETWORK,
-        "protocol_whitelist": "http,https,httpproxy,tcp,tls,crypto",
+        # Anything but a URL overrules the environment's proxy. HLS would not pass "" on.
+        "http_proxy": "none",
+        "protocol_whitelist": "http,https,tcp,tls,crypto",
         "format_whitelist": "mpjpeg,mjpeg,hls,mpegts,flv,live_flv,mov,matroska,avi,asf,dhav,"
         "h264,hevc,aac",
     },
     "device": LIMITS,
 }
+# UDP would not be encrypted, and RTSP takes its login along on a redirect, past the pin.
+_TUNNELLED_RTSP = {"rtsp_transport": "tcp", "protocol_whitelist": "tcp"}
 _DEVICE_FORMATS = {"darwin": "avfoundation", "win32": "dshow"}
 
 _hardware: Hardware | None = None
@@ -60,15 +77,17 @@ def use_hardware(hwaccel: str) -> None:
 class Patience:
     """How long things may take, in seconds."""
 
-    open_s: float = 8.0
+    # A restream may connect to its camera first.
+    open_s: float = 20.0
     read_s: float = 6.0
     # Reports go out once a second, which leaves room to say `offline` within 15 s.
     offline_s: float = 12.0
-    # Longer than the interval between keyframes of any usual camera.
-    keyframe_s: float = 30.0
+    # Smart codecs send a keyframe as seldom as once a minute.
+    keyframe_s: float = 75.0
     lag_s: float = 3.0
     first_retry_s: float = 0.5
     longest_retry_s: float = 10.0
+    first_login_retry_s: float = 5.0
     login_retry_s: float = 300.0
 
 
@@ -98,44 +117,55 @@ class Connection(Protocol):
 
 
 @contextmanager
-def connect(source: Source, patience: Patience) -> Iterator[Connection]:
-    """Raises `CameraError`."""
+def connect(source: Source, patience: Patience, pins: Pins | None = None) -> Iterator[Connection]:
+    """Without `pins`, the first certificate seen is trusted. Raises `CameraError`."""
     if source.kind == "demo":
         yield DemoConnection()
         return
-    # Raised outside `except`, an error has no context that holds the password.
-    opened = _open(source, patience)
-    if isinstance(opened, CameraError):
-        raise opened
-    with opened as container:
-        yield _Stream(container, source, patience)
+    with ExitStack() as stack:
+        tunnel = None
+        if source.kind in ("rtsp", "http"):
+            resolve(source)
+            if tls_server(source.display):
+                tunnel = Tunnel(source, pins or Pins({}), patience.open_s)
+                stack.enter_context(closing(tunnel))
+        # Raised outside `except`, an error has no context that holds the password.
+        opened = _open(source, patience, tunnel)
+        if isinstance(opened, CameraError):
+            raise (tunnel and tunnel.failure) or opened
+        yield _Stream(stack.enter_context(opened), source, patience)
 
 
-def _open(source: Source, patience: Patience) -> InputContainer | CameraError:
+def _open(
+    source: Source, patience: Patience, tunnel: Tunnel | None
+) -> InputContainer | CameraError:
     if source.kind == "file":
         try:
             return open_video(Path(source.target))
         except VideoError as error:
             return CameraError(f"{error.cause}; give a video file, or a URL that starts rtsp://")
-    target, format_name = source.target, None
+    target, format_name = tunnel.target if tunnel else source.target, None
     if source.kind == "device":
         format_name = _DEVICE_FORMATS.get(sys.platform, "v4l2")
         target = f"video={target}" if format_name == "dshow" else target
-    else:
-        resolve(source)
+    options = _OPTIONS[source.kind] | (_TUNNELLED_RTSP if tunnel and source.kind == "rtsp" else {})
     started_s = time.monotonic()
     try:
         return av.open(
             target,
             mode="r",
             format=format_name,
-            options=_OPTIONS[source.kind],
+            options=options,
             timeout=(patience.open_s, patience.read_s),
             metadata_errors="replace",
         )
     except av.FFmpegError as error:
         timed_out = time.monotonic() - started_s >= patience.open_s
-        return explain_open(error, source, timed_out=timed_out)
+        failure = explain_open(error, source, timed_out=timed_out)
+    refused = isinstance(failure, LoginError) and source.has_login
+    if refused and wants_other_digest(target, patience.read_s):
+        return CameraError(OTHER_DIGEST)
+    return failure
 
 
 def resolve(source: Source) -> None:

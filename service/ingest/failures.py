@@ -13,7 +13,12 @@ from oddframe.service.ingest.source import Source
 SILENT = "the camera sends no video; check its power and its network link"
 NO_PICTURE = (
     "data arrives but no frame decodes intact; set the camera to H.264 or H.265 with a keyframe "
-    "every 1 to 4 s and no stream encryption, and check its network link"
+    "at least once a minute and no stream encryption, and check its network link"
+)
+NO_ANSWER = "the camera does not answer; check that it is on, and its address and port"
+OTHER_DIGEST = (
+    "the camera asks for a Digest login with SHA-256, and only MD5 can be given; set its Digest "
+    "algorithm to MD5 alone, or restream it"
 )
 TOO_SLOW = (
     "decoding is slower than the video, so some is skipped; use the camera's sub-stream, or give "
@@ -28,6 +33,10 @@ class CameraError(UserError):
 
 class LoginError(CameraError):
     """Trying again soon could lock the camera's account."""
+
+
+class CertificateError(CameraError):
+    """Another device may be answering in the camera's place."""
 
 
 def explain_connect(error: OSError, source: Source) -> CameraError:
@@ -49,14 +58,14 @@ def explain_open(error: av.FFmpegError, source: Source, *, timed_out: bool) -> C
     if source.kind == "device":
         return CameraError(
             f"the device cannot be opened ({error.strerror}); check its name, that no other "
-            "program is using it, and that this user may (on Linux, the `video` group)"
+            "program is using it, and that this user may (on Linux, the video group)"
         )
     if isinstance(error, av.HTTPUnauthorizedError | av.HTTPForbiddenError):
         return LoginError(
-            "the camera refused the login; check `username` and `password`, and that this "
+            "the camera refused the login; check the username and password, and that this "
             "account may view the stream and is not locked"
-            if source.has_login or source.secrets
-            else "the camera asks for a login; set `username` and `password`"
+            if source.has_login or "***" in source.view
+            else "the camera asks for a login; give a username and password"
         )
     if isinstance(error, av.HTTPNotFoundError):
         return CameraError(
@@ -71,17 +80,14 @@ def explain_open(error: av.FFmpegError, source: Source, *, timed_out: bool) -> C
     if isinstance(error, OSError) and error.errno in _NOT_CONNECTED:
         return explain_connect(error, source)
     if timed_out:
-        return CameraError(
-            f"the camera does not answer; check that it is on, and that port {source.address[1]} "
-            f"is its {source.kind.upper()} port"
-        )
+        return CameraError(NO_ANSWER)
     if source.kind == "http":
         return CameraError(
             f"the reply is not a video stream ({error.strerror}); use the URL of the stream, not "
             "of a web page or a snapshot, and check http:// against https://"
         )
     return CameraError(
-        f"the server offers no video over RTSP on TCP ({error.strerror}); check the port and the "
+        f"the server offers no video over RTSP ({error.strerror}); check the port and the "
         "path, and rtsp:// against rtsps://"
     )
 

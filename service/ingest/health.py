@@ -6,26 +6,35 @@ import time
 from collections.abc import Callable
 
 from oddframe.models.errors import UserError
-from oddframe.service.ingest.failures import NO_PICTURE, SILENT, LoginError
+from oddframe.service.ingest.failures import NO_PICTURE, SILENT
 from oddframe.service.messages import CameraStatus, IngestReport
+
+AWAITING = "video arrives; waiting for the camera's next keyframe"
 
 
 class Health:
     """The status follows from the age of the last usable frame.
 
     So it turns `offline` on time even while the reader is stuck inside FFmpeg, and a camera that
-    is back within `offline_s` is only ever `connecting`.
+    is back within `offline_s` is only ever `connecting`. One whose new connection has had no
+    keyframe yet gets `keyframe_s` more.
     """
 
     def __init__(
-        self, camera: str, offline_s: float, clock: Callable[[], float] = time.monotonic
+        self,
+        camera: str,
+        offline_s: float,
+        clock: Callable[[], float] = time.monotonic,
+        *,
+        keyframe_s: float = 0.0,
     ) -> None:
         self.camera = camera
         self.seen_s = clock()
         self._offline_s = offline_s
+        self._keyframe_s = keyframe_s
         self._clock = clock
         self._lock = threading.Lock()
-        self._heard_s = -math.inf
+        self._heard_s = self._awaited_s = -math.inf
         self._seeing = False
         self._hopeless = False
         self._failure = ""
@@ -35,26 +44,37 @@ class Health:
         """A packet arrived."""
         self._heard_s = self._clock()
 
+    def awaits_keyframe(self) -> None:
+        """Video arrived that cannot be decoded before the connection's first keyframe."""
+        self._awaited_s = self._clock()
+
     def saw(self, width: int, height: int, codec: str) -> None:
         """A usable frame arrived."""
         with self._lock:
             self.seen_s, self._video = self._clock(), (width, height, codec)
             self._seeing, self._hopeless, self._failure = True, False, ""
 
-    def failed(self, error: UserError, *, for_good: bool = False) -> None:
+    def failed(self, error: UserError, *, hopeless: bool = False) -> None:
+        """`hopeless`: it will not mend by itself, so the camera is `offline` at once."""
         with self._lock:
-            self._seeing, self._failure, self._heard_s = False, str(error), -math.inf
-            self._hopeless = for_good or isinstance(error, LoginError)
+            self._seeing, self._hopeless, self._failure = False, hopeless, str(error)
+            self._heard_s = self._awaited_s = -math.inf
 
     def report(self) -> IngestReport:
         with self._lock:
             now_s = self._clock()
             status: CameraStatus = "online" if self._seeing else "connecting"
-            detail = self._failure
-            if self._hopeless or now_s - self.seen_s > self._offline_s:
+            detail, blind_s = self._failure, now_s - self.seen_s
+            awaiting = not self._seeing and now_s - self._awaited_s < self._offline_s / 2
+            if awaiting and blind_s <= self._offline_s + self._keyframe_s:
+                detail = AWAITING
+            elif self._hopeless or blind_s > self._offline_s:
                 status = "offline"
                 heard = now_s - self._heard_s < self._offline_s / 2
                 detail = NO_PICTURE if heard else detail or SILENT
+                # After a long outage, the wait for a keyframe is no new fault.
+                if awaiting and self._failure not in ("", NO_PICTURE):
+                    detail = AWAITING
             width, height, codec = self._video
         return IngestReport(
             camera=self.camera,
@@ -63,4 +83,5 @@ class Health:
             width=width,
             height=height,
             codec=codec,
+            awaiting_keyframe=status == "connecting" and awaiting,
         )

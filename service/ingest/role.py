@@ -12,19 +12,21 @@ from prometheus_client import CollectorRegistry
 from oddframe.models.errors import UserError
 from oddframe.models.settings import Polygon
 from oddframe.models.zones import black_out
-from oddframe.service.bus.base import REPORT_EVERY_S, Bus, BusError, CameraClip
+from oddframe.service.bus.base import REPORT_EVERY_S, Bus, CameraClip
 from oddframe.service.config.camera import Camera
 from oddframe.service.ingest.connection import Patience
 from oddframe.service.ingest.cutter import Cutter
 from oddframe.service.ingest.health import Health
 from oddframe.service.ingest.metrics import IngestMetrics
+from oddframe.service.ingest.pins import Pins
 from oddframe.service.ingest.reader import CameraReader
 from oddframe.service.ingest.ring import Ring
 from oddframe.service.ingest.sender import ClipSender
-from oddframe.service.ingest.source import Source
-from oddframe.service.ingest.timing import SteadyClock
+from oddframe.service.ingest.source import Source, tls_server
 from oddframe.service.messages import IngestReport
 from oddframe.service.roles import Readiness
+from oddframe.service.runtime.clock import CLOCK
+from oddframe.service.runtime.loop import Loop, OutageError
 
 log = logging.getLogger(__name__)
 
@@ -60,25 +62,22 @@ class IngestRole:
         self._bus = bus
         self._cameras = cameras
         self._tenure = bus.tenure("ingest")
-        self._wake = threading.Event()
         self._patience = patience or Patience()
-        self._report_every_s = report_every_s
         self._metrics = IngestMetrics(registry)
         self._sender = ClipSender(bus)
-        self._clock = SteadyClock()
-        self._cutter = Cutter(bus, self._rings, self._clock)
+        self._pins = Pins(None)
+        self._cutter = Cutter(bus, self._rings, CLOCK.now)
         self._entries: dict[str, _Entry] = {}
         self._masks: dict[str, tuple[Polygon, ...]] = {}
         self._lock = threading.Lock()
-        self._readiness = Readiness(False, ("ingest is starting",))
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="ingest", daemon=True)
+        self._started = False
+        self._loop = Loop("follow the camera list", self._step, report_every_s)
 
     def start(self) -> None:
-        self._tenure.start(self._wake.set)
+        self._tenure.start(self._loop.wake)
         self._sender.start()
         self._cutter.start()
-        self._thread.start()
+        self._loop.start()
 
     def stop(self) -> None:
         self.stop_cameras()
@@ -94,10 +93,9 @@ class IngestRole:
 
     def stop_cameras(self) -> None:
         with self._lock:
-            if self._stop.is_set():
+            if self._loop.stopping:
                 return
-            self._stop.set()
-            self._wake.set()
+            self._loop.stop()
             readers = [entry.reader for entry in self._entries.values() if entry.reader]
         for reader in readers:
             reader.stop()
@@ -105,34 +103,28 @@ class IngestRole:
         self._sender.stop(_STOP_S)
         for reader in readers:
             reader.join(max(0.0, deadline_s - time.monotonic()))
-        if self._thread.is_alive():
-            self._thread.join(max(0.0, deadline_s - time.monotonic()))
+        self._loop.join(max(0.0, deadline_s - time.monotonic()))
 
     def readiness(self) -> Readiness:
         """An offline camera does not make the role unready: restarting would not cure it."""
-        return self._readiness
+        problem = self._loop.problem or ("" if self._started else "ingest is starting")
+        return Readiness(False, (problem,)) if problem else Readiness(True)
 
     def _rings(self) -> dict[str, Ring]:
         with self._lock:
             return {camera: entry.ring for camera, entry in self._entries.items()}
 
-    def _run(self) -> None:
-        while not self._stop.is_set():
-            self._wake.clear()
-            readiness = Readiness(True)
-            try:
-                self._follow(self._own(self._cameras()))
-                self._bus.put_reports([_report(entry) for entry in self._entries.values()])
-            except (BusError, UserError) as error:
-                readiness = Readiness(False, (f"ingest cannot use the bus: {error}",))
-            except Exception:
-                log.exception("ingest could not follow the camera list")
-                readiness = Readiness(False, ("ingest hit an internal error; see its log",))
-            if readiness.problems and readiness != self._readiness:
-                log.warning("%s", *readiness.problems)
-            self._readiness = readiness
-            if not self._stop.is_set():
-                self._wake.wait(self._report_every_s)
+    def _step(self) -> None:
+        if self._loop.stopping:
+            return
+        try:
+            self._follow(self._own(self._cameras()))
+            entries = self._entries.values()
+            self._bus.put_reports([_report(entry) for entry in entries])
+            self._pins.sync(self._bus, {tls_server(str(each.source)) for each in entries} - {""})
+        except UserError as error:
+            raise OutageError(error) from None
+        self._started = True
 
     def _own(self, cameras: Sequence[Camera]) -> list[Camera]:
         """Those that this replica goes on with. It lets go of the others."""
@@ -157,7 +149,7 @@ class IngestRole:
         wanted = {camera.id: _source(camera) for camera in cameras}
         self._masks = {camera.id: camera.privacy_masks for camera in cameras}
         with self._lock:
-            if self._stop.is_set():
+            if self._loop.stopping:
                 return
             for camera, entry in list(self._entries.items()):
                 if wanted.get(camera) != entry.source:
@@ -171,9 +163,9 @@ class IngestRole:
 
     def _add(self, camera: str, source: Source | str) -> _Entry:
         counters = self._metrics.add(camera)
-        health = Health(camera, self._patience.offline_s)
+        health = Health(camera, self._patience.offline_s, keyframe_s=self._patience.keyframe_s)
         if isinstance(source, str):
-            health.failed(UserError(source), for_good=True)
+            health.failed(UserError(source), hopeless=True)
             return _Entry(source, health)
         log.info("camera %s: connecting to %s", camera, source)
 
@@ -184,7 +176,7 @@ class IngestRole:
                 self._sender.offer(item, counters.clips_dropped)
 
         ring = Ring()
-        reader = CameraReader(health, source, offer, ring, counters, self._clock, self._patience)
+        reader = CameraReader(health, source, offer, ring, counters, self._pins, self._patience)
         reader.start()
         return _Entry(source, health, reader, ring)
 

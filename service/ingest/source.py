@@ -28,6 +28,12 @@ _PLAIN_FIELD = re.compile(
     r"(action|camera|channel|chn|fps|profile|resolution|src|stream|subtype|videocodec)=[\w.-]*",
     re.I,
 )
+# A part of a path is shown only if it reads as words and small numbers, as `h264Preview_01` does.
+_CODEC = re.compile(r"[hH]26[45]|(?i:mj?pe?g|rtsp|https?)")
+_WORDS = re.compile(
+    r"(?:[A-Z]?[a-z]{1,15}|[A-Z]{1,7})?(?:[A-Z][a-z]{2,9}){0,2}[0-9]{0,5}p?|[a-z0-9]{1,4}"
+)
+_NOT_WORDS = re.compile(r"[A-Za-z0-9]{16}|[b-df-hj-np-tv-xz]{5}")
 _ADVICE = (
     "give the login in the `username` and `password` fields, or percent-encode it "
     "(@ is %40, / is %2F, ? is %3F, # is %23, % is %25)"
@@ -38,11 +44,13 @@ _ADVICE = (
 class Source:
     """`display` is for people. `target` is for FFmpeg alone: it holds the login.
 
+    `view` tells one stream from another, whatever the login. It may hold a secret path.
     `secrets` lists every spelling of the source's secrets, longest first.
     """
 
     kind: Literal["rtsp", "http", "device", "file", "demo"]
     display: str
+    view: str = field(repr=False)
     target: str = field(repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)
 
@@ -52,12 +60,22 @@ class Source:
     @property
     def address(self) -> tuple[str, int]:
         """A network source's host and port."""
-        parts = urlsplit(self.display)
-        return parts.hostname or "", parts.port or DEFAULT_PORTS[parts.scheme]
+        return _address(self.display)
 
     @property
     def has_login(self) -> bool:
         return self.kind in ("rtsp", "http") and "@" in urlsplit(self.target).netloc
+
+
+def _address(url: str) -> tuple[str, int]:
+    parts = urlsplit(url)
+    return parts.hostname or "", parts.port or DEFAULT_PORTS[parts.scheme]
+
+
+def tls_server(display: str) -> str:
+    """The host and port whose certificate is checked, or "" for a source without TLS."""
+    secure = display.startswith(("rtsps://", "https://"))
+    return "{}:{}".format(*_address(display)) if secure else ""
 
 
 def parse_source(
@@ -76,7 +94,7 @@ def parse_source(
         if re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", value or ""):
             raise UserError(f"the {name} holds a line break or a control character; remove it")
     if text.lower() == DEMO:
-        return Source("demo", DEMO, DEMO)
+        return Source("demo", DEMO, DEMO, DEMO)
     match = _URL.fullmatch(text)
     scheme = match[1].lower() if match else None
     if match and scheme in DEFAULT_PORTS:
@@ -97,7 +115,7 @@ def parse_source(
 
 def _local(text: str) -> Source:
     if text.startswith(("/dev/video", "/dev/v4l/", "device:")):
-        return Source("device", text, text.removeprefix("device:"))
+        return Source("device", text, text, text.removeprefix("device:"))
     mistyped_url = re.search(r":.*@|://", text) or _SECRET_FIELD.search(text)
     if mistyped_url and not (len(text.encode()) < 256 and Path(text).is_file()):
         raise UserError(
@@ -105,7 +123,7 @@ def _local(text: str) -> Source:
             "a URL looks like rtsp://192.168.1.20/stream, with no quotes round it"
         )
     path = Path.home() / text[2:] if text.startswith("~/") else Path(text)
-    return Source("file", text, str(path))
+    return Source("file", text, text, str(path))
 
 
 def _network(
@@ -137,14 +155,18 @@ def _network(
             "use a shorter password"
         )
     rest = quote(rest, _URL_SAFE)
+    path, mark, query = _without_secrets(rest).partition("?")
+    hidden = [part for part in path.split("/") if _may_be_secret(part)]
+    shown = "/".join("***" if part in hidden else part for part in path.split("/"))
     secrets = set()
-    for typed in (typed_password, quote(secret), *_SECRET_FIELD.findall(rest)):
+    for typed in (typed_password, quote(secret), *_SECRET_FIELD.findall(rest), *hidden):
         secrets |= _spellings(typed)
     if secret:
         secrets.add(b64encode(user + b":" + secret).decode())
     return Source(
         kind,
-        display=f"{scheme}://{host}{_without_secrets(rest)}",
+        display=f"{scheme}://{host}{shown}{mark}{query}",
+        view=f"{scheme}://{host}{path}{mark}{query}",
         target=f"{scheme}://{login}{'@' if login else ''}{host}{rest}",
         secrets=tuple(sorted(secrets - {""}, key=lambda secret: (-len(secret), secret))),
     )
@@ -171,6 +193,11 @@ def _choose(name: str, typed: str, given: str | None) -> bytes:
 def _spellings(typed: str) -> set[str]:
     plain = unquote(typed)
     return {typed, plain, quote(plain, ""), quote(plain, _LOGIN_SAFE), quote_plus(plain)}
+
+
+def _may_be_secret(part: str) -> bool:
+    pieces = re.split(r"[^A-Za-z0-9]", _CODEC.sub(" ", unquote(part)))
+    return any(_NOT_WORDS.search(piece) or not _WORDS.fullmatch(piece) for piece in pieces)
 
 
 def _without_secrets(rest: str) -> str:

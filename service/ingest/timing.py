@@ -1,9 +1,7 @@
 """Moves pictures from a stream's own timeline to Unix time."""
 
 import math
-import time
 from collections import deque
-from collections.abc import Callable
 from dataclasses import replace
 
 from oddframe.models.video.decoder import Picture
@@ -11,34 +9,9 @@ from oddframe.models.video.timeline import MAX_HOLD_S
 
 # A longer wait for a frame is a gap: repeating the last one would make a blind camera look calm.
 _PAUSE_S = 2.0
-_SLEW = 0.05
 _WINDOW_S = 3.0
 _SETTLED_AFTER_S = 0.3
 _BACKLOG_S = 0.1
-
-
-class SteadyClock:
-    """Unix time that never runs backwards.
-
-    When the system's clock is set back, this one runs 5% slow until the two meet.
-
-    It has no lock. Every camera reads it several times a frame, and some 25 of them would queue
-    for a lock without end, each holding it while it waits for the GIL.
-    """
-
-    def __init__(
-        self, wall: Callable[[], float] = time.time, ticks: Callable[[], float] = time.monotonic
-    ) -> None:
-        self._wall, self._ticks = wall, ticks
-        self._lead_s = -math.inf
-        self()
-
-    def __call__(self) -> float:
-        wall_s, slow_s = self._wall(), self._ticks() * (1 - _SLEW)
-        # Threads switch only at calls and loops, so `max` could lose another's update; this cannot.
-        if wall_s - slow_s > self._lead_s:
-            self._lead_s = wall_s - slow_s
-        return slow_s + self._lead_s
 
 
 class LiveTiming:
@@ -137,3 +110,7 @@ class PacedTiming:
             self._offset_s = now_s - picture.time_s
         time_s = picture.time_s + self._offset_s
         return replace(picture, time_s=time_s, after_gap=picture.after_gap or gap)
+
+
+def timing_for(*, paced: bool, stamped: bool) -> PacedTiming | LiveTiming:
+    return PacedTiming() if paced else LiveTiming(stamped=stamped)

@@ -1,6 +1,5 @@
 """The `state/` folder of one data directory."""
 
-import hashlib
 import re
 import tempfile
 from pathlib import Path
@@ -18,9 +17,7 @@ _NAME = re.compile(r"[^/\\\0]+-[0-9a-f]{12}/[^/\\\0]+\.safetensors")
 
 
 def folder_name(camera: Camera) -> str:
-    """An id that is reused for another URL starts afresh, and a new password does not."""
-    view = hashlib.sha256(f"{camera.id} {camera.view}".encode()).hexdigest()[:12]
-    return f"{camera.id}-{view}"
+    return f"{camera.id}-{camera.state_key}"
 
 
 class Shelf:

@@ -1,39 +1,40 @@
 """The connection test: one look at a source, from the API's own machine."""
 
 import asyncio
-import time
 from base64 import b64encode
 from concurrent.futures import Future
-from contextlib import suppress
 from threading import Thread
 
 import numpy as np
 
 from oddframe.models.video.layout import Layout
+from oddframe.service.api.certificates import stored_pins
 from oddframe.service.api.core import Core
-from oddframe.service.ingest.connection import Patience, connect
+from oddframe.service.ingest.connection import Patience
 from oddframe.service.ingest.failures import CameraError
+from oddframe.service.ingest.pins import Pins
 from oddframe.service.ingest.source import Source
-from oddframe.service.ingest.survey import Survey, survey
+from oddframe.service.ingest.survey import survey
 from oddframe.service.wall.drawing import retouched, to_jpeg
 from oddframe.service.wall.schemas import ProbeResult
 from oddframe.service.wall.turns import Turns
 
 MAX_AT_ONCE = 2
-LIMIT_S = 30.0
-PATIENCE = Patience(keyframe_s=10.0)
+LIMIT_S = 100.0
+PATIENCE = Patience()
 
-_FULL_HD = 1920 * 1080
-_SLOW_FPS = 4.5
+# Long enough to tell that keyframes are rare. Somebody is waiting.
+_WATCH_S = 5.0
 _ELSEWHERE = (
     "This test ran on the API's machine, and ingest runs apart from it. If the two reach different "
-    "networks, only `oddframe probe` on ingest's machine, or adding the camera, can tell."
+    "networks, only adding the camera can tell."
 )
 
 
 class Prober:
     def __init__(self, core: Core) -> None:
         self._directory = core.directory
+        self._database = core.database
         self._notes = [] if core.settings.runs("ingest") else [_ELSEWHERE]
         self._turns = Turns(MAX_AT_ONCE, "connection tests")
 
@@ -63,50 +64,24 @@ class Prober:
 
     def _look(self, source: Source) -> ProbeResult:
         try:
-            found = survey(source, PATIENCE)
+            pins = Pins(stored_pins(self._database))
+            found = survey(source, PATIENCE, longest_s=_WATCH_S, pins=pins)
         except CameraError as error:
             return self._failed(source, str(error))
-        picture = None
-        if jpeg := _picture(source):
-            jpeg = retouched(jpeg, self._directory.masks_of_view(source.display))
-            picture = f"data:image/jpeg;base64,{b64encode(jpeg).decode()}"
+        layout = Layout(found.picture.frame, found.picture.pixel_aspect)
+        layout.draw(found.picture.frame, frame := np.empty(layout.shape, np.uint8))
+        jpeg = retouched(to_jpeg(frame, "large"), self._directory.masks_of_view(source.view))
         return ProbeResult(
             ok=True,
             url=source.display,
-            notes=_advice(source, found) + self._notes,
+            notes=found.advice(source) + self._notes,
             codec=found.codec,
             width=found.size[0],
             height=found.size[1],
             fps=found.fps,
             first_frame_s=found.first_frame_s,
-            picture=picture,
+            picture=f"data:image/jpeg;base64,{b64encode(jpeg).decode()}",
         )
 
     def _failed(self, source: Source, problem: str) -> ProbeResult:
         return ProbeResult(ok=False, url=source.display, problem=problem, notes=self._notes)
-
-
-def _picture(source: Source) -> bytes | None:
-    """A survey keeps no frame. Its login has just worked, so another cannot lock the account."""
-    deadline = time.monotonic() + PATIENCE.keyframe_s
-    with suppress(CameraError), connect(source, PATIENCE) as connection:
-        for pictures in connection:
-            for picture in pictures:
-                if not picture.damaged:
-                    layout = Layout(picture.frame, picture.pixel_aspect)
-                    layout.draw(picture.frame, frame := np.empty(layout.shape, np.uint8))
-                    return to_jpeg(frame, "large")
-            if time.monotonic() > deadline:
-                break
-    return None
-
-
-def _advice(source: Source, found: Survey) -> list[str]:
-    advice = []
-    if found.damaged_frames:
-        advice.append(f"Damaged frames: {found.damaged_frames}. Check the camera's network link.")
-    if found.size[0] * found.size[1] >= _FULL_HD and source.kind == "rtsp":
-        advice.append("The camera's sub-stream, at about 640x360, would cost far less to decode.")
-    if found.fps is not None and found.fps < _SLOW_FPS:
-        advice.append("Fast motion is lost at this rate. Set the camera to 10 fps if it allows.")
-    return advice

@@ -54,12 +54,12 @@ def mediamtx(*, port=None, username=None, password=None, **settings):
 
 
 @contextmanager
-def publish(video, url):
+def publish(video, url, transport="tcp"):
     """Send a file's packets to `url` at their own speed, in a loop, until the block ends."""
     stop = threading.Event()
     with (
         av.open(f"file:{video}") as source,
-        av.open(url, "w", "rtsp", {"rtsp_transport": "tcp", "timeout": "10000000"}) as sink,
+        av.open(url, "w", "rtsp", {"rtsp_transport": transport, "timeout": "10000000"}) as sink,
     ):
         stream = sink.add_stream_from_template(source.streams.video[0])
         packets = [packet for packet in source.demux(video=0) if packet.size]

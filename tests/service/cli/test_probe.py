@@ -1,6 +1,8 @@
 import datetime
 import socket
+import time
 import traceback
+from contextlib import ExitStack
 
 import pytest
 import typer
@@ -18,6 +20,7 @@ from support import cameras
 from support.media import write_audio, write_video
 from support.programs import free_port
 from support.rtsp import mediamtx, publish
+from support.tls import Certificate, tls_front
 
 
 def run(*arguments, **environment):
@@ -76,6 +79,66 @@ def test_rtsps_with_a_self_signed_certificate(tmp_path, video):
         found = survey(parse_source(f"rtsps://{address}/cam", trusted=False), Patience(), 0.2)
 
     assert found.size == (160, 120)
+
+
+def test_rtsp_over_udp_only(video):
+    ports = {"rtpAddress": f"127.0.0.1:{(port := free_port() & ~1)}"}
+    ports["rtcpAddress"] = f"127.0.0.1:{port + 1}"
+    with mediamtx(rtspTransports=["udp"], **ports) as rtsp, publish(video, rtsp.url(), "udp"):
+        assert "160x120" in run(rtsp.url()).output
+
+
+@pytest.mark.parametrize("scheme", ["rtsp", "http"])
+@pytest.mark.parametrize("algorithms", [["SHA-256"], ["MD5", "SHA-256"], ["SHA-256", "MD5"]])
+def test_a_digest_that_ffmpeg_cannot_give_is_not_called_a_wrong_login(scheme, algorithms):
+    challenge = 'WWW-Authenticate: Digest realm="c", nonce="n", algorithm={}\r\n'.format
+    respond = cameras.status("401 Unauthorized", "".join(map(challenge, algorithms)))
+    with cameras.server(respond) as server:
+        said = failure(f"{scheme}://a:hunter2@127.0.0.1:{server.port}/v")
+
+    tried = any(cameras.header(lines, "Authorization") for lines in server.requests)
+    assert tried == (algorithms[-1] == "MD5")
+    assert ("refused the login" if tried else "to MD5 alone, or restream") in said
+
+
+def test_a_restream_that_takes_nine_seconds_to_answer():
+    stream = cameras.mjpeg()
+    with cameras.server(lambda *asked: time.sleep(9) or stream(*asked)) as server:
+        found = survey(parse_source(f"http://127.0.0.1:{server.port}/v"), Patience(), 0.2)
+
+    assert found.first_frame_s > 9
+
+
+@pytest.mark.parametrize("scheme", ["http", "https", "rtsps"])
+def test_cameras_are_reached_past_the_environments_proxy(tmp_path, video, monkeypatch, scheme):
+    write_video(tmp_path / "a.ts", 30)
+    (tmp_path / "cam.m3u8").write_text(
+        "#EXTM3U\n#EXT-X-TARGETDURATION:3\n#EXTINF:3,\na.ts\n#EXT-X-ENDLIST\n"
+    )
+    with ExitStack() as stack:
+        if scheme == "rtsps":
+            server = stack.enter_context(mediamtx())
+            stack.enter_context(publish(video, server.url("cam.m3u8")))
+        else:
+            server = stack.enter_context(cameras.server(cameras.files(tmp_path)))
+        if scheme != "http":
+            server = stack.enter_context(tls_front(server.port, Certificate()))
+        proxy = stack.enter_context(cameras.server(cameras.status("502 Bad Gateway")))
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.port}")
+        monkeypatch.setenv("no_proxy", "")
+        result = run(f"{scheme}://127.0.0.1:{server.port}/cam.m3u8")
+
+    assert not proxy.requests
+    assert "160x120" in result.output
+
+
+def test_the_interval_between_keyframes(tmp_path):
+    write_video(tmp_path / "a.ts", 450, keyframe_every=400)
+    with cameras.server(cameras.files(tmp_path)) as server:
+        output = run(f"http://127.0.0.1:{server.port}/a.ts").output
+
+    assert "keyframes    40 s apart" in output
+    assert "smart codec" in output
 
 
 def test_a_file(video):

@@ -187,11 +187,11 @@ def test_a_server_that_says_nothing_is_retried_and_leaks_nothing(ingest, caplog,
 
 
 @pytest.mark.parametrize("scheme", ["rtsp", "http"])
-def test_the_exact_password_is_sent_and_a_refusal_is_not_retried_soon(ingest, scheme):
+def test_the_exact_password_is_sent_and_a_refusal_is_retried_soon_only_once(ingest, scheme):
     with cameras.server(cameras.refuses_login) as server:
         place = f"127.0.0.1:{server.port}/v"
         running = ingest(
-            replace(QUICK, offline_s=600),
+            replace(QUICK, offline_s=600, first_login_retry_s=0.05),
             field=Camera(id="field", url=f"{scheme}://{place}", username="a", password=PASSWORD),
             url=f"{scheme}://a:{quote(PASSWORD, safe='')}@{place}",
         )
@@ -200,7 +200,55 @@ def test_the_exact_password_is_sent_and_a_refusal_is_not_retried_soon(ingest, sc
         time.sleep(3 * QUICK.longest_retry_s)
 
     logins = filter(None, (cameras.header(lines, "Authorization") for lines in server.requests))
-    assert [b64decode(login.split()[1]).decode() for login in logins] == [f"a:{PASSWORD}"] * 2
+    assert [b64decode(login.split()[1]).decode() for login in logins] == [f"a:{PASSWORD}"] * 4
+
+
+def test_one_passing_refusal_is_retried_early_and_is_not_offline(ingest, caplog):
+    stream, refused = cameras.mjpeg(), []
+
+    def respond(lines, send, state):
+        if refused:
+            return stream(lines, send, state)
+        refused.extend(filter(None, [cameras.header(lines, "Authorization")]))
+        return cameras.refuses_login(lines, send, state)
+
+    with cameras.server(respond) as server:
+        running = ingest(Patience(offline_s=60), cam=f"http://a:b@127.0.0.1:{server.port}/v")
+        running.report("cam", "online")
+
+    assert "refused the login" in caplog.text
+    assert "is offline" not in caplog.text
+
+
+def test_a_stream_that_flaps_is_tried_promptly_every_time(ingest):
+    stream, tried_s = cameras.mjpeg(), []
+
+    def respond(lines, send, state):
+        """Three tries fail, and the fourth gets a second of video."""
+        tried_s.append(time.monotonic())
+        if len(tried_s) % 4:
+            return cameras.status("404 Not Found")(lines, send, state)
+        brief = cameras.Server()
+        threading.Timer(1, brief.closing.set).start()
+        return stream(lines, send, brief)
+
+    with cameras.server(respond) as server:
+        ingest(Patience(first_retry_s=0.05), cam=f"http://127.0.0.1:{server.port}/v")
+        wait_for(lambda: len(tried_s) >= 9)
+
+    # Pauses that went on doubling would add up to over 4 s here.
+    assert tried_s[7] - tried_s[4] < 2.5
+
+
+def test_a_camera_whose_keyframe_is_long_in_coming_is_waited_for(ingest, tmp_path, caplog):
+    rare = write_video(tmp_path / "a.mp4", 60, keyframe_every=60)
+    with mediamtx() as rtsp, publish(rare, rtsp.url()):
+        time.sleep(0.5)  # The first keyframe goes by.
+        running = ingest(replace(QUICK, offline_s=3.5), cam=rtsp.url())
+        running.report("cam", "online")
+
+    assert "is offline" not in caplog.text
+    assert "next keyframe" in caplog.text
 
 
 def test_data_without_a_usable_frame_is_offline(ingest):
@@ -260,7 +308,7 @@ def test_readers_follow_the_camera_list(ingest, video):
     running = ingest(cam="demo:", bad=Camera(id="bad", url=str(video), origin="api"))
     assert "must start with rtsp" in running.report("bad", "offline").detail
     assert running.next_clips("cam")[0].width == 640
-    [reader] = [thread for thread in threading.enumerate() if thread.name == "read-cam"][-1:]
+    [reader] = [thread for thread in threading.enumerate() if thread.name == "read camera cam"][-1:]
 
     running.listed = [Camera(id="cam", url="demo:", name="Renamed")]
     wait_for(lambda: running.count("frames", "bad") is None)
@@ -271,6 +319,49 @@ def test_readers_follow_the_camera_list(ingest, video):
 
     running.listed = []
     wait_for(lambda: b"camera=" not in generate_latest(running.registry))
+
+
+def test_the_threads_are_supervised(ingest, monkeypatch):
+    from oddframe.service.runtime.loop import loop_faults
+
+    running = ingest(cam="demo:")
+    monkeypatch.setattr(running, "put_clip", lambda item: 1 / 0)
+    wait_for(lambda: "cannot send clips: see the log" in loop_faults())
+    assert running.count("clips_dropped", "cam")
+    monkeypatch.undo()
+    running.next_clips("cam")
+
+
+STEPPING = """
+import sys, time
+real, offset_s = time.time, 0
+time.time = lambda: real() + offset_s
+import prometheus_client
+from oddframe.service.bus.memory import MemoryBus
+from oddframe.service.config.camera import Camera
+from oddframe.service.ingest.role import IngestRole
+cameras = [Camera(id="paced", url="demo:"), Camera(id="live", url=sys.argv[1])]
+bus = MemoryBus()
+IngestRole(bus, lambda: cameras, prometheus_client.REGISTRY).start()
+for offset_s in (0, -3600, 56 * 365 * 86400, -56 * 365 * 86400):
+    waiting, deadline_s = {"paced", "live"}, time.monotonic() + 20
+    while waiting:
+        assert time.monotonic() < deadline_s, f"{waiting} did not follow the clock to {offset_s}"
+        for item in bus.take_clips({"paced", "live"}, 0.1):
+            span = item.clip.span
+            assert span.end_s - span.start_s < 1.7
+            if item.camera in waiting and abs(span.end_s - time.time()) < 30:
+                assert item.clip.index == 0
+                waiting.remove(item.camera)
+"""
+
+
+def test_clips_follow_a_step_of_the_clock_at_once():
+    with cameras.server(cameras.mjpeg()) as server:
+        command = [sys.executable, "-c", STEPPING, f"http://127.0.0.1:{server.port}/v"]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+    assert result.returncode == 0, result.stderr
 
 
 def test_the_program_ends_while_ffmpeg_still_waits():

@@ -1,3 +1,7 @@
+import string
+import uuid
+from base64 import urlsafe_b64encode
+from random import Random
 from urllib.parse import quote, unquote, urlsplit
 
 import pytest
@@ -21,6 +25,8 @@ awkward = st.text("@:/?#%41 $&=+[]é\\", max_size=8)
         ),
         ("http://cam/v?user=me@home&pwd=hunter2&fps=5", "http://cam/v?user=***&pwd=***&fps=5"),
         ("https://cam/v?token=a&hunter2", "https://cam/v?token=***&***"),
+        ("rtsps://cam:7441/Ab3hunter2Lm?enableSrtp", "rtsps://cam:7441/***?***"),
+        ("https://cam/hls/0f3a-hunter2-9c1e7b/main.m3u8", "https://cam/hls/***/main.m3u8"),
         ("http://cam/v?x=hunter2", "http://cam/v?x=***"),
         ("rtsp://cam/user=admin_password=hunter2_channel=1", "rtsp://cam/user=admin_password=***"),
     ],
@@ -31,6 +37,42 @@ def test_what_is_shown_holds_no_secret(typed, display):
     assert source.display == str(source) == display
     assert "hunter2" in source.target
     assert "hunter2" not in repr(source)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "Streaming/Channels/101",
+        "ISAPI/Streaming/channels/102/httpPreview",
+        "cam/realmonitor?channel=1&subtype=1",
+        "h264Preview_01_sub",
+        "axis-media/media.amp",
+        "cgi-bin/mjpg/video.cgi",
+        "live/ch00_0",
+        "MediaInput/h264/stream_2",
+        "front_door-720p/index.m3u8",
+        "videoMain",
+    ],
+)
+def test_the_usual_paths_are_shown(path):
+    assert parse_source(f"rtsp://cam/{path}").display == f"rtsp://cam/{path}"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda random: "".join(random.choices(string.ascii_letters + string.digits, k=16)),
+        lambda random: random.randbytes(8).hex(),
+        lambda random: str(uuid.UUID(bytes=random.randbytes(16))),
+        lambda random: urlsafe_b64encode(random.randbytes(15)).decode(),
+    ],
+)
+def test_generated_paths_are_hidden_and_known_to_the_log(make):
+    random = Random(0)
+    for secret in (make(random) for _ in range(500)):
+        source = parse_source(f"rtsp://cam/live/{secret}")
+        assert source.display == "rtsp://cam/live/***"
+        assert secret in source.secrets
 
 
 def test_secrets_list_every_spelling():

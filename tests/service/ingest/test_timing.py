@@ -1,13 +1,10 @@
-from concurrent.futures import ThreadPoolExecutor
-from threading import Event, current_thread
-
 import numpy as np
 import pytest
 
 from oddframe.models.video.decoder import Picture
 from oddframe.service.ingest.failures import CameraError
 from oddframe.service.ingest.health import Health
-from oddframe.service.ingest.timing import Lag, LiveTiming, PacedTiming, SteadyClock
+from oddframe.service.ingest.timing import Lag, LiveTiming, PacedTiming
 
 EPOCH_S = 1.8e9
 
@@ -94,19 +91,6 @@ def test_paced_video_skips_ahead_after_a_stall_or_a_leap():
     assert [picture.after_gap for picture in placed] == [True, False, True, False, True]
 
 
-@pytest.mark.parametrize("step_s", [-60, 3600])
-def test_the_clock_rejoins_a_system_clock_that_was_set_without_going_back(step_s):
-    tick_s, wall_s = 0, EPOCH_S
-    clock = SteadyClock(lambda: wall_s + tick_s, lambda: tick_s)
-    readings = [clock()]
-    wall_s += step_s
-    while (tick_s := tick_s + 1) < 1300:
-        readings.append(clock())
-
-    assert np.diff(readings).min() > 0.9
-    assert readings[-1] == wall_s + 1299
-
-
 def test_a_brief_break_is_not_offline_and_silence_is():
     now_s = 0
     health = Health("door", 12, lambda: now_s)
@@ -120,20 +104,9 @@ def test_a_brief_break_is_not_offline_and_silence_is():
     assert health.report().status == "offline"
 
 
-def test_a_reader_that_is_held_up_inside_the_clock_holds_up_no_other():
-    inside, free = Event(), Event()
-
-    def wall():
-        if current_thread().name.startswith("slow"):
-            inside.set()
-            assert free.wait(30)
-            return 900.0
-        return 1000.0
-
-    clock = SteadyClock(wall, lambda: 0.0)
-    with ThreadPoolExecutor(1, "slow") as pool:
-        slow = pool.submit(clock)
-        inside.wait(30)
-        assert clock() == 1000
-        free.set()
-        assert slow.result() == clock() == 1000
+def test_the_wait_for_a_keyframe_is_not_offline_but_has_an_end():
+    now_s = 0
+    health = Health("door", 12, lambda: now_s, keyframe_s=75)
+    for now_s, status in ((5, "connecting"), (80, "connecting"), (88, "offline")):
+        health.awaits_keyframe()
+        assert (health.report().status, health.report().awaiting_keyframe) == (status, now_s < 88)

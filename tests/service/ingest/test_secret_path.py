@@ -1,0 +1,52 @@
+import hashlib
+import logging
+
+from prometheus_client import CollectorRegistry
+
+from oddframe.service.config.camera import Camera
+from oddframe.service.config.sealing import Sealer
+from oddframe.service.ingest.role import IngestRole
+from oddframe.service.state.shelf import folder_name
+from support.api import running_api
+from support.programs import free_port, wait_for
+
+SECRET = "Ab3xYz9QpLm"
+URL = f"rtsps://unifi.test:7441/{SECRET}"
+
+
+def test_it_is_in_no_log_reply_or_audit_entry(tmp_path, caplog):
+    caplog.set_level(logging.DEBUG, "oddframe")
+    shown = f"rtsps://127.0.0.1:{free_port()}/"
+    with running_api(tmp_path) as api:
+        replies = [
+            api.http.post("/api/v1/cameras", json={"id": "door", "url": shown + SECRET}),
+            api.http.post("/api/v1/probe", json={"url": shown + SECRET}),
+        ]
+        ingest = IngestRole(api.bus, api.role.directory.for_workers, CollectorRegistry())
+        ingest.start()
+        try:
+            wait_for(lambda: "refused the connection" in caplog.text)
+        finally:
+            ingest.stop()
+        replies += [api.http.get(f"/api/v1/{route}") for route in ("cameras", "audit")]
+
+    for text in (caplog.text, *(reply.text for reply in replies)):
+        assert SECRET not in text
+        assert f"{shown}***" in text
+
+
+def test_redis_never_holds_it_and_learning_and_verdicts_keep_their_keys():
+    sealer = Sealer("token")
+    sealed = sealer.seal([Camera(id="door", url=URL), Camera(id="door", url=URL + "2")])
+    assert SECRET not in sealed
+
+    folder = "door-" + hashlib.sha256(f"door {URL}".encode()).hexdigest()[:12]
+    view_key = hashlib.sha256(ascii((URL, 0.0)).encode()).hexdigest()[:16]
+    for reader in (sealer, Sealer("inference has another token")):
+        door, other = reader.unseal(sealed)
+        assert (folder_name(door), door.view_key) == (folder, view_key)
+        assert door.display == other.display == "rtsps://unifi.test:7441/***"
+        assert door.view != other.view
+        assert folder_name(other) != folder
+        reset = [each.model_copy(update={"reset_at_s": 5.0}) for each in (door, other)]
+        assert len({each.view_key for each in (door, other, *reset)}) == 4
