@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from oddframe.models.errors import UserError
 from oddframe.models.settings import BUILT_IN_DETECTORS, MAX_PROMPT_CHARS, MAX_PROMPTS
+from oddframe.service.api.hidden_secrets import RETYPE, STARS, with_secrets
 from oddframe.service.config.camera import MAX_DETECTORS, AlertRate, Camera, CameraId, suggest
 from oddframe.service.config.settings import Settings
 from oddframe.service.config.shapes import Shapes
@@ -104,7 +105,7 @@ def changed(stored: Fields, change: Fields) -> Fields:
     if "url" in change and stored:
         if change["url"] is None:
             raise UserError("url: a camera needs one; leave the field out to keep it")
-        old, new = _source(stored), parse_source(change["url"], trusted=False)
+        old, new = source_in(stored), parse_source(change["url"], trusted=False)
         if change["url"] == old.display:
             # The client sent back what it was shown, from which the secrets were taken out.
             change = {name: value for name, value in change.items() if name != "url"}
@@ -112,11 +113,23 @@ def changed(stored: Fields, change: Fields) -> Fields:
             kept |= {"username": None, "password": None}
         elif new.has_login:
             kept["username"] = None
+        if STARS in change.get("url", "") and _server(new) == _server(old):
+            change = change | {"url": _unstarred(change["url"], old)}
+    if STARS in change.get("url", "") or change.get("password") == STARS:
+        raise UserError(RETYPE)
     fields = {name: value for name, value in (kept | change).items() if value is not None}
     return _login_apart(fields)
 
 
-def _source(fields: Fields) -> Source:
+def _unstarred(url: str, stored: Source) -> str:
+    whole = with_secrets(url, stored)
+    # In other surroundings a secret might not be recognised, and would be shown.
+    if parse_source(whole, trusted=False).display.count(STARS) < url.count(STARS):
+        raise UserError(RETYPE)
+    return whole
+
+
+def source_in(fields: Fields) -> Source:
     return parse_source(
         fields["url"], fields.get("username"), fields.get("password"), trusted=False
     )
@@ -130,7 +143,7 @@ def _server(source: Source) -> tuple[str, ...]:
 
 def _login_apart(fields: Fields) -> Fields:
     """Move a login out of the URL, so that either can later be changed without the other."""
-    source = _source(fields)
+    source = source_in(fields)
     if source.has_login:
         parts = urlsplit(source.target)
         login, _, _ = parts.netloc.rpartition("@")
@@ -141,7 +154,7 @@ def _login_apart(fields: Fields) -> Fields:
         }
         # A login that is not text, such as %FF, can be written only in the URL.
         with suppress(UserError):
-            if _source(apart).target == source.target:
+            if source_in(apart).target == source.target:
                 return apart
     return fields
 
@@ -157,7 +170,7 @@ def _resolve(settings: Settings, key: str, names: list[str]) -> list[str]:
         if name not in known:
             raise UserError(
                 f"{key}: {name} is neither built in nor a checkpoint named in the config file "
-                f"(an uploaded one has its own route, `deploy`); {suggest(name, known)}"
+                f"(an uploaded one is deployed instead); {suggest(name, known)}"
             )
         if len(known[name]) > 1:
             raise UserError(f"{key}: the config has two checkpoints called {name}; rename one")

@@ -11,6 +11,7 @@ from oddframe.service.api.directory import Entry
 from oddframe.service.api.errors import TOO_LARGE, refusals
 from oddframe.service.api.paging import DEFAULT_PAGE, Cursor, Limit, Page, TimeWindow, to_cursor
 from oddframe.service.api.role import ApiRole
+from oddframe.service.api.versions import Version, versioned_write
 from oddframe.service.control import Overrides
 from oddframe.service.store.scores import StoredScore
 
@@ -51,17 +52,23 @@ def camera_routes(api: ApiRole) -> APIRouter:
         who.require(id)
         return camera_view(api, api.directory.get(id), admin=who.admin)
 
-    @router.patch("/{id}", summary="Change a camera", responses=refusals(400, 404, 409) | TOO_LARGE)
-    def change_camera(id: str, body: CameraChange, who: Admin) -> CameraView:
-        """A `url` with another scheme, host or port drops the stored login: send it again."""
-        entry = before = api.directory.get(id)
+    @router.patch(
+        "/{id}", summary="Change a camera", responses=refusals(400, 404, 409, 412) | TOO_LARGE
+    )
+    def change_camera(
+        id: str, body: CameraChange, who: Admin, version: Version = None
+    ) -> CameraView:
+        """`***` in `url` keeps the secret that it stands for. A `url` with another scheme, host or
+        port gets no stored login or secret: send them again."""
         change = body.model_dump(exclude_unset=True)
-        if before.origin != "api" and change.keys() == {"learning"}:
-            api.controls.change(id, **change)
-        else:
-            entry = api.directory.change(id, change)
-            # A config file that hid this camera may have left overrides, which would win.
-            api.controls.override(id, dict.fromkeys(change))
+        with versioned_write(version, lambda: camera_view(api, api.directory.get(id)).version):
+            entry = before = api.directory.get(id)
+            if before.origin != "api" and change.keys() == {"learning"}:
+                api.controls.change(id, **change)
+            else:
+                entry = api.directory.change(id, change)
+                # A config file that hid this camera may have left overrides, which would win.
+                api.controls.override(id, dict.fromkeys(change))
         if source_of(entry) != source_of(before):
             api.health.restart(id)
         if entry.camera and before.camera and entry.camera.view != before.camera.view:

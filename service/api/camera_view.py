@@ -4,13 +4,15 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, computed_field
 
 from oddframe.models.errors import UserError
 from oddframe.models.settings import Polygon
 from oddframe.service.api.directory import Entry, Origin
 from oddframe.service.api.role import ApiRole
+from oddframe.service.api.versions import version_of
 from oddframe.service.config.camera import detector_names
+from oddframe.service.control import Overrides
 from oddframe.service.ingest.source import Source
 from oddframe.service.messages import (
     Assignment,
@@ -20,6 +22,8 @@ from oddframe.service.messages import (
     Learning,
     ScoreItem,
 )
+
+_SETTINGS = ("name", "url", "has_login", "detectors", "shadow", "learning", *Overrides.model_fields)
 
 
 class DeployedView(BaseModel):
@@ -67,6 +71,11 @@ class CameraView(BaseModel):
     detector_reports: list[DetectorReport] = Field(description="Empty while inference is silent.")
     latest_scores: list[ScoreItem] = Field(description="One a detector, and only while fresh.")
 
+    @computed_field(description="Changes with its settings. Send it with a change.")  # type: ignore[prop-decorator]
+    @property
+    def version(self) -> str:
+        return version_of(*(getattr(self, key) for key in _SETTINGS))
+
 
 def source_of(entry: Entry) -> Source | None:
     with suppress(UserError):
@@ -83,7 +92,7 @@ def camera_view(api: ApiRole, entry: Entry, *, admin: bool = True) -> CameraView
         id=entry.id,
         name=camera.name if camera else None,
         origin=entry.origin,
-        url=camera.view if camera and admin else None,
+        url=camera.display if camera and admin else None,
         has_login=source.has_login if source else False,
         detectors=detector_names(camera.detectors) if camera else [],
         shadow=detector_names(camera.shadow) if camera else [],

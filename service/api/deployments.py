@@ -53,7 +53,7 @@ class Deployments:
         for upload in reversed(self._uploads):
             if id.lower() in (upload.id.lower(), upload.name.lower()):
                 return upload
-        raise NotFound("there is no such checkpoint; GET /api/v1/checkpoints lists them")
+        raise NotFound("there is no such checkpoint; check its name and version")
 
     def of(self, camera: str) -> Deployment:
         return self._history(camera)[-1]
@@ -124,7 +124,7 @@ class Deployments:
                 if id.lower() not in (each.checkpoint.lower(), name_of(each.checkpoint).lower())
             )
             if kept == self.of(camera):
-                raise NotFound("the camera has no such checkpoint; its `deployed` lists them")
+                raise NotFound("the camera has no such checkpoint; check which are deployed to it")
             self._advance({camera: kept})
 
     def roll_back(self, camera: str) -> None:

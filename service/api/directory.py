@@ -7,13 +7,17 @@ from typing import Literal
 
 from oddframe.models.errors import UserError
 from oddframe.models.settings import Polygon
-from oddframe.service.api.camera_fields import Fields, build_camera, changed
+from oddframe.service.api.camera_fields import Fields, build_camera, changed, source_in
 from oddframe.service.bus.base import REPORT_LIFETIME_S
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import MAX_CAMERAS, Settings
+from oddframe.service.ingest.source import DEMO, Source
 from oddframe.service.store.cameras import CameraStore
 
-Origin = Literal["config", "api", "worker"]
+Origin = Literal["config", "api", "worker", "demo"]
+
+NO_SUCH_CAMERA = "there is no such camera; it may have been removed"
+_DEMO_ID = "demo"
 
 # Workers need a moment to hear of a removal, and their last reports outlive it.
 _ECHO_S = 3 * REPORT_LIFETIME_S
@@ -65,7 +69,7 @@ class Directory:
     def get(self, id: str) -> Entry:
         if entry := self.find(id):
             return entry
-        raise NotFound("there is no such camera; GET /api/v1/cameras lists them")
+        raise NotFound(NO_SUCH_CAMERA)
 
     def fault(self, id: str) -> str:
         entry = self.find(id)
@@ -101,7 +105,23 @@ class Directory:
                 raise Conflict(f"there is already a camera {taken[0]}; choose another id")
             if len(ids) >= MAX_CAMERAS:
                 raise Conflict(f"there are {MAX_CAMERAS} cameras, the limit; remove one first")
-            return self._put(id, changed({}, given))
+            entry = self._put(id, changed({}, given))
+            if entry.camera and entry.camera.source().kind != "demo":
+                self._stop_demo()
+            return entry
+
+    def start_demo(self) -> bool:
+        """Only on a site with no camera. It is not stored, and makes way for the first real one."""
+        with self._lock:
+            if self._config or self._added:
+                return False
+            camera = self._settings.defaults.camera(id=_DEMO_ID, url=DEMO)
+            self._config = {_DEMO_ID: Entry(_DEMO_ID, "demo", camera)}
+            return True
+
+    def source_after(self, id: str, change: Fields) -> Source:
+        """What a camera would connect to after a change, which is not stored."""
+        return source_in(changed(self._fields.get(self.get(id).id, {}), change))
 
     def change(self, id: str, change: Fields) -> Entry:
         with self._lock:
@@ -114,6 +134,8 @@ class Directory:
             if entry.origin == "worker" and id not in self._reported:
                 # Its worker is gone, perhaps for good, and no file is left to edit.
                 self._remember(self._remembered - {id})
+            elif entry.origin == "demo":
+                self._stop_demo()
             else:
                 self._refuse_unless_added(entry)
                 self._store.remove(id)
@@ -140,6 +162,11 @@ class Directory:
             }
             self._remember(lasting)
 
+    def _stop_demo(self) -> None:
+        if (entry := self._config.get(_DEMO_ID)) and entry.origin == "demo":
+            self._config = {}
+            self._removed_at[_DEMO_ID] = self._clock()
+
     def _remember(self, ids: set[str]) -> None:
         if ids != self._remembered:
             self._store.put_of_ingest(ids)
@@ -160,10 +187,12 @@ class Directory:
 
     @staticmethod
     def _refuse_unless_added(entry: Entry) -> None:
+        if entry.origin == "demo":
+            raise Conflict("the demo camera cannot be edited; add a camera of your own")
         if entry.origin != "api":
             whose = "the" if entry.origin == "config" else "a worker's"
             raise Conflict(
                 f"{entry.id} comes from {whose} config file or command line; "
-                "change or remove it there, and restart; only `learning` can be set here, "
-                "and zones, masks, prompts and sensitivity at its /tuning"
+                "change or remove it there, and restart; only its learning and its tuning "
+                "(zones, masks, prompts and sensitivity) can be set here"
             )

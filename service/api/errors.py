@@ -13,6 +13,7 @@ from oddframe.models.errors import UserError
 from oddframe.service.access.gate import TooManyGuesses, Unauthorized
 from oddframe.service.access.principal import Forbidden
 from oddframe.service.api.directory import Conflict, NotFound
+from oddframe.service.api.versions import StaleWrite
 from oddframe.service.store.database import StoreError
 
 _MAX_FAULTS = 5
@@ -22,11 +23,19 @@ _MEANINGS = {
     403: "The token does not allow it, or another page sent the cookie",
     404: "There is no such thing",
     409: "The present state does not allow it; `detail` gives the remedy",
+    412: "It has changed since that `version` was read; read it again",
     422: "A value is not valid; `detail` says which",
     429: "Too many requests; wait, and try again",
     503: "The database cannot be used just now",
 }
-_STATUSES = {Unauthorized: 401, Forbidden: 403, NotFound: 404, Conflict: 409, TooManyGuesses: 429}
+_STATUSES = {
+    Unauthorized: 401,
+    Forbidden: 403,
+    NotFound: 404,
+    Conflict: 409,
+    StaleWrite: 412,
+    TooManyGuesses: 429,
+}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}}
 TOO_LARGE: dict[int | str, dict[str, Any]] = {413: {"description": "The body is too large"}}
 

@@ -26,8 +26,10 @@ def to_jpeg(frame: NDArray[np.uint8], size: Size) -> bytes:
     return cv2.imencode(".jpg", picture, _QUALITY)[1].tobytes()
 
 
-def retouched(jpeg: bytes, masks: Sequence[Polygon], old_since: datetime | None = None) -> bytes:
-    """An old picture turns grey and bears its time, since an `<img>` shows no header."""
+def retouched(
+    jpeg: bytes, masks: Sequence[Polygon], old_since: datetime | None = None, caption: bool = True
+) -> bytes:
+    """An old picture turns grey. Its caption gives its time, since an `<img>` shows no header."""
     if not (masks or old_since):
         return jpeg
     colours = cv2.IMREAD_GRAYSCALE if old_since else cv2.IMREAD_COLOR
@@ -35,7 +37,7 @@ def retouched(jpeg: bytes, masks: Sequence[Polygon], old_since: datetime | None 
     assert picture is not None
     height, width = picture.shape[:2]
     picture[masked_cells(masks, height, width)] = 0
-    if old_since:
+    if old_since and caption:
         text, scale = f"NOT LIVE  {old_since:%Y-%m-%d %H:%M:%S} UTC", width / 800
         picture[-round(40 * scale) - 1 :] = 0
         corner = round(16 * scale), height - round(12 * scale)

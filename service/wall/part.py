@@ -14,7 +14,7 @@ _TIDY_EVERY_S = 60.0
 class Wall:
     def __init__(self, core: Core) -> None:
         self._directory = core.directory
-        self._traces = Traces(core.health.timing.unix)
+        self._traces = Traces(core.health.timing.unix, core.health.timing.monotonic)
         core.health.on_scores = self._traces.hear
         self.pictures = Pictures(core)
         self.tiles = Tiles(core, self._traces, self.pictures)

@@ -1,6 +1,7 @@
 """The API's side of live pictures: it says which are wanted, and keeps the last of each."""
 
 import asyncio
+import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -58,12 +59,12 @@ class Pictures:
         self._void: dict[str, float] = {}
         self._told = Demand()
 
-    async def latest(self, camera: str, size: Size) -> Shown:
+    async def latest(self, camera: str, size: Size, caption: bool = True) -> Shown:
         """The first request waits a moment for inference to hear of it, and holds no thread."""
         first = self._want(camera, size)
         deadline = time.monotonic() + (FIRST_WAIT_S if first else 0)
         while True:
-            shown, posted = await run_in_threadpool(self._fetch, camera, size)
+            shown, posted = await run_in_threadpool(self._fetch, camera, size, caption)
             if (shown and posted and not self._overtaken(camera, shown)) or (
                 time.monotonic() >= deadline
             ):
@@ -83,7 +84,7 @@ class Pictures:
     def forget(self, camera: str) -> None:
         """What was seen under this id so far is no picture of what it means from now on."""
         with self._lock:
-            self._void[camera] = self._timing.unix() + _SWITCH_S
+            self._void[camera] = self._timing.monotonic() + _SWITCH_S
             self._held = {key: each for key, each in self._held.items() if key[0] != camera}
         self.loop.wake()
 
@@ -99,7 +100,7 @@ class Pictures:
         """A picture left from an earlier visit, where inference has a live one."""
         return shown.stale and not self.is_stale(camera, self._core.health.condition(camera))
 
-    def _fetch(self, camera: str, size: Size) -> tuple[Shown | None, bool]:
+    def _fetch(self, camera: str, size: Size, caption: bool) -> tuple[Shown | None, bool]:
         """The newest picture, and whether one is on the bus."""
         posted = None
         # The last picture is of most use when something is down.
@@ -111,38 +112,43 @@ class Pictures:
             held = self._held.get((camera, size))
             if held is None:
                 held = next(filter(None, (self._held.get((camera, s)) for s in _SIZES)), None)
-        return self._show(camera, held) if held else None, posted is not None
+        return self._show(camera, held, caption) if held else None, posted is not None
 
     def _keep(self, camera: str, size: Size, still: Still) -> None:
         held = self._held.get((camera, size))
-        if still.captured_s < self._void.get(camera, 0):
+        if held and held.still.captured_s == still.captured_s:
             return
-        if held is None or still.captured_s > held.still.captured_s:
-            # A worker's clock that runs ahead earns no credit.
-            age_s = max(0.0, self._timing.unix() - still.captured_s)
-            self._held[camera, size] = _Held(still, self._timing.monotonic() - age_s)
+        # Ordered by age, since stamps go back when the clock does. A worker's clock that runs ahead
+        # earns no credit.
+        now, age_s = self._timing.monotonic(), self._timing.unix() - still.captured_s
+        if now - age_s < self._void.get(camera, -math.inf):
+            return
+        captured_at = now - max(0.0, age_s)
+        if held is None or captured_at >= held.captured_at:
+            self._held[camera, size] = _Held(still, captured_at)
 
-    def _show(self, camera: str, held: _Held) -> Shown:
+    def _show(self, camera: str, held: _Held, caption: bool) -> Shown:
         """The masks are those of this moment, which the workers may not have heard of."""
         old = self._timing.monotonic() - held.captured_at > STALE_S
         stale = old or _cut_off(self._core.health.condition(camera))
         masks = self._core.directory.masks(camera)
         with self._lock:
-            if held.shown and held.shown_for == (masks, stale):
+            if held.shown and held.shown_for == (masks, stale, caption):
                 return held.shown
         captured = datetime.fromtimestamp(held.still.captured_s, UTC)
-        jpeg = retouched(held.still.jpeg, masks, captured if stale else None)
+        jpeg = retouched(held.still.jpeg, masks, captured if stale else None, caption)
         with self._lock:
-            held.shown, held.shown_for = Shown(jpeg, captured, stale), (masks, stale)
+            held.shown, held.shown_for = Shown(jpeg, captured, stale), (masks, stale, caption)
             return held.shown
 
     def _tell(self) -> None:
         now, unix, find = self._timing.monotonic(), self._timing.unix(), self._core.directory.find
         with self._lock:
             self._asked_at = {key: at for key, at in self._asked_at.items() if now - at < WANTED_S}
-            self._void = {id: at for id, at in self._void.items() if unix - at < _VOID_TOLD_S}
+            self._void = {id: at for id, at in self._void.items() if now - at < _VOID_TOLD_S}
             self._held = {key: each for key, each in self._held.items() if find(key[0])}
-            demand = Demand(wanted=tuple(self._asked_at), void=self._void)
+            void = {id: unix + at - now for id, at in self._void.items()}
+            demand = Demand(wanted=tuple(self._asked_at), void=void)
         if demand != Demand():
             self._core.bus.post(DEMAND_KEY, demand.model_dump_json().encode(), 2 * _RENEW_EVERY_S)
         elif self._told != demand:

@@ -8,12 +8,12 @@ from starlette.concurrency import run_in_threadpool
 
 from oddframe.models.errors import UserError
 from oddframe.service.access.principal import Admin, Who
-from oddframe.service.api.camera_fields import TuningChange
+from oddframe.service.api.camera_fields import TuningChange, changed, source_in
 from oddframe.service.api.errors import TOO_LARGE, Refusal, refusals
 from oddframe.service.api.paging import Time
 from oddframe.service.api.role import ApiRole
+from oddframe.service.api.versions import Version
 from oddframe.service.config.camera import MAX_DETECTORS, AlertRate
-from oddframe.service.ingest.source import parse_source
 from oddframe.service.wall.schemas import (
     Preview,
     ProbeRequest,
@@ -30,7 +30,8 @@ _BUSY: dict[int | str, dict[str, Any]] = {
     429: {"model": Refusal, "description": "Too many are running; try again"}
 }
 _DAY = timedelta(days=1)
-_EARLIEST, _LATEST = datetime(2000, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
+# A machine with no battery starts in 1970, and its timeline reaches back from there.
+_EARLIEST, _LATEST = datetime(1969, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
 
 Until = Annotated[Time | None, Query(description="Now, if left out.")]
 
@@ -42,8 +43,8 @@ def wall_routes(api: ApiRole) -> APIRouter:
     def now() -> datetime:
         return datetime.fromtimestamp(api.health.timing.unix(), UTC)
 
-    def tune(id: str, change: dict[str, Any], who: Admin, action: str) -> Tuning:
-        tuner.change(id, change)
+    def tune(id: str, change: dict[str, Any], version: Version, who: Admin, action: str) -> Tuning:
+        tuner.change(id, change, version)
         api.cameras_changed()
         api.access.audit(who, action, ", ".join(sorted(change)), id)
         return tuner.view(id)
@@ -58,15 +59,17 @@ def wall_routes(api: ApiRole) -> APIRouter:
         response_class=Response,
         responses={200: {"content": {"image/jpeg": {}}}, **refusals(404)},
     )
-    async def get_picture(id: str, who: Who, size: Size = "small") -> Response:
+    async def get_picture(
+        id: str, who: Who, size: Size = "small", caption: bool = True
+    ) -> Response:
         """`small` is up to 320 pixels and `large` up to 640. A new one comes every 1.6 s.
 
         `X-Oddframe-Captured-At` gives its time. If `X-Oddframe-Stale` is `true`, it is also grey
-        and has that time written on it.
+        and, unless `caption` is false, has that time written on it in UTC.
         """
         who.require(id)
         api.directory.get(id)
-        shown = await api.wall.pictures.latest(id, size)
+        shown = await api.wall.pictures.latest(id, size, caption)
         headers = {
             "Cache-Control": "no-store",
             "X-Oddframe-Captured-At": shown.captured.isoformat().replace("+00:00", "Z"),
@@ -126,26 +129,30 @@ def wall_routes(api: ApiRole) -> APIRouter:
     @router.patch(
         "/cameras/{id}/tuning",
         summary="Change those, wherever the camera was defined",
-        responses=refusals(400, 404, 409) | TOO_LARGE,
+        responses=refusals(400, 404, 409, 412) | TOO_LARGE,
     )
-    def change_tuning(id: str, body: TuningChange, who: Admin) -> Tuning:
+    def change_tuning(id: str, body: TuningChange, who: Admin, version: Version = None) -> Tuning:
         """`privacy_masks` add to those of `base`, and `thresholds` merge with them by detector."""
-        return tune(id, body.model_dump(exclude_unset=True), who, "camera.tune")
+        return tune(id, body.model_dump(exclude_unset=True), version, who, "camera.tune")
 
     @router.delete(
-        "/cameras/{id}/tuning", summary="Reset all of those", responses=refusals(404, 409)
+        "/cameras/{id}/tuning", summary="Reset all of those", responses=refusals(404, 409, 412)
     )
-    def reset_tuning(id: str, who: Admin) -> Tuning:
-        return tune(id, dict.fromkeys(TuningChange.model_fields), who, "camera.untune")
+    def reset_tuning(id: str, who: Admin, version: Version = None) -> Tuning:
+        return tune(id, dict.fromkeys(TuningChange.model_fields), version, who, "camera.untune")
 
     @router.post(
         "/probe",
         summary="Try a camera, and say what is wrong",
-        responses=refusals(400) | TOO_LARGE | _BUSY,
+        responses=refusals(400, 404) | TOO_LARGE | _BUSY,
     )
     async def probe(body: ProbeRequest, who: Admin) -> ProbeResult:
-        """Nothing is stored. It takes 3 to 30 s."""
-        source = parse_source(body.url, body.username, body.password, trusted=False)
+        """Nothing is stored. It takes a few seconds, or up to 100 if keyframes are rare."""
+        given = body.model_dump(exclude={"camera"}, exclude_none=True)
+        if body.camera:
+            source = api.directory.source_after(body.camera, given)
+        else:
+            source = source_in(changed({}, given))
         await run_in_threadpool(api.access.audit, who, "camera.probe", source.display)
         return await api.wall.prober.probe(source)
 
@@ -154,5 +161,5 @@ def wall_routes(api: ApiRole) -> APIRouter:
 
 def _in_range(time: datetime) -> datetime:
     if not _EARLIEST <= time <= _LATEST:
-        raise UserError(f"the year {time.year} is out of range; give one from 2000 to 2199")
+        raise UserError(f"the year {time.year} is out of range; give one from 1969 to 2199")
     return time.astimezone(UTC)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from oddframe.models.settings import Polygon
 from oddframe.service.api.camera_fields import Login, Secret
 from oddframe.service.api.directory import Origin
+from oddframe.service.config.camera import CameraId
 from oddframe.service.messages import CameraStatus
 
 
@@ -58,6 +59,7 @@ class Series(BaseModel):
     peak: list[float | None]
     threshold: list[float | None]
     muted: list[bool | None] = Field(description="It could not alert: learning, or in shadow.")
+    coverage: list[float] = Field(description="The share of the bucket that was scored.")
 
 
 class Timeline(BaseModel):
@@ -93,6 +95,11 @@ class ProbeRequest(Login):
     model_config = ConfigDict(json_schema_extra={"examples": [{"url": "demo:"}]})
 
     url: Secret
+    camera: CameraId | None = Field(
+        default=None,
+        description="One that was added through the API. Its stored login and secrets are used as "
+        "a change to this `url` would use them.",
+    )
 
 
 class ProbeResult(BaseModel):
@@ -125,3 +132,4 @@ class Tuning(TuningValues):
     origin: Origin
     base: TuningValues = Field(description="What a reset returns to.")
     overridden: list[str] = Field(description="The fields that do not follow `base`.")
+    version: str = Field(description="Changes with these settings. Send it with a change.")

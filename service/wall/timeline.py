@@ -21,7 +21,12 @@ _MINUTE_US = 60_000_000
 # scores, so the result is exact.
 _REACH_US = 2_000_000
 _SCORES = f"SELECT {RANK}, score, threshold, learning OR shadow FROM scores WHERE series = :series"
-_PEAKS = f"""
+_LENGTHS = "SELECT total(length_us) FROM scores WHERE series = :series"
+_OVERHANG = f"""(
+    SELECT total(max(0, start_us + length_us - {{0}})) FROM scores
+    WHERE series = :series AND start_us > {{0}} - {_REACH_US} AND start_us < {{0}}
+)"""
+_BUCKETS = """
     WITH edges AS (
         SELECT value AS low, lead(value) OVER (ORDER BY key) AS high FROM json_each(:edges)
     ),
@@ -29,6 +34,8 @@ _PEAKS = f"""
         SELECT low, high, (low + 59999999) / 60000000 AS head, high / 60000000 AS tail FROM edges
         WHERE high NOT NULL
     )
+"""
+_PEAKS = f"""{_BUCKETS}
     SELECT json_group_array(json((
         SELECT json_array(round(score, 4), round(threshold, 4), muted, max(rank)) FROM (
             SELECT rank, score, threshold, muted FROM score_peaks
@@ -38,6 +45,21 @@ _PEAKS = f"""
             UNION ALL {_SCORES} AND start_us >= max(head, tail) * 60000000 AND start_us < high
         )
     ))) FROM buckets
+"""
+# The scores that begin in the bucket, plus what reaches into it, less what reaches out of it.
+_COVERAGE = f"""{_BUCKETS}
+    SELECT json_group_array(round(min(1, (
+        (
+            SELECT total(coalesce(scored_us, (
+                {_LENGTHS} AND start_us >= minute * 60000000 AND start_us < (minute + 1) * 60000000
+            )))
+            FROM score_peaks LEFT JOIN scored_minutes USING (series, minute)
+            WHERE series = :series AND minute >= head AND minute < tail
+        )
+        + ({_LENGTHS} AND start_us >= low AND start_us < min(high, head * 60000000))
+        + ({_LENGTHS} AND start_us >= max(head, tail) * 60000000 AND start_us < high)
+        + {_OVERHANG.format("low")} - {_OVERHANG.format("high")}
+    ) / max(1, high - low)), 4)) FROM buckets
 """
 
 
@@ -67,8 +89,15 @@ def timeline(
             [(text,)] = db.execute(_PEAKS, {"edges": edges, "series": id}).fetchall()
             peak, threshold, muted, _ = map(list, zip(*json.loads(text), strict=True))
             if any(each is not None for each in peak):
+                [(shares,)] = db.execute(_COVERAGE, {"edges": edges, "series": id}).fetchall()
                 series.append(
-                    Series(detector=detector, peak=peak, threshold=threshold, muted=muted)
+                    Series(
+                        detector=detector,
+                        peak=peak,
+                        threshold=threshold,
+                        muted=muted,
+                        coverage=json.loads(shares),
+                    )
                 )
         alerts = _alerts(db, camera, since, until)
     return Timeline(

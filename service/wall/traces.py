@@ -18,23 +18,26 @@ def unusualness(item: ScoreItem) -> float:
 
 
 class Traces:
-    def __init__(self, unix: Callable[[], float]) -> None:
+    """Steps are counted on the monotonic clock, so setting the time does not move them."""
+
+    def __init__(self, unix: Callable[[], float], monotonic: Callable[[], float]) -> None:
         self._unix = unix
+        self._monotonic = monotonic
         self._lock = Lock()
         self._peaks: dict[str, dict[int, float]] = {}
 
     def hear(self, scores: Sequence[ScoreItem]) -> None:
-        now_s = self._unix()
+        unix_s, now_s = self._unix(), self._monotonic()
         with self._lock:
             for item in scores:
-                step = int(min(item.end.timestamp(), now_s) // STEP_S)
+                step = int((now_s - max(0.0, unix_s - item.end.timestamp())) // STEP_S)
                 peaks = self._peaks.setdefault(item.camera, {})
                 peaks[step] = max(peaks.get(step, 0.0), unusualness(item))
                 if len(peaks) > STEPS + 1:
                     del peaks[min(peaks)]
 
     def of(self, camera: str) -> list[float | None]:
-        last = int((self._unix() - _LAG_S) // STEP_S)
+        last = int((self._monotonic() - _LAG_S) // STEP_S)
         with self._lock:
             peaks = self._peaks.get(camera, {})
             trace = [peaks.get(step) for step in range(last - STEPS + 1, last + 1)]

@@ -1,7 +1,6 @@
 """Zones, masks, prompts and sensitivity, changed the same way wherever a camera was defined."""
 
 from collections.abc import Sequence
-from threading import Lock
 
 from pydantic import ValidationError
 
@@ -9,6 +8,7 @@ from oddframe.models.errors import UserError
 from oddframe.service.api.camera_fields import Fields, first_fault
 from oddframe.service.api.controls import Controls
 from oddframe.service.api.directory import Conflict, Directory, Entry
+from oddframe.service.api.versions import version_of, versioned_write
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
 from oddframe.service.control import Overrides
@@ -25,7 +25,6 @@ class Tuner:
         self._directory = directory
         self._controls = controls
         self._defaults = settings.defaults
-        self._lock = Lock()
 
     def view(self, id: str) -> Tuning:
         entry, control = self._directory.get(id), self._controls.of(id)
@@ -36,6 +35,7 @@ class Tuner:
             origin=entry.origin,
             base=TuningValues(**base),
             overridden=[key for key in _KEYS if now[key] != base[key] or stored[key] is not None],
+            version=version_of(now),
         )
 
     def tried(self, id: str, change: Fields) -> Camera:
@@ -56,9 +56,9 @@ class Tuner:
         except ValidationError as error:
             raise first_fault(error) from None
 
-    def change(self, id: str, change: Fields) -> None:
+    def change(self, id: str, change: Fields, version: str | None = None) -> None:
         """Only what differs from the base is stored, so the rest goes on following it."""
-        with self._lock:
+        with versioned_write(version, lambda: self.view(id).version):
             entry = self._directory.get(id)
             extra = _beyond(self.tried(id, change), self._base(entry))
             stored = {key: extra[key] for key in change}

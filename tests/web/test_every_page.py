@@ -124,8 +124,7 @@ def test_a_receiver_is_tested_and_a_mute_shows_until_it_is_ended(site, receiver)
     expect(page.locator("main")).to_contain_text("The server answered with status 502")
     expect(page.locator(".banner.lost")).to_contain_text("No contact")
     site.proxy.fault = None
-    press(page, "Try again")
-    expect(page.locator("tbody tr").first).to_contain_text("mute.begin")
+    expect(page.locator("tbody tr").first).to_contain_text("Muted notifications")
     press(page, "Unmute")
     expect(banner).to_be_hidden()
     assert site.api.get("/api/v1/mute")["items"] == []

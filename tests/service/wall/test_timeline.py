@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from oddframe.service.config.camera import Camera
+from oddframe.service.runtime.clock import Expiry
 from oddframe.service.store.database import Database
 from oddframe.service.store.schema import MIGRATIONS
 from oddframe.service.store.scores import ScoreStore
@@ -63,7 +64,7 @@ def test_peaks_are_made_for_older_databases_and_go_with_their_scores(tmp_path):
 
     with closing(Database(tmp_path)) as database:
         assert timeline(database, "yard", at(0), at(120), 2).series[0].peak == [0.4, 0.3]
-        ScoreStore(database).prune(at(60))
+        ScoreStore(database).prune(Expiry(at(60).timestamp()))
         assert timeline(database, "yard", at(0), at(120), 2).series[0].peak == [None, 0.3]
 
 
@@ -90,3 +91,22 @@ def test_the_route_gives_the_alerts_that_overlap_and_refuses_nonsense(tmp_path):
             {"since": "0001-01-01T00:00:00+12:00"},
         ):
             assert api.http.get(path, params=minute | wrong).status_code == 422
+
+
+def test_coverage_agrees_with_adding_up_each_score_whatever_their_order(tmp_path):
+    chance = random.Random(0)
+    scores = some_scores(chance)
+    late = chance.sample(scores, 30)
+    spans = [(to_us(each.start), to_us(each.end)) for each in scores]
+    with closing(Database(tmp_path)) as database:
+        ScoreStore(database).add([each for each in scores if each not in late] + late)
+        for length_s, buckets in ((2400, 1), (2400, 7), (2400, 100), (30, 40)):
+            since, until = at(3.3), at(3.3 + length_s)
+
+            [found] = timeline(database, "yard", since, until, buckets).series
+
+            expected = [
+                sum(max(0, min(end, high) - max(start, low)) for start, end in spans) / (high - low)
+                for low, high in pairwise(bucket_edges(to_us(since), to_us(until), buckets))
+            ]
+            assert found.coverage == pytest.approx(expected, abs=1e-4)

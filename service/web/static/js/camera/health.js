@@ -1,11 +1,12 @@
 // How a camera's stream and detectors stand, and freezing or resetting what it has learned.
 
-import { patch, path, post } from "../core/api.js";
+import { path, post } from "../core/api.js";
 import { h, refiller } from "../core/dom.js";
 import { session } from "../core/session.js";
 import { sentence } from "../core/words.js";
 import { confirmLoss } from "../ui/dialog.js";
 import { button } from "../ui/forms.js";
+import { setting } from "../ui/setting.js";
 import { badge, card } from "../ui/states.js";
 import { toast } from "../ui/toast.js";
 
@@ -14,9 +15,16 @@ const STAGES = {
   learning: ["info", "learn", "Learning"],
   loading: ["quiet", "clock", "Loading"],
   unavailable: ["bad", "alert", "Unavailable"],
+  idle: ["quiet", "offline", "Not scoring"],
 };
 
 const ORIGINS = { config: "The config file", worker: "A worker's config file" };
+
+/** A detector that is ready has nothing to do until the camera's video arrives. */
+const stageOf = (report, { status }) =>
+  status !== "online" && ["running", "learning"].includes(report.status)
+    ? { ...report, status: "idle" }
+    : report;
 
 function detectorRow({ name, status, progress, detail, shadow }, scores) {
   const latest = scores.find((each) => each.detector === name && each.shadow === shadow);
@@ -50,11 +58,14 @@ function factsOf({ id, origin, url, width, height, codec, learning }) {
 export function healthCard(id, onChanged) {
   const [detectors, facts, controls] = [h("ul.detectors"), h("dl.facts"), h(".row")];
   const [redetectors, refacts] = [detectors, facts].map(refiller);
+  const stored = setting(path`cameras/${id}`);
   let frozen;
 
-  const freeze = button("Freeze learning", async () =>
-    onChanged(await patch(path`cameras/${id}`, { learning: frozen ? "on" : "frozen" })),
-  );
+  const freeze = button("Freeze learning", async () => {
+    const learning = frozen ? "on" : "frozen";
+    await stored.update(() => ({ learning }));
+    onChanged(stored.now);
+  });
   const reset = () =>
     confirmLoss(
       "Reset learning?",
@@ -68,7 +79,9 @@ export function healthCard(id, onChanged) {
   if (session.admin) controls.append(freeze, button("Reset learning", reset));
 
   function show(camera) {
-    const { detector_reports: reports, latest_scores: scores } = camera;
+    const reports = camera.detector_reports.map((report) => stageOf(report, camera));
+    const scores = camera.latest_scores;
+    stored.now = camera;
     frozen = camera.learning === "frozen";
     freeze.firstChild.textContent = frozen ? "Resume learning" : "Freeze learning";
     redetectors([reports, scores], () =>

@@ -1,21 +1,24 @@
 // One camera: its picture, history and settings.
 
-import { get, patch, path, remove } from "../core/api.js";
+import { get, path, remove } from "../core/api.js";
 import { cameras, nameOf, refreshCameras } from "../core/cameras.js";
 import { h, refiller } from "../core/dom.js";
 import { poll } from "../core/poll.js";
 import { go, href } from "../core/route.js";
 import { session } from "../core/session.js";
+import { parseTime } from "../core/time.js";
 import { sentence } from "../core/words.js";
 import { titleOf } from "../review/labels.js";
 import { askMute } from "../shell/mute.js";
 import { ask, confirmLoss } from "../ui/dialog.js";
 import { button, field } from "../ui/forms.js";
 import { icon } from "../ui/icons.js";
+import { same, setting } from "../ui/setting.js";
 import { badge, empty, load, notice } from "../ui/states.js";
 import { toast } from "../ui/toast.js";
 import { isDismissed } from "../wall/standing.js";
 import { presentStanding } from "../wall/veil.js";
+import { certificateNotice } from "./certificate.js";
 import { healthCard } from "./health.js";
 import { promptsCard } from "./prompts.js";
 import { sensitivityCard } from "./sensitivity.js";
@@ -33,36 +36,40 @@ const absent = () =>
     h("a.button", { href: "#/" }, "Go to the cameras"),
   );
 
-/** `now` is the camera's zones, masks, prompts and sensitivity as last heard. */
 async function tunerOf(id) {
-  const route = path`cameras/${id}/tuning`;
-  const tuner = {
-    reload: async () => (tuner.now = await get(route)),
-    change: async (fields) => (tuner.now = await patch(route, fields)),
-  };
+  const tuner = setting(path`cameras/${id}/tuning`);
   await tuner.reload();
   return tuner;
 }
 
+const describeCamera = ({ name, url }) =>
+  h("dl.facts", h("dt", "Name"), h("dd", h("bdi", name)), h("dt", "Address"), h("dd", url));
+
 async function editCamera(id, signal) {
-  const camera = await get(path`cameras/${id}`);
-  const name = h("input", { maxlength: 200, value: camera.name });
-  const source = sourceFields(signal, camera.url);
-  const login =
-    camera.has_login &&
-    h(
-      "p.hint",
-      "The stored login stays if these are empty, unless the host changes. The test does not use it.",
-    );
-  ask(
-    "Edit the camera",
-    [field("Name", name), source.fields, login, source.test],
-    "Save",
-    async () => {
-      await patch(path`cameras/${id}`, { name: name.value.trim() || null, ...source.values() });
-      await refreshCameras(signal);
-    },
-  );
+  const stored = setting(path`cameras/${id}`);
+  const seen = await stored.reload();
+  const name = h("input", { maxlength: 200, value: seen.name });
+  const source = sourceFields(signal, seen);
+  const kept = [
+    seen.has_login && "The stored login stays if these are empty.",
+    seen.url?.includes("***") && "The stars keep the secret that they stand for.",
+  ].filter(Boolean);
+  const hint =
+    kept.length > 0 && h("p.hint", kept.join(" "), " Another host needs it typed again.");
+  async function save() {
+    const { url, ...login } = source.values();
+    const typed = { name: name.value.trim() || null, url };
+    const changed = Object.entries(typed).filter(([key, value]) => !same(value, seen[key]));
+    // A login is meant for the address beside it, whatever has been saved meanwhile.
+    const fields = {
+      ...Object.fromEntries(changed),
+      ...(Object.keys(login).length && { url, ...login }),
+    };
+    if (Object.keys(fields).length)
+      await stored.replace(fields, { seen, describe: describeCamera });
+    await refreshCameras(signal);
+  }
+  ask("Edit the camera", [field("Name", name), source.fields, hint, source.test], "Save", save);
 }
 
 function removeCamera(id) {
@@ -126,6 +133,7 @@ async function content(id, at, signal) {
   const [found, tuned] = await Promise.allSettled([fetchCamera(), tunerOf(id)]);
   if (found.reason?.status === 404) return absent();
   if (found.reason) throw found.reason;
+  if (tuned.reason?.passing) throw tuned.reason;
   const [camera, tuner] = [found.value, tuned.value];
   const health = healthCard(id, (changed) => health.show(changed));
   health.show(camera);
@@ -140,13 +148,16 @@ async function content(id, at, signal) {
   const present = h(
     ".camera-top",
     zonesPanel(id, tuner, signal),
-    h(".stack", warning, health.element),
+    h(".stack", warning, certificateNotice(camera, signal), health.element),
   );
   return [heading, at ? [history, present] : [present, history], h(".camera-settings", settings)];
 }
 
 export function cameraPage({ id, query, signal }) {
   const page = h(".page");
-  load(page, () => content(id, Date.parse(query.at) || null, signal), signal);
+  const at = parseTime(query.at);
+  if (query.at && !at)
+    toast("The time in this link cannot be read, so the present is shown", { failed: true });
+  load(page, () => content(id, at, signal), signal);
   return page;
 }

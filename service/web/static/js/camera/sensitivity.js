@@ -13,6 +13,8 @@ import { toast } from "../ui/toast.js";
 const RATES = [0.03, 0.14, 0.33, 0.5, 1, 2, 5, 10, 25, 100];
 const RETRY_MS = 2000;
 
+const ratesWith = (own) => [...new Set([...RATES, own])].sort((a, b) => a - b);
+
 function rateInWords(perDay) {
   const often =
     perDay >= 1
@@ -56,10 +58,11 @@ export function sensitivityCard(id, tuner, signal) {
   const words = h("strong", rateInWords(saved));
   if (!session.admin) return card("Sensitivity", hint, words);
 
-  const rates = [...new Set([...RATES, saved])].sort((a, b) => a - b);
+  let rates = ratesWith(saved);
   const chosen = () => rates[slider.value];
   const preview = h(".preview", { role: "status" }, h("p.hint", "Working out the preview…"));
   let previewed;
+  let seen = tuner.now;
 
   // One at a time, since a replay keeps the server busy even when nobody waits for it.
   async function refresh() {
@@ -75,6 +78,7 @@ export function sensitivityCard(id, tuner, signal) {
     } catch (error) {
       if (error.status === 429) return;
       fill(preview, h("p", `There is no preview. ${sentence(error.message)}`));
+      if (error.passing) return;
     }
     previewed = rate;
     show();
@@ -84,12 +88,17 @@ export function sensitivityCard(id, tuner, signal) {
     fill(words, rateInWords(chosen()));
     set(slider, { "aria-valuetext": words.textContent });
     set(preview, { "aria-busy": previewed !== chosen() && "true" });
-    save.disabled = chosen() === tuner.now.false_alerts_per_day;
+    save.disabled = chosen() === seen.false_alerts_per_day;
   }
 
   async function store() {
-    await tuner.change({ false_alerts_per_day: chosen() });
-    toast("Sensitivity saved");
+    const describe = (tuning) => h("p", rateInWords(tuning.false_alerts_per_day));
+    if (await tuner.replace({ false_alerts_per_day: chosen() }, { seen, describe }))
+      toast("Sensitivity saved");
+    seen = tuner.now;
+    const rate = seen.false_alerts_per_day;
+    rates = ratesWith(rate);
+    Object.assign(slider, { max: rates.length - 1, value: rates.indexOf(rate) });
     show();
   }
 

@@ -162,7 +162,7 @@ export function sketch(state, titleOf, onChange) {
 
   function removeSelected() {
     state.shapes = state.shapes.filter((shape) => shape !== state.selected);
-    state.selected = null;
+    Object.assign(state, { selected: null, draft: null });
     onChange();
   }
 

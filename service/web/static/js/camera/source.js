@@ -7,7 +7,7 @@ import { sentence } from "../core/words.js";
 import { VERBATIM, button, field } from "../ui/forms.js";
 import { loading, notice } from "../ui/states.js";
 
-const PROBE_TIMEOUT_MS = 60_000;
+const PROBE_TIMEOUT_MS = 120_000;
 
 function verdictOf({ ok, problem, notes, codec, width, height, fps, picture }) {
   const stream = [`${width}×${height}`, codec, fps && `${Number(fps.toFixed(1))} fps`]
@@ -22,12 +22,13 @@ function verdictOf({ ok, problem, notes, codec, width, height, fps, picture }) {
   ];
 }
 
-export function sourceFields(signal, given = "") {
+/** The test of a `saved` camera uses its stored login, as saving would. */
+export function sourceFields(signal, saved) {
   const url = h("input", {
     required: true,
     placeholder: "rtsp://192.168.1.20/stream2",
     inputmode: "url",
-    value: given,
+    value: saved?.url,
     ...VERBATIM,
   });
   const username = h("input", VERBATIM);
@@ -44,8 +45,9 @@ export function sourceFields(signal, given = "") {
   async function test() {
     if (!url.reportValidity()) return;
     const own = fresh();
-    fill(result, loading("Connecting. This can take half a minute."));
-    const reply = await post("probe", values(), { signal: own, timeoutMs: PROBE_TIMEOUT_MS }).catch(
+    fill(result, loading("Connecting. This can take over a minute."));
+    const body = { ...values(), camera: saved?.id };
+    const reply = await post("probe", body, { signal: own, timeoutMs: PROBE_TIMEOUT_MS }).catch(
       (error) => ({ problem: error.message, notes: [] }),
     );
     if (!own.aborted) fill(result, verdictOf(reply));

@@ -61,7 +61,7 @@ export function timeline(camera, at, signal) {
     const { from, to } = bounds();
     // A week is costly to add up, and gains a pixel only every few minutes.
     const unchanged = fetched.lengthMs === lengthMs && Math.abs(to - fetched.to) < lengthMs / 500;
-    if (gestures.busy() || (unchanged && now() - fetched.at < MINUTE)) return;
+    if (gestures.busy() || (unchanged && Math.abs(now() - fetched.at) < MINUTE)) return;
     try {
       const asked = { lengthMs, to, at: now() };
       const buckets = Math.min((chart.surface.clientWidth || 800) / 2, lengthMs / 200);

@@ -1,10 +1,13 @@
 // The live picture with its zones and privacy masks, which an admin can edit.
 
+import { ApiError } from "../core/api.js";
 import { cameras } from "../core/cameras.js";
 import { fill, h, refiller } from "../core/dom.js";
+import { guardLeaving } from "../core/route.js";
 import { session } from "../core/session.js";
 import { count, sentence } from "../core/words.js";
 import { attempt, button } from "../ui/forms.js";
+import { same } from "../ui/setting.js";
 import { notice } from "../ui/states.js";
 import { toast } from "../ui/toast.js";
 import { livePictures } from "../wall/pictures.js";
@@ -23,6 +26,9 @@ const KINDS = {
 const OLDER_VIDEOS =
   "Videos stored before a mask was drawn are not changed, and are then shown to admins only.";
 
+const UNFINISHED =
+  "the shape that you are drawing has fewer than three corners; add more, or press the bin";
+
 const titleOf = ({ kind, locked }) => KINDS[kind][0] + (locked ? ", from the config file" : "");
 
 function shapesOf(tuning) {
@@ -34,6 +40,34 @@ function shapesOf(tuning) {
       locked: kind === "privacy_masks" && n < fixed,
     })),
   );
+}
+
+const cornersOf = (shapes, kind) =>
+  shapes.filter((shape) => shape.kind === kind && !shape.locked).map((shape) => shape.corners);
+
+/** Their shapes, less those that the user took from `seen`, and with those that the user added. */
+function merged(seen, theirs, mine) {
+  const among = (shapes) => (shape) => shapes.some((each) => same(each, shape));
+  return [
+    ...theirs.filter((shape) => among(mine)(shape) || !among(seen)(shape)),
+    ...mine.filter((shape) => !among(seen)(shape) && !among(theirs)(shape)),
+  ];
+}
+
+const keysOf = (shapes) =>
+  Object.entries(KINDS).map(([kind, [title]]) => {
+    const number = shapes.filter((shape) => shape.kind === kind).length;
+    return number > 0 && h(`span.key.swatch.${kind}`, h("i"), count(number, title.toLowerCase()));
+  });
+
+/** `shapes` over a copy of the picture. */
+function miniature(shapes, canvas) {
+  const copy = h("canvas", { width: canvas.width, height: canvas.height });
+  copy.getContext("2d").drawImage(canvas, 0, 0);
+  const drawing = sketch({ shapes }, titleOf);
+  drawing.fit(canvas.width, canvas.height);
+  drawing.render();
+  return [h(".screen", copy, drawing.element), h(".row", keysOf(shapes))];
 }
 
 function adviceFor({ tool, selected, shapes }) {
@@ -77,28 +111,39 @@ export function zonesPanel(id, tuner, signal) {
     show();
   }
 
-  async function save() {
-    if (state.tool) drawing.finish();
-    const of = (shapes, kind) =>
-      shapes.filter((shape) => shape.kind === kind && !shape.locked).map((shape) => shape.corners);
-    // Only the kinds that were touched, so as not to undo what somebody else has saved.
-    const touched = Object.keys(KINDS).filter(
-      (kind) =>
-        JSON.stringify(of(state.shapes, kind)) !== JSON.stringify(of(shapesOf(state.base), kind)),
+  /** Only the kinds that were touched, so as not to undo what somebody else has saved. */
+  const touched = () =>
+    Object.keys(KINDS).filter(
+      (kind) => !same(cornersOf(state.shapes, kind), cornersOf(shapesOf(state.base), kind)),
     );
-    if (touched.length)
-      await tuner.change(Object.fromEntries(touched.map((kind) => [kind, of(state.shapes, kind)])));
+
+  function finishShape() {
+    if (state.draft?.length > 0 && state.draft.length < 3) throw new ApiError(422, UNFINISHED);
+    if (state.tool) drawing.finish();
+  }
+
+  async function save() {
+    finishShape();
+    const { base: seen, shapes } = state;
+    const fieldsOf = (make) => Object.fromEntries(touched().map((kind) => [kind, make(kind)]));
+    const locked = (kind) => (kind === "privacy_masks" ? seen.base.privacy_masks : []);
+    const mine = fieldsOf((kind) => [...locked(kind), ...cornersOf(shapes, kind)]);
+    const saved =
+      !touched().length ||
+      (await tuner.replace(mine, {
+        seen,
+        describe: (tuning) => miniature(shapesOf(tuning), picture.canvas),
+        merge: (theirs) => fieldsOf((kind) => merged(seen[kind], theirs[kind], mine[kind])),
+      }));
     restart(false);
-    toast("Zones and masks saved");
+    if (saved) toast("Zones and masks saved");
   }
 
   function toolOf([kind, [title]]) {
     const pick = () => {
-      Object.assign(state, {
-        tool: state.tool === kind ? null : kind,
-        selected: null,
-        draft: null,
-      });
+      const tool = state.tool === kind ? null : kind;
+      finishShape();
+      Object.assign(state, { tool, selected: null });
       show();
       drawing.element.focus({ preventScroll: true });
     };
@@ -123,12 +168,8 @@ export function zonesPanel(id, tuner, signal) {
   }
 
   function legend() {
-    const keys = Object.entries(KINDS).map(([kind, [title]]) => {
-      const number = state.shapes.filter((shape) => shape.kind === kind).length;
-      return number > 0 && h(`span.key.swatch.${kind}`, h("i"), count(number, title.toLowerCase()));
-    });
     const words = state.shapes.length
-      ? keys
+      ? keysOf(state.shapes)
       : tuner && h("span.hint", "The whole picture is watched.");
     return [
       h(".row.grow", words),
@@ -141,12 +182,14 @@ export function zonesPanel(id, tuner, signal) {
     const editor = () => [adders.map(([, element]) => element), remove, h(".actions.grow", saving)];
     retools(state.editing || state.shapes, state.editing ? editor : legend);
     for (const [kind, element] of adders) element.ariaPressed = state.tool === kind;
-    remove.disabled = !state.selected;
+    remove.disabled = !state.selected && !state.draft?.length;
     // For the whole of the editing, so that it is there at Save and nothing shifts meanwhile.
     fill(advice, state.editing && `${adviceFor(state)} ${OLDER_VIDEOS}`);
   }
 
   cameras.addEventListener("change", showPicture, { signal });
+  const unsaved = () => state.editing && (state.draft?.length > 0 || touched().length > 0);
+  guardLeaving(() => unsaved() && "Your changes to the zones and masks are not saved.", signal);
   restart(false);
   return h("section.card.zones", { "aria-label": "Live picture" }, screen, tools, advice, problem);
 }

@@ -1,7 +1,7 @@
 // Scores over time, a line for each detector, with its threshold, the holes and the alerts.
 
 import { clamp, fill, h, refiller, set, svg } from "../core/dom.js";
-import { clock } from "../core/time.js";
+import { MINUTE, SECOND, clock, minute, when } from "../core/time.js";
 import { holesOf, linePath, runsOf } from "./runs.js";
 import { ticksOf } from "./ticks.js";
 
@@ -12,6 +12,11 @@ const OWN_COLOUR = ["scene", "events", "prompts"];
 const NARROWEST_MARK = 14;
 // An anomaly, a fault of the camera, and one that is suppressed or a false alarm.
 const SIGNS = { warn: "!", bad: "×", quiet: "–" };
+
+// A point that is longer than this holds several scores, and shows the highest.
+const LONGEST_SCORE_MS = 1.6 * SECOND;
+
+const isPartial = ({ scored }) => scored < 1;
 
 const colourOf = (name) => `series-${OWN_COLOUR.includes(name) ? name : "other"}`;
 
@@ -27,6 +32,21 @@ const hatch = () =>
     },
     svg("path", { d: "M1 0V7" }),
   );
+
+/** What the points at one time say. `hits` are [name, point] pairs. */
+function readoutOf(time, hits) {
+  if (!hits.length) return [when(time), "not scored"];
+  const { start, end } = hits[0][1];
+  const scores = hits.map(([name, { score }]) => `${name} ${score.toFixed(2)}`);
+  if (end - start <= LONGEST_SCORE_MS) return [when(time), ...scores];
+  const precision = end - start < MINUTE ? clock : minute;
+  const scored = Math.max(...hits.map(([, point]) => point.scored ?? 1));
+  return [
+    `Peak of ${when(start, precision)} to ${precision(end)}`,
+    ...scores,
+    ...(scored < 1 ? [`only ${Math.floor(100 * scored)}% of this time was scored`] : []),
+  ];
+}
 
 /**
  * `draw` takes {from, to, series, marks, known}. A series is {name, points}, a mark is
@@ -111,23 +131,27 @@ export function scoreChart(height, attributes, signal) {
     width = surface.clientWidth - LEFT;
     if (!shown || width <= 0) return;
     const { series, marks = [], known = [shown.from, shown.to] } = shown;
-    const holes = holesOf(
-      series.flatMap((each) => each.points),
-      ...known,
+    const points = series.flatMap((each) => each.points);
+    const holes = holesOf(points, ...known);
+    const whole = new Set(points.filter((each) => !isPartial(each)).map(({ start }) => start));
+    const partial = runsOf(
+      points.filter(({ start }) => !whole.has(start)).sort((a, b) => a.start - b.start),
     );
     drawAxes();
     fill(
       set(plot, { x: LEFT, width, height }),
       holes.map((hole) => svg("rect.hole", band(...hole))),
+      partial.map((run) => svg("rect.partial", band(run[0].start, run.at(-1).end))),
       marks.filter((mark) => mark.end >= shown.from && mark.start <= shown.to).map(markOf),
       series.filter(({ name }) => !hidden.has(name)).map(lineOf),
     );
     relegend(
-      series.map(({ name }) => name),
+      [series.map(({ name }) => name), partial.length > 0],
       () => [
         series.map(keyOf),
         h("span.key.dashed", h("i"), "threshold"),
         h("span.key.hatched", h("i"), "not scored"),
+        partial.length > 0 && h("span.key.shaded", h("i"), "partly scored"),
       ],
     );
   }
@@ -137,11 +161,11 @@ export function scoreChart(height, attributes, signal) {
     const inside = shown && time !== null && time >= shown.from && time <= shown.to;
     set(cursor, { d: inside && `M${LEFT + x(time)} ${y(1)}V${y(0)}` });
     if (!inside) return fill(readout);
-    const scores = shown.series.flatMap(({ name, points }) => {
-      const hit = points.find(({ start, end }) => start <= time && time < end);
-      return hit ? `${name} ${hit.score.toFixed(2)}` : [];
-    });
-    return fill(readout, [clock(time), ...(scores.length ? scores : ["not scored"])].join(" · "));
+    const holdsTime = ({ start, end }) => start <= time && time < end;
+    const hits = shown.series
+      .map(({ name, points }) => [name, points.find(holdsTime)])
+      .filter(([, hit]) => hit);
+    return fill(readout, readoutOf(time, hits).join(" · "));
   }
 
   /** Where a pointer is, from 0 at the plot's left to 1 at its right. */

@@ -1,10 +1,11 @@
 // Requests to the service. Every address is relative to the page, which may lie under a sub-path.
 
+import { session } from "./session.js";
 import { hearServerTime } from "./time.js";
 
 const TIMEOUT_MS = 15_000;
 
-/** Fires `refused` when the server no longer takes the session. */
+/** Fires `refused` when the server does not take the session, or it is somebody else's. */
 export const apiEvents = new EventTarget();
 
 export class ApiError extends Error {
@@ -12,6 +13,11 @@ export class ApiError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
+  }
+
+  /** Whether the same request may well succeed later. */
+  get passing() {
+    return this.status === 0 || this.status === 429 || this.status >= 500;
   }
 }
 
@@ -37,12 +43,15 @@ async function refusalOf(reply) {
 /** The reply's body, as `read` takes it. Throws `ApiError`, or an AbortError from `signal`. */
 export async function request(method, route, options = {}) {
   const { query, body, signal, timeoutMs = TIMEOUT_MS, headers, read } = options;
+  const signingIn = route === "session" && method !== "DELETE";
+  const shown = !signingIn && session.name;
   try {
     const reply = await fetch(urlOf(route, query), {
       method,
       body: body && JSON.stringify(body),
       headers: {
         "X-Oddframe-Console": "1",
+        ...(shown && { "X-Oddframe-Name": encodeURIComponent(shown) }),
         ...(body && { "Content-Type": "application/json" }),
         ...headers,
       },
@@ -50,7 +59,8 @@ export async function request(method, route, options = {}) {
       signal: AbortSignal.any([AbortSignal.timeout(timeoutMs), signal].filter(Boolean)),
     });
     hearServerTime(reply.headers.get("Date"));
-    if (reply.status === 401 && route !== "session") apiEvents.dispatchEvent(new Event("refused"));
+    if (reply.status === 401 && shown && shown === session.name)
+      apiEvents.dispatchEvent(new Event("refused"));
     if (reply.status >= 400) throw await refusalOf(reply);
     return await (read ? read(reply) : reply.status === 204 ? null : reply.json());
   } catch (error) {

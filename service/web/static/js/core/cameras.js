@@ -2,12 +2,16 @@
 
 import { get } from "./api.js";
 import { poll } from "./poll.js";
+import { now } from "./time.js";
 
 const ASK_EVERY_MS = 2000;
 const PATIENCE_MS = 5000;
 const ALPHABET = new Intl.Collator(undefined, { numeric: true });
 
-/** Fires `change`. `lost` is why the last word, of `heardAt`, may no longer be true. */
+/**
+ * Fires `change`. `lost` is why the last word may no longer be true. It came at `heardAt` by the
+ * server's clock, and at `heardHereAt` by the browser's.
+ */
 export const cameras = Object.assign(new EventTarget(), {
   byId: new Map(),
   heardAt: null,
@@ -36,7 +40,7 @@ export async function refreshCameras(signal) {
   const facts = await get("wall", {}, { signal, timeoutMs: PATIENCE_MS }).then(
     ({ items, trace_step_s: stepS }) => {
       const byId = new Map(items.map((tile) => [tile.id, tile]));
-      return { byId, stepS, heardAt: Date.now(), lost: null };
+      return { byId, stepS, heardAt: now(), heardHereAt: Date.now(), lost: null };
     },
     (error) => ({ lost: error.message }),
   );
@@ -50,6 +54,6 @@ export function followCameras(signal) {
   poll(() => refreshCameras(signal), ASK_EVERY_MS, signal, { whileHidden: true });
   // A computer that wakes from sleep shows an old wall, though no request has failed.
   const overdue = () =>
-    cameras.heardAt && Date.now() - cameras.heardAt > ASK_EVERY_MS + PATIENCE_MS;
+    cameras.heardAt && Date.now() - cameras.heardHereAt > ASK_EVERY_MS + PATIENCE_MS;
   poll(() => !cameras.lost && overdue() && tell({ lost: "its answer is overdue" }), 1000, signal);
 }

@@ -20,5 +20,16 @@ export function go(parts, query) {
   location.hash = href(parts, query);
 }
 
+const guards = new Set();
+
+/** Until `signal` aborts, leaving asks first if `loss` gives a sentence on what is unsaved. */
+export function guardLeaving(loss, signal) {
+  guards.add(loss);
+  signal.addEventListener("abort", () => guards.delete(loss));
+  addEventListener("beforeunload", (event) => loss() && event.preventDefault(), { signal });
+}
+
+export const unsaved = () => [...guards].map((loss) => loss()).find(Boolean);
+
 /** Changes the address without building the page again. */
 export const note = (parts, query) => history.replaceState(null, "", href(parts, query));

@@ -16,6 +16,10 @@ export function hearServerTime(header) {
 export const now = () => Date.now() + skewMs;
 export const iso = (time) => new Date(time).toISOString();
 
+/** Null if it cannot be read. In an address, the plus of an offset arrives as a space. */
+export const parseTime = (text = "") =>
+  Date.parse(text.replace(/(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$/, "$1+$2")) || null;
+
 function format(options) {
   const formatter = new Intl.DateTimeFormat(undefined, { hourCycle: "h23", ...options });
   return (time) => formatter.format(new Date(time));

@@ -4,5 +4,6 @@ export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
-/** The service's messages are clauses, to be put after a colon. */
-export const sentence = (text) => text && capital(text) + (/[.?!]$/.test(text) ? "" : ".");
+/** The service's messages are clauses, to be put after a colon. They mark names with backticks. */
+export const sentence = (text) =>
+  text && capital(text.replace(/`([^`]*)`/g, "“$1”")) + (/[.?!]$/.test(text) ? "" : ".");

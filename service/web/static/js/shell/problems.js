@@ -1,7 +1,10 @@
 // The banner that shows on every page for as long as the service reports a problem.
 
+import { cameras, nameOf } from "../core/cameras.js";
 import { h, refiller } from "../core/dom.js";
 import { poll } from "../core/poll.js";
+import { href } from "../core/route.js";
+import { session } from "../core/session.js";
 import { count, sentence } from "../core/words.js";
 import { dialog } from "../ui/dialog.js";
 import { button } from "../ui/forms.js";
@@ -20,10 +23,20 @@ async function problemsNow(signal) {
   return ready || problems.length ? problems : ["it is starting or stopping"];
 }
 
+/** To the page that says more of a problem, or on which it can be mended. */
+function linkOf(problem) {
+  const link = (parts, ...words) => h("a", { href: href(parts) }, words);
+  if (session.admin && /receiver|notification/i.test(problem))
+    return link(["settings", "notifications"], "See the receivers");
+  const named = [...problem.matchAll(/camera ([\w.-]*\w)/g)].map(([, id]) => id);
+  const id = named.find((each) => cameras.byId.has(each));
+  return id && link(["cameras", id], "See ", h("bdi", nameOf(id)));
+}
+
 function summaryOf(problems) {
   const list = () =>
     dialog("Problems of the service", (close) => [
-      problems.map((problem) => h("p", sentence(problem))),
+      problems.map((problem) => h("p", sentence(problem), " ", linkOf(problem))),
       h(".actions", button("Close", close)),
     ]);
   const title = h("strong", `The service has ${count(problems.length, "problem")}. `);

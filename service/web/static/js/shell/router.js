@@ -4,11 +4,12 @@ import { addCameraPage } from "../camera/add.js";
 import { cameraPage } from "../camera/page.js";
 import { fill, h } from "../core/dom.js";
 import { latestOnly } from "../core/poll.js";
-import { currentRoute } from "../core/route.js";
+import { currentRoute, unsaved } from "../core/route.js";
 import { session } from "../core/session.js";
 import { reviewPage } from "../review/page.js";
 import { searchPage } from "../search/page.js";
 import { settingsPage } from "../settings/page.js";
+import { ask } from "../ui/dialog.js";
 import { empty } from "../ui/states.js";
 import { wallPage } from "../wall/page.js";
 
@@ -22,6 +23,12 @@ const PAGES = new Map([
 ]);
 
 const home = () => h("a.button", { href: "#/" }, "Go to the cameras");
+
+/** Asks first if the page has unsaved work. */
+export function leave(work) {
+  const loss = unsaved();
+  return loss ? ask("Leave without saving?", h("p", loss), "Leave", work, ".danger") : work();
+}
 
 /** `onShown` hears which section of the navigation the page belongs to. */
 export function route(main, onShown, signal) {
@@ -39,6 +46,15 @@ export function route(main, onShown, signal) {
     (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
     onShown(page?.section);
   }
-  addEventListener("hashchange", show, { signal });
+  function onhashchange({ oldURL, newURL }) {
+    if (!unsaved()) return show();
+    // It cannot be cancelled, so the address is put back until the user has answered.
+    history.pushState(null, "", oldURL);
+    return leave(async () => {
+      history.replaceState(null, "", newURL);
+      show();
+    });
+  }
+  addEventListener("hashchange", onhashchange, { signal });
   show();
 }

@@ -15,7 +15,7 @@ import { loading } from "../ui/states.js";
 import { standingOf } from "../wall/standing.js";
 import { askMute, muteBanner } from "./mute.js";
 import { problemsBanner } from "./problems.js";
-import { route } from "./router.js";
+import { leave, route } from "./router.js";
 import { brand } from "./sign_in.js";
 
 const SECTIONS = [
@@ -52,7 +52,7 @@ function lostBanner(signal) {
     const since = heardAt ? ` since ${when(heardAt)}` : "";
     const words = () => [
       h("strong", `No contact with the server${since}. Nothing here is live. `),
-      sentence(lost),
+      h("span.cause", sentence(lost)),
     ];
     refill([lost], () => lost && [icon("unplugged"), h("p", words())]);
     document.body.classList.toggle("blind", Boolean(lost));
@@ -101,7 +101,7 @@ export function shell(signOut, signal) {
     h("span.grow"),
     session.may_review && button("Mute", () => askMute(), { symbol: "muted", look: ".plain" }),
     h("bdi.who.hint.clip", { title: `Signed in as ${session.role}` }, session.name),
-    button("Sign out", signOut, { symbol: "leave", look: ".plain", bare: true }),
+    button("Sign out", () => leave(signOut), { symbol: "leave", look: ".plain", bare: true }),
   );
 
   let section;

@@ -15,6 +15,7 @@ export function dialog(title, content) {
   );
   document.getElementById("app").append(element);
   element.showModal();
+  return element;
 }
 
 /** A form that closes once `work` has succeeded. */

@@ -4,14 +4,28 @@ import { fill, h } from "../core/dom.js";
 import { sentence } from "../core/words.js";
 import { icon } from "./icons.js";
 
+const RETRY_MS = 3000;
+
 export const loading = (text = "Loading…") => h(".state", { role: "status" }, h(".spinner"), text);
 
 export const empty = (symbol, title, text, ...actions) =>
   h(".state", icon(symbol), h("h2", title), text && h("p", text), actions);
 
+/** A passing failure is retried while it is shown: a screen on a wall has nobody at it. */
 export function failure(error, retry) {
-  const again = retry && h("button", { type: "button", onclick: retry }, "Try again");
-  return h(
+  async function keepTrying() {
+    if (!element.isConnected) return;
+    await retry();
+    setTimeout(keepTrying, RETRY_MS);
+  }
+  if (retry && error.passing) setTimeout(keepTrying, RETRY_MS);
+  async function onclick() {
+    again.ariaBusy = "true";
+    await retry();
+    again.ariaBusy = null;
+  }
+  const again = retry && h("button", { type: "button", onclick }, "Try again");
+  const element = h(
     ".state.failed",
     { role: "alert" },
     icon("alert"),
@@ -19,6 +33,7 @@ export function failure(error, retry) {
     h("p", sentence(error.message)),
     again,
   );
+  return element;
 }
 
 /** `tone` is good, warn, bad, info or quiet. A symbol and words say the same as the colour. */
@@ -37,7 +52,7 @@ export async function load(element, make, signal) {
   } catch (error) {
     if (signal.aborted) return;
     if (error.status === undefined) reportError(error);
-    const retry = () => load(fill(element), make, signal);
+    const retry = () => load(element, make, signal);
     fill(element, failure(error, retry));
   }
 }

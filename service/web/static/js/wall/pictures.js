@@ -34,7 +34,7 @@ export function livePictures(size, signal) {
     try {
       const { bitmap, capturedAt, stale } = await get(
         path`cameras/${id}/picture.jpg`,
-        { size },
+        { size, caption: false },
         { signal, read: decode },
       );
       Object.assign(canvas, { width: bitmap.width, height: bitmap.height });
@@ -54,7 +54,7 @@ export function livePictures(size, signal) {
   function pump() {
     if (signal.aborted || document.hidden) return;
     for (const picture of inView) {
-      if (picture.stale || !(Date.now() - picture.fetchedAt > STALE_MS)) continue;
+      if (picture.stale || !(Math.abs(Date.now() - picture.fetchedAt) > STALE_MS)) continue;
       picture.stale = true;
       picture.onChange();
     }

@@ -13,7 +13,7 @@ function wordsFor(tile, { capturedAt, stale, missing }) {
   const standing = presentStanding(tile);
   const last = capturedAt && `Last picture ${when(capturedAt)}`;
   if (cameras.lost) return { ...standing, text: "Not live", detail: last };
-  if (standing.veil) return { ...standing, detail: sentence(tile.detail) || last };
+  if (standing.veil) return { ...standing, detail: sentence(tile.detail), last };
   if (capturedAt && (stale || tile.picture_stale))
     return { tone: "warn", symbol: "clock", text: "Stale picture", detail: last };
   if (capturedAt) return null;
@@ -35,6 +35,7 @@ export function veil() {
           icon(words.symbol),
           h("strong", words.text),
           words.detail && h("p", words.detail),
+          words.last && h("p", words.last),
         ),
     );
   }
