@@ -124,6 +124,7 @@ class ApiRole:
             Loop("raise offline alerts", watchdog.check, timing.tick_s),
             Loop("hold back disk space", self._database.reserve.refill, timing.tick_s),
             Loop("note the time", lambda: keep_periods(self._database), KEEP_EVERY_S),
+            Loop("store alerts", recorder.check, 2.0, vital=True),
             Loop("keep learned state", self._keep_states, MIRROR_EVERY_S),
             *(loop for part in self._parts for loop in part.loops),
             self._announcing,
