@@ -119,7 +119,8 @@ def test_the_demo_camera_can_be_removed(tmp_path):
 
 
 def test_the_demo_camera_stops_when_a_real_one_is_added(tmp_path):
-    with cameras.server(cameras.mjpeg()) as camera, serve(tmp_path) as service:
+    no_model = {"ODDFRAME_BACKBONE": "./absent"}
+    with cameras.server(cameras.mjpeg()) as camera, serve(tmp_path, **no_model) as service:
         service.wait_until("/readyz")
         assert [each["id"] for each in service.items("cameras")] == ["demo"]
 
