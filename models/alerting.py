@@ -18,7 +18,9 @@ class Alerting:
     def __init__(self, thresholds: Thresholds) -> None:
         self.thresholds = thresholds
         self.incidents = IncidentTracker()
+        self.real_cues: frozenset[str] = frozenset()
         self._alerted_share = 0.0
+        self._cues: set[str] = set()
 
     def push(
         self, scores: Scores, now_s: float, *, frozen: bool = False
@@ -27,18 +29,26 @@ class Alerting:
         judged = [(name, self._judged(name, score)) for name, score in scores]
         changes = self.incidents.push(judged, now_s)
         for change in changes:
+            if change.type == "opened":
+                self._cues.clear()
             if change.type == "opened" and not frozen:
                 opener = change.incident
                 self.thresholds.tail(opener.detector).count_alert(opener.threshold)
+        if not self.incidents.is_open:
+            self._cues.clear()
+        else:
+            self._cues.update(cue for _, score in judged for cue in _cues_of(score))
+        self.thresholds.unlearn(self.real_cues)
         barred = self.incidents.bars_learning(now_s)
         if judged:
             seconds = now_s - min(score.span.start_s for _, score in judged)
-            step = min(1.0, seconds / _SWAMPED_OVER_S)
+            step = min(max(seconds, 0.0) / _SWAMPED_OVER_S, 1.0)
             self._alerted_share += step * (barred - self._alerted_share)
         usual = not frozen and (not barred or self._alerted_share > _SWAMPED_SHARE)
+        usual = usual and not self._cues & self.real_cues
         for name, score in judged:
             if usual and not score.learning:
-                self.thresholds.learn(name, score)
+                self.thresholds.learn(name, score, self._cues)
             else:
                 self.thresholds.tail(name).interrupt()
         return judged, changes
@@ -52,3 +62,10 @@ class Alerting:
             threshold=threshold,
             reason=f"{score.label}, by this camera's threshold" if unexplained else score.reason,
         )
+
+
+def _cues_of(score: Score) -> list[str]:
+    """As in the glimpses of an alert."""
+    if score.learning or score.value < score.threshold:
+        return []
+    return [thing.cue for thing in score.things or ()] or [score.label]

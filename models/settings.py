@@ -38,6 +38,7 @@ class WatchSettings:
     Nothing is learned while `frozen`. What was learned before the reset at `reset_at_s` is dropped.
     Those in `shadow` score like `detectors`, but open no alert and have no effect on the others.
     One that is `expendable` or in `shadow` stops alone if it fails, and its status says why.
+    `real_cues` raised alerts that were judged real: nothing is learned from alerts with them.
     """
 
     detectors: tuple[str, ...] = BUILT_IN_DETECTORS
@@ -49,3 +50,4 @@ class WatchSettings:
     reset_at_s: float = 0.0
     shadow: tuple[str, ...] = ()
     expendable: tuple[str, ...] = ()
+    real_cues: frozenset[str] = frozenset()

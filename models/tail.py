@@ -10,6 +10,7 @@ reached. That count includes real incidents, so it may lower a threshold, but ha
 """
 
 import math
+from collections.abc import Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,13 +59,21 @@ class Fit:
 
 
 class Tail:
-    """Scores come in runs, so what counts is each rise and fall that would make one alert."""
+    """Scores come in runs, so what counts is each rise and fall that would make one alert.
+
+    A verdict may come hours after the scores under an alert were added. So from the first of them,
+    a second record goes on without them, and without those over the threshold of that time.
+    """
 
     def __init__(self, state: State | None = None) -> None:
         self._peaks = np.zeros(_BINS)
         # These two go by the threshold that was in force.
         self._seconds, self._alerts = np.zeros(_BINS), np.zeros(_BINS)
+        self._unalerted: Tail | None = None
+        self._alert_cues = set(state.values.get("alert_cues", ())) if state else set()
+        self._unalerted_below = float(state.values.get("unalerted_below", 1)) if state else 1.0
         if state is not None:
+            self._unalerted = Tail() if self._alert_cues else None
             shapes = {name: array.shape for name, array in state.arrays.items()}
             if shapes != dict.fromkeys(self._arrays(), (_BINS,)):
                 raise UserError("this is not a record of a detector's scores")
@@ -78,24 +87,50 @@ class Tail:
         return float(self._seconds.sum())
 
     def state(self) -> State:
-        return State({name: array.copy() for name, array in self._arrays().items()})
+        values = {"alert_cues": sorted(self._alert_cues), "unalerted_below": self._unalerted_below}
+        arrays = {name: array.copy() for name, array in self._arrays().items()}
+        return State(arrays, values if self._unalerted else {})
 
     def interrupt(self) -> None:
         """Drop the rise under way: it may be the start of an incident."""
         self._block, self._block_s = 0.0, 0.0
         self._peak, self._trough, self._waited_s = 0.0, 1.0, 0.0
+        if self._unalerted:
+            self._unalerted.interrupt()
 
-    def add(self, value: float, seconds: float, threshold: float) -> None:
+    def add(
+        self, value: float, seconds: float, threshold: float, alert_cues: Set[str] = frozenset()
+    ) -> None:
+        """`alert_cues` are those of the open alert, if there is one."""
+        if alert_cues and self._unalerted is None:
+            self._unalerted, self._unalerted_below = Tail(self.state()), threshold
+        self._alert_cues |= alert_cues
+        if self._unalerted and (alert_cues or value >= self._unalerted_below):
+            self._unalerted.interrupt()
+        elif self._unalerted:
+            self._unalerted.add(value, seconds, min(threshold, self._unalerted_below))
         self._block = max(self._block, value)
         self._block_s += seconds
         if self._block_s >= QUIET_S - 1e-3:
             self._end_block(threshold)
 
+    def unlearn(self, real_cues: Set[str]) -> bool:
+        """Drop all scores from under alerts, if one had such a cue. Returns whether it did."""
+        if not (self._unalerted and self._alert_cues & real_cues):
+            return False
+        self._peaks, self._seconds = self._unalerted._peaks, self._unalerted._seconds
+        self._unalerted, self._alert_cues = None, set()
+        self.interrupt()
+        return True
+
     def count_alert(self, threshold: float) -> None:
         self._alerts[max(0, _bin(threshold))] += 1
 
-    def fit(self, alerts_per_day: float) -> Fit:
-        """Made to be right where about this many peaks a day pass."""
+    def fit(self, alerts_per_day: float, *, some_real: bool = False) -> Fit:
+        """Made to be right where about this many peaks a day pass.
+
+        If `some_real` alerts are known to be among those counted, the count raises nothing.
+        """
         fit = self._fit_peaks(alerts_per_day)
         if not fit.per_day:
             return fit
@@ -104,11 +139,14 @@ class Tail:
         rates = fit.per_day * np.exp((fit.level - levels[near]) / fit.scale)
         expected = rates @ self._seconds[near] / DAY_S
         ratio = (self._alerts[near].sum() + _PRIOR_ALERTS) / (expected + _PRIOR_ALERTS)
-        correction = float(np.clip(ratio, _LEAST_CORRECTION, _MOST_CORRECTION))
+        correction = float(np.clip(ratio, _LEAST_CORRECTION, 1 if some_real else _MOST_CORRECTION))
         return Fit(fit.level, fit.per_day * correction, fit.scale)
 
     def _arrays(self) -> dict[str, NDArray[np.float64]]:
-        return {"peaks": self._peaks, "seconds": self._seconds, "alerts": self._alerts}
+        arrays = {"peaks": self._peaks, "seconds": self._seconds, "alerts": self._alerts}
+        if other := self._unalerted:
+            arrays |= {"unalerted.peaks": other._peaks, "unalerted.seconds": other._seconds}
+        return arrays
 
     def _fit_peaks(self, alerts_per_day: float) -> Fit:
         days = self._seconds[::-1].cumsum()[::-1] / DAY_S

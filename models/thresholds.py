@@ -1,7 +1,7 @@
 """Shares one camera's false alerts a day among its detectors, and sets their thresholds."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Literal
 
@@ -39,10 +39,18 @@ class Thresholds:
     def __init__(self, per_day: float, fixed: Mapping[str, float]) -> None:
         self._detectors: dict[str, _Detector] = {}
         self._per_day, self._fixed, self._unrevised_s = per_day, fixed, 0.0
+        self.real_cues: Set[str] = frozenset()
 
     def configure(self, per_day: float, fixed: Mapping[str, float]) -> None:
         if (per_day, fixed) != (self._per_day, self._fixed):
             self._per_day, self._fixed = per_day, fixed
+            self._revise()
+
+    def unlearn(self, real_cues: Set[str]) -> None:
+        """Alerts with these cues were judged real, and must raise no threshold."""
+        dropped = [each.tail.unlearn(real_cues) for each in self._detectors.values()]
+        if any(dropped) or real_cues != self.real_cues:
+            self.real_cues = real_cues
             self._revise()
 
     def add(self, name: str, kind: Kind, tail: Tail) -> None:
@@ -66,10 +74,10 @@ class Thresholds:
             self._revise()
         return detector.level
 
-    def learn(self, name: str, score: Score) -> None:
+    def learn(self, name: str, score: Score, alert_cues: Set[str] = frozenset()) -> None:
         """`score` carries the threshold that was in force for it."""
         seconds = score.span.end_s - score.span.start_s
-        self._detectors[name].tail.add(score.value, seconds, score.threshold)
+        self._detectors[name].tail.add(score.value, seconds, score.threshold, alert_cues)
         self._unrevised_s += seconds
         if self._unrevised_s >= _REVISE_EVERY_S * len(self._detectors):
             self._revise()
@@ -78,14 +86,17 @@ class Thresholds:
         self._unrevised_s = 0.0
         running = {name: each for name, each in self._detectors.items() if each.own is not None}
         equal = self._per_day / max(1, len(running))
-        fits = {name: each.tail.fit(equal) for name, each in running.items()}
+        fits = {name: self._fit(name, equal) for name in running}
         needs = {name: self._need(name, fit) for name, fit in fits.items()}
         # What a calm detector cannot spend, even at its floor, goes to the others.
         left = self._per_day
         for place, name in enumerate(sorted(needs, key=needs.__getitem__)):
             share = left / (len(needs) - place)
             left -= min(share, needs[name])
-            running[name].level = self._level(name, running[name].tail.fit(share), share)
+            running[name].level = self._level(name, self._fit(name, share), share)
+
+    def _fit(self, name: str, per_day: float) -> Fit:
+        return self.tail(name).fit(per_day, some_real=bool(self.real_cues))
 
     def _range(self, name: str) -> tuple[float, float, float]:
         """The floor, the threshold to start from, and the ceiling."""

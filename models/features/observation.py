@@ -20,8 +20,9 @@ class Observation:
     I3D's is for the whole picture, and `region` then only says where the motion is.
 
     A detector learns from the clip only if `learn` is true, and looks only where `watched` is:
-    bool `(rows, columns)` like the motion's grid, or None for everywhere. `alerted` means that only
-    an open alert keeps it from learning.
+    bool `(rows, columns)` like the motion's grid, or None for everywhere. `alerted` means that an
+    alert is open, and nothing else keeps it from learning. `real_cues` have raised alerts that were
+    judged real. `blurred`: the lens is, so shapes are not to be trusted.
     """
 
     clip: Clip
@@ -31,6 +32,8 @@ class Observation:
     learn: bool = True
     alerted: bool = False
     watched: NDArray[np.bool_] | None = None
+    real_cues: frozenset[str] = frozenset()
+    blurred: bool = False
 
 
 def confined(seen: Observation, watched: NDArray[np.bool_] | None) -> Observation:

@@ -33,6 +33,7 @@ class Verdict:
     `doubtful`: the clip looks tampered with, whether or not that is confirmed yet.
     `elsewhere`: a doubtful clip is a clear and steady picture of another view. Only detectors
     that have learned the view need to pass over it.
+    `blurred`: the lens is known to be blurred, and this clip shows nothing worse.
     `relearn` is true once, when a turned camera has settled on its new view.
     """
 
@@ -42,6 +43,7 @@ class Verdict:
     doubtful: bool = False
     relearn: bool = False
     elsewhere: bool = False
+    blurred: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -84,6 +86,11 @@ class TamperMonitor:
     def flush(self) -> None:
         """At a gap. An episode goes on across it, or each dropped clip would restart the wait."""
         self._freeze.flush()
+
+    def shift(self, by_s: float) -> None:
+        self._verdict = replace(self._verdict, since_s=self._verdict.since_s + by_s)
+        if self._absence:
+            self._absence.since_s += by_s
 
     def state(self) -> State:
         state = self._view.state()
@@ -158,7 +165,8 @@ class TamperMonitor:
             absence.problem, absence.reason = sign, reason
         if absence.problem is None:
             return Verdict(doubtful=True)
-        return Verdict(absence.problem, absence.since_s, absence.reason, doubtful=True)
+        blurred = sign == absence.problem == "blurred"
+        return Verdict(absence.problem, absence.since_s, absence.reason, True, blurred=blurred)
 
     def _adopt(self, glance: Glance, clips: int = 1) -> None:
         self._view, self._absence = View(), None

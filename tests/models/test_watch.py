@@ -150,6 +150,23 @@ def test_a_covered_camera_is_one_alert_across_a_gap_and_opens_no_anomaly():
     assert spy.may_learn[-1]
 
 
+def test_through_a_blurred_lens_a_runner_alerts_a_walker_does_not_and_nothing_is_learned():
+    detail = texture(5, 320, 240, grain=2) // 3
+    pictures = [each // 3 * 2 + detail for each in walker(40, lambda t: 30 if t < 32 else 120)]
+    sharp, clips = clips_of(pictures[:320]), clips_of(TAMPERINGS["blurred"](pictures, 10, 3.2))
+    watch = Engine().watch(SCENE)
+    feed(watch, sharp * 3)
+    changes, before = feed(watch, clips[:8]), watch.states()
+
+    changes += feed(watch, clips[8:20])
+    assert told(changes) == [("tamper", "opened", "blurred")]
+    for name in ("scene", tail_state("scene")):
+        assert (watch.states()[name].arrays["seconds"] == before[name].arrays["seconds"]).all()
+
+    assert told(feed(watch, clips[20:])) == [("anomaly", "opened", "unusual motion")]
+    assert watch.tampering.problem == "blurred"
+
+
 @pytest.mark.parametrize("frozen", [False, True])
 def test_a_turned_camera_relearns_unless_it_is_frozen(frozen):
     watch = Engine().watch(replace(SCENE, frozen=frozen), learned())

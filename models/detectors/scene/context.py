@@ -23,7 +23,7 @@ class Context:
     def __init__(self, seen: Observation) -> None:
         _, rows, columns = seen.motion.speed.shape
         self.tracks = Tracks((rows, columns))
-        self.cues = Cues()
+        self.cues, self.unalerted_cues = Cues(), Cues()
         self.learned = False
         self.left: list[Finding] = []
         self._leftovers: Leftovers | None = None
@@ -64,8 +64,10 @@ class Context:
         finding, stayed = self._leftovers.push(picture, seconds, usual, seen.watched)
         self.left = [finding] if finding else []
         # A stay ends under the alert that it raised, and is counted all the same.
-        if seen.learn or seen.alerted:
-            habits.sums["stays"][places(self.tracks.grid, *np.nonzero(stayed))] += 1
+        if (seen.learn or seen.alerted) and stayed.any():
+            at = places(self.tracks.grid, *np.nonzero(stayed))
+            if not (seen.alerted and "stay" in seen.real_cues):
+                habits.count_stay(at, alerted=seen.alerted)
 
 
 def _time_s(seen: Observation, slot: int) -> float:

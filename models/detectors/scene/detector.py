@@ -36,6 +36,8 @@ LEARNING_VIEW_S = 12 * 3600.0
 _HELD_STEPS = 25
 # What has raised more than this many alerts for the same cue, in about a day, is a habit after all.
 _RECURRING, _INCIDENT_STEPS = 5.0, 75
+# These compare edges, which a blur takes away.
+_SHARP_CUES = ("looks", "stay")
 
 
 class SceneDetector:
@@ -65,9 +67,16 @@ class SceneScorer:
         if self._context is None or self._context.tracks.grid != motion.speed.shape[1:]:
             self._context = Context(features)
         context, scores = self._context, []
+        # Not under an alert: a lasting change that is never learned would hide all later ones.
+        if not features.alerted:
+            for each in self.lightings.habits:
+                each.unlearn(features.real_cues)
         # Whether this clip may be learned can depend on its last frames, so the one before decides.
         habits = self.lightings.choose(light_of(features.clip, first), may_add=context.learned)
         usual, context.learned = Usual(habits), features.learn
+        unalerted = (
+            Usual(habits.unalerted) if habits.unalerted and habits.alert_cues - {"stay"} else None
+        )
         ground = shrink(cell_means(motion.pictures[first]))
         for part, slots in steps(span, first):
             seconds = part.end_s - part.start_s
@@ -77,14 +86,19 @@ class SceneScorer:
             if slots.stop == CLIP_FRAMES:
                 context.look_for_leftovers(features, habits, usual)
             findings += context.left
+            if features.blurred:
+                findings = [each for each in findings if each.cue not in _SHARP_CUES]
             best = max(findings, key=lambda finding: finding.excess)
             alarm = best.cue if best.excess >= 1 and not learning else None
             arrived = context.arrivals(movers, part)
             lesson = Lesson(seconds, movers, arrived, levels, ground, shapes.vectors, alarm)
-            self._held.append((habits, lesson))
+            self._held.append((habits, lesson.under_alert([alarm]) if features.alerted else lesson))
+            if unalerted:
+                others, _ = context.unalerted_cues.weigh(movers, shapes, unalerted, seconds)
+                self._mark_habit([each.cue for each in others if each.excess >= 1])
             scores.append(_score(part, best, findings, movers, learning))
         if features.learn:
-            self._review_incident()
+            self._review_incident(features.real_cues)
             self._learn(keep=0 if learning else _HELD_STEPS)
         else:
             self._set_aside(features.alerted)
@@ -99,7 +113,7 @@ class SceneScorer:
         return []
 
     def state(self) -> State:
-        return State(self.lightings.arrays(), {"trained": self._trained})
+        return State(self.lightings.arrays(), {"trained": self._trained, **self.lightings.values()})
 
     def progress(self) -> float:
         seconds = [habits.sums["seconds"] for habits in self.lightings.habits]
@@ -111,17 +125,23 @@ class SceneScorer:
             habits, lesson = self._held.popleft()
             habits.learn(lesson)
 
+    def _mark_habit(self, cues: list[str]) -> None:
+        """What is quiet only since its alerts were learned must be unlearned along with them."""
+        if cues:
+            self._held = deque((habits, each.under_alert(cues)) for habits, each in self._held)
+
     def _set_aside(self, alerted: bool) -> None:
         if alerted:
             self._incident.extend(item for item in self._held if len(item[1].movers.y))
         self._held.clear()
 
-    def _review_incident(self) -> None:
+    def _review_incident(self, real_cues: frozenset[str]) -> None:
         """Once it is over. Else a road or a door that was quiet at first would alert for ever."""
         alarms = [(habits, lesson.alarm) for habits, lesson in self._incident if lesson.alarm]
-        if alarms and alarms[0][0].count_alert(alarms[0][1]) > _RECURRING:
+        real = any(cue in real_cues for _, cue in alarms)
+        if alarms and not real and alarms[0][0].count_alert(alarms[0][1]) > _RECURRING:
             for habits, lesson in self._incident:
-                habits.learn(lesson)
+                habits.learn(lesson.under_alert([lesson.alarm]))
         self._incident.clear()
 
 

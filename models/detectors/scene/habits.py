@@ -1,6 +1,7 @@
 """What one camera has learned in one lighting: a few sums for each place, of a fixed size."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -55,6 +56,7 @@ class Lesson:
     """One step, as it will be learned. `arrived` marks movers that are new to their place.
 
     `ground` is each place's brightness, and `alarm` the cue that was past its limit, if any.
+    `alert_cues` is not None if an alert was open, or would have been had none been learned.
     """
 
     seconds: float
@@ -64,15 +66,28 @@ class Lesson:
     ground: Floats
     shapes: Floats
     alarm: str | None
+    alert_cues: frozenset[str] | None = None
+
+    def under_alert(self, cues: Iterable[str | None]) -> "Lesson":
+        known = self.alert_cues or frozenset()
+        return replace(self, alert_cues=known.union(filter(None, cues)))
 
 
 class Habits:
+    """The sums of one lighting.
+
+    A verdict may come hours after an alert was learned. So from the first such lesson, `unalerted`
+    goes on without them, and `alert_cues` are the cues that they had.
+    """
+
     def __init__(self, sums: Sums | None = None) -> None:
         # Bytes, for the shapes: as floats they would be most of what is saved every minute.
         self.sums = sums or {
             name: np.zeros(shape, np.uint8 if name == "shapes" else np.float64)
             for name, shape in LAYOUT.items()
         }
+        self.unalerted: Habits | None = None
+        self.alert_cues: set[str] = set()
         self._replayed_s: float | None = None
 
     def recalibrate(self) -> None:
@@ -80,6 +95,10 @@ class Habits:
         self.sums["levels"][:], self._replayed_s = 0, 0.0
 
     def learn(self, lesson: Lesson) -> None:
+        if lesson.alert_cues is not None:
+            self._note_alert(lesson.alert_cues)
+        elif self.unalerted:
+            self.unalerted.learn(lesson)
         sums, movers = self.sums, lesson.movers
         for cue, level in lesson.levels.items():
             place = np.searchsorted(_LEVELS[:-1], np.log(level + 1e-9))
@@ -111,6 +130,23 @@ class Habits:
             (*(part[lesson.arrived] for part in where), movers.direction[lesson.arrived])
         ] += 1
 
+    def count_stay(self, at: Places, *, alerted: bool) -> None:
+        if alerted or "stay" in self.alert_cues:
+            self._note_alert(frozenset({"stay"}))
+        elif self.unalerted:
+            self.unalerted.count_stay(at, alerted=False)
+        self.sums["stays"][at] += 1
+
+    def unlearn(self, real_cues: frozenset[str]) -> None:
+        """Go back to before all alerts, if one with such a cue is among those learned."""
+        if self.unalerted and self.alert_cues & real_cues:
+            self.sums = self.unalerted.sums | {"alerts": self.sums["alerts"]}
+            self.unalerted, self.alert_cues = None, set()
+
+    def _note_alert(self, cues: frozenset[str]) -> None:
+        self.unalerted = self.unalerted or Habits({k: a.copy() for k, a in self.sums.items()})
+        self.alert_cues |= cues
+
     def count_alert(self, cue: str) -> float:
         """Returns how many this cue has raised lately."""
         self.sums["alerts"][CUES.index(cue)] += 1
@@ -141,7 +177,10 @@ class Habits:
             sums[name] *= min(1, 600 / max(1, min(sums["seconds"][MOVED], MOTION_MEMORY_S)))
         sums["shape_times"][:], sums["seconds"][[LOOKED, OWN]] = 0, 0
         sums["levels"][CALIBRATED.index("looks")] = 0
-        return Habits(sums)
+        habits = Habits(sums)
+        habits.unalerted = self.unalerted and self.unalerted.branch()
+        habits.alert_cues = set(self.alert_cues)
+        return habits
 
 
 class Usual:

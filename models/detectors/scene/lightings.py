@@ -9,6 +9,7 @@ from oddframe.models.errors import UserError
 from oddframe.models.video.clip import Clip
 
 MOST_LIGHTINGS = 6
+_UNALERTED = "unalerted."
 
 
 def light_of(clip: Clip, slot: int) -> NDArray[np.float64]:
@@ -27,11 +28,20 @@ class Lightings:
             return
         count = len(np.atleast_1d(state.arrays.get("lights", ())))
         shapes = {name: (count, *shape) for name, shape in (LAYOUT | {"lights": (2,)}).items()}
+        alert_cues = {int(n): cues for n, cues in state.values.get("alert_cues", {}).items()}
+        if alert_cues:
+            shapes |= {_UNALERTED + name: (len(alert_cues), *LAYOUT[name]) for name in LAYOUT}
         if {name: array.shape for name, array in state.arrays.items()} != shapes:
             raise UserError("this is not what `scene` learns")
-        for number in range(count):
-            self._lights.append(state.arrays["lights"][number])
-            self.habits.append(Habits({name: state.arrays[name][number].copy() for name in LAYOUT}))
+
+        def habits(row: int, prefix: str = "") -> Habits:
+            return Habits({name: state.arrays[prefix + name][row].copy() for name in LAYOUT})
+
+        self._lights = list(state.arrays["lights"])
+        self.habits = [habits(number) for number in range(count)]
+        for row, number in enumerate(sorted(alert_cues)):
+            self.habits[number].unalerted = habits(row, _UNALERTED)
+            self.habits[number].alert_cues = set(alert_cues[number])
 
     def choose(self, light: NDArray[np.float64], may_add: bool) -> Habits:
         """A new kind of light starts from the nearest, so a camera's first night is not blind."""
@@ -61,5 +71,15 @@ class Lightings:
     def arrays(self) -> dict[str, NDArray[np.float64]]:
         if not self.habits:
             return {}
-        sums = {name: np.stack([habits.sums[name] for habits in self.habits]) for name in LAYOUT}
-        return {"lights": np.stack(self._lights), **sums}
+        arrays = {"lights": np.stack(self._lights), **_stacked(self.habits)}
+        if unalerted := [habits.unalerted for habits in self.habits if habits.unalerted]:
+            arrays |= {_UNALERTED + name: array for name, array in _stacked(unalerted).items()}
+        return arrays
+
+    def values(self) -> dict[str, object]:
+        cues = {str(n): sorted(h.alert_cues) for n, h in enumerate(self.habits) if h.unalerted}
+        return {"alert_cues": cues} if cues else {}
+
+
+def _stacked(habits: list[Habits]) -> dict[str, NDArray[np.float64]]:
+    return {name: np.stack([each.sums[name] for each in habits]) for name in LAYOUT}
