@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from oddframe.models.alerting import Alerting
 from oddframe.models.detectors.base import State
-from oddframe.models.detectors.catalogue import find_detector
+from oddframe.models.detectors.catalogue import Find
 from oddframe.models.errors import UserError
 from oddframe.models.memory import Memory, tail_state
 from oddframe.models.settings import WatchSettings
@@ -16,8 +16,8 @@ from oddframe.models.thresholds import Thresholds
 class Panel:
     """`alerting` judges all the detectors that are not in shadow."""
 
-    def __init__(self, settings: WatchSettings, memory: Memory) -> None:
-        self._memory = memory
+    def __init__(self, settings: WatchSettings, memory: Memory, find: Find) -> None:
+        self._memory, self._find = memory, find
         self._by_source: dict[str, Slot] = {}
         self.alerting = _alerting(settings)
         self.seat(settings)
@@ -31,14 +31,14 @@ class Panel:
         return {
             source: slot.problem
             for source, slot in self._by_source.items()
-            if slot.problem and (slot.expendable or slot.entry.costly)
+            if slot.problem and (slot.expendable or slot.failed)
         }
 
     def seat(self, settings: WatchSettings) -> dict[str, State]:
         """Returns what those that leave have learned. A `UserError` has changed nothing."""
         old, sources = self._by_source, settings.detectors + settings.shadow
         entries = [
-            old[source].entry if source in old else find_detector(source, settings.prompts)
+            old[source].entry if source in old else self._find(source, settings.prompts)
             for source in sources
         ]
         names = [entry.name for entry in entries]
@@ -75,6 +75,7 @@ class Panel:
         fixed = {name: value for name, value in settings.thresholds.items() if name in live}
         self.alerting.thresholds.configure(per_day, fixed)
         for slot in self.slots:
+            slot.alerting.real_cues = settings.real_cues
             if slot.shadow:
                 share = per_day / max(1, len(settings.detectors))
                 slot.alerting.thresholds.configure(share, settings.thresholds)

@@ -34,6 +34,7 @@ class Slot:
     """It has no scorer until what it needs is loaded. `area` is the part that it has learned.
 
     `alerting` is the camera's or, for a slot in `shadow`, one of its own that nobody hears.
+    `failed`: its `problem` came as it ran, and not as it was built.
     """
 
     entry: Entry
@@ -43,6 +44,7 @@ class Slot:
     detector: Detector[Any] | None = None
     scorer: Scorer[Any] | None = None
     problem: str = ""
+    failed: bool = False
     pending: list[Score] = field(default_factory=list)
     area: int = WHOLE_AREA
 
@@ -63,6 +65,11 @@ class Slot:
         self.detector, self.problem = detector, ""
         self.area = int(area, 16) if area else WHOLE_AREA
 
+    def leave(self) -> None:
+        """The backbone has gone. It joins again once that is back."""
+        self.drain()
+        self.detector = self.scorer = None
+
     def forget(self) -> None:
         """Start from nothing: a checkpoint knows the old view too."""
         if self.entry.costly:
@@ -77,7 +84,7 @@ class Slot:
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """An `expendable` or costly detector that fails stops alone. Any other is the camera's."""
+        """A detector that fails stops alone. Only the failure of a plain `scene` is the camera's"""
         try:
             yield
         except Exception as error:
@@ -86,12 +93,13 @@ class Slot:
                 log.debug("%s failed", name, exc_info=True)
                 cause = error if isinstance(error, UserError) else cause_of(error)
                 self.problem = f"{name} has stopped: {cause}"
-            elif self.expendable:
+            elif self.expendable or self.entry.build:
                 log.exception("%s failed, and has stopped", name)
                 self.problem = f"{name} failed with {error!r}; see the log"
             else:
                 raise
             self.detector = self.scorer = None
+            self.failed = True
 
     def take_scores(self) -> list[Score]:
         scores, self.pending = self.pending, []

@@ -41,6 +41,10 @@ class Tampering:
     def flush(self) -> None:
         self._monitor.flush()
 
+    def shift(self, by_s: float) -> None:
+        self._monitor.shift(by_s)
+        self._open = self._open and self._open.shifted(by_s)
+
     def close(self) -> None:
         if self._open:
             self._changes.append(Change("closed", self._open, False))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from oddframe.models.detectors.base import Detector, Score, State
+from oddframe.models.detectors.catalogue import Find, find_detector
 from oddframe.models.features.motion import measure_motion
 from oddframe.models.features.observation import Observation, confined
 from oddframe.models.features.region import Gaze
@@ -42,16 +43,18 @@ class Result:
 class Watch:
     """Made by `Engine.watch`, fed by `Engine.process`, and used from one thread at a time."""
 
-    def __init__(self, settings: WatchSettings, states: Mapping[str, State]) -> None:
+    def __init__(
+        self, settings: WatchSettings, states: Mapping[str, State], find: Find = find_detector
+    ) -> None:
         self.settings = settings
         self.gaze = Gaze()
         self._memory = Memory(states, settings.reset_at_s)
         self.rejected_states = self._memory.rejected
         self.tampering = Tampering(self._memory)
-        self._panel = Panel(settings, self._memory)
+        self._panel = Panel(settings, self._memory, find)
         self._zones = settings.zones
         self._doubtful = self._waiting = self._configured = False
-        self._elsewhere = self._was_elsewhere = False
+        self._elsewhere = self._was_elsewhere = self._blurred = False
         self._began_s: float | None = None
         self._last_start_s = self._last_end_s = 0.0
         self._doubted: deque[Span] = deque(maxlen=_REMEMBERED_DOUBTS)
@@ -110,7 +113,8 @@ class Watch:
         verdict = self.tampering.push(clip, motion, zones.masks, hidden)
         doubtful = verdict.doubtful or verdict.problem is not None
         # Nothing from before a gap, from other zones or from a spoiled picture is context.
-        if gap or zones != self._zones or (self._doubtful and not doubtful):
+        clearer = (self._doubtful and not doubtful) or (verdict.blurred and not self._blurred)
+        if gap or zones != self._zones or clearer:
             self._drain()
         elif doubtful and not self._doubtful:
             # A method that looks ahead would blame the last clear frames for the spoiled ones.
@@ -121,12 +125,19 @@ class Watch:
             self._follow_view(watched_area(zones), clip.span.start_s, turned=verdict.relearn)
         self._was_elsewhere, self._elsewhere = self._elsewhere, verdict.elsewhere
         self._zones, self._doubtful, self._last_end_s = zones, doubtful, clip.span.end_s
-        self._last_start_s = clip.span.start_s
+        self._last_start_s, self._blurred = clip.span.start_s, verdict.blurred
         if doubtful and not verdict.elsewhere:
             self._doubted.append(clip.span)
-        barred = self._panel.alerting.incidents.bars_learning(clip.span.start_s)
+        incidents = self._panel.alerting.incidents
         free = not (frozen or doubtful or self._waiting)
-        seen = Observation(clip, motion, learn=free and not barred, alerted=free and barred)
+        seen = Observation(
+            clip,
+            motion,
+            learn=free and not incidents.bars_learning(clip.span.start_s),
+            alerted=free and incidents.is_open,
+            real_cues=self.settings.real_cues,
+            blurred=verdict.blurred,
+        )
         return confined(seen, watched_cells(zones, hidden, *grid))
 
     def shown_to(self, slot: Slot, seen: Observation) -> Observation:
@@ -137,7 +148,8 @@ class Watch:
 
     def finish(self, seen: Observation | None = None) -> Result:
         """Collect what the scorers have said since the last time."""
-        alerting, now_s, frozen = self._panel.alerting, self._last_end_s, self.settings.frozen
+        alerting, now_s = self._panel.alerting, self._last_end_s
+        frozen = self.settings.frozen or self._blurred
         said = [each for slot in self.slots if not slot.shadow for each in self._said(slot)]
         scores, changes = alerting.push(said, now_s, frozen=frozen)
         held = frozen or alerting.incidents.bars_learning(now_s)
@@ -161,6 +173,22 @@ class Watch:
             if slot.shadow:
                 slot.alerting.incidents.close()
         return replace(result, changes=result.changes + self._panel.alerting.incidents.close())
+
+    def shift(self, by_s: float) -> Result:
+        """The clock has stepped since the last clip. Open incidents go on, in the new time.
+
+        Returns the scores that were still owed in the old.
+        """
+        self._drain()
+        result = self.finish()
+        self.tampering.shift(by_s)
+        for alerting in {slot.alerting for slot in self.slots}:
+            alerting.incidents.shift(by_s)
+        self._began_s = None if self._began_s is None else self._began_s + by_s
+        self._last_start_s += by_s
+        self._last_end_s += by_s
+        self._doubted.clear()
+        return result
 
     def states(self) -> dict[str, State]:
         return {TAMPER_STATE: self.tampering.state()} | self._panel.states(self.slots)
@@ -186,7 +214,9 @@ class Watch:
         if slot.kind == "scene" and (self._was_elsewhere if late else self._elsewhere):
             return True
         if not late:
-            return self._doubtful and not self._elsewhere
+            # To a network that has learned the sharp picture, all of a blurred one is unusual.
+            readable = self._elsewhere or (self._blurred and not slot.entry.costly)
+            return self._doubtful and not readable
         latest = next((span for span in reversed(self._doubted) if span.start_s <= at_s), None)
         return latest is not None and at_s < latest.end_s - _SEAM_S
 

@@ -27,7 +27,8 @@ class Entry:
     """A detector that is ready, or one to `build` once the backbone is.
 
     Entries with equal `identity` are the same detector. `origin` tells checkpoints apart. A
-    `costly` one runs a network of its own on every clip.
+    `costly` one runs a network of its own on every clip. `prepare` downloads and loads what its
+    first clip would otherwise wait for.
     """
 
     name: str
@@ -36,6 +37,11 @@ class Entry:
     build: Callable[[Backbone], Detector[Any]] | None = None
     origin: str = ""
     costly: bool = False
+    prepare: Callable[[], None] | None = None
+
+
+# From a name or a folder, and the prompts.
+Find = Callable[[str, tuple[str, ...]], Entry]
 
 
 def find_detector(name: str, prompts: tuple[str, ...]) -> Entry:
@@ -66,7 +72,8 @@ def entry_of(name: str, checkpoint: Checkpoint) -> Entry:
         from oddframe.models.normal.loading import shared_detector
 
         shared = shared_detector(name, checkpoint)
-        return Entry(name, identity, shared, origin=manifest.weights_sha256, costly=True)
+        origin, prepare = manifest.weights_sha256, getattr(shared, "prepare", None)
+        return Entry(name, identity, shared, origin=origin, costly=True, prepare=prepare)
     if manifest.method not in DESIGNS:
         raise UserError(f"{name} uses the unknown method {manifest.method!r}. Upgrade oddframe.")
     check_reads_video(name, manifest)

@@ -3,27 +3,30 @@
 X-CLIP puts clips and sentences into one space. I3D knows only clips.
 """
 
-import ctypes.util
+import ctypes
 import logging
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.models.detectors.base import Box
-from oddframe.models.errors import UserError
+from oddframe.models.errors import UserError, cause_of
 from oddframe.models.features.i3d_view import whole_view
 from oddframe.models.features.i3d_weights import I3dWeights, find_i3d
 from oddframe.models.features.region import WHOLE, cut_view
 from oddframe.models.features.weights import DIMENSIONS, FRAMES, Weights, find_weights
 from oddframe.models.settings import DEFAULT_BACKBONE
-from oddframe.models.video.clip import Clip
+from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, CLIP_S, Clip, Span
 from oddframe.models.zones import Cells, paint_black
 
 log = logging.getLogger(__name__)
 
+ON_CPU = "The backbone runs on the CPU, which is slower, until the next start."
 _REMEMBERED_SENTENCES = 8192
 
 
@@ -39,12 +42,15 @@ class Backbone:
 
     `fingerprint` tells weights apart, and `arithmetic` the ways to run them, whose results differ
     a little. `name` is never a path. `batches`: clips are cheaper together than one by one.
+    A clip is tried at load. If the GPU that `auto` chose fails, the CPU runs, and `gpu_problem`
+    says why.
     """
 
     # Zero for X-CLIP.
     _i3d_streams = 0
     _frames = FRAMES
     batches = False
+    gpu_problem = ""
 
     def __init__(self, source: str, device: str) -> None:
         self._weights = weights = find_i3d(source) or find_weights(source)
@@ -52,15 +58,19 @@ class Backbone:
         if isinstance(weights, I3dWeights):
             self.name, self.dimensions = weights.name, weights.dimensions
             self._i3d_streams = len(weights.streams)
-            self._tower = _i3d_tower(weights, _chosen(device))
         else:
             self.name = DEFAULT_BACKBONE if source == DEFAULT_BACKBONE else "custom X-CLIP"
             self.dimensions = DIMENSIONS
-            # The int8 graph reads only every second frame.
-            self._frames = FRAMES // 2 if _chosen(device) == "cpu" else FRAMES
-            self._tower = _x_clip_tower(weights, _chosen(device))
-        self.batches = _chosen(device).startswith("cuda")
-        self.arithmetic = self._tower.description
+        chosen = _chosen(device)
+        try:
+            self._open(chosen)
+        except UserError as error:
+            if device != "auto" or chosen == "cpu":
+                raise
+            self.gpu_problem = f"{ON_CPU} {error}"
+        if self.gpu_problem:
+            self._open("cpu")
+            log.warning("%s", self.gpu_problem)
         self._sentences: dict[str, NDArray[np.float32]] = {}
         log.info("The backbone, %s, runs in %s", self.name, self.arithmetic)
 
@@ -74,9 +84,12 @@ class Backbone:
         return cut_view(clip, region, self._frames)
 
     def embed_views(self, views: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
-        """Unit vectors, in which two streams weigh the same."""
+        """Unit vectors, in which two streams weigh the same. Raises `UserError` if it fails."""
         streams = self._i3d_streams or 1
-        vectors = self._tower.embed(views).reshape(len(views), streams, -1)
+        with self._explained():
+            vectors = self._tower.embed(views).reshape(len(views), streams, -1)
+            if not np.isfinite(vectors).all():
+                raise ArithmeticError("its results are not numbers")
         # I3D ends in a ReLU, so its vector can be all zeros.
         lengths = np.maximum(np.linalg.norm(vectors, axis=2, keepdims=True), 1e-12)
         return np.asarray(vectors / (lengths * streams**0.5), np.float32).reshape(len(views), -1)
@@ -95,6 +108,39 @@ class Backbone:
             known = known | dict(zip(new, embed_sentences(self._weights, new), strict=True))
         self._sentences = known
         return np.stack([known[sentence] for sentence in sentences])
+
+    def _open(self, device: str) -> None:
+        self.batches = device.startswith("cuda")
+        with self._explained():
+            if isinstance(self._weights, I3dWeights):
+                self._tower = _i3d_tower(self._weights, device)
+            else:
+                # The int8 graph reads only every second frame.
+                self._frames = FRAMES // 2 if device == "cpu" else FRAMES
+                self._tower = _x_clip_tower(self._weights, device)
+        self.arithmetic = self._tower.description
+        # A card that is too old for torch takes the weights, and fails only at the first clip.
+        self.embed_views([self.view(grey_clip(), WHOLE)])
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError:
+            raise
+        except Exception as error:
+            if not self.batches:
+                raise UserError(f"The backbone failed on the CPU ({cause_of(error)}).") from error
+            raise UserError(
+                f"The backbone failed on the GPU ({cause_of(error)}). Check that the installed "
+                "torch supports the card and its driver."
+            ) from error
+
+
+def grey_clip() -> Clip:
+    """To try a model with."""
+    frames = np.full((CLIP_FRAMES, 48 * 3 // 2, 64), 128, np.uint8)
+    return Clip(Span(0, CLIP_S), frames, np.arange(CLIP_FRAMES, dtype=np.float64) / CLIP_FPS, 0)
 
 
 def check_backbone(source: str) -> None:
@@ -149,8 +195,10 @@ def _chosen(device: str) -> str:
 
 def _has_gpu() -> bool:
     # Importing torch costs hundreds of MB, so a machine with no NVIDIA driver never does.
-    if ctypes.util.find_library("cuda") is None and ctypes.util.find_library("nvcuda") is None:
+    # `find_library` reads only the linker's cache, which lacks the driver that GKE mounts.
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        import torch
+    except (OSError, ImportError):
         return False
-    import torch
-
     return torch.cuda.is_available()

@@ -4,16 +4,15 @@ from collections import deque
 from typing import Any
 from weakref import WeakValueDictionary
 
-import numpy as np
 from pydantic import ValidationError
 
 from oddframe.models.checkpoints.checkpoint import Checkpoint
 from oddframe.models.detectors.base import Detector
 from oddframe.models.errors import UserError, cause_of
+from oddframe.models.features.backbone import grey_clip
 from oddframe.models.features.motion import measure_motion
 from oddframe.models.features.observation import Observation
 from oddframe.models.normal import registry
-from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, CLIP_S, Clip, Span
 
 _OPEN: WeakValueDictionary[str, Detector[Any]] = WeakValueDictionary()
 # Nothing else holds a detector between its vetting and its camera, or between two videos.
@@ -51,8 +50,6 @@ def _opened(name: str, checkpoint: Checkpoint) -> Detector[Any]:
 
 
 def _try_out(detector: Detector[Any]) -> None:
-    grey = np.full((CLIP_FRAMES, 48 * 3 // 2, 64), 128, np.uint8)
-    clip = Clip(Span(0, CLIP_S), grey, np.arange(CLIP_FRAMES, dtype=np.float64) / CLIP_FPS, 0)
-    scorer = detector.start(None)
+    clip, scorer = grey_clip(), detector.start(None)
     scorer.push(clip.span, detector.encode([Observation(clip, measure_motion(clip))])[0])
     scorer.flush()

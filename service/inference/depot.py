@@ -1,15 +1,16 @@
 """Inference's own copies of deployed checkpoints, which come over the bus."""
 
 import shutil
+import time
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from threading import Event, Thread
 
 from oddframe.models.errors import UserError
-from oddframe.service.bus.base import Bus, BusError
+from oddframe.service.bus.base import Bus
 from oddframe.service.checkpoints.bundle import Bundle, post_key
 from oddframe.service.messages import Assignment
+from oddframe.service.runtime.loop import Loop
 
 # Of those that no camera has, so that a rollback need not wait for a copy.
 _SPARE_COPIES = 16
@@ -26,14 +27,13 @@ class Depot:
         self._missing: Collection[Assignment] = ()
         self._in_use: Collection[Assignment] = ()
         self._problems: dict[Path, str] = {}
-        self._stopping = Event()
-        self._thread = Thread(target=self._run, name="checkpoints", daemon=True)
+        self._loop = Loop("fetch checkpoints", self._step, every_s)
 
     def start(self) -> None:
-        self._thread.start()
+        self._loop.start()
 
     def stop(self) -> None:
-        self._stopping.set()
+        self._loop.stop()
 
     def folder(self, assignment: Assignment) -> Path:
         """Its last name is the detector's."""
@@ -50,11 +50,11 @@ class Depot:
     def want(self, missing: Collection[Assignment], in_use: Collection[Assignment]) -> None:
         self._missing, self._in_use = missing, in_use
 
-    def _run(self) -> None:
-        while not self._stopping.wait(self._every_s):
-            for assignment in {self.folder(each): each for each in self._missing}.values():
-                with suppress(BusError):
-                    self._fetch(assignment)
+    def _step(self) -> None:
+        for assignment in {self.folder(each): each for each in self._missing}.values():
+            if not self._loop.stopping:
+                self._loop.beat()
+                self._fetch(assignment)
 
     def _fetch(self, assignment: Assignment) -> None:
         if self.holds(assignment):
@@ -77,7 +77,7 @@ class Depot:
         if problem:
             self._problems[folder] = problem
             # Each try moves the whole checkpoint again.
-            self._stopping.wait(8 * self._every_s * (problem == known))
+            time.sleep(8 * self._every_s * (problem == known))
         self.news += 1
 
     def _prune(self) -> None:

@@ -5,16 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from oddframe.models.detectors.catalogue import Entry
 from oddframe.models.errors import UserError
 from oddframe.models.features.backbone import Backbone
 from oddframe.models.settings import BUILT_IN_DETECTORS, WatchSettings
-from oddframe.service.checkpoints.vetting import vet
 from oddframe.service.config.camera import Camera, detector_names
 from oddframe.service.inference.depot import Depot
+from oddframe.service.inference.loader import Models
 from oddframe.service.inference.reports import WAITS_FOR_BACKBONE
 from oddframe.service.messages import Assignment, DetectorReport
 
 _WAITS_FOR_COPY = "it waits for its files from the API"
+_WAITS_FOR_MODEL = "its model is loading"
 
 
 class Lineup:
@@ -22,18 +24,23 @@ class Lineup:
 
     `running` detectors are not read from disk again, and `failed` ones broke as they ran.
     `absent` says why each that is wanted does not run, and `missing` ones have not arrived.
+    `entries` are the seated checkpoints, and `loaded` those of the lineup before.
     """
 
     def __init__(
         self,
         camera: Camera,
         depot: Depot,
+        models: Models,
+        loaded: Mapping[str, Entry],
         backbone: Backbone | None,
         running: Collection[str],
         failed: Mapping[str, str],
     ) -> None:
         self.absent: list[DetectorReport] = []
         self.missing: list[Assignment] = []
+        self.entries: dict[str, Entry] = {}
+        self._models, self._loaded = models, loaded
         self._depot, self._backbone, self._running, self._failed = depot, backbone, running, failed
         self._taken = set(detector_names(camera.detectors + camera.shadow))
         seated = self._seat(camera.deployed)
@@ -71,30 +78,29 @@ class Lineup:
         """One that needs the backbone is seated at once, and joins when that has loaded."""
         if source in self._failed:
             return self._absent(source, shadow, "unavailable", self._failed[source])
-        if source not in BUILT_IN_DETECTORS and source not in self._running:
-            try:
-                vet(Path(source), self._backbone)
-            except UserError as error:
-                return self._absent(source, shadow, "unavailable", str(error))
-        return True
+        return source in BUILT_IN_DETECTORS or self._load(source, shadow, replaces=False)
 
     def _ready(self, assignment: Assignment) -> bool:
         source, shadow = str(self._depot.folder(assignment)), assignment.shadow
         if source in self._failed:
             return self._absent(source, shadow, "unavailable", self._failed[source])
-        if source in self._running:
-            return True
-        if not self._depot.holds(assignment):
+        if source not in self._running and not self._depot.holds(assignment):
             self.missing.append(assignment)
             if problem := self._depot.problem(assignment):
                 return self._absent(source, shadow, "unavailable", problem)
             return self._absent(source, shadow, "loading", _WAITS_FOR_COPY)
+        return self._load(source, shadow, replaces=True)
+
+    def _load(self, source: str, shadow: bool, *, replaces: bool) -> bool:
         try:
-            manifest = vet(Path(source), self._backbone)
+            entry = self._loaded.get(source) or self._models.checkpoint(source, self._backbone)
         except UserError as error:
             return self._absent(source, shadow, "unavailable", str(error))
-        if manifest.backbone and self._backbone is None:
+        if entry is None:
+            return self._absent(source, shadow, "loading", _WAITS_FOR_MODEL)
+        if replaces and entry.build and self._backbone is None:
             return self._absent(source, shadow, "loading", WAITS_FOR_BACKBONE)
+        self.entries[source] = entry
         return True
 
     def _absent(

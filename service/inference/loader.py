@@ -1,56 +1,137 @@
-"""Loads the backbone beside the scoring, and keeps trying if it cannot."""
+"""Loads models beside the scoring, and keeps trying those that it cannot."""
 
 import logging
-from collections.abc import Callable
-from threading import Event, Thread
+import math
+import time
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from threading import Lock
+from typing import Any, Generic, TypeVar
 
-from oddframe.models.errors import UserError
+from oddframe.models.detectors.base import Detector
+from oddframe.models.detectors.catalogue import Entry, find_detector
+from oddframe.models.engine import build_detector
+from oddframe.models.errors import UserError, cause_of
+from oddframe.models.features.backbone import Backbone
+from oddframe.service.checkpoints.vetting import vet
+from oddframe.service.runtime.loop import Loop
 
-_MAX_RETRY_S = 900.0
+T = TypeVar("T")
+
+_MOST_RETRY_FACTOR = 8
+_KEPT_S = 30.0
 
 log = logging.getLogger(__name__)
 
 
-class BackboneLoader:
-    """`problem` says why the last attempt failed, and is empty before that and after success."""
+class Loader(Generic[T]):
+    """A thread that loads one model. `problem` says why the last attempt failed."""
 
-    def __init__(self, load: Callable[[], object], retry_s: float) -> None:
-        self._load = load
-        self._retry_s = retry_s
-        self._stopping = Event()
-        self._thread: Thread | None = None
-        self.loaded = False
+    def __init__(self, name: str, load: Callable[[], T], retry_s: float) -> None:
+        self.value: T | None = None
         self.problem = ""
+        self.wanted_at: float | None = None
+        self._name, self._load, self._retry_s = name, load, retry_s
+        self._loaded = False
+        self._due_at = self._wait_s = 0.0
+        # A download takes as long as the network makes it.
+        self._loop = Loop(f"load {name}", self._step, None, stuck_s=math.inf)
 
     @property
     def loading(self) -> bool:
         """True during the first attempt only: a retry must not make the service unready."""
-        return self._thread is not None and not self.loaded and not self.problem
+        return self.wanted_at is not None and not self._loaded and not self.problem
 
     def want(self) -> None:
-        if self._thread is None:
-            self._thread = Thread(target=self._run, name="backbone", daemon=True)
-            self._thread.start()
+        if self.wanted_at is None:
+            self._loop.start()
+        self.wanted_at = time.monotonic()
 
     def stop(self) -> None:
         """Does not wait: a download cannot be interrupted."""
-        self._stopping.set()
+        self._loop.stop()
 
-    def _run(self) -> None:
-        log.info("loading the backbone; `scene` runs meanwhile")
-        wait_s = self._retry_s
-        while not self._attempt() and not self._stopping.wait(wait_s):
-            wait_s = min(2 * wait_s, _MAX_RETRY_S)
+    def reload(self, problem: str) -> None:
+        """The model has failed in use."""
+        if self._loaded:
+            self._fail(problem)
+            self._loop.wake()
 
-    def _attempt(self) -> bool:
-        try:
-            self._load()
-        except Exception as error:
-            expected = isinstance(error, UserError)
-            problem = str(error) if expected else f"the backbone failed to load: {error!r}"
-            if problem != self.problem:
-                log.error("%s", problem, exc_info=not expected)
-            self.problem = problem
-            return False
-        self.loaded, self.problem = True, ""
-        return True
+    def _step(self) -> None:
+        if not (self._loaded or self._loop.stopping) and time.monotonic() >= self._due_at:
+            try:
+                self.value = self._load()
+                self.problem, self._loaded = "", True
+            except UserError as error:
+                self._fail(str(error))
+            except Exception as error:
+                self._fail(f"{self._name} failed to load: {cause_of(error)}", error)
+        self._loop.pause_s = None if self._loaded else max(0.0, self._due_at - time.monotonic())
+
+    def _fail(self, problem: str, unexpected: Exception | None = None) -> None:
+        if problem != self.problem:
+            log.error("%s", problem, exc_info=unexpected)
+        self._due_at = time.monotonic() + self._wait_s
+        self._wait_s = min(2 * self._wait_s or self._retry_s, _MOST_RETRY_FACTOR * self._retry_s)
+        self.value, self.problem, self._loaded = None, problem, False
+
+
+class Models:
+    """The checkpoints and prompts that cameras have asked for lately, each with its `Loader`.
+
+    Asking never waits: it gives None while the model loads, and raises `UserError` if that failed.
+    """
+
+    def __init__(self, retry_s: float) -> None:
+        self.news = 0
+        self._retry_s = retry_s
+        self._loaders: dict[Hashable, Loader[Any]] = {}
+        # Hundreds of graphs that open at once would take the cores and the memory.
+        self._one_at_a_time = Lock()
+
+    def checkpoint(self, source: str, backbone: Backbone | None) -> Entry | None:
+        def load() -> Entry:
+            with self._one_at_a_time:
+                vet(Path(source), backbone)
+                entry = find_detector(source, ())
+            if entry.prepare:
+                entry.prepare()
+            return entry
+
+        return self._ask((source, backbone and backbone.fingerprint), Path(source).name, load)
+
+    def build(self, entry: Entry, backbone: Backbone) -> Detector[Any] | None:
+        """Only `prompts` is slow: its sentences go through the text tower."""
+        if entry.name != "prompts":
+            return build_detector(entry, backbone)
+
+        def load() -> Detector[Any]:
+            with self._one_at_a_time:
+                return build_detector(entry, backbone)
+
+        return self._ask(entry.identity, entry.name, load)
+
+    def poll(self) -> None:
+        """Drop what nobody wants. `news` changes if a model has loaded, or has failed to."""
+        unwanted_at = time.monotonic() - _KEPT_S - 2 * self._retry_s
+        for key, loader in list(self._loaders.items()):
+            if loader.loading:
+                loader.want()
+            elif (loader.wanted_at or 0) < unwanted_at:
+                self._loaders.pop(key).stop()
+        self.news = hash(
+            tuple((each, each.loading, each.problem) for each in self._loaders.values())
+        )
+
+    def stop(self) -> None:
+        for loader in list(self._loaders.values()):
+            loader.stop()
+
+    def _ask(self, key: Hashable, name: str, load: Callable[[], T]) -> T | None:
+        if key not in self._loaders:
+            self._loaders[key] = Loader(name, load, self._retry_s)
+        loader: Loader[T] = self._loaders[key]
+        loader.want()
+        if problem := loader.problem:
+            raise UserError(problem)
+        return loader.value

@@ -1,14 +1,13 @@
 """Brings a camera's learned state before its first clip, and sends it on before letting go."""
 
-import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
-from threading import Event, Lock, Thread
+from threading import Lock
 
-from oddframe.service.bus.base import BusError, StateExchange
+from oddframe.service.bus.base import StateExchange
 from oddframe.service.config.camera import Camera
+from oddframe.service.runtime.loop import Loop
 from oddframe.service.state.mirror import Mirror
 from oddframe.service.state.shelf import Shelf, folder_name
 
@@ -16,8 +15,6 @@ SYNC_EVERY_S = 1.0
 # Past this a camera starts with what is here, and changes over when a better copy comes.
 _PATIENCE_S = 3.0
 _STOP_S = 1.0
-
-log = logging.getLogger(__name__)
 
 
 class Porter:
@@ -29,9 +26,7 @@ class Porter:
         self._owned: dict[str, str] = {}
         self._start_by: dict[str, float] = {}
         self._after_sending: deque[Callable[[], None]] = deque()
-        self._stopping = False
-        self._wake = Event()
-        self._thread = Thread(target=self._run, name="state-porter", daemon=True)
+        self._loop = Loop("exchange learned state", self._step, SYNC_EVERY_S)
 
     @property
     def problem(self) -> str:
@@ -39,14 +34,12 @@ class Porter:
 
     def start(self) -> None:
         if self._mirror:
-            self._thread.start()
+            self._loop.start()
 
     def stop(self) -> None:
         """Sends what is on the disk by now."""
-        self._stopping = True
-        self._wake.set()
-        if self._thread.is_alive():
-            self._thread.join(_STOP_S)
+        self._loop.stop()
+        self._loop.join(_STOP_S)
 
     def has_brought(self, camera: Camera) -> bool:
         """Asking starts the fetching, which goes on until `forget`."""
@@ -55,7 +48,7 @@ class Porter:
             if self._mirror and folder not in self._owned:
                 self._owned[folder] = camera.id
                 self._start_by[folder] = time.monotonic() + _PATIENCE_S
-                self._wake.set()
+                self._loop.wake()
             return time.monotonic() >= self._start_by.get(folder, 0.0)
 
     def forget(self, camera: str) -> None:
@@ -67,26 +60,18 @@ class Porter:
     def after_sending(self, step: Callable[[], None]) -> None:
         if self._mirror:
             self._after_sending.append(step)
-            self._wake.set()
+            self._loop.wake()
         else:
             step()
 
-    def _run(self) -> None:
+    def _step(self) -> None:
         assert self._mirror
-        while True:
-            self._wake.clear()
-            last = self._stopping
-            steps = [self._after_sending.popleft() for _ in range(len(self._after_sending))]
-            try:
-                with suppress(BusError):
-                    self._sync(self._mirror)
-            except Exception:
-                log.exception("learned state could not be exchanged, and will be tried again")
-            for step in steps:
-                step()
-            if last:
-                return
-            self._wake.wait(SYNC_EVERY_S)
+        due = len(self._after_sending)
+        try:
+            self._sync(self._mirror)
+        finally:
+            for _ in range(due):
+                self._after_sending.popleft()()
 
     def _sync(self, mirror: Mirror) -> None:
         with self._lock:

@@ -4,9 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
-from threading import Event, Thread
 
 from prometheus_client import CollectorRegistry
 
@@ -17,7 +15,7 @@ from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
 from oddframe.service.inference.depot import Depot
 from oddframe.service.inference.holdings import Holdings, isolated
-from oddframe.service.inference.loader import BackboneLoader
+from oddframe.service.inference.loader import Loader, Models
 from oddframe.service.inference.output import Output
 from oddframe.service.inference.porter import Porter
 from oddframe.service.inference.shedding import INGEST_LAG_WEIGHT, OVERLOADED, Turn, share_of_looks
@@ -26,12 +24,15 @@ from oddframe.service.inference.states import LearnedStates
 from oddframe.service.inference.tap import Tap
 from oddframe.service.messages import InferenceReport
 from oddframe.service.roles import Readiness
+from oddframe.service.runtime.clock import CLOCK
+from oddframe.service.runtime.loop import Loop
 from oddframe.service.search.tap import Sighter
 from oddframe.service.state.shelf import Shelf
 from oddframe.service.wall.tap import PictureTap
 
 MAX_BATCH = 32
 _STOP_TIMEOUT_S = 5.0
+_SCORES_NOTHING = "no detector runs on any camera"
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,9 @@ class InferenceRole:
         self._timing = timing or Timing()
         self._tenure = bus.tenure("inference")
         self._output = Output(bus, registry, self._tenure.is_sure)
-        self._loader = BackboneLoader(self._load_backbone, self._timing.backbone_retry_s)
+        self._loader = Loader("the backbone", self._load_backbone, self._timing.backbone_retry_s)
+        self._models = Models(self._timing.retry_s)
+        self._engine.build = self._models.build
         self._depot = Depot(settings.data_dir / "deployed", bus, self._timing.tick_s)
         self._taps: list[Tap] = [tap(bus, self._engine, registry) for tap in (PictureTap, Sighter)]
         self._disk = ThreadPoolExecutor(1, thread_name_prefix="learned-state")
@@ -67,9 +70,13 @@ class InferenceRole:
         self._slots = self._holdings.slots
         self._reports: list[InferenceReport] = []
         self._readiness = Readiness(False, ("starting",))
-        self._stopping = Event()
-        self._scorer = Thread(target=self._run, name="inference", daemon=True)
-        self._reporter = Thread(target=self._report, name="inference-reports", daemon=True)
+        self._taken_at = 0.0
+        self._scorer = Loop(
+            "score clips", self._step, stuck_s=self._timing.stuck_s, on_stop=self._release
+        )
+        self._reporter = Loop(
+            "report on cameras", self._report, min(REPORT_EVERY_S, 4 * self._timing.tick_s)
+        )
 
     def start(self) -> None:
         # With no camera yet, the first one to come will most likely have the defaults.
@@ -85,7 +92,8 @@ class InferenceRole:
         self._reporter.start()
 
     def stop(self) -> None:
-        self._stopping.set()
+        self._scorer.stop()
+        self._reporter.stop()
         self._loader.stop()
         self._depot.stop()
         self._scorer.join(_STOP_TIMEOUT_S)
@@ -97,27 +105,29 @@ class InferenceRole:
         self._tenure.stop()
 
     def readiness(self) -> Readiness:
-        return self._readiness if self._scorer.is_alive() else Readiness(False, ("not running",))
+        fault = "not running" if self._scorer.stopping else self._scorer.fault
+        return Readiness(False, (fault,)) if fault else self._readiness
 
     def _load_backbone(self) -> None:
+        log.info("loading the backbone; `scene` runs meanwhile")
         users = [camera for camera in self._cameras() if "prompts" in camera.detectors]
         self._engine.load_backbone(list({text for camera in users for text in camera.prompts}))
 
-    def _run(self) -> None:
-        taken_at = 0.0
-        while not self._stopping.is_set():
-            try:
-                self._follow_cameras()
-                for slot in self._slots.values():
-                    with isolated(slot):
-                        slot.tend(taken_at)
-                self._describe()
-                taken_at = time.monotonic()
-                self._score(self._take())
-            except Exception:
-                log.exception("inference hit an internal error, and goes on")
-                self._readiness = Readiness(False, ("inference hit an error; see its log",))
-                self._stopping.wait(4 * self._timing.tick_s)
+    def _step(self) -> None:
+        if self._scorer.stopping:
+            return
+        self._models.poll()
+        self._follow_cameras()
+        for slot in self._slots.values():
+            self._scorer.beat()
+            with isolated(slot):
+                slot.tend(self._taken_at)
+        self._describe()
+        self._taken_at = time.monotonic()
+        self._score(self._take())
+
+    def _release(self) -> None:
+        self._models.stop()
         self._holdings.release_all()
 
     def _follow_cameras(self) -> None:
@@ -130,7 +140,7 @@ class InferenceRole:
 
     def _new_slot(self, camera: Camera, inherited: bool) -> Slot:
         states = LearnedStates(self._shelf, camera, self._disk, self._tenure.is_sure)
-        shared = self._engine, self._depot, states, self._output, self._timing
+        shared = self._engine, self._depot, self._models, states, self._output, self._timing
         return Slot(camera, *shared, inherited=inherited)
 
     def _forget(self, camera: str) -> None:
@@ -152,7 +162,7 @@ class InferenceRole:
             for _ in range(CLIPS_PER_CAMERA - 1 if behind else 0):
                 self._into_backlogs(self._bus.take_clips(behind, 0))
         except BusError:
-            self._stopping.wait(wait_s)
+            time.sleep(wait_s)
             for slot in self._slots.values():
                 slot.held_since = time.monotonic()
         for camera, count in self._bus.discarded_clips().items():
@@ -187,6 +197,7 @@ class InferenceRole:
         for slot, item in work:
             slot.last_index = item.clip.index
             with isolated(slot):
+                slot.follow_clock(item)
                 item = replace(item, clip=slot.mask(item))
             if slot.watch is None:
                 self._output.discarded.labels(item.camera).inc()
@@ -198,6 +209,7 @@ class InferenceRole:
             self._score_batch(together[first : first + MAX_BATCH])
 
     def _score_batch(self, batch: list[tuple[Slot, CameraClip, Turn]]) -> None:
+        self._scorer.beat()
         clips = [(slot.watch, item.clip) for slot, item, _ in batch if slot.watch]
         looks, runs = zip(*(turn for _, _, turn in batch), strict=True)
         try:
@@ -226,7 +238,7 @@ class InferenceRole:
         for (_, item, _), result in zip(batch, results, strict=True):
             self._output.scored.labels(item.camera).inc()
             self._output.skipped.labels(item.camera).inc(int(result.skipped))
-            self._output.latency.observe(max(0.0, time.time() - item.captured_at_s))
+            self._output.latency.observe(max(0.0, CLOCK.now() - item.captured_at_s))
             for tap in self._taps:
                 tap.see(item.camera, result)
 
@@ -239,25 +251,30 @@ class InferenceRole:
             [each for slot in slots for each in slot.missing],
             [each for slot in slots for each in with_fallbacks(slot.camera.deployed)],
         )
+        if self._engine.backbone is None and self._engine.failure:
+            self._loader.reload(self._engine.failure)
         loading, missing = self._loader.loading, self._loader.problem
         problems = ["the backbone is loading"] if loading else [missing] if missing else []
         problems += [OVERLOADED] if any(slot.allowance.overloaded for slot in slots) else []
-        problems += filter(None, [self._porter.problem])
+        problems += filter(None, [self._engine.problem, self._porter.problem])
         reports = []
         for slot in slots:
             with isolated(slot):
                 reports.append(slot.report(missing))
             problems += slot.problems()
-        self._reports, self._readiness = reports, Readiness(not loading, tuple(problems))
+        blind = bool(slots) and not any(slot.scoring for slot in slots)
+        problems += [_SCORES_NOTHING] if blind else []
+        self._reports, self._readiness = reports, Readiness(not (loading or blind), tuple(problems))
 
     def _report(self) -> None:
-        while not self._stopping.wait(min(REPORT_EVERY_S, 4 * self._timing.tick_s)):
-            reports, undelivered = [], self._output.outbox.undelivered()
-            for report in self._reports:
-                alerts = sorted({*report.open_alerts, *undelivered.get(report.camera, ())})
-                reports.append(report.model_copy(update={"open_alerts": tuple(alerts)}))
-            with suppress(BusError):
-                self._bus.put_reports(reports)
+        # The API takes silence for blindness, and would take the last reports for health.
+        if self._scorer.stopping or self._scorer.fault:
+            return
+        reports, undelivered = [], self._output.outbox.undelivered()
+        for report in self._reports:
+            alerts = sorted({*report.open_alerts, *undelivered.get(report.camera, ())})
+            reports.append(report.model_copy(update={"open_alerts": tuple(alerts)}))
+        self._bus.put_reports(reports)
 
 
 def _on_backbone(detectors: Sequence[str]) -> bool:

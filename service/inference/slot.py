@@ -6,12 +6,13 @@ from collections import deque
 from dataclasses import dataclass
 
 from oddframe.models.detectors.base import State
+from oddframe.models.detectors.catalogue import Entry, find_detector
 from oddframe.models.engine import Engine
 from oddframe.models.errors import UserError
 from oddframe.models.glimpses import glimpses_of
 from oddframe.models.memory import TAMPER_STATE, state_names
 from oddframe.models.settings import Polygon, WatchSettings
-from oddframe.models.video.clip import Clip
+from oddframe.models.video.clip import CLIP_S, Clip
 from oddframe.models.watch import Result, Watch
 from oddframe.models.zones import black_out
 from oddframe.service.bus.base import CLIPS_PER_CAMERA, CameraClip
@@ -19,13 +20,17 @@ from oddframe.service.checkpoints.assigning import with_fallbacks
 from oddframe.service.config.camera import Camera, detector_names
 from oddframe.service.control import Control
 from oddframe.service.inference.depot import Depot
-from oddframe.service.inference.events import OpenAlerts, score_item, view_key
+from oddframe.service.inference.events import OpenAlerts, score_item
 from oddframe.service.inference.lineup import Lineup
+from oddframe.service.inference.loader import Models
 from oddframe.service.inference.output import Output
 from oddframe.service.inference.reports import explained, stopped, watching
 from oddframe.service.inference.shedding import Allowance, Runs, Turn
 from oddframe.service.inference.states import LearnedStates
 from oddframe.service.messages import Assignment, InferenceReport, ScoreItem
+
+# A clip that is this much later than its arrival explains follows a step of the clock.
+_STEP_S = 10.0
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +40,7 @@ class Timing:
     """`quiet_s` without a clip ends a camera's run; a clip is due every 1.6 s.
 
     Clips that wait longer than `shed_after_s` are overload. A GPU waits `gather_s` to fill a batch.
+    Scoring that gets nowhere for `stuck_s` is stuck.
     """
 
     tick_s: float = 0.25
@@ -44,6 +50,7 @@ class Timing:
     backbone_retry_s: float = 60.0
     shed_after_s: float = 1.6
     gather_s: float = 0.05
+    stuck_s: float = 30.0
 
 
 class Slot:
@@ -54,6 +61,7 @@ class Slot:
         camera: Camera,
         engine: Engine,
         depot: Depot,
+        models: Models,
         states: LearnedStates,
         output: Output,
         timing: Timing,
@@ -75,6 +83,7 @@ class Slot:
         self.states = states
         self._engine = engine
         self._depot = depot
+        self._models = models
         self._output = output
         self._timing = timing
         self._ingest_masks: tuple[Polygon, ...] = ()
@@ -86,11 +95,18 @@ class Slot:
         self._quiet_at: float | None = None
         self._save_at = time.monotonic() + timing.save_s
         self._retry_at = 0.0
+        self._last_clip: tuple[float, float] | None = None
 
     @property
     def needs_backbone(self) -> bool:
         waits = self._lineup is not None and self._lineup.waits_for_backbone
         return waits or (self.watch is not None and self.watch.needs_backbone)
+
+    @property
+    def scoring(self) -> bool:
+        """Whether a detector that can alert would score the next clip."""
+        slots = self.watch.slots if self.watch and not self.suspect else []
+        return any(each.scorer and not each.shadow for each in slots)
 
     @property
     def missing(self) -> list[Assignment]:
@@ -119,10 +135,21 @@ class Slot:
             self._configure()
         return black_out(item.clip, self._settings().zones.masks)
 
+    def follow_clock(self, item: CameraClip) -> None:
+        """By the clips themselves, as the clock that steps is ingest's."""
+        last, self._last_clip = self._last_clip, (item.clip.span.end_s, item.queued_at)
+        if last and self.watch:
+            gap_s = item.clip.span.start_s - last[0]
+            step_s = gap_s - max(0.0, item.queued_at - last[1] - CLIP_S)
+            if gap_s < -CLIP_S or step_s > _STEP_S:
+                self._output.send_scores(self.accept(self.watch.shift(step_s), None))
+
     def tend(self, taken_at: float) -> None:
         """Start, flush or save when due. The bus was last asked for clips at `taken_at`."""
         now = time.monotonic()
         unsettled = self._lineup is not None and bool(self._lineup.absent)
+        # A checkpoint gives its place back while the backbone that it needs is gone.
+        unsettled |= bool(self.camera.deployed) and self._lined_up_for != self._supplies()
         due = now >= self._retry_at or (unsettled and self._lined_up_for != self._supplies())
         if self.watch is None:
             if due:
@@ -130,6 +157,9 @@ class Slot:
             return
         if (unsettled and due) or self.watch.failures():
             self._swap(self.watch)
+        if self.watch is None:
+            return
+        self._engine.complete(self.watch)
         if self._quiet_at is not None and taken_at >= self._quiet_at and not self.backlog:
             self._flush(self.watch)
         if now >= self._save_at:
@@ -145,7 +175,7 @@ class Slot:
         shadow = detector_names(self.watch.settings.shadow) if self.watch else []
         live = [score for name, score in result.scores if name not in shadow]
         glimpses = glimpses_of(live, result.seen)
-        view = view_key(self.view, self.camera.reset_at_s)
+        view = self.camera.view_key
         self._output.send_events(self.alerts.take(result.changes, clip, glimpses, view))
         return [
             score_item(self.camera.id, name, score, name in shadow) for name, score in result.scores
@@ -203,9 +233,10 @@ class Slot:
             self._retry_at = 0.0
 
     def _start(self) -> None:
-        names = detector_names(self._line_up(()))
+        if not (names := detector_names(self._line_up(()))):
+            return
         states = self.states.load(name for name in state_names(names) if name not in self._carried)
-        self.watch = self._engine.watch(self._settings(), states | self._carried)
+        self.watch = self._engine.watch(self._settings(), states | self._carried, self._find)
         self._carried, self._rejected, self.failure = {}, set(), ""
         self._protect_rejected(self.watch)
 
@@ -214,10 +245,14 @@ class Slot:
         self._failed |= watch.failures()
         running = watch.settings.detectors + watch.settings.shadow
         try:
-            new = detector_names([each for each in self._line_up(running) if each not in running])
+            sources = self._line_up(running)
         except UserError:
             self.release()
             raise
+        if not sources:
+            self.release()
+            return
+        new = detector_names([each for each in sources if each not in running])
         self._protect_rejected(watch)
         states = self.states.load(name for name in state_names(new) if name != TAMPER_STATE)
         if learned := watch.swap(self._settings(), states):
@@ -225,7 +260,10 @@ class Slot:
         self._engine.complete(watch)
 
     def _line_up(self, running: tuple[str, ...]) -> tuple[str, ...]:
-        """A checkpoint that is missing or damaged must not take the other detectors with it."""
+        """A checkpoint that is missing or damaged must not take the other detectors with it.
+
+        Empty while all that could alert are loading.
+        """
         camera, told = self.camera, _refusals(self._lineup)
         # One that failed gets another chance once it has been taken away and given again.
         given = {str(self._depot.folder(each)) for each in with_fallbacks(camera.deployed)}
@@ -235,17 +273,24 @@ class Slot:
         self._failed = {source: why for source, why in failed.items() if source in given}
         self._lined_up_for = self._supplies()
         self._retry_at = time.monotonic() + self._timing.retry_s
-        lineup = Lineup(camera, self._depot, self._engine.backbone, running, failed)
+        loaded, backbone = self._lineup.entries if self._lineup else {}, self._engine.backbone
+        lineup = Lineup(camera, self._depot, self._models, loaded, backbone, running, failed)
         self._lineup = lineup
         if not lineup.detectors:
+            if not _refusals(lineup):
+                return ()
             raise UserError(" ".join(each.detail for each in lineup.absent))
         for problem in _refusals(lineup):
             if problem not in told:
                 log.error("camera %s runs without one of its detectors: %s", camera.id, problem)
         return lineup.detectors + lineup.shadow
 
+    def _find(self, source: str, prompts: tuple[str, ...]) -> Entry:
+        assert self._lineup
+        return self._lineup.entries.get(source) or find_detector(source, prompts)
+
     def _supplies(self) -> object:
-        return self._depot.news, self._engine.backbone is not None
+        return self._depot.news, self._models.news, self._engine.backbone is not None
 
     def _flush(self, watch: Watch, *, last: bool = False) -> None:
         self._quiet_at = None

@@ -1,10 +1,8 @@
 """Inference's side of live pictures: it keeps each camera's last frame, and sends it on demand."""
 
-import logging
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
-from threading import Event, Lock, Thread
+from threading import Lock
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +10,8 @@ from prometheus_client import CollectorRegistry, Counter
 
 from oddframe.models.engine import Engine
 from oddframe.models.watch import Result
-from oddframe.service.bus.base import Bus, BusError
+from oddframe.service.bus.base import Bus
+from oddframe.service.runtime.loop import Loop
 from oddframe.service.wall.drawing import to_jpeg
 from oddframe.service.wall.wire import DEMAND_KEY, Demand, Size, Still, picture_key
 
@@ -22,8 +21,6 @@ _LIFETIME_S = 20.0
 _REPEAT_S = _LIFETIME_S / 2
 # Nothing says that a camera has left a config file, so this is what frees its frame.
 _KEPT_S = 7 * 86400.0
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -42,14 +39,13 @@ class PictureTap:
         self._lock = Lock()
         self._frames: dict[str, _Frame] = {}
         self._made = Counter("oddframe_pictures", "Live pictures encoded", registry=registry)
-        self._stopping = Event()
-        self._thread = Thread(target=self._run, name="live-pictures", daemon=True)
+        self._loop = Loop("send live pictures", self.serve, _LISTEN_EVERY_S)
 
     def start(self) -> None:
-        self._thread.start()
+        self._loop.start()
 
     def stop(self) -> None:
-        self._stopping.set()
+        self._loop.stop()
 
     def see(self, camera: str, result: Result) -> None:
         if result.seen is not None:
@@ -80,12 +76,3 @@ class PictureTap:
                 self._made.inc()
                 self._bus.post(picture_key(camera, size), still.pack(), _LIFETIME_S)
                 frame.posted_at[size] = now
-
-    def _run(self) -> None:
-        while not self._stopping.wait(_LISTEN_EVERY_S):
-            try:
-                with suppress(BusError):
-                    self.serve()
-            except Exception:
-                log.exception("live pictures hit an internal error, and go on")
-                self._stopping.wait(_REPEAT_S)

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cache
+from threading import Lock
 from typing import TYPE_CHECKING, Literal
 
 import cv2
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.models.detectors.steps import STEP_FRAMES
+from oddframe.models.errors import UserError
 from oddframe.models.features.observation import Observation
 from oddframe.models.normal.objects.blobs import blobs
 from oddframe.models.normal.objects.cache import DetectionCache
@@ -30,6 +32,7 @@ _CONFIDENCE, _SAME_OBJECT = 0.5, 0.5
 _LEAST_HEIGHT = 0.04
 # A camera's clips carry Unix time, and a file's count from its start.
 _LIVE_FROM_S = 1e9
+_LOADING = Lock()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -44,10 +47,15 @@ class Objects:
 
 
 class Finder:
-    """DETR, and with it torch, is loaded at the first picture that is not in the cache."""
+    """DETR, and with it torch, is loaded by `prepare`, or else at the first uncached picture."""
 
     def __init__(self, source: Source) -> None:
         self._source, self._cache = source, DetectionCache()
+
+    def prepare(self) -> None:
+        if self._source == "detr":
+            with _LOADING:
+                detect(np.zeros((_LEAST_SIDE, _DETR_SIDE, 3), np.uint8))
 
     def find(self, seen: Observation) -> dict[int, Objects]:
         """By the frame's slot."""
@@ -100,6 +108,10 @@ def detect(picture: Picture) -> bytes:
 
 @cache
 def _detr() -> "Detr":
-    from oddframe.models.normal.objects.detr import Detr
-
+    try:
+        from oddframe.models.normal.objects.detr import Detr
+    except ImportError as error:
+        raise UserError(
+            f"DETR needs torch ({error}). Serve it from a full install or the GPU image."
+        ) from None
     return Detr(fetch(DETR))

@@ -59,6 +59,9 @@ class ObjectDetector:
         # The footage that set the scale may have had no object, and then every object would alert.
         self.scale = {**fitted, "level": max(fitted["level"], 1.0)}
 
+    def prepare(self) -> None:
+        self._finder.prepare()
+
     def encode(self, clips: Sequence[Observation]) -> Sequence[Found]:
         return [Found(seen, self._finder.find(seen)) for seen in clips]
 

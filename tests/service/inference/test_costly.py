@@ -40,6 +40,7 @@ def test_cameras_get_equal_shares_in_unbroken_runs_and_the_wait_stays_in_the_que
 
 def test_overload_sheds_it_and_says_so_while_scene_scores_every_clip(tmp_path, mine):
     with running(tmp_path, camera(detectors=["scene", mine]), shed_after_s=-60) as rig:
+        rig.detectors(until=lambda found: found["mine"].status == "running")
         rig.feed(6)
         found = rig.detectors(until=lambda found: found["mine"].detail == OVERLOADED)
 
@@ -54,6 +55,7 @@ def test_one_that_fails_stops_alone_says_why_and_is_tried_again(
     tmp_path, mine, others, monkeypatch
 ):
     with running(tmp_path, camera(detectors=[*others, mine]), retry_s=600) as rig:
+        rig.detectors(until=lambda found: found["mine"].status == "running")
         rig.feed()
         with monkeypatch.context() as patch:
             patch.setattr(WindowScorer, "push", lambda *_: 1 / 0)
@@ -74,6 +76,6 @@ def test_a_damaged_one_in_the_config_leaves_the_camera_to_the_others(tmp_path):
     with running(tmp_path, camera(detectors=["scene", broken])) as rig:
         rig.feed()
 
-        assert "damaged" in rig.detectors()["broken"].detail
+        rig.detectors(until=lambda found: "damaged" in found["broken"].detail)
         assert {score.detector for score in rig.bus.take_scores(0)} == {"scene"}
         wait_for(lambda: rig.role.readiness().ready)

@@ -84,6 +84,7 @@ def test_one_for_another_backbone_is_refused_and_its_predecessor_keeps_its_alert
         assert rig.bus.reports()[0].backbone == "other"
 
     with running(tmp_path, camera(deployed=(new,)), engine=Other()) as rig:
+        rig.detectors(until=lambda found: "x@1" in found and found["x@1"].status == "running")
         assert scorers(rig) == {("x@1", False)}
 
 

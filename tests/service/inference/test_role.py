@@ -127,12 +127,12 @@ def test_a_missing_checkpoint_leaves_the_rest_running_and_joins_when_it_comes(tm
     learned = load_state(state_file(tmp_path))
     with running(tmp_path, camera(detectors=["scene", str(tmp_path / "late")])) as rig:
         rig.feed()
-        assert rig.detectors()["late"].status == "unavailable"
+        rig.detectors(until=lambda found: found["late"].status == "unavailable")
         assert "late" in rig.role.readiness().problems[0]
 
         manifest = Manifest(method="scene", label="x", threshold=0.5, training_data="", command="")
         save_checkpoint(tmp_path / "late", Checkpoint(manifest, learned))
-        rig.detectors(until=lambda found: found["late"].status != "unavailable")
+        rig.detectors(until=lambda found: found["late"].status == "learning")
         rig.feed()
 
         assert {score.detector for score in rig.bus.take_scores(0)} == {"scene", "late"}
@@ -141,7 +141,8 @@ def test_a_missing_checkpoint_leaves_the_rest_running_and_joins_when_it_comes(tm
 def test_an_error_outside_any_camera_does_not_end_the_scoring(tmp_path, caplog):
     with running(tmp_path) as rig:
         rig.cameras = None
-        wait_for(lambda: "internal error" in caplog.text)
+        wait_for(lambda: "cannot score clips" in caplog.text)
+        wait_for(lambda: not rig.role.readiness().ready)
         rig.cameras = [camera()]
 
         rig.feed()

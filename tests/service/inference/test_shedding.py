@@ -56,8 +56,11 @@ def test_scene_scores_every_late_clip_and_the_reports_say_that_the_backbone_did_
             asked.extend(looks)
             return Engine().process(batch)
 
-        def watch(self, settings, states=None):
-            return Engine().watch(settings, states)
+        def watch(self, *arguments):
+            return Engine().watch(*arguments)
+
+        def complete(self, watch):
+            pass
 
     asked, both = [], camera(detectors=["scene", "prompts"])
     after_s, unread_s = (-60, 0) if late_in == "the queue" else (600, 300)
