@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import deque
-from contextlib import suppress
 from dataclasses import dataclass
 from hmac import compare_digest
 
@@ -107,9 +106,7 @@ class Gate:
             return await asyncio.Future()
         with self._keyring.bell.listen() as news:
             while self.holds(grant):
-                left_s = grant.session.left_s() if grant.session else None
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(news.wait(), left_s)
+                await news.wait()
                 news.clear()
 
     def _by_token(self, digest: bytes) -> Grant | None:

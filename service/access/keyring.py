@@ -3,7 +3,6 @@
 import json
 import secrets
 import sqlite3
-import time
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
@@ -13,6 +12,7 @@ from oddframe.service.access.audit import record
 from oddframe.service.access.principal import METRICS, ROOT, Principal
 from oddframe.service.api.directory import Conflict, NotFound
 from oddframe.service.api.feeds import Bell
+from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.store.database import Database
 from oddframe.service.store.window import from_us
 
@@ -61,7 +61,7 @@ class Keyring:
 
     def create(self, who: Principal, by: Principal) -> tuple[NamedToken, str]:
         """Also gives the secret, which cannot be had again."""
-        secret, now_us = TOKEN_PREFIX + secrets.token_hex(24), time.time_ns() // 1000
+        secret, now_us = TOKEN_PREFIX + secrets.token_hex(24), round(CLOCK.now() * 1e6)
         token = NamedToken(digest_of(secret), who, from_us(now_us), by.name)
         cameras = None if who.cameras is None else json.dumps(sorted(who.cameras))
 
@@ -86,7 +86,7 @@ class Keyring:
             raise Conflict(f"{name} comes from the configuration; change it there, and restart")
         with self._lock:
             if (token := self._named(name)) is None:
-                raise NotFound("there is no such token; GET /api/v1/tokens lists them")
+                raise NotFound("there is no such token; it may have been revoked already")
 
             def delete(db: sqlite3.Connection) -> None:
                 db.execute("DELETE FROM tokens WHERE digest = ?", [token.digest])

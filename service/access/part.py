@@ -1,4 +1,4 @@
-"""The API role's share of access: the named tokens and the audit log."""
+"""The API role's share of access: the named tokens, the sessions and the audit log."""
 
 import logging
 import sqlite3
@@ -9,21 +9,33 @@ from prometheus_client import Counter
 from oddframe.service.access.audit import record
 from oddframe.service.access.keyring import Keyring
 from oddframe.service.access.principal import Principal
+from oddframe.service.access.sessions import Sessions
 from oddframe.service.api.core import Core
 from oddframe.service.runtime.loop import Loop
 from oddframe.service.store.database import StoreError
+
+END_SESSIONS_EVERY_S = 10.0
 
 log = logging.getLogger(__name__)
 
 
 class Access:
     def __init__(self, core: Core) -> None:
-        self.loops: list[Loop] = []
+        self.loops = [Loop("end old sessions", self._end_sessions, END_SESSIONS_EVERY_S)]
+        self._sessions: Sessions | None = None
         self.keyring = Keyring(core.database)
         self._database = core.database
         self._dropped = Counter(
             "oddframe_audit_dropped", "Changes that only the log records", registry=core.registry
         )
+
+    def open_sessions(self, root_token: str) -> Sessions:
+        self._sessions = Sessions(self._database, self.keyring, root_token)
+        return self._sessions
+
+    def _end_sessions(self) -> None:
+        if self._sessions:
+            self._sessions.end_old()
 
     def audit(self, who: Principal, action: str, subject: str, camera: str | None = None) -> None:
         self.audit_each(who, action, subject, [camera])

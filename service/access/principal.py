@@ -7,9 +7,7 @@ from fastapi import Depends
 from starlette.requests import HTTPConnection
 
 from oddframe.models.errors import UserError
-from oddframe.service.api.directory import NotFound
-
-NO_SUCH_CAMERA = "there is no such camera; GET /api/v1/cameras lists them"
+from oddframe.service.api.directory import NO_SUCH_CAMERA, NotFound
 
 
 class Forbidden(UserError):

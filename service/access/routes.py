@@ -89,7 +89,7 @@ def access_routes(api: ApiRole) -> APIRouter:
     @router.get("/audit", summary="List who changed what")
     def list_audit(
         window: TimeWindow,
-        who: Annotated[str | None, Query(description="A token's name.")] = None,
+        who: Annotated[str | None, Query(description="A token's name, or part of one.")] = None,
         camera: str | None = None,
     ) -> Page[AuditEntry]:
         with api.core.database.read() as db:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr
 from oddframe.service.access.browser import set_cookie, signing_origin
 from oddframe.service.access.gate import Gate, Unauthorized
 from oddframe.service.access.principal import METRICS, Principal
-from oddframe.service.access.sessions import Session, Sessions
+from oddframe.service.access.sessions import LIFETIME_S, Session, Sessions
 from oddframe.service.api.auth import BEARER, Holder
 from oddframe.service.api.errors import TOO_LARGE, refusals
 from oddframe.service.store.window import from_us
@@ -62,7 +62,7 @@ def session_routes(gate: Gate, sessions: Sessions) -> APIRouter:
         if grant.who is METRICS:
             raise Unauthorized("that is the metrics token, which opens only /metrics")
         session, secret = await run_in_threadpool(sessions.begin, grant.token, origin)
-        set_cookie(response, origin, secret, round(session.left_s()))
+        set_cookie(response, origin, secret, LIFETIME_S)
         return _view(grant.who, session)
 
     @router.get("", summary="Who is asking, and what they may do", dependencies=[Depends(BEARER)])

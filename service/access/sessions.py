@@ -3,13 +3,13 @@
 import hmac
 import secrets
 import sqlite3
-import time
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from threading import Lock
 
 from oddframe.service.access.keyring import Keyring, digest_of
+from oddframe.service.runtime.clock import CLOCK, Expiry
 from oddframe.service.store.database import Database, StoreError
 
 LIFETIME_S = 14 * 86_400
@@ -21,15 +21,13 @@ class Session:
     """`token` is a named token's digest, or empty for the root token.
 
     `origin` is the page that signed in, as the browser names it, whatever proxies lie between.
+    `expires_us` is by the clock as it then stood.
     """
 
     digest: bytes
     token: bytes
     origin: str
     expires_us: int
-
-    def left_s(self) -> float:
-        return self.expires_us / 1e6 - time.time()
 
 
 class Sessions:
@@ -41,7 +39,9 @@ class Sessions:
         self._key = root_token.encode()
         self._lock = Lock()
         with database.read() as db:
-            rows = db.execute("SELECT seal, digest, token, origin, expires_us FROM sessions")
+            rows = db.execute(
+                "SELECT seal, digest, token, origin, expires_us FROM sessions ORDER BY expires_us"
+            )
             stored = [(seal, Session(*fields)) for seal, *fields in rows]
         self._sessions = {each.digest: each for seal, each in stored if seal == self._seal(each)}
         # They are void already. Deleting them keeps them so if the old token comes back.
@@ -51,21 +51,27 @@ class Sessions:
 
     def find(self, digest: bytes) -> Session | None:
         session = self._sessions.get(digest)
-        return session if session and self._is_live(session) else None
+        return session if session and self._is_live(session, CLOCK.expiry(LIFETIME_S)) else None
 
     def begin(self, token: bytes, origin: str) -> tuple[Session, str]:
         """Also gives the cookie's value. Past the limit, the token's oldest session ends."""
         secret = secrets.token_hex(32)
-        new = Session(digest_of(secret), token, origin, int((time.time() + LIFETIME_S) * 1e6))
+        new = Session(digest_of(secret), token, origin, int((CLOCK.now() + LIFETIME_S) * 1e6))
         with self._lock:
-            known = sorted(self._sessions.values(), key=lambda each: -each.expires_us)
-            surplus = [each for each in known if each.token == token][MAX_PER_TOKEN - 1 :]
-            self._change([*surplus, *(each for each in known if not self._is_live(each))], new)
+            own = [each for each in reversed(self._sessions.values()) if each.token == token]
+            self._change(own[MAX_PER_TOKEN - 1 :], new)
         return new, secret
 
     def end(self, session: Session) -> None:
         with self._lock:
             self._change([session])
+
+    def end_old(self) -> None:
+        """Closes their websockets, and leaves nothing that a clock could bring back."""
+        with self._lock:
+            expiry = CLOCK.expiry(LIFETIME_S)
+            if old := [each for each in self._sessions.values() if not self._is_live(each, expiry)]:
+                self._change(old)
 
     def _change(self, ended: Collection[Session], new: Session | None = None) -> None:
         gone = {each.digest for each in ended}
@@ -84,9 +90,9 @@ class Sessions:
         if gone:
             self._keyring.bell.ring()
 
-    def _is_live(self, session: Session) -> bool:
+    def _is_live(self, session: Session, expiry: Expiry) -> bool:
         has_token = not session.token or self._keyring.find(session.token) is not None
-        return has_token and session.left_s() > 0
+        return has_token and session.expires_us / 1e6 - LIFETIME_S not in expiry
 
     def _seal(self, session: Session) -> bytes:
         return hmac.digest(self._key, session.digest, "sha256")

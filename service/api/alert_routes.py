@@ -1,5 +1,6 @@
 """/api/v1/alerts."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
@@ -31,7 +32,14 @@ def alert_routes(api: ApiRole) -> APIRouter:
         kind: Literal["anomaly", "offline", "tamper"] | None = None,
         state: Literal["open", "closed"] | None = None,
         review: ReviewState | None = None,
+        beyond: Annotated[
+            int | None,
+            Query(ge=0, lt=10**18, description="Only alerts past this `number`, in that order."),
+        ] = None,
     ) -> Page[StoredAlert]:
+        """They come in the order in which they were raised, whatever their times."""
+        if beyond is not None and window.after is None:
+            window = replace(window, after=(0, beyond))
         alerts, more = store.page(window, camera or None, kind, state, review, who.cameras)
         return Page(items=alerts, next=to_cursor(more))
 

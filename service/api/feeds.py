@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import time
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,6 +13,7 @@ from typing import Protocol
 from starlette.concurrency import run_in_threadpool
 
 from oddframe.service.messages import ScoreItem
+from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.store.alerts import AlertStore
 
 RECENT_SCORES = 10_000
@@ -127,7 +127,7 @@ class ScoreFeed:
         self._lock = Lock()
         self._recent: deque[_Recent] = deque(maxlen=size)
         # Starting from the time keeps `seq` rising across restarts, and exact in JavaScript.
-        self._first_seq = self._last_seq = time.time_ns() // 1000
+        self._first_seq = self._last_seq = round(CLOCK.now() * 1e6)
 
     def put(self, scores: Sequence[ScoreItem]) -> None:
         with self._lock:

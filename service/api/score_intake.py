@@ -1,7 +1,7 @@
 """Scores, from the bus to those who watch and into the history."""
 
 import logging
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from math import isfinite
 
 from prometheus_client import CollectorRegistry, Counter
@@ -10,6 +10,7 @@ from oddframe.service.alerts.health import Health
 from oddframe.service.api.feeds import ScoreFeed
 from oddframe.service.bus.base import Bus
 from oddframe.service.messages import ScoreItem
+from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.store.database import StoreError
 from oddframe.service.store.scores import PRUNE_ROWS, ScoreStore
 
@@ -62,7 +63,7 @@ class ScoreIntake:
 
     def prune(self, retention_days: float) -> bool:
         """One small step. Returns whether there is more to do."""
-        return self._store.prune(datetime.now(UTC) - timedelta(days=retention_days)) == PRUNE_ROWS
+        return self._store.prune(CLOCK.expiry(retention_days * 86_400)) == PRUNE_ROWS
 
 
 def _is_valid(item: ScoreItem) -> bool:

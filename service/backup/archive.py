@@ -9,7 +9,6 @@ import json
 import os
 import re
 import tarfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from oddframe.models.errors import UserError
+from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.store.schema import MIGRATIONS
 
 FORMAT = 1
@@ -70,7 +70,7 @@ class Writer:
 
     def add(self, name: str, file: IO[bytes], size_bytes: int) -> None:
         member = tarfile.TarInfo(name)
-        member.size, member.mode, member.mtime = size_bytes, 0o600, int(time.time())
+        member.size, member.mode, member.mtime = size_bytes, 0o600, int(CLOCK.now())
         source = _Hashing(file)
         self._tar.addfile(member, source)
         _forget_members(self._tar)
@@ -86,7 +86,7 @@ def writing(
         "format": FORMAT,
         "database_format": database_format,
         "oddframe": version("oddframe"),
-        "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "created": CLOCK.utc().strftime("%Y-%m-%dT%H:%M:%SZ"),
         "left_out": left_out,
     }
     manifest = json.dumps(fields, indent=2).encode()

@@ -93,6 +93,8 @@ def copied_record(data_dir: Path, copy_path: Path) -> Iterator[Record]:
 def _check_format(path: Path, db: sqlite3.Connection) -> None:
     query = "SELECT user_version, application_id FROM pragma_user_version, pragma_application_id"
     ((version, owner),) = db.execute(query)
+    if not path.stat().st_size:
+        raise UserError(f"{path} is cut to 0 bytes; keep your earlier backups")
     if owner != APPLICATION_ID:
         raise UserError(f"{path} is another program's; give oddframe's --data-dir")
     if version > len(MIGRATIONS):

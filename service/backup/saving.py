@@ -20,7 +20,7 @@ MEDIA = (*FOLDERS.values(), "search")
 # Locks, unfinished writes, and what the service makes or fetches again.
 _TRANSIENT = re.compile(
     r"(.*/)?\.[^/]*\.(tmp|lock)|\.secret-.*|oddframe\.db(-wal|-shm|-journal)?"
-    r"|reserve|deployed|lost\+found"
+    r"|reserve|deployed|parts|lost\+found"
 )
 
 

@@ -1,6 +1,7 @@
 """The data directory: made, checked, and held against a second instance."""
 
 import hashlib
+import os
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from oddframe.models.errors import UserError
+from oddframe.service.config.private_files import tighten
 from oddframe.service.config.settings import Settings
 
 MAX_REPLICAS = 64
@@ -19,12 +21,14 @@ def claim_data_dir(settings: Settings) -> Iterator[str]:
     """Different roles may share a directory, and so may replicas of a worker.
 
     The locks end with the process, however it ends. So what this yields is a name that no other
-    live process has, and that a restarted one gets again.
+    live process has, and that a restarted one gets again. Meanwhile all that the process
+    makes is for its user alone.
     """
     folder = settings.data_dir
     places = MAX_REPLICAS if settings.role in ("ingest", "inference") else 1
     name = [socket.gethostname(), str(folder.absolute()), settings.role]
     with ExitStack() as locks:
+        locks.callback(os.umask, os.umask(0o077))
         for role in ("ingest", "inference", "api"):
             try:
                 # It holds tokens, camera logins and pictures of people.
@@ -38,6 +42,7 @@ def claim_data_dir(settings: Settings) -> Iterator[str]:
                 ) from None
             except OSError as error:
                 raise unwritable(settings, error) from None
+        tighten(folder)
         yield hashlib.sha256(ascii(name).encode()).hexdigest()[:16]
 
 

@@ -21,6 +21,8 @@ RETAIN_EVERY_S = 30.0
 SWEEP_EVERY_S = 86_400.0
 
 _BETWEEN_STEPS_S = 0.02
+# Joining a long video on a slow disk.
+_JOINING_S = 600.0
 
 
 class Evidence:
@@ -31,7 +33,9 @@ class Evidence:
         self._retention = Retention(core.settings, core.database, self._media, core.scores)
         self._pass: Iterator[None] | None = None
         self._swept_at = -math.inf
-        self._collecting = Loop("collect videos", Collector(core, self.videos).step, POLL_S)
+        self._collecting = Loop(
+            "collect videos", Collector(core, self.videos).step, POLL_S, stuck_s=_JOINING_S
+        )
         self._retaining = Loop("delete old media and alerts", self._retain, RETAIN_EVERY_S)
         self.privacy = Privacy(core)
         noting = Loop(
@@ -51,15 +55,14 @@ class Evidence:
         self._collecting.wake()
 
     def owing_cameras(self) -> set[str]:
-        return {debt.alert.camera for debt in self.videos.owed()}
+        return self.videos.owing_cameras()
 
     def _retain(self) -> None:
         """One short step at a time, so that a long pass never holds up stopping."""
         steps, self._pass = self._pass or self._new_pass(), None
+        self._retaining.pause_s = RETAIN_EVERY_S
         for _ in steps:
-            self._pass = steps
-            time.sleep(_BETWEEN_STEPS_S)
-            self._retaining.wake()
+            self._pass, self._retaining.pause_s = steps, _BETWEEN_STEPS_S
             return
 
     def _new_pass(self) -> Iterator[None]:

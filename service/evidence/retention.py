@@ -2,14 +2,13 @@
 
 import math
 import sqlite3
-import time
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import islice
 
 from oddframe.service.config.settings import Settings
+from oddframe.service.runtime.clock import CLOCK, Expiry
 from oddframe.service.store.database import Database
-from oddframe.service.store.media import Media, enough, expendable, files_of
+from oddframe.service.store.media import Media, enough, expendable, expired, files_of
 from oddframe.service.store.scores import ScoreStore
 
 GB = 1e9
@@ -30,7 +29,6 @@ class Retention:
         database: Database,
         media: Media,
         scores: ScoreStore,
-        clock: Callable[[], float] = time.time,
     ) -> None:
         self.media_bytes = 0
         self.problem = ""
@@ -38,7 +36,6 @@ class Retention:
         self._database = database
         self._media = media
         self._scores = scores
-        self._clock = clock
 
     def steps(self) -> Iterator[None]:
         """One pass, which yields after each short transaction."""
@@ -52,20 +49,31 @@ class Retention:
             yield
 
     def _expire(
-        self, step: Callable[[int, sqlite3.Connection], int], days: float
+        self, step: Callable[[Expiry, sqlite3.Connection], int], days: float
     ) -> Iterator[None]:
-        before_us = round((self._clock() - days * _DAY_S) * 1e6)
-        while self._database.write(partial(step, before_us)) == _PER_STEP:
+        # Asked anew for each step: the clock may be set back between two.
+        while self._database.write(lambda db: step(CLOCK.expiry(days * _DAY_S), db)) == _PER_STEP:
             yield
 
-    def _expire_alerts(self, before_us: int, db: sqlite3.Connection) -> int:
-        rows = db.execute(
-            "SELECT number, id FROM alerts INDEXED BY alerts_by_start "
-            "WHERE start_us < ?1 AND state = 'closed' AND NOT protected "
-            "AND coalesce(strftime('%s', json_extract(body, '$.end')), 0) * 1e6 < ?1 "
-            "ORDER BY start_us LIMIT ?2",
-            [before_us, _PER_STEP],
-        ).fetchall()
+    def _expire_alerts(self, expiry: Expiry, db: sqlite3.Connection) -> int:
+        # Its times are by a worker's clock. When it was stored is by the one that is watched.
+        candidates = (
+            row
+            for start_us in expiry.ranges_us()
+            for row in db.execute(
+                "SELECT number, id, strftime('%s', json_extract(body, '$.end')) + 0, "
+                "(SELECT raised_s FROM clips WHERE alert = number) "
+                "FROM alerts INDEXED BY alerts_by_start "
+                "WHERE start_us >= ? AND start_us < ? AND state = 'closed' AND NOT protected",
+                start_us,
+            )
+        )
+        old = (
+            (number, id)
+            for number, id, *stamps_s in candidates
+            if all(stamp_s is None or stamp_s in expiry for stamp_s in stamps_s)
+        )
+        rows = list(islice(old, _PER_STEP))
         for number, id in rows:
             self._media.delete(db, files_of(db, number, number))
             db.execute("DELETE FROM alert_events WHERE json_extract(message, '$.id') = ?", [id])
@@ -73,8 +81,8 @@ class Retention:
             db.execute("DELETE FROM alerts WHERE number = ?", [number])
         return len(rows)
 
-    def _expire_media(self, before_us: int, db: sqlite3.Connection) -> int:
-        files = list(islice(expendable(db, before_us), _PER_STEP))
+    def _expire_media(self, expiry: Expiry, db: sqlite3.Connection) -> int:
+        files = expired(db, expiry, _PER_STEP)
         self._media.delete(db, files)
         return len(files)
 

@@ -2,27 +2,35 @@
 
 import re
 import sqlite3
-import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from threading import Lock
 
+from oddframe.service.store.alerts import last_number
 from oddframe.service.store.database import Database
-from oddframe.service.store.media import ALERTS_PER_FOLDER, FOLDERS, File, Media, files_of, note
+from oddframe.service.store.media import (
+    ALERTS_PER_FOLDER,
+    FILE_NAME,
+    FOLDERS,
+    File,
+    Media,
+    files_of,
+    note,
+)
 
 _DRAFT = re.compile(r"\.[0-9a-f]{32}\.tmp")
-_NAME = re.compile(r"([0-9]+)(?:\.jpg|-[0-9]+\.mp4)")
 
 
 def sweep(database: Database, media: Media, saving: Lock) -> Iterator[None]:
     """Yields after each thousand alerts. No file is being written while it looks.
 
-    It leaves alone what oddframe did not name, and the files of alerts that this database has
-    never had: those belong to one that was moved away.
+    A file that has no row stays, unless it is an earlier cut of a video that is there. It may be
+    from a database that was moved away, or later than one that was restored.
     """
     with database.read() as db:
-        highest = _highest(db)
+        highest = last_number(db, "alerts")
     for first in range(0, highest + 2, ALERTS_PER_FOLDER):
         with saving:
             database.write(partial(_mend, media, first))
@@ -30,17 +38,36 @@ def sweep(database: Database, media: Media, saving: Lock) -> Iterator[None]:
 
 
 def _mend(media: Media, first: int, db: sqlite3.Connection) -> None:
-    last, highest = first + ALERTS_PER_FOLDER - 1, _highest(db)
+    last = first + ALERTS_PER_FOLDER - 1
     folders = [File(first, kind).under(media.data_dir).parent for kind in FOLDERS]
     found = {path for folder in folders if folder.is_dir() for path in folder.iterdir()}
     known = {file.under(media.data_dir): file for file in files_of(db, first, last)}
     _adopt_snapshots(db, media, first, last, found - known.keys(), known)
+    videos = {file.alert: file for file in known.values() if file.kind == "clip"}
+    for path in found - known.keys():
+        name = FILE_NAME.fullmatch(path.name)
+        if _DRAFT.fullmatch(path.name):
+            path.unlink(missing_ok=True)
+        elif name and name[2] and (video := videos.get(int(name[1]))):
+            is_there = video.under(media.data_dir) in found
+            if is_there and int(name[2]) < video.revision:
+                path.unlink(missing_ok=True)
+            elif not is_there and int(name[2]) > video.revision:
+                del known[video.under(media.data_dir)]
+                videos[video.alert] = _adopt_cut(db, video, int(name[2]), path)
     # A folder that is missing altogether may be a volume that has yet to be mounted.
     media.delete(db, [f for path, f in known.items() if path not in found and path.parent.is_dir()])
-    for path in found - known.keys():
-        name = _NAME.fullmatch(path.name)
-        if _DRAFT.fullmatch(path.name) or (name and int(name[1]) <= highest):
-            path.unlink(missing_ok=True)
+
+
+def _adopt_cut(db: sqlite3.Connection, video: File, revision: int, path: Path) -> File:
+    """The video was cut again after the database was backed up. Its masks are not known."""
+    later = replace(video, revision=revision, size_bytes=path.stat().st_size)
+    db.execute(
+        "UPDATE media SET revision = ?, size_bytes = ? WHERE alert = ? AND kind = 'clip'",
+        [revision, later.size_bytes, video.alert],
+    )
+    db.execute("UPDATE clips SET masks = '[]' WHERE alert = ?", [video.alert])
+    return later
 
 
 def _adopt_snapshots(
@@ -58,9 +85,4 @@ def _adopt_snapshots(
             status = path.stat()
             known[path] = File(number, "snapshot", size_bytes=status.st_size)
             # Their age counts from now, so that an upgrade deletes nothing.
-            note(db, known[path], saved_s=time.time())
-
-
-def _highest(db: sqlite3.Connection) -> int:
-    rows = db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'alerts'").fetchall()
-    return int(rows[0][0]) if rows else 0
+            note(db, known[path])

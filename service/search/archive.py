@@ -1,10 +1,10 @@
 """The segments in the data directory: which is written to, and which make way."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
+from oddframe.service.runtime.clock import CLOCK, Expiry
 from oddframe.service.search.segment import HEADER, MAX_ROWS, Segment
 from oddframe.service.search.sighting import Sighting
 
@@ -21,17 +21,11 @@ class Archive:
     `refused` explains each folder that cannot be read. Those are never changed or deleted.
     """
 
-    def __init__(
-        self,
-        folder: Path,
-        retention_s: float,
-        max_bytes: float,
-        clock: Callable[[], float] = time.time,
-    ) -> None:
+    def __init__(self, folder: Path, retention_s: float, max_bytes: float) -> None:
         self._folder = folder
         self._retention_s = retention_s
         self._max_bytes = max_bytes
-        self._clock = clock
+        self._steps = CLOCK.steps
         self._segment_bytes = min(_SEGMENT_BYTES, max_bytes / _SEGMENTS_AT_LEAST)
         self._growing: dict[tuple[str, int], Segment] = {}
         self.refused: list[str] = []
@@ -46,20 +40,24 @@ class Archive:
         return sum(segment.size_bytes for segment in self.segments)
 
     @property
-    def oldest_us(self) -> int:
-        """Clips that began before this have expired, though their segment may still be there."""
-        return round((self._clock() - self._retention_s) * 1e6)
+    def expiry(self) -> Expiry:
+        """Clips that began then have expired, though their segment may still be there."""
+        return CLOCK.expiry(self._retention_s)
 
     def add(self, sightings: Sequence[Sighting]) -> None:
         """Raises `OSError`. `appended` then tells how far it got."""
+        now_s = CLOCK.now()
+        # A segment has one stamp for its age, so it holds the clips of one clock.
+        if self._steps != CLOCK.steps:
+            self._steps, self._growing = CLOCK.steps, {}
         for space, group in groupby(sorted(sightings, key=_space), _space):
             same = list(group)
             for first in range(0, len(same), _CLIPS_PER_WRITE):
                 some = same[first : first + _CLIPS_PER_WRITE]
                 # Taken out meanwhile, so that a write that fails is the segment's last.
                 segment = self._growing.pop(space, None)
-                if segment is None or not self._has_room(segment):
-                    segment = self._begin(*space)
+                if segment is None or not self._has_room(segment, now_s):
+                    segment = self._begin(*space, int(now_s))
                 try:
                     segment.append(some)
                 finally:
@@ -69,9 +67,9 @@ class Archive:
                 self.appended += len(some)
 
     def prune(self) -> None:
-        expired_s = self._clock() - self._retention_s - SEGMENT_S
+        expiry = CLOCK.expiry(self._retention_s + SEGMENT_S)
         for segment in self.segments:
-            if segment.begun_s <= expired_s or not self._retention_s:
+            if segment.begun_s in expiry or not self._retention_s:
                 self._delete(segment)
         self.give_way(round(self.size_bytes - self._max_bytes))
 
@@ -92,16 +90,15 @@ class Archive:
         found = (each for each in self.segments if each.number == number and row < each.count)
         return next(((segment, row) for segment in found), None)
 
-    def _has_room(self, segment: Segment) -> bool:
+    def _has_room(self, segment: Segment, now_s: float) -> bool:
         return (
             segment in self.segments
-            and self._clock() < segment.begun_s + SEGMENT_S
+            and now_s < segment.begun_s + SEGMENT_S
             and segment.size_bytes < self._segment_bytes
             and segment.count + _CLIPS_PER_WRITE <= MAX_ROWS
         )
 
-    def _begin(self, backbone: str, dimensions: int) -> Segment:
-        now_s = int(self._clock())
+    def _begin(self, backbone: str, dimensions: int, now_s: int) -> Segment:
         # From the time, so that a clip's id is not given again after all have been deleted.
         self._last_number = max(self._last_number + 1, now_s)
         segment = Segment.begin(self._folder / str(self._last_number), backbone, dimensions, now_s)

@@ -59,8 +59,8 @@ class Finder:
         peak = None if alert.kind == "offline" else peak_of(self._archive.segments, stretch)
         if peak is None:
             raise Conflict(
-                "search has no clip of this alert: it is older than `search_retention_days`, or "
-                "the backbone saw none of it; describe it with `q` instead"
+                "search has kept no footage of this alert, because it is too old or its camera "
+                "is not searched; describe in words what you are looking for"
             )
         itself = Stretch(alert.camera, stretch.start_us - GAP_US, end_us + GAP_US)
         return Wanted(*peak, _LIKENESS_SLACK, lambda match: min(max(match, 0.0), 1.0), itself)
@@ -72,8 +72,7 @@ class Finder:
         space = wanted.backbone, len(wanted.vector)
         own = [each for each in self._archive.segments if (each.backbone, each.dimensions) == space]
         last_id, listed = after or (own[-1].number * MAX_ROWS + own[-1].count - 1 if own else 0, 0)
-        since_us = max(scope.since_us, self._archive.oldest_us)
-        scope = replace(scope, since_us=since_us, without=wanted.without, last_id=last_id)
+        scope = replace(scope, expiry=self._archive.expiry, without=wanted.without, last_id=last_id)
         ranked = moments(best_clips(own, wanted.vector, scope), wanted.slack)
         best = list(islice(ranked, listed, listed + limit + 1))
         names = {camera_key(camera): camera for camera in scope.cameras}
@@ -92,7 +91,7 @@ class Finder:
             for row in place[0].rows(place[1], 1):
                 if (
                     row["camera"] == camera_key(camera)
-                    and row["start_us"] >= self._archive.oldest_us
+                    and int(row["start_us"]) / 1e6 not in self._archive.expiry
                 ):
                     return place[0].thumbnail(row)
         return None

@@ -26,7 +26,7 @@ class Masks:
         if self._directory.get(camera).camera is None or self._heard_at is None:
             raise Unavailable(
                 "this camera's privacy masks are not known just now, so its pictures are held "
-                "back; see the camera's status and /readyz"
+                "back; try again when the camera is back"
             )
         lists = [*self._of_workers.values()]
         return sum((each.get(camera, ()) for each in lists), self._directory.masks(camera))

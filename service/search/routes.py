@@ -74,7 +74,7 @@ def search_routes(api: ApiRole) -> APIRouter:
     ) -> Page[Footage]:
         sentence, after = (q or "").strip(), _place(cursor)
         if bool(sentence) == bool(like):
-            raise UserError("give either q, a description, or like, an alert's id")
+            raise UserError("search either by a description (q) or by an alert (like)")
         if since and until and since > until:
             raise UserError("since is later than until; swap them")
         scope = Scope(

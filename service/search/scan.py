@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from oddframe.service.runtime.clock import Expiry
 from oddframe.service.search.segment import MAX_ROWS, Rows, Segment, camera_key
 
 # Nine hours of video, from which the moments are formed.
@@ -41,16 +42,20 @@ class Scope:
     until_us: int = FOR_EVER
     without: Stretch | None = None
     last_id: int = FOR_EVER
+    expiry: Expiry | None = None
 
 
 def best_clips(segments: Iterable[Segment], vector: NDArray[np.float32], scope: Scope) -> Hits:
     """Up to `BEST_CLIPS`, in no order. `match` is the product of `vector` and the embedding."""
     cameras = np.array([camera_key(camera) for camera in scope.cameras], np.uint64)
     found, floor = [np.empty(0, HIT)], -np.inf
+    expired = list(scope.expiry.ranges_us()) if scope.expiry else []
     for segment, first, rows in _blocks(segments):
         ids = segment.number * MAX_ROWS + first + np.arange(len(rows))
         wanted = (rows["start_us"] >= scope.since_us) & (rows["start_us"] < scope.until_us)
         wanted &= (ids <= scope.last_id) & np.isin(rows["camera"], cameras)
+        for low_us, high_us in expired:
+            wanted &= (rows["start_us"] < low_us) | (rows["start_us"] >= high_us)
         if scope.without:
             wanted &= ~scope.without.touches(rows)
         if not wanted.any() or len(vectors := segment.vectors(first, len(rows))) < len(rows):

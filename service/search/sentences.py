@@ -15,8 +15,8 @@ ANSWER_WITHIN_S = 20.0
 _REMEMBERED = 1024
 _POLL_S = 0.02
 _NO_READER = (
-    "no inference worker has X-CLIP loaded, which a search by description needs; start one, give "
-    "a camera the `events` or `prompts` detector, and see the worker's /readyz"
+    "searching by description needs the X-CLIP model, and it is not running; an admin can give a "
+    "camera the events or prompts detector, or check that the inference worker is up"
 )
 
 
@@ -53,8 +53,10 @@ class Sentences:
                 raise NoReader(_NO_READER)
             # The tokenizer ignores case and spacing too.
             return backbone, self._remembered(backbone, " ".join(sentence.lower().split()).encode())
-        except BusError as error:
-            raise Unavailable(f"the workers cannot be asked about the sentence: {error}") from None
+        except BusError:
+            raise Unavailable(
+                "the model cannot be reached just now; try again in a moment"
+            ) from None
 
     def _reader(self) -> str | None:
         (posted,) = self._bus.read([READER])
@@ -70,6 +72,5 @@ class Sentences:
             if answer := self._bus.read([answer_key(backbone, sentence)])[0]:
                 return np.frombuffer(answer, "<f4")
         raise Unavailable(
-            f"no inference worker read the sentence within {ANSWER_WITHIN_S:g} s; try again, and "
-            "see the workers' logs"
+            f"the search got no answer from the model within {ANSWER_WITHIN_S:g} s; try again"
         )

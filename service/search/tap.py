@@ -1,10 +1,7 @@
 """The inference role's side of search: a sighting of each active clip, and sentences' vectors."""
 
-import logging
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass
-from threading import Event, Thread
 
 import cv2
 import numpy as np
@@ -16,7 +13,8 @@ from oddframe.models.engine import Engine
 from oddframe.models.features.region import WHOLE
 from oddframe.models.video.clip import CLIP_FRAMES, Span
 from oddframe.models.watch import Result
-from oddframe.service.bus.base import Bus, BusError
+from oddframe.service.bus.base import Bus
+from oddframe.service.runtime.loop import Loop
 from oddframe.service.search.reader import Reader
 from oddframe.service.search.sighting import TRAY, UNWANTED, Sighting, quantised
 
@@ -25,8 +23,8 @@ THUMBNAIL_SIDE = 320
 _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 65, cv2.IMWRITE_JPEG_OPTIMIZE, 1)
 _TICK_S = 0.05
 _STOP_S = 1.0
-
-log = logging.getLogger(__name__)
+# The first sentence loads the text model.
+_READ_S = 600.0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -72,18 +70,17 @@ class Sighter:
             "Clips that search lacks because they did not reach the API",
             registry=registry,
         )
-        self._stopping = Event()
-        self._sender = self._thread("send sightings", self._send)
-        self._reader = self._thread("read sentences", Reader(bus, engine).answer)
+        self._sender = Loop("send clips to search", self._send, _TICK_S)
+        self._reader = Loop("read searches", Reader(bus, engine).answer, _TICK_S, stuck_s=_READ_S)
 
     def start(self) -> None:
         self._sender.start()
         self._reader.start()
 
     def stop(self) -> None:
-        self._stopping.set()
-        if self._sender.is_alive():
-            self._sender.join(_STOP_S)
+        self._reader.stop()
+        self._sender.stop()
+        self._sender.join(_STOP_S)
 
     def see(self, camera: str, result: Result) -> None:
         seen, backbone = result.seen, self._engine.backbone
@@ -115,19 +112,3 @@ class Sighter:
                 lost = 0
         finally:
             self._dropped.inc(lost)
-
-    def _thread(self, job: str, step: Callable[[], None]) -> Thread:
-        def repeat() -> None:
-            last = failing = False
-            while not last:
-                last = self._stopping.wait(_TICK_S)
-                try:
-                    step()
-                    failing = False
-                except Exception as error:
-                    # The bus reports its own outages.
-                    if not failing and not isinstance(error, BusError):
-                        log.exception("search cannot %s, and keeps trying", job)
-                    failing = True
-
-        return Thread(target=repeat, name=f"search: {job}", daemon=True)

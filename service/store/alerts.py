@@ -1,5 +1,6 @@
 """Alerts as they stand, and the log of their events."""
 
+import logging
 import sqlite3
 from collections.abc import Collection, Sequence
 from typing import Literal
@@ -17,6 +18,8 @@ EventType = Literal["opened", "updated", "closed"]
 TAIL_EVENTS = 200
 _KINDS = ("anomaly", "offline", "tamper")
 
+log = logging.getLogger(__name__)
+
 
 class AlertMessage(StoredAlert):
     """An event, with the alert as it stood just after."""
@@ -31,6 +34,24 @@ class AlertStore:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.snapshots = Snapshots(database)
+        self._skip_numbers(self.snapshots.media.highest_alert())
+
+    def _skip_numbers(self, highest: int) -> None:
+        """Files may be from a database that was moved away, or later than a restored one."""
+
+        def skip(db: sqlite3.Connection) -> None:
+            db.execute("DELETE FROM sqlite_sequence WHERE name = 'alerts'")
+            db.execute("INSERT INTO sqlite_sequence VALUES ('alerts', ?)", [highest])
+
+        with self._database.read() as db:
+            known = last_number(db, "alerts")
+        if highest > known:
+            log.warning(
+                "%s has pictures or videos of alerts %d to %d, which its database does not know; "
+                "they stay until you delete them",
+                *(self._database.path.parent, known + 1, highest),
+            )
+            self._database.write(skip)
 
     def record(self, events: Sequence[AlertEvent]) -> list[AlertMessage]:
         """Commit events that may be late, repeated or out of order. Returns what was news."""
@@ -109,7 +130,7 @@ class AlertStore:
         review: str | None = None,
         among: Collection[str] | None = None,
     ) -> tuple[list[StoredAlert], Position | None]:
-        """The alerts, of the cameras `among` if given, and where the next page starts, if any."""
+        """In the order of their raising, of the cameras `among` if given; and the next page."""
         cameras = among if camera is None else [camera] if among is None or camera in among else []
         kinds = [kind] if kind else _KINDS if review else None
         chosen = {
@@ -124,28 +145,30 @@ class AlertStore:
         # Open alerts are few and the rest are nearly all, which the planner cannot know.
         # For each value in a list, SQLite reads the index only as far as could make the page.
         columns = "_".join(chosen).replace("review_kind", "review")
-        index = "open" if state == "open" else f"by_{columns or 'start'}"
+        index = "open" if state == "open" else columns and f"of_{columns}"
         conditions = [f"{name} IN ({','.join('?' * len(each))})" for name, each in chosen.items()]
         if state == "open":
             conditions.append("state = 'open'")
         elif state is not None:
             # Asking each row for its state would mean leaving the index.
             conditions.append("+number NOT IN (SELECT number FROM alerts WHERE state = 'open')")
-        condition, values = window.sql("number")
         if cameras is not None and not cameras:
             return [], None
         with self._database.read() as db:
-            rows = db.execute(
-                f"SELECT start_us, number FROM alerts INDEXED BY alerts_{index} "
-                f"WHERE {' AND '.join([*conditions, condition])}",
-                [*(value for each in chosen.values() for value in each), *values],
-            ).fetchall()
-            alerts = [read_alert(db, number) for _, number in rows[: window.limit]]
-        return list(filter(None, alerts)), rows[-2] if len(rows) > window.limit else None
+            rows, more = window.by_number(
+                db,
+                "alerts",
+                "SELECT start_us, number FROM alerts "
+                f"{f'INDEXED BY alerts_{index}' if index else 'NOT INDEXED'} "
+                f"WHERE {' AND '.join(conditions) or 'true'}",
+                [value for each in chosen.values() for value in each],
+            )
+            alerts = [read_alert(db, number) for _, number in rows]
+        return list(filter(None, alerts)), more
 
     def last_seq(self) -> int:
         with self._database.read() as db:
-            return _last_seq(db)
+            return last_number(db, "alert_events")
 
     def tail(self, after: int, cameras: Collection[str] = ()) -> tuple[list[str], int]:
         """Some of the messages after a `seq`, as JSON, and the `seq` to go on from."""
@@ -158,14 +181,14 @@ class AlertStore:
         return messages, rows[-1][0] if rows else after
 
 
-def _last_seq(db: sqlite3.Connection) -> int:
+def last_number(db: sqlite3.Connection, table: str) -> int:
     """The highest ever given, even if its row is gone."""
-    rows = db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'alert_events'").fetchall()
+    rows = db.execute("SELECT seq FROM sqlite_sequence WHERE name = ?", [table]).fetchall()
     return int(rows[0][0]) if rows else 0
 
 
 def _log(db: sqlite3.Connection, type: EventType, alert: StoredAlert) -> AlertMessage:
-    message = AlertMessage(seq=_last_seq(db) + 1, type=type, **dict(alert))
+    message = AlertMessage(seq=last_number(db, "alert_events") + 1, type=type, **dict(alert))
     db.execute(
         "INSERT INTO alert_events VALUES (?, ?, ?)",
         [message.seq, alert.camera, message.model_dump_json()],

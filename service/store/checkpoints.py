@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -15,6 +15,7 @@ from oddframe.models.checkpoints.checkpoint import Manifest
 from oddframe.models.errors import UserError
 from oddframe.service.checkpoints.assigning import Deployment
 from oddframe.service.checkpoints.bundle import Bundle
+from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.store.database import Database, StoreError
 from oddframe.service.store.window import from_us, to_us
 
@@ -55,7 +56,7 @@ class CheckpointStore:
 
     def add(self, name: str, bundle: Bundle, manifest: Manifest) -> Upload:
         """Versions count on past deleted ones: scores and learned state go by `name@version`."""
-        digest, now = bundle.digest(), datetime.now(UTC)
+        digest, now = bundle.digest(), CLOCK.utc()
         size_bytes = len(bundle.manifest) + len(bundle.weights)
 
         def insert(db: sqlite3.Connection) -> Upload:

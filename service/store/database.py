@@ -1,6 +1,7 @@
 """The SQLite file: one writer, any number of readers, and what to do when the disk is full."""
 
 import sqlite3
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -18,6 +19,12 @@ T = TypeVar("T")
 # A full disk is SQLITE_FULL, but a quota or a failure to grow the WAL index is SQLITE_IOERR.
 _NO_SPACE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 _SPARE_PAGES = 256
+# SQLite takes a file of no byte, or of one, for a new database.
+_HEADER_BYTES = 100
+_DAMAGE_REMEDY = (
+    "restore a backup with `oddframe restore`, or move it away to start with no record; "
+    "the pictures and videos stay"
+)
 
 
 class StoreError(OutageError):
@@ -37,7 +44,9 @@ class Database:
                 self.reserve = Reserve(data_dir / "reserve")
                 # It holds camera passwords. SQLite gives its WAL the same mode.
                 if not self.path.exists():
-                    self.path.touch(0o600)
+                    self._create()
+                if (size_bytes := self.path.stat().st_size) < _HEADER_BYTES:
+                    raise UserError(f"{self.path} is cut to {size_bytes} bytes; {_DAMAGE_REMEDY}")
                 self.path.chmod(0o600)
                 self._writer = opened.enter_context(closing(self._connect()))
                 self._retrying(lambda: self._migrate(migrations), use_reserve=True)
@@ -46,7 +55,7 @@ class Database:
                     f"{data_dir}: {error.strerror}; give a --data-dir that can be written"
                 ) from None
             except sqlite3.Error as error:
-                remedy = "free some space" if _is_full(error) else "restore it, or move it away"
+                remedy = "free some space" if _is_full(error) else _DAMAGE_REMEDY
                 raise UserError(f"{self.path}: {error}; {remedy}") from None
             self._opened = opened.pop_all()
         self.reserve.refill()
@@ -91,6 +100,21 @@ class Database:
             while not self._readers.empty():
                 self._readers.get().close()
             self._opened.close()
+
+    def _create(self) -> None:
+        """The file appears with its header, so an empty one is always a damaged one."""
+        # SQLite would apply it to the new file. It holds the last changes of the old one.
+        with suppress(FileNotFoundError):
+            Path(f"{self.path}-wal").rename(f"{self.path}-wal.{uuid.uuid4().hex[:8]}")
+        for suffix in ("-shm", "-journal"):
+            Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+        draft = self.path.with_name(f".{self.path.name}.tmp")
+        draft.unlink(missing_ok=True)
+        draft.touch(0o600)
+        with closing(sqlite3.connect(draft, isolation_level=None)) as db:
+            db.execute("PRAGMA journal_mode = OFF")
+            db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        draft.replace(self.path)
 
     def _connect(self) -> sqlite3.Connection:
         return sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)

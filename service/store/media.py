@@ -1,13 +1,13 @@
 """Alerts' snapshots and videos: where the files lie, and which make way first.
 
 A file is written before its row and deleted before its row. So a crash can leave a new file with
-no row, or a row with no file, and `evidence.sweep` mends both.
+no row, or a row with no file, and `evidence.sweep` mends what it safely can.
 """
 
 import errno
 import os
+import re
 import sqlite3
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Literal
 
 from oddframe.models.atomic import write_atomically
+from oddframe.service.runtime.clock import CLOCK, Expiry
 from oddframe.service.store.database import Database
 
 # Each is also the column of `alerts` that holds its status.
@@ -26,7 +27,10 @@ ALERTS_PER_FOLDER = 1000
 # Alerts that arrive meanwhile wait for the deleting to end.
 MAX_EVICTIONS = 512
 
-_FOR_EVER_US = 1 << 62
+# Its groups are the alert's number and a video's revision.
+FILE_NAME = re.compile(r"([0-9]{1,15})(?:\.jpg|-([0-9]{1,15})\.mp4)")
+
+_FILE = "SELECT alert, media.kind, media.revision, size_bytes FROM media"
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +55,18 @@ class Media:
         self.data_dir = database.path.parent
         self.evicted: Counter[Kind] = Counter()
         self._reserve = database.reserve
+
+    def highest_alert(self) -> int:
+        """The highest number that a file on the disk has, whether it has a row or not."""
+        folders = [path for name in FOLDERS.values() for path in self.data_dir.glob(f"{name}/*")]
+        highest = 0
+        for number, folder in sorted(
+            ((int(path.name), path) for path in folders if path.name.isdecimal()), reverse=True
+        ):
+            if (number + 1) * ALERTS_PER_FOLDER > highest:
+                names = (FILE_NAME.fullmatch(path.name) for path in folder.glob("*"))
+                highest = max([highest, *(int(name[1]) for name in names if name)])
+        return highest
 
     def write(self, file: File, content: bytes, make_room: Callable[[], bool]) -> None:
         """Raises `OSError`."""
@@ -86,10 +102,9 @@ def note(
     db: sqlite3.Connection,
     file: File,
     span_us: tuple[int, int] | tuple[None, None] = (None, None),
-    saved_s: float | None = None,
 ) -> None:
     """Record a file that is on the disk."""
-    saved_us = round(1e6 * (time.time() if saved_s is None else saved_s))
+    saved_us = round(1e6 * CLOCK.now())
     db.execute(
         "INSERT OR REPLACE INTO media "
         "SELECT ?1, ?2, ?3, min(start_us, ?4), ?4, ?5, ?6, ?7 FROM alerts WHERE number = ?1",
@@ -99,19 +114,30 @@ def note(
 
 def files_of(db: sqlite3.Connection, first: int, last: int) -> list[File]:
     """Those of the alerts with these numbers and all between."""
-    query = "SELECT alert, kind, revision, size_bytes FROM media WHERE alert BETWEEN ? AND ?"
+    query = f"{_FILE} WHERE alert BETWEEN ? AND ?"
     return [File(*row) for row in db.execute(query, [first, last])]
 
 
-def expendable(db: sqlite3.Connection, saved_before_us: int = _FOR_EVER_US) -> Iterator[File]:
-    """Oldest first, but those with a verdict last: they are what a detector is trained on."""
+def expired(db: sqlite3.Connection, expiry: Expiry, limit: int) -> list[File]:
+    """Some of the unprotected files that were saved too long ago."""
+    files: list[File] = []
+    for saved_us in expiry.ranges_us():
+        rows = db.execute(
+            f"{_FILE} INDEXED BY media_by_saving CROSS JOIN alerts ON number = alert "
+            "WHERE saved_us >= ? AND saved_us < ? AND NOT protected LIMIT ?",
+            [*saved_us, limit - len(files)],
+        )
+        files += (File(*row) for row in rows)
+    return files
+
+
+def expendable(db: sqlite3.Connection) -> Iterator[File]:
+    """In their alerts' order, but those with a verdict last: a detector is trained on them."""
     for reviewed in (False, True):
         rows = db.execute(
-            "SELECT alert, media.kind, media.revision, size_bytes "
-            "FROM media INDEXED BY media_by_age CROSS JOIN alerts ON number = alert "
-            "WHERE began_us < ?1 AND saved_us < ?1 AND NOT protected "
-            "AND (verdict IS NOT NULL) = ?2 ORDER BY began_us, saved_us LIMIT ?3",
-            [saved_before_us, reviewed, MAX_EVICTIONS],
+            f"{_FILE} CROSS JOIN alerts ON number = alert WHERE NOT protected "
+            "AND (verdict IS NOT NULL) = ? ORDER BY alert, media.kind DESC LIMIT ?",
+            [reviewed, MAX_EVICTIONS],
         ).fetchall()
         yield from (File(*row) for row in rows)
         if len(rows) == MAX_EVICTIONS:

@@ -1,14 +1,16 @@
 """Score history. Boxes and reasons are kept only with alerts."""
 
+import math
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from heapq import merge
-from itertools import islice
+from itertools import islice, pairwise, product
 
 from pydantic import BaseModel, Field
 
 from oddframe.service.messages import ScoreItem
+from oddframe.service.runtime.clock import CLOCK, STEP_S, Expiry, Range
 from oddframe.service.store.database import Database, StoreError
 from oddframe.service.store.window import Position, Window, from_us, to_us
 
@@ -18,6 +20,7 @@ ROW_BYTES = 52
 
 # Trimming goes series by series, so none loses more than this beyond the others.
 _TRIM_STEP_US = 60_000_000
+_DAY_S = 86_400
 
 
 class StoredScore(BaseModel):
@@ -40,7 +43,10 @@ class ScoreStore:
         self._database = database
 
     def add(self, scores: Sequence[ScoreItem]) -> None:
-        """A score that is already there is left alone."""
+        """A score that is already there is left alone.
+
+        After the clock was set back, another score may have its start. It then lies just behind.
+        """
         if not self._database.has_room():
             raise StoreError(f"the disk of {self._database.path} is full")
 
@@ -54,8 +60,10 @@ class ScoreStore:
                 {(item.label,) for item in scores},
             )
             added = db.executemany(
-                "INSERT OR IGNORE INTO scores SELECT series.id, ?, ?, ?, ?, ?, ?, labels.id, ? "
-                "FROM series, labels WHERE camera = ? AND detector = ? AND label = ?",
+                "INSERT OR IGNORE INTO scores SELECT series.id, ?1 + EXISTS (SELECT 1 FROM scores "
+                "WHERE series = series.id AND start_us = ?1 AND score != ?3), "
+                "?2, ?3, ?4, ?5, ?6, labels.id, ?7 "
+                "FROM series, labels WHERE camera = ?8 AND detector = ?9 AND label = ?10",
                 (
                     (
                         to_us(item.start),
@@ -115,19 +123,20 @@ class ScoreStore:
         ]
         return scores[: window.limit], rows[-2][:2] if len(rows) > window.limit else None
 
-    def prune(self, before: datetime, max_rows: int = PRUNE_ROWS) -> int:
-        """Delete some of the scores that start before a time. Fewer than `max_rows` means all.
+    def prune(self, expiry: Expiry, max_rows: int = PRUNE_ROWS) -> int:
+        """Delete some of the scores that start too long ago. Fewer than `max_rows` means all.
 
         Steps are small because an alert that arrives meanwhile waits for the step to end.
         """
 
         def delete(db: sqlite3.Connection) -> int:
-            deleted = 0
-            for (series,) in db.execute("SELECT id FROM series").fetchall():
+            deleted, ids = 0, db.execute("SELECT id FROM series").fetchall()
+            for start_us, (series,) in product(expiry.ranges_us(), ids):
                 deleted += db.execute(
                     "DELETE FROM scores WHERE series = ?1 AND start_us IN (SELECT start_us "
-                    "FROM scores WHERE series = ?1 AND start_us < ?2 ORDER BY start_us LIMIT ?3)",
-                    [series, to_us(before), max_rows - deleted],
+                    "FROM scores WHERE series = ?1 AND start_us >= ?2 AND start_us < ?3 "
+                    "ORDER BY start_us LIMIT ?4)",
+                    [series, *start_us, max_rows - deleted],
                 ).rowcount
                 if deleted == max_rows:
                     break
@@ -144,14 +153,38 @@ class ScoreStore:
     def trim(self, max_bytes: float) -> int:
         """Delete some of the oldest scores if they take more than this. Returns how many."""
         with self._database.read() as db:
-            [(count, oldest_us)] = db.execute(
-                "SELECT (SELECT scores FROM score_count), "
-                "min((SELECT min(start_us) FROM scores WHERE series = series.id)) FROM series"
+            [(count,)] = db.execute("SELECT scores FROM score_count")
+            excess = count - int(max_bytes / ROW_BYTES)
+            oldest = next(_oldest(db), None) if excess > 0 else None
+        return self.prune(oldest, min(excess, PRUNE_ROWS)) if oldest else 0
+
+
+def _oldest(db: sqlite3.Connection) -> Iterator[Expiry]:
+    """The first is the minute to trim. Scores from before the clock was set back come first."""
+    for spared in _since_each_step_back():
+        for start_us in Expiry(math.inf, spared).ranges_us():
+            [(oldest_us,)] = db.execute(
+                "SELECT min((SELECT min(start_us) FROM scores "
+                "WHERE series = series.id AND start_us >= ? AND start_us < ?)) FROM series",
+                start_us,
             )
-        excess = count - int(max_bytes / ROW_BYTES)
-        if excess <= 0 or oldest_us is None:
-            return 0
-        return self.prune(from_us(oldest_us + _TRIM_STEP_US), min(excess, PRUNE_ROWS))
+            if oldest_us is not None:
+                yield Expiry((oldest_us + _TRIM_STEP_US) / 1e6, spared)
+
+
+def _since_each_step_back() -> list[tuple[Range, ...]]:
+    """Where the stamps lie that were made since each, and last of all nowhere."""
+    since: list[tuple[Range, ...]] = [()]
+    ranges: list[Range] = []
+    for later, earlier in pairwise(reversed(CLOCK.periods())):
+        first_s, last_s = later.stamps
+        # Joined over restarts, because each gap costs a seek in every series.
+        if ranges and ranges[-1][0] - first_s >= 0 and ranges[-1][0] - last_s < _DAY_S:
+            last_s = max(last_s, ranges.pop()[1])
+        ranges.append((first_s, last_s))
+        if later.first_s < earlier.last_s - STEP_S:
+            since.append(tuple(ranges))
+    return since[::-1]
 
 
 def _count(db: sqlite3.Connection, change: int) -> None:

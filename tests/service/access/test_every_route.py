@@ -42,7 +42,7 @@ REVIEWING = {
     (method, f"{V1}/{path}")
     for method in ("PUT", "DELETE")
     for path in ("alerts/{id}/verdict", "alerts/{id}/protected", "mute")
-}
+} | {("POST", f"{V1}/alerts/{{id}}/notes")}
 VIEWING = OWN | LISTS | SINGLES | SOCKETS
 
 
@@ -77,7 +77,7 @@ def ask(api, route, headers, camera="yard", **query):
     if "{clip}" in path:
         values["clip"] = clip_of(api, camera if camera in CAMERAS else "vault")
     url = re.sub(r"{(\w+)}", lambda name: values.get(name[1], "index.html"), path)
-    body = {"value": "real"} if "verdict" in path else {}
+    body = {"value": "real"} if "verdict" in path else {"note": "seen"} if "notes" in path else {}
     if path.endswith("/mute") and method != "GET":
         body, query = {"minutes": 60, "camera": camera}, {"camera": camera}
     query = {"q": "box", "after": 0, **query}

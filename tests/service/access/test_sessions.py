@@ -6,6 +6,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from oddframe.service.access import sessions, throttle
 from oddframe.service.config.tokens import Tokens
+from oddframe.service.runtime.clock import CLOCK, Expiry
 from support.api import TOKENS, running_api
 
 ROUTE = "/api/v1/session"
@@ -73,12 +74,6 @@ def test_a_session_ends_with_its_websockets(api, monkeypatch, how):
     token, other = secret(api.token("guard")), cookie(api)
     monkeypatch.setattr(sessions, "MAX_PER_TOKEN", 1)
     jar = cookie(api, token)
-    if how == "expire":
-        left = iter([0.05] * 8)
-        mine = api.role.access.keyring.all()[0].digest
-        monkeypatch.setattr(
-            sessions.Session, "left_s", lambda it: next(left, 0) if it.token == mine else 99
-        )
 
     with api.websocket("alerts", jar, origin=PAGE) as socket:
         if how == "sign out":
@@ -88,6 +83,11 @@ def test_a_session_ends_with_its_websockets(api, monkeypatch, how):
             api.token("guard")
         elif how == "crowd out":
             cookie(api, token)
+        else:
+            between_s = CLOCK.now()
+            other = cookie(api)
+            monkeypatch.setattr(CLOCK, "expiry", lambda _: Expiry(between_s))
+            api.role.access.loops[0].wake()
         with pytest.raises(ConnectionClosed, match="1008"):
             socket.recv(30)
 

@@ -41,7 +41,9 @@ class Site:
     def alert(self, id, video, closed=True):
         self.alerts.record([event(id, closed, closed, jpeg=WHITE)])
         [debt] = [debt for debt in self.videos.owed() if debt.alert.id == id]
-        self.videos.save(debt, Answer(start_s=debt.start_s, end_s=debt.end_s), video)
+        self.videos.store(
+            debt, Answer(start_s=debt.start_s, end_s=debt.end_s), video, debt.end_s, ""
+        )
 
     def sql(self, query):
         return self.database.write(lambda db: db.execute(query).fetchall())

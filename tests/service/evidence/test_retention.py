@@ -7,6 +7,7 @@ import sqlite3
 import time
 from contextlib import closing
 from datetime import UTC, datetime
+from unittest.mock import patch
 
 import pytest
 
@@ -16,6 +17,7 @@ from oddframe.service.evidence.orders import Answer
 from oddframe.service.evidence.retention import Retention
 from oddframe.service.evidence.sweep import sweep
 from oddframe.service.evidence.videos import Videos
+from oddframe.service.runtime.clock import CLOCK, Expiry
 from oddframe.service.store import media
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.database import Database
@@ -53,8 +55,9 @@ class Record:
 
     def retain(self, now_s=None, **limits):
         now_s = now_s or time.time()
-        kept = Retention(Settings(**limits), self.database, self.media, self.scores, lambda: now_s)
-        list(kept.steps())
+        kept = Retention(Settings(**limits), self.database, self.media, self.scores)
+        with patch.object(CLOCK, "expiry", lambda age_s: Expiry(now_s - age_s)):
+            list(kept.steps())
         return kept
 
     def sweep(self):
@@ -108,6 +111,10 @@ def test_by_age_media_goes_and_later_the_alert_with_its_events(record):
 
     record.add("whole")
     last_seq = record.alerts.last_seq()
+    # They have only just been stored, whatever their worker's clock said.
+    record.retain(alert_retention_days=1)
+    assert record.alerts.get("old")
+    record.sql("UPDATE clips SET raised_s = ?", NOON.timestamp())
     # Age counts from an alert's end, which is 9 s after noon.
     record.retain(NOON.timestamp() + DAY_S + 5, alert_retention_days=1)
     assert record.alerts.get("old")
@@ -149,6 +156,11 @@ def test_a_crash_at_any_file_operation_leaves_no_orphan(record, monkeypatch, fat
     record.add("kept", protected=1)
     done = []
 
+    def cut_anew():
+        record.sql("UPDATE media SET end_us = start_us WHERE alert = 2")
+        record.sql("UPDATE clips SET owed = 1, answered_s = NULL WHERE alert = 2")
+        record.save("a")
+
     def crashing(real):
         def operation(*arguments, **options):
             if len(done) > fatal:
@@ -165,9 +177,11 @@ def test_a_crash_at_any_file_operation_leaves_no_orphan(record, monkeypatch, fat
         patched.setattr(media, "write_atomically", crashing(media.write_atomically))
         record.add("a", closed=False)
         record.alerts.record([event("a", 1, True)])
-        record.save("a")
+        cut_anew()
         record.retain(media_max_gb=1e-9)
-    record.alerts.record([event("a", 1, True)])
+    # The worker sends its event again, and what is owed is cut again.
+    record.alerts.record([event("a", 1, True, jpeg=bytes(100))])
+    cut_anew()
     record.sweep()
 
     assert "kept" in record.with_video()

@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry
 
 from oddframe.service.bus.redis import RedisBus
 from oddframe.service.config.camera import Camera
+from oddframe.service.runtime.clock import CLOCK, Expiry
 from oddframe.service.search import intake, masks, part, routes, sentences
 from oddframe.service.search.reader import Reader
 from oddframe.service.search.sentences import READER, Sentences, Unavailable
@@ -41,7 +42,7 @@ def worker(bus, engine):
         yield engine
     finally:
         tap.stop()
-        tap._reader.join()
+        tap._reader.join(60)
 
 
 @pytest.fixture
@@ -257,11 +258,12 @@ def test_bad_requests_say_what_is_wrong(api):
     assert api.http.get(f"{SEARCH}/thumbnails/yard/{'9' * 30}.jpg").status_code == 404
 
 
-def test_an_expired_clip_is_neither_found_nor_shown(tmp_path):
+def test_an_expired_clip_is_neither_found_nor_shown(tmp_path, monkeypatch):
     with running_api(tmp_path, cameras=CAMERAS) as api, worker(api.bus, wordy_engine()):
         keep(api, sighting(0))
         (item,) = api.get(SEARCH, q="box")["items"]
 
+    monkeypatch.setattr(CLOCK, "expiry", lambda age_s: Expiry(CLOCK.now() - age_s))
     half_an_hour = {"cameras": CAMERAS, "search_retention_days": 1 / 48}
     with running_api(tmp_path, **half_an_hour) as api, worker(api.bus, wordy_engine()):
         assert find(api, q="box") == []

@@ -33,7 +33,7 @@ def send(results, bus=None):
         tap.see("door", each)
     tap.start()
     tap.stop()
-    tap._sender.join()
+    tap._sender.join(60)
     sent = [Sighting.model_validate_json(parcel) for parcel in bus.take_parcels(TRAY)]
     return sent, registry.get_sample_value("oddframe_search_clips_unsent_total")
 

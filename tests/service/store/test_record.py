@@ -3,9 +3,11 @@ import json
 import os
 import random
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
+from oddframe.service.runtime.clock import Expiry
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.database import Database
 from oddframe.service.store.scores import ScoreStore
@@ -84,7 +86,7 @@ def test_a_failed_write_costs_the_oldest_picture_or_the_new_one_but_never_the_al
 
     assert (news.type, news.snapshot_url) == ("opened", None)
     statuses = [store.get(id).snapshot_status for id in "abcd"]
-    assert statuses == ["deleted", "stored", "stored", "failed"]
+    assert statuses == ["stored", "deleted", "stored", "failed"]
     assert len(list(database.path.parent.glob("snapshots/*/*"))) == 2
 
 
@@ -107,7 +109,7 @@ def test_pages_of_alerts_equal_a_plain_filter(database):
         since, until, newest = at(rng.randrange(5)), at(rng.randrange(4, 12)), rng.random() < 0.5
         expected = [
             alert.id
-            for alert in sorted((each.alert for each in events), key=lambda alert: alert.start)
+            for alert in (each.alert for each in events)
             if since <= alert.start < until and equal.items() <= dict(alert).items()
         ]
 
@@ -145,7 +147,7 @@ def test_pruning_takes_small_steps_and_only_what_is_old(database):
     store = ScoreStore(database)
     store.add([score(at(s)) for s in range(30)] + [score(at(s), "gone") for s in range(5)])
 
-    steps = [store.prune(at(20), max_rows=10) for _ in range(4)]
+    steps = [store.prune(Expiry(at(20).timestamp()), max_rows=10) for _ in range(4)]
 
     assert steps == [10, 10, 5, 0]
     kept, _ = store.page("yard", None, Window(newest_first=False))
@@ -175,22 +177,26 @@ def test_a_page_takes_the_same_work_at_any_depth_and_with_any_filter(database):
     work = []
     with database.read() as reader:
         reader.set_progress_handler(lambda: work.append(1), 100)
-    middle = (to_us(at(rows / 2)), 0)
-    wide = {"since": at(0), "until": at(rows)}
-    for window in (
-        Window(10),
-        Window(10, after=middle, **wide),
-        Window(10, after=middle, newest_first=False, **wide),
-    ):
-        for camera in (None, "yard", "nobody"):
-            for kind in (None, "anomaly", "tamper"):
-                for state in (None, "open", "closed"):
-                    alerts.page(window, camera, kind, state)
-            for review in (None, "pending", "suppressed"):
-                alerts.page(window, camera, review=review, among=("door", "yard", "zoo"))
-                alerts.page(window, camera, review=review)
-        for detector in (None, "scene", "rare", "nothing"):
-            scores.page("yard", detector, window)
-    alerts.open()
 
-    assert 0 < len(work) * 100 < rows
+    def instructions(*windows):
+        work.clear()
+        for window in windows:
+            for camera in (None, "yard", "nobody"):
+                for kind in (None, "anomaly", "tamper"):
+                    for state in (None, "open", "closed"):
+                        alerts.page(window, camera, kind, state)
+                for review in (None, "pending", "suppressed"):
+                    alerts.page(window, camera, review=review, among=("door", "yard", "zoo"))
+                    alerts.page(window, camera, review=review)
+            for detector in (None, "scene", "rare", "nothing"):
+                scores.page("yard", detector, window)
+        alerts.open()
+        return len(work) * 100
+
+    middle = (to_us(at(rows / 2)), rows // 2)
+    deep = [Window(10, after=middle, newest_first=newest) for newest in (True, False)]
+    assert 0 < instructions(Window(10), *deep) < rows
+    # A filter by time also reads the list of blocks. One scan of the rows would cost more.
+    for window in deep:
+        assert instructions(replace(window, since=at(0), until=at(rows))) < rows
+    assert instructions(Window(10, since=at(rows / 2), until=at(rows / 2 + 5))) < 3 * rows

@@ -1,23 +1,22 @@
 // Turns a search into a prompt on chosen cameras.
 
-import { ApiError, get, patch, path } from "../core/api.js";
+import { ApiError, get, path } from "../core/api.js";
 import { nameOf } from "../core/cameras.js";
 import { h } from "../core/dom.js";
 import { count } from "../core/words.js";
 import { cameraPicker } from "../ui/camera_picker.js";
 import { ask } from "../ui/dialog.js";
+import { setting } from "../ui/setting.js";
 import { toast } from "../ui/toast.js";
 
 /** A camera that has the prompt is left alone, so trying again after a failure is safe. */
 async function addPrompt(id, prompt) {
-  const [{ detectors }, { prompts }] = await Promise.all([
-    get(path`cameras/${id}`),
-    get(path`cameras/${id}/tuning`),
-  ]);
+  const tuning = setting(path`cameras/${id}/tuning`);
+  const [{ detectors }] = await Promise.all([get(path`cameras/${id}`), tuning.reload()]);
   if (!detectors.includes("prompts"))
     throw new ApiError(409, "it does not run the prompts detector");
-  if (!prompts.includes(prompt))
-    await patch(path`cameras/${id}/tuning`, { prompts: [...prompts, prompt] });
+  if (!tuning.now.prompts.includes(prompt))
+    await tuning.update(({ prompts }) => ({ prompts: [...new Set([...prompts, prompt])] }));
 }
 
 export function saveAsPrompt(prompt, camera) {

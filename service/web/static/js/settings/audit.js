@@ -9,12 +9,40 @@ import { button, select } from "../ui/forms.js";
 import { empty, load } from "../ui/states.js";
 import { table } from "../ui/table.js";
 
+const ACTIONS = new Map([
+  ["alert.note", "Wrote a note"],
+  ["alert.protect", "Protected an alert"],
+  ["alert.unprotect", "Took protection off an alert"],
+  ["camera.add", "Added a camera"],
+  ["camera.change", "Changed a camera"],
+  ["camera.probe", "Tested a connection"],
+  ["camera.remove", "Removed a camera"],
+  ["camera.reset", "Reset what a camera had learned"],
+  ["camera.rollback", "Went back to the earlier model"],
+  ["camera.trust", "Accepted a camera's new certificate"],
+  ["camera.tune", "Tuned a camera"],
+  ["camera.untune", "Restored a camera's configured tuning"],
+  ["camera.withdraw", "Took a model off a camera"],
+  ["checkpoint.delete", "Deleted a model"],
+  ["checkpoint.deploy", "Put a model on a camera"],
+  ["checkpoint.upload", "Uploaded a model"],
+  ["mute.begin", "Muted notifications"],
+  ["mute.end", "Ended a mute"],
+  ["receiver.test", "Sent a test notification"],
+  ["token.create", "Made a token"],
+  ["token.revoke", "Revoked a token"],
+  ["verdict.false_alarm", "Judged an alert a false alarm"],
+  ["verdict.real", "Judged an alert real"],
+  ["verdict.undo", "Undid a verdict"],
+]);
+
 function rowOf({ at, who, action, subject, camera }) {
   const ofAlert = /^(verdict|alert)\./.test(action);
   const what = ofAlert
     ? h("a", { href: href(["alerts", subject], { review: "all" }) }, "An alert")
     : h("bdi", subject);
-  return [moment(at), h("bdi", who), h("code", action), what, camera && h("bdi", nameOf(camera))];
+  const done = ACTIONS.get(action) ?? action;
+  return [moment(at), h("bdi", who), done, what, camera && h("bdi", nameOf(camera))];
 }
 
 export function auditSection(signal, { who, camera }) {
@@ -47,7 +75,7 @@ export function auditSection(signal, { who, camera }) {
     ".row",
     h("input", {
       type: "search",
-      placeholder: "A token's name",
+      placeholder: "A name, or part of it",
       "aria-label": "Who",
       value: who,
       onchange: filter("who"),
