@@ -43,7 +43,7 @@ def check_camera_id(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", text):
         raise ValueError(
             "a camera id is 1 to 64 letters, digits, '.', '_' or '-' and starts with a letter or "
-            "digit, such as front-door; any other text can go in `name`"
+            "digit, such as front-door; any other text can go in its name"
         )
     return text
 
@@ -121,7 +121,7 @@ class _Watched(BaseModel):
     @classmethod
     def _some(cls, prompts: tuple[str, ...]) -> tuple[str, ...]:
         if not prompts:
-            raise ValueError("list at least one sentence, or take prompts out of `detectors`")
+            raise ValueError("list at least one sentence, or take prompts out of its detectors")
         return tuple(dict.fromkeys(prompts))
 
     @field_validator("thresholds")

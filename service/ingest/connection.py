@@ -169,13 +169,16 @@ def _open(
 
 
 def resolve(source: Source) -> None:
-    """Raises `CameraError` for an unknown host, which FFmpeg would call an I/O error."""
+    """Raises `CameraError` for an unknown host, which FFmpeg would call an I/O error.
+
+    The message leaves the name out, as viewers read it too.
+    """
     host, port = source.address
     try:
         socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):
         raise CameraError(
-            f"DNS does not know the name {host}; check its spelling, or use the camera's IP address"
+            "DNS does not know the name in the camera's address; check it, or use the IP address"
         ) from None
 
 

@@ -35,7 +35,7 @@ _WORDS = re.compile(
 )
 _NOT_WORDS = re.compile(r"[A-Za-z0-9]{16}|[b-df-hj-np-tv-xz]{5}")
 _ADVICE = (
-    "give the login in the `username` and `password` fields, or percent-encode it "
+    "give the login in the username and password fields, or percent-encode it "
     "(@ is %40, / is %2F, ? is %3F, # is %23, % is %25)"
 )
 
@@ -143,9 +143,9 @@ def _network(
     user = _choose("username", typed_username, username)
     secret = _choose("password", typed_password, password)
     if b":" in user:
-        raise UserError("a username cannot hold a colon; give the password in `password`")
+        raise UserError("a username cannot hold a colon; give the password in its own field")
     if password and not user:
-        raise UserError("there is a password but no username; set `username`")
+        raise UserError("there is a password but no username; give both")
 
     login = f"{quote(user, _LOGIN_SAFE)}:{quote(secret, _LOGIN_SAFE)}" if user or secret else ""
     kind: Literal["rtsp", "http"] = "rtsp" if scheme.startswith("rtsp") else "http"
@@ -186,7 +186,7 @@ def _choose(name: str, typed: str, given: str | None) -> bytes:
         raise UserError(f"the {name} in the URL is only partly percent-encoded; {_ADVICE}")
     in_url = unquote_to_bytes(typed)
     if in_url and given and in_url != given.encode():
-        raise UserError(f"the URL and the `{name}` field give different {name}s; keep one")
+        raise UserError(f"the URL and the {name} field give different {name}s; keep one")
     return given.encode() if given else in_url
 
 
