@@ -1,5 +1,6 @@
 """Whether each camera is really being watched. Only fresh evidence makes a camera online."""
 
+import math
 import re
 import time
 from collections import Counter
@@ -7,6 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from threading import Lock
 
+from oddframe.service.alerts.coverage import ClockSkew, Coverage, CoverageMeter
 from oddframe.service.bus.base import REPORT_LIFETIME_S
 from oddframe.service.messages import (
     CameraStatus,
@@ -15,9 +17,14 @@ from oddframe.service.messages import (
     IngestReport,
     ScoreItem,
 )
+from oddframe.service.runtime.clock import CLOCK
 
 # How ingest words a connection that was never made.
 _ADDRESSED = re.compile(r"\S+ (refused the connection|cannot be reached) on port \d+")
+# Redis drops every report when it is emptied or its clock steps, and they come again within this.
+_REPORT_HELD_S = 3.0
+_KEYFRAME_TO_SCORE_S = 10.0
+_SKEW_TOLD_S = 30.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +44,7 @@ class Timing:
     unclaimed_s: float = REPORT_LIFETIME_S + 5.0
     unreported_s: float = 60.0
     monotonic: Callable[[], float] = time.monotonic
-    unix: Callable[[], float] = time.time
+    unix: Callable[[], float] = CLOCK.now
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +58,12 @@ class Condition:
     scores: tuple[ScoreItem, ...]
     score_age_s: float | None
     alerts: Counter[str]
+    coverage: Coverage | None = None
+
+    @property
+    def scored_share(self) -> float | None:
+        """Of the last `coverage.WINDOW_S`, from 0 to 1. None until the first score."""
+        return round(self.coverage.share, 2) if self.coverage else None
 
     @property
     def tamper(self) -> str | None:
@@ -68,6 +81,9 @@ class _Camera:
     settled: CameraStatus = "connecting"
     scores: dict[str, tuple[float, ScoreItem]] = field(default_factory=dict)
     alerts: Counter[str] = field(default_factory=Counter)
+    meter: CoverageMeter = field(default_factory=CoverageMeter)
+    skew: ClockSkew = field(default_factory=ClockSkew)
+    awaited_keyframe_at: float = -math.inf
 
 
 class Health:
@@ -85,12 +101,16 @@ class Health:
         self._cameras: dict[str, _Camera] = {}
         self._ingest: dict[str, IngestReport] = {}
         self._inference: dict[str, InferenceReport] = {}
+        self._reports: dict[tuple[type, str], tuple[float, IngestReport | InferenceReport]] = {}
         self._tampered: set[str] = set()
         self._heard_at = timing.monotonic()
 
     def hear_reports(self, reports: Sequence[IngestReport | InferenceReport]) -> None:
         with self._lock:
-            self._heard_at = self.timing.monotonic()
+            now = self._heard_at = self.timing.monotonic()
+            held = {key: r for key, r in self._reports.items() if now - r[0] < _REPORT_HELD_S}
+            self._reports = held | {(type(r), r.camera): (now, r) for r in reports}
+            reports = [report for _, report in self._reports.values()]
             self._ingest = {r.camera: r for r in reports if isinstance(r, IngestReport)}
             self._inference = {r.camera: r for r in reports if isinstance(r, InferenceReport)}
             self._tampered = {camera for camera, r in self._inference.items() if r.tamper}
@@ -99,9 +119,12 @@ class Health:
         now, unix = self.timing.monotonic(), self.timing.unix()
         with self._lock:
             for item in scores:
-                # A backlog is as old as its video; a clock that runs ahead earns no credit.
-                scored_at = now - max(0.0, unix - item.end.timestamp())
-                latest = self._camera(item.camera).scores
+                camera = self._camera(item.camera)
+                if not item.shadow:
+                    camera.meter.add(item, now)
+                # A backlog is as old as its video.
+                scored_at = now - camera.skew.age_s(unix - item.end.timestamp(), now)
+                latest = camera.scores
                 if scored_at >= latest.get(item.detector, (scored_at,))[0]:
                     latest[item.detector] = (scored_at, item)
         self.on_scores(
@@ -156,6 +179,12 @@ class Health:
         loading = "loading" in stages and stages <= {"loading", "unavailable"}
         grace_s = timing.loading_grace_s if loading else timing.start_grace_s
         starting = camera.settled == "connecting" and now - camera.added_at < grace_s
+        if ingest and ingest.awaiting_keyframe:
+            camera.awaited_keyframe_at = now
+        # Ingest bounds this wait, and the scored share tells of one that is long or repeated.
+        keyframe_due = now - camera.awaited_keyframe_at < _KEYFRAME_TO_SCORE_S
+        starting |= keyframe_due and camera.settled != "offline"
+        coverage = camera.meter.read(now)
 
         status: CameraStatus = "connecting" if starting else "offline"
         if detail := self._fault(name):
@@ -173,12 +202,13 @@ class Health:
             if watched and camera.settled == "online":
                 status = "connecting"
         elif watched:
-            status = "online"
+            status, detail = "online", _caveat(coverage, camera.skew.behind_s)
         else:
             detail = _why_unscored(inference, starting)
         if tamper := inference and inference.tamper:
             # Scores of a covered lens are low, and would pass for calm.
-            fresh, detail = (), detail or f"the camera is {tamper}; check its picture"
+            fresh, detail = (), "" if status == "online" else detail
+            detail = detail or f"the camera is {tamper}; check its picture"
         return Condition(
             status,
             detail,
@@ -187,11 +217,24 @@ class Health:
             scores=() if status == "offline" else fresh,
             score_age_s=min((age for age, item in ages if not item.shadow), default=None),
             alerts=camera.alerts.copy(),
+            coverage=coverage,
         )
 
 
 def live_detectors(inference: InferenceReport | None) -> list[DetectorReport]:
     return [each for each in inference.detectors if not each.shadow] if inference else []
+
+
+def unwatched(coverage: Coverage) -> str:
+    return f"{1 - coverage.share:.0%} of the last {coverage.measured_s:.0f} s was not watched"
+
+
+def _caveat(coverage: Coverage | None, skew_s: float) -> str:
+    if coverage and coverage.poor:
+        return unwatched(coverage)
+    if abs(skew_s) > _SKEW_TOLD_S:
+        return "its times are wrong, because the servers' clocks disagree; set them right"
+    return ""
 
 
 def _why_unscored(inference: InferenceReport | None, starting: bool) -> str:
@@ -205,7 +248,4 @@ def _why_unscored(inference: InferenceReport | None, starting: bool) -> str:
         return "video arrives; waiting for the first score"
     if inference is None:
         return "video arrives, but nothing scores it; check that the inference role is running"
-    return (
-        "video arrives, but there is no fresh score; check the inference role's load and log, "
-        "and that the machines' clocks agree"
-    )
+    return "video arrives, but there is no fresh score; check the inference role's load and log"

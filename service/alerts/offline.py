@@ -1,19 +1,29 @@
-"""One `offline` alert for each spell of blindness."""
+"""One `offline` alert for each spell in which a camera is blind, or often unwatched."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
-from oddframe.service.alerts.health import Condition, Timing
+from oddframe.service.alerts.coverage import WINDOW_S
+from oddframe.service.alerts.health import Condition, Timing, unwatched
 from oddframe.service.messages import Alert, AlertEvent
+from oddframe.service.runtime.clock import STEP_S
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.window import Window
+
+PARTLY = "camera partly unwatched"
+# An alert opens as the share falls, so it is told again each time that has fallen this much more.
+_WORSE_BY = 0.15
 
 
 @dataclass(slots=True)
 class _Spell:
-    start: datetime
+    """`began_at` is on the monotonic clock, and unknown if it began before a restart."""
+
+    began_at: float | None
+    told_share: float = 0.0
     blind_s: float = 0.0
     steady_s: float = 0.0
     alert: Alert | None = None
@@ -35,7 +45,8 @@ class OfflineAlerts:
 
     Its short outages add up until they are worth an alert, and each recent alert lengthens the
     steady time needed to close the next. Both the open alerts and their history are the record's,
-    so a restart changes nothing.
+    so a restart changes nothing. Gaps too short to make it offline show in its scored share, and
+    an alert for that stays open until the share has recovered.
     """
 
     def __init__(
@@ -44,8 +55,9 @@ class OfflineAlerts:
         self._store = store
         self._record = record
         self._timing = timing
+        self._closed_at: dict[str, float] = {}
         self._spells = {
-            alert.camera: _Spell(alert.start, alert=alert, close_after_s=self._patience_s(alert))
+            alert.camera: _Spell(None, alert=alert, close_after_s=self._patience_s(alert))
             for alert in store.open()
             if alert.kind == "offline"
         }
@@ -56,34 +68,84 @@ class OfflineAlerts:
 
     def check(self, conditions: Mapping[str, Condition], elapsed_s: float) -> None:
         """If the record fails, nothing is noted as done, and the next check tries again."""
-        now = datetime.fromtimestamp(self._timing.unix(), UTC)
+        ticks = self._timing.monotonic()
+        self._closed_at = {id: at for id, at in self._closed_at.items() if ticks - at < WINDOW_S}
         for camera, condition in conditions.items():
-            if condition.status == "offline" and camera not in self._spells:
-                self._spells[camera] = _Spell(now)
+            if camera in self._spells:
+                continue
+            if condition.status == "offline":
+                self._spells[camera] = _Spell(ticks)
+            elif condition.coverage and self._is_patchy(camera, condition):
+                self._spells[camera] = _Spell(ticks - condition.coverage.unscored_s)
 
         events = []
         for camera, spell in list(self._spells.items()):
-            status = conditions[camera].status if camera in conditions else None
-            spell.steady_s = spell.steady_s + elapsed_s if status == "online" else 0.0
-            spell.blind_s += elapsed_s if status == "offline" else 0.0
-            if spell.alert and status is None:
-                events.append(closing(spell.alert, now, "the camera was removed"))
+            if camera in conditions:
+                events += self._follow(camera, spell, conditions[camera], elapsed_s)
             elif spell.alert:
-                if spell.steady_s >= spell.close_after_s:
-                    events.append(closing(spell.alert, now - timedelta(seconds=spell.steady_s)))
-            elif status is None or spell.steady_s >= self._timing.blind_forgotten_s:
+                events.append(self._closing(spell, spell.alert, 0.0, "the camera was removed"))
+            else:
                 del self._spells[camera]
-            elif status == "offline" and spell.blind_s >= self._timing.blind_before_alert_s:
-                events.append(_opening(camera, spell.start, conditions[camera]))
 
         patience_s = {e.alert.id: self._patience_s(e.alert) for e in events if e.type == "opened"}
         self._record(events)
         for alert in (event.alert for event in events):
             if alert.state == "open":
-                self._spells[alert.camera].alert = alert
-                self._spells[alert.camera].close_after_s = patience_s[alert.id]
+                spell = self._spells[alert.camera]
+                spell.alert, spell.steady_s = alert, 0.0
+                spell.told_share = conditions[alert.camera].scored_share or 0.0
+                spell.close_after_s = patience_s.get(alert.id, spell.close_after_s)
             else:
                 del self._spells[alert.camera]
+                self._closed_at[alert.camera] = ticks
+
+    def _follow(
+        self, camera: str, spell: _Spell, condition: Condition, elapsed_s: float
+    ) -> list[AlertEvent]:
+        alert, status, coverage = spell.alert, condition.status, condition.coverage
+        spell.steady_s = spell.steady_s + elapsed_s if status == "online" else 0.0
+        spell.blind_s += elapsed_s if status == "offline" else 0.0
+        if alert is None:
+            start = self._start(spell) or self._ago(0.0)
+            if status == "offline" and spell.blind_s >= self._timing.blind_before_alert_s:
+                # Viewers read alerts too, so the reason names no address.
+                return [_opening(camera, start, "camera offline", condition.plain_detail)]
+            if self._is_patchy(camera, condition):
+                return [_opening(camera, start, PARTLY, _why_patchy(condition))]
+            if spell.steady_s >= self._timing.blind_forgotten_s:
+                del self._spells[camera]
+            return []
+        if alert.label == PARTLY and not (coverage and coverage.recovered):
+            spell.steady_s = 0.0
+            if coverage and coverage.share <= spell.told_share - _WORSE_BY:
+                changes = {"revision": alert.revision + 1, "reason": _why_patchy(condition)}
+                return [AlertEvent(type="updated", alert=alert.model_copy(update=changes))]
+        elif coverage and coverage.poor:
+            spell.steady_s = min(spell.steady_s, coverage.gap_age_s)
+        if spell.steady_s >= spell.close_after_s:
+            return [self._closing(spell, alert, spell.steady_s)]
+        return []
+
+    def _is_patchy(self, camera: str, condition: Condition) -> bool:
+        """An outage whose alert has closed still weighs on the share, so it takes a later gap."""
+        coverage = condition.coverage
+        if coverage is None or not coverage.poor or condition.status == "offline":
+            return False
+        closed_s = self._timing.monotonic() - self._closed_at.get(camera, -math.inf)
+        return coverage.share == 0 or coverage.gap_age_s < min(closed_s, WINDOW_S)
+
+    def _closing(self, spell: _Spell, alert: Alert, ago_s: float, note: str = "") -> AlertEvent:
+        """If the clock has stepped meanwhile, the start moves with it, so the length is true."""
+        if (start := self._start(spell)) and abs((start - alert.start).total_seconds()) > STEP_S:
+            alert = alert.model_copy(update={"start": start})
+        return closing(alert, self._ago(ago_s), note)
+
+    def _start(self, spell: _Spell) -> datetime | None:
+        began_at = spell.began_at
+        return None if began_at is None else self._ago(self._timing.monotonic() - began_at)
+
+    def _ago(self, seconds: float) -> datetime:
+        return datetime.fromtimestamp(self._timing.unix() - seconds, UTC)
 
     def _patience_s(self, alert: Alert) -> float:
         steps = self._timing.steady_before_close_s
@@ -95,8 +157,14 @@ class OfflineAlerts:
         return steps[min(recent, len(steps) - 1)]
 
 
-def _opening(camera: str, start: datetime, condition: Condition) -> AlertEvent:
-    """Viewers read alerts too, so the reason names no address."""
+def _why_patchy(condition: Condition) -> str:
+    assert condition.coverage
+    overloaded = condition.inference and condition.inference.overloaded
+    remedy = "the server is overloaded" if overloaded else "check its network and the server's load"
+    return f"{unwatched(condition.coverage)}; {remedy}"
+
+
+def _opening(camera: str, start: datetime, label: str, reason: str) -> AlertEvent:
     alert = Alert(
         id=uuid4().hex,
         camera=camera,
@@ -104,7 +172,7 @@ def _opening(camera: str, start: datetime, condition: Condition) -> AlertEvent:
         state="open",
         revision=0,
         start=start,
-        label="camera offline",
-        reason=condition.plain_detail,
+        label=label,
+        reason=reason,
     )
     return AlertEvent(type="opened", alert=alert)

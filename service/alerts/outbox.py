@@ -4,16 +4,21 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from threading import Event, Lock, Thread
+from datetime import datetime
+from pathlib import Path
+from threading import Lock
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from oddframe.service.bus.base import Bus, BusError, NotOwnerError
+from oddframe.service.alerts.spool import Spool, SpooledEvent
+from oddframe.service.bus.base import Bus, NotOwnerError
 from oddframe.service.messages import AlertEvent
+from oddframe.service.runtime.clock import CLOCK
+from oddframe.service.runtime.loop import Loop, OutageError
 
 MAX_HELD_EVENTS = 2_000
 MAX_HELD_SNAPSHOT_BYTES = 64 << 20
+_ADOPT_EVERY_S = 2.0
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +34,9 @@ class _Held:
 class Outbox:
     """Sends at once and in order, from its own thread, and repeats until an event is committed.
 
-    Redis has no persistence, so this is the only safe copy. When it is full it gives up the least
-    valuable things first: old snapshots, then updates, then events that a later one repeats.
+    Redis has no persistence, so this is the only safe copy, and it is also kept in `folder`. When
+    it is full it gives up the least valuable things first: old snapshots, then updates, then
+    events that a later one repeats.
     `is_sure` says whether the worker's lease on a camera is certain to hold just now.
     """
 
@@ -41,6 +47,7 @@ class Outbox:
         role: str = "inference",
         *,
         is_sure: Callable[[str], bool] = lambda camera: True,
+        folder: Path | None = None,
         resend_s: float = 1.0,
         max_events: int = MAX_HELD_EVENTS,
         max_snapshot_bytes: int = MAX_HELD_SNAPSHOT_BYTES,
@@ -52,9 +59,15 @@ class Outbox:
         self._max_snapshot_bytes = max_snapshot_bytes
         self._lock = Lock()
         self._held: dict[str, _Held] = {}
-        self._wake = Event()
-        self._give_up_at: float | None = None
-        self._thread = Thread(target=self._run, name=f"{role}-outbox", daemon=True)
+        self._spool = Spool(folder) if folder else None
+        self._sending = Loop("send alerts to the API", self._exchange, resend_s)
+        # A thread of its own, since the other waits for seconds on a Redis that is cut off.
+        self._saving = Loop(
+            "keep unsent alerts on disk",
+            self._save,
+            _ADOPT_EVERY_S,
+            on_stop=self._spool.close if self._spool else None,
+        )
         self._dropped = Counter(
             f"oddframe_{role}_outbox_dropped",
             "Alert events and snapshots given up because the API did not take them",
@@ -65,32 +78,31 @@ class Outbox:
             f"oddframe_{role}_outbox_events", "Alert events not yet committed", registry=registry
         ).set_function(lambda: len(self._held))
 
+    @property
+    def problem(self) -> str:
+        return self._saving.problem
+
     def start(self) -> None:
-        self._thread.start()
+        self._saving.start()
+        self._sending.start()
 
     def put(self, event: AlertEvent) -> None:
         with self._lock:
-            self._held[event.key] = _Held(
-                event, self._is_sure(event.alert.camera), datetime.now(UTC)
-            )
+            self._held[event.key] = _Held(event, self._is_sure(event.alert.camera), CLOCK.utc())
             self._shed()
-        self._wake.set()
+        self._saving.wake()
+        self._sending.wake()
 
     def part_with(self, camera: str, *, lost: bool) -> None:
         """What was raised under the lease is still delivered. What came after a lost one is not."""
         with self._lock:
             own = [h for h in self._held.values() if h.event.alert.camera == camera]
-            kept = [held for held in own if held.rightful or not lost]
-            ended = {held.event.alert.id for held in kept if held.event.type == "closed"}
-            latest = {held.event.alert.id: held.raised_at for held in kept}
             for held in own:
                 if lost and not held.rightful:
                     del self._held[held.event.key]
-                elif not held.event.late:
-                    left_at = None if held.event.alert.id in ended else latest[held.event.alert.id]
-                    held.event = held.event.model_copy(update={"late": True, "left_at": left_at})
-                    held.rightful = True
-        self._wake.set()
+            _mark_late([held for held in own if held.rightful or not lost])
+        self._saving.wake()
+        self._sending.wake()
 
     def undelivered(self) -> dict[str, set[str]]:
         """By camera, the ids of the alerts that have an event here."""
@@ -102,27 +114,37 @@ class Outbox:
 
     def stop(self, timeout_s: float = 2.0) -> None:
         """Wait a little for the API to commit what is left."""
-        self._give_up_at = time.monotonic() + timeout_s
-        self._wake.set()
-        if self._thread.is_alive():
-            self._thread.join(timeout_s + 0.5)
+        deadline = time.monotonic() + timeout_s
+        while self._held and time.monotonic() < deadline:
+            self._sending.wake()
+            time.sleep(0.05)
+        for loop in (self._sending, self._saving):
+            loop.stop()
+            loop.join(0.5)
         if self._held:
             log.warning("stopping with %d alert events the API has not confirmed", len(self._held))
 
-    def _run(self) -> None:
-        while True:
-            self._wake.clear()
-            give_up_at = self._give_up_at
-            try:
-                self._exchange()
-            except BusError as error:
-                log.debug("alert events wait for the bus: %s", error)
-            if give_up_at is None:
-                self._wake.wait(self._resend_s if self._held else None)
-            elif not self._held or time.monotonic() > give_up_at:
-                return
-            else:
-                self._wake.wait(0.05)
+    def _save(self) -> None:
+        if self._spool is None:
+            return
+        try:
+            if left := [_Held(each.event, True, each.raised_at) for each in self._spool.adopt()]:
+                log.info("sending %d alert events that a stopped worker left on disk", len(left))
+                _mark_late(left)
+                with self._lock:
+                    self._held = {held.event.key: held for held in left} | self._held
+                    self._shed()
+                self._sending.wake()
+            with self._lock:
+                # Without the lease, a closing may only mean that the clips went to another worker.
+                events = {
+                    key: SpooledEvent(event=held.event, raised_at=held.raised_at)
+                    for key, held in self._held.items()
+                    if held.rightful or held.event.type != "closed"
+                }
+            self._spool.keep(events)
+        except OSError as error:
+            raise OutageError(f"{error.strerror or 'it is in use'}; check the disk") from None
 
     def _exchange(self) -> None:
         with self._lock:
@@ -132,6 +154,7 @@ class Outbox:
                 del waiting[key]
                 with self._lock:
                     self._held.pop(key, None)
+                self._saving.wake()
         # A camera's earlier events go again with a new one: an emptied Redis may have lost them,
         # and the API must not see them out of order.
         now = time.monotonic()
@@ -152,7 +175,7 @@ class Outbox:
                 excess -= len(held.event.snapshot_jpeg)
                 held.event = held.event.model_copy(update={"snapshot_jpeg": None})
                 self._dropped.labels("snapshot").inc()
-        if len(self._held) > self._max_events:
+        while len(self._held) > self._max_events:
             events = [held.event for held in self._held.values()]
             latest = {event.alert.id: event for event in events}
             least = min(
@@ -160,3 +183,14 @@ class Outbox:
             )
             del self._held[least.key]
             self._dropped.labels("event").inc()
+
+
+def _mark_late(events: list[_Held]) -> None:
+    """Their sender does not own their cameras any more."""
+    ended = {held.event.alert.id for held in events if held.event.type == "closed"}
+    latest = {held.event.alert.id: held.raised_at for held in events}
+    for held in events:
+        if not held.event.late:
+            left_at = None if held.event.alert.id in ended else latest[held.event.alert.id]
+            held.event = held.event.model_copy(update={"late": True, "left_at": left_at})
+            held.rightful = True

@@ -1,6 +1,7 @@
 """From the bus into the record, and from the record to the public channel."""
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 
 from prometheus_client import CollectorRegistry, Counter
@@ -11,7 +12,11 @@ from oddframe.service.alerts.masking import masked_snapshot
 from oddframe.service.bus.base import Bus
 from oddframe.service.messages import Alert, AlertEvent
 from oddframe.service.store.alerts import AlertMessage, AlertStore
+from oddframe.service.store.database import StoreError
 from oddframe.service.store.window import from_us, to_us
+
+# Whatever could not be stored is tried again well within this time.
+_FAILING_S = 10.0
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +38,7 @@ class Recorder:
         self._bus = bus
         self._store = store
         self._on_news = on_news
+        self._failure: tuple[float, str] | None = None
         self._announced_seq = store.last_seq()
         self._invalid = Counter(
             "oddframe_alert_events_invalid",
@@ -61,12 +67,26 @@ class Recorder:
         self.record(plain)
 
     def record(self, events: Sequence[AlertEvent]) -> None:
-        if not events or not (news := self._store.record(events)):
+        if not events:
+            return
+        try:
+            news = self._store.record(events)
+        except StoreError as error:
+            self._failure = time.monotonic(), str(error)
+            raise
+        self._failure = None
+        if not news:
             return
         self._on_news(news)
         for each in news:
             level = logging.DEBUG if each.type == "updated" else logging.INFO
             log.log(level, "%s: %s alert %s: %s", each.camera, each.kind, each.type, each.label)
+
+    def check(self) -> None:
+        """Raises `StoreError` while alerts cannot be stored, even if none has come to show it."""
+        if (failure := self._failure) and time.monotonic() - failure[0] < _FAILING_S:
+            raise StoreError(failure[1])
+        self._store.record([])
 
     def announce(self) -> None:
         """Publish the log from where this left off, so that an outage of the bus skips nothing."""

@@ -24,6 +24,11 @@ class ApiMetrics(Collector):
         online = GaugeMetricFamily(
             "oddframe_camera_online", "1 while video arrives and is scored", labels=["camera"]
         )
+        share = GaugeMetricFamily(
+            "oddframe_camera_scored_share",
+            "Share of recent time that was scored",
+            labels=["camera"],
+        )
         tampered = GaugeMetricFamily(
             "oddframe_camera_tampered", "1 while a tamper alert is open", labels=["camera"]
         )
@@ -41,6 +46,8 @@ class ApiMetrics(Collector):
             condition = self._health.condition(camera)
             online.add_metric([camera], condition.status == "online")
             tampered.add_metric([camera], condition.tamper is not None)
+            if condition.scored_share is not None:
+                share.add_metric([camera], condition.scored_share)
             for item in condition.scores:
                 (shadow if item.shadow else score).add_metric([camera, item.detector], item.score)
             if condition.score_age_s is not None:
@@ -63,4 +70,4 @@ class ApiMetrics(Collector):
             "1 while the space held back for alerts is drawn on",
             value=not self._database.reserve.whole,
         )
-        return [online, tampered, score, shadow, age, alerts, lost, evicted, full]
+        return [online, share, tampered, score, shadow, age, alerts, lost, evicted, full]

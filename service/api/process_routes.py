@@ -8,7 +8,9 @@ from typing import Literal
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
 from prometheus_client import CollectorRegistry, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 from pydantic import BaseModel, Field
 
@@ -18,6 +20,8 @@ from oddframe.service.access.principal import Who
 from oddframe.service.api.auth import BEARER
 from oddframe.service.api.errors import refusals
 from oddframe.service.roles import Role
+from oddframe.service.runtime.clock import CLOCK
+from oddframe.service.runtime.loop import loop_faults
 
 WITHHELD = "some problems name a camera; send a token that sees it, or read the log"
 
@@ -27,6 +31,11 @@ _STRAY = re.compile(r"\bcamera ([\w.-]+):|([\w.-]+), which is no camera")
 
 class Liveness(BaseModel):
     status: Literal["ok"] = "ok"
+
+
+class Failing(BaseModel):
+    status: Literal["failing"] = "failing"
+    problems: list[str]
 
 
 class ProcessReadiness(BaseModel):
@@ -42,21 +51,32 @@ def process_routes(
     cameras: Callable[[], Iterable[str]],
 ) -> APIRouter:
     router = APIRouter(tags=["process"])
+    registry.register(_ProcessMetrics())
 
-    def readiness(seen: Collection[str] | None) -> ProcessReadiness:
-        states = {name: role.readiness() for name, role in roles.items()}
-        problems = [problem for state in states.values() for problem in state.problems]
+    def shown(problems: list[str], seen: Collection[str] | None) -> list[str]:
         if seen is not None:
             known = set(cameras())
             problems = [WITHHELD if _named(p, known).difference(seen) else p for p in problems]
+        return list(dict.fromkeys(filter(None, problems)))
+
+    def readiness(seen: Collection[str] | None) -> ProcessReadiness:
+        states, faults = {name: role.readiness() for name, role in roles.items()}, loop_faults()
+        problems = [problem for state in states.values() for problem in state.problems]
         return ProcessReadiness(
-            ready=all(state.ready for state in states.values()),
+            ready=not faults and all(state.ready for state in states.values()),
             roles={name: state.ready for name, state in states.items()},
-            problems=list(dict.fromkeys(problems)),
+            problems=shown([*faults, *problems, CLOCK.problem], seen),
         )
 
-    @router.get("/healthz", summary="Whether the process answers")
-    async def healthz() -> Liveness:
+    @router.get(
+        "/healthz",
+        summary="Whether the process's threads work, and it can store alerts",
+        response_model=Liveness,
+        responses={503: {"model": Failing, "description": "A restart may help"}},
+    )
+    async def healthz() -> Liveness | JSONResponse:
+        if faults := loop_faults():
+            return JSONResponse(Failing(problems=shown(faults, ())).model_dump(), 503)
         return Liveness()
 
     @router.get(
@@ -81,8 +101,8 @@ def process_routes(
         responses={200: {"content": {"text/plain": {}}}, **refusals(401, 403, 429)},
     )
     def metrics(who: Who) -> Response:
-        shown = registry if who.cameras is None else _OfCameras(registry, who.cameras)
-        return Response(generate_latest(shown), media_type="text/plain; version=0.0.4")
+        visible = registry if who.cameras is None else _OfCameras(registry, who.cameras)
+        return Response(generate_latest(visible), media_type="text/plain; version=0.0.4")
 
     return router
 
@@ -92,6 +112,17 @@ def _named(problem: str, known: set[str]) -> set[str]:
     words = {form for word in re.findall(r"[\w.-]+", problem) for form in (word, word.strip("."))}
     strays = {before or after for before, after in _STRAY.findall(problem)}
     return (words & known) | strays
+
+
+class _ProcessMetrics(Collector):
+    def collect(self) -> Iterable[Metric]:
+        yield GaugeMetricFamily(
+            "oddframe_loops_failing", "Threads that are dead, stuck or broken", len(loop_faults())
+        )
+        yield GaugeMetricFamily(
+            "oddframe_clock_stepped", "1 for an hour after a step of the clock", bool(CLOCK.problem)
+        )
+        yield CounterMetricFamily("oddframe_clock_steps", "Steps of the clock", CLOCK.steps)
 
 
 class _OfCameras(Collector):

@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from threading import Event, Thread
 
 from redis import Redis
 from redis.exceptions import LockError
@@ -19,6 +18,8 @@ from oddframe.service.bus.connection import Connection
 from oddframe.service.bus.spread import Replica, spread
 from oddframe.service.bus.tenure import Claim, Seat, Worker
 from oddframe.service.bus.wire import unwrap, wrap
+from oddframe.service.runtime.clock import STEP_S
+from oddframe.service.runtime.loop import Loop
 
 LEASE_S = 6.0
 _ROUNDS_PER_LEASE = 6
@@ -32,6 +33,7 @@ _LAST_OWNER_MS = 86_400_000
 # A worker whose own thread has hung must not keep its cameras from the others.
 _HUNG_S = 120.0
 _STOP_S = 1.0
+_POSTS_OUTLIVE_S = 60.0
 
 log = logging.getLogger(__name__)
 
@@ -61,31 +63,33 @@ class Leases:
         self._started_at = self._asked_at = self._round_at = time.monotonic()
         self._wait_until = 0.0
         self._on_change: Callable[[], None] = lambda: None
-        self._stopping = False
-        self._wake = Event()
-        self._thread = Thread(target=self._run, name=f"{role}-leases", daemon=True)
+        self._redis_offset_s: float | None = None
+        self._loop = Loop(
+            f"hold the cameras for {role}",
+            self._step,
+            lease_s / _ROUNDS_PER_LEASE,
+            on_stop=self._leave,
+        )
 
     def start(self, on_change: Callable[[], None] = lambda: None) -> None:
         self._on_change = on_change
-        self._thread.start()
+        self._loop.start()
 
     def stop(self) -> None:
-        self._stopping = True
-        self._wake.set()
-        if self._thread.is_alive():
-            self._thread.join(_STOP_S)
+        self._loop.stop()
+        self._loop.join(_STOP_S)
 
     def claims(self, known: Collection[str], *, able: bool = True) -> dict[str, Claim]:
         self._asked_at, self._able = time.monotonic(), able
         if (known := frozenset(known)) != self._known:
             self._known = known
-            self._wake.set()
+            self._loop.wake()
         return {id: each.claim for id, each in self._leases.copy().items() if not each.released}
 
     def release(self, camera: str) -> None:
         if lease := self._leases.get(camera):
             lease.released = True
-            self._wake.set()
+            self._loop.wake()
 
     def is_sure(self, camera: str) -> bool:
         if (lease := self._leases.get(camera)) is None or lease.claim.state == "lost":
@@ -104,21 +108,20 @@ class Leases:
     def _last_key(self, camera: str) -> str:
         return f"oddframe:last-owners:{self._role}:{camera}"
 
-    def _run(self) -> None:
-        while not self._stopping:
-            self._wake.clear()
-            before = [(id, each.claim) for id, each in self._leases.items()]
-            try:
-                if time.monotonic() - self._asked_at < _HUNG_S:
-                    with self._redis.use() as client:
-                        self._round(client)
-            except BusError:
-                self._let_owners_go_first()
-            except Exception:
-                log.exception("%s could not renew its leases, and tries again", self._role)
+    def _step(self) -> None:
+        if self._loop.stopping or time.monotonic() - self._asked_at >= _HUNG_S:
+            return
+        before = [(id, each.claim) for id, each in self._leases.items()]
+        try:
+            with self._redis.use() as client:
+                self._round(client)
+        except BusError:
+            self._let_owners_go_first()
+        finally:
             if before != [(id, each.claim) for id, each in self._leases.items()]:
                 self._on_change()
-            self._wake.wait(self._lease_s / _ROUNDS_PER_LEASE)
+
+    def _leave(self) -> None:
         with suppress(BusError), self._redis.use() as client:
             client.hdel(self._replicas_key, self._token)
             for camera in list(self._leases):
@@ -139,8 +142,12 @@ class Leases:
             # Read with the locks, this tells an emptied Redis from one whose owners have died.
             pipe.set("oddframe:era", uuid.uuid4().hex, nx=True)
             pipe.mget(["oddframe:era", *map(self._key, cameras)])
-            era, *tokens = pipe.execute()[1]
+            pipe.time()
+            # After Redis's clock was set back, a dead owner's lock would last as much longer.
+            scripts.cap_lifetimes(pipe, [*map(self._key, cameras)], round(self._lease_s * 1000))
+            _, (era, *tokens), (redis_s, _), _ = pipe.execute()
         now = time.monotonic()
+        self._follow_clock(client, redis_s - now)
         if era != self._era or now - self._round_at > _HEARD_FOR * self._lease_s:
             self._let_owners_go_first()
         self._era, self._round_at = era, now
@@ -157,6 +164,15 @@ class Leases:
             elif lease and token != self._token and lease.claim.state == "held":
                 log.info("camera %s: handing it to another %s replica", camera, self._role)
                 lease.claim = replace(lease.claim, state="leaving")
+
+    def _follow_clock(self, client: Redis, offset_s: float) -> None:
+        """A step forward ends every lock at once. A step back keeps old posts from expiring."""
+        before_s, self._redis_offset_s = self._redis_offset_s, offset_s
+        if before_s is not None and abs(offset_s - before_s) > STEP_S:
+            self._let_owners_go_first()
+            if offset_s < before_s - _POSTS_OUTLIVE_S:
+                for key in client.scan_iter(scripts.POSTS + "*", 1000):
+                    client.unlink(key)
 
     def _greet(self, client: Redis) -> Replica:
         me = Replica(

@@ -40,7 +40,7 @@ _CAMERAS = "oddframe:cameras:api"
 _INGEST_CAMERAS = "oddframe:cameras:of-ingest"
 _INFERENCE_MASKS = "oddframe:controls:of-inference"
 _CONTROLS = "oddframe:controls:"
-_POSTS = "oddframe:posts:"
+_POSTS = scripts.POSTS
 _TRAYS = "oddframe:queue:trays:"
 _CLIPS = "oddframe:queue:clips:"
 _SCORES = "oddframe:queue:scores"
@@ -236,11 +236,11 @@ class RedisBus:
         if block_ms and max(deleted) < 0:
             # The refused clips are still there, so the next read would not block.
             time.sleep(_REFUSED_PAUSE_S)
-        now_s = seconds + microseconds / 1e6
+        now_ms = seconds * 1000 + microseconds / 1000
         return [
-            (key.decode().removeprefix(_CLIPS), now_s - int(entry_id.split(b"-")[0]) / 1000, fields)
+            (key.decode().removeprefix(_CLIPS), _age_s(fields, now_ms), fields)
             # An entry that was trimmed meanwhile has been counted as dropped.
-            for (key, [(entry_id, fields)]), ours in zip(found, deleted, strict=True)
+            for (key, [(_, fields)]), ours in zip(found, deleted, strict=True)
             if ours > 0
         ]
 
@@ -357,6 +357,11 @@ class RedisBus:
 
     def close(self) -> None:
         self._redis.close()
+
+
+def _age_s(fields: Any, now_ms: float) -> float:
+    """A clip from the future has waited since before the clock was set back."""
+    return abs(now_ms - int(fields.get(b"queued_ms", now_ms))) / 1000
 
 
 def _read_controls(data: bytes) -> dict[str, Control]:

@@ -1,13 +1,13 @@
 """Which cameras this process's workers should handle."""
 
 import logging
-from threading import Event, Thread
 
 from oddframe.service.bus.base import Bus, BusError, Controller
 from oddframe.service.config.camera import SEALED_PROBLEM, Camera
 from oddframe.service.config.settings import Settings
 from oddframe.service.control import Control
 from oddframe.service.roles import Readiness
+from oddframe.service.runtime.loop import Loop
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,6 @@ class Roster:
     def __init__(self, settings: Settings, bus: Bus, every_s: float = 0.5) -> None:
         self._settings = settings
         self._bus = bus
-        self._every_s = every_s
         self._own = list(settings.cameras.values())
         self._from_api: list[Camera] = []
         self._from_ingest: list[Camera] = []
@@ -32,17 +31,16 @@ class Roster:
             self._controls["inference"] = {}
         self._cameras = self._own
         self._readiness = Readiness(False, ("connecting",))
-        self._stopping = Event()
-        self._thread = Thread(target=self._run, name="roster", daemon=True)
+        self._loop = Loop("follow the camera list", self.refresh, every_s)
 
     def cameras(self) -> list[Camera]:
         return self._cameras
 
     def start(self) -> None:
-        self._thread.start()
+        self._loop.start()
 
     def stop(self) -> None:
-        self._stopping.set()
+        self._loop.stop()
 
     def readiness(self) -> Readiness:
         return self._readiness
@@ -84,8 +82,3 @@ class Roster:
         for role in self._controls:
             if (controls := self._bus.controls(role)) is not None:
                 self._controls[role] = controls
-
-    def _run(self) -> None:
-        self.refresh()
-        while not self._stopping.wait(self._every_s):
-            self.refresh()

@@ -11,6 +11,8 @@ from redis import Redis
 
 from oddframe.service.bus import base
 
+POSTS = "oddframe:posts:"
+
 _NOW_MS = "local t = redis.call('TIME'); local now = t[1] * 1000 + math.floor(t[2] / 1000)\n"
 # Whether the caller owns a lock. An empty token stands for a write that needs none.
 _OWNS = """
@@ -31,9 +33,17 @@ end
 return kept
 """
 
+_CAP_LIFETIMES = """
+for _, key in ipairs(KEYS) do
+  if redis.call('PTTL', key) > tonumber(ARGV[1]) then redis.call('PEXPIRE', key, ARGV[1]) end
+end
+"""
+
+# An entry's id does not follow a clock that is set back, so the time is a field of its own.
 _PUT_CLIP = """
 if not owns(KEYS[2], ARGV[1]) then return 1 end
-redis.call('XADD', KEYS[1], '*', 'clip', ARGV[4], 'captured_at_s', ARGV[5], 'masks', ARGV[6])
+redis.call('XADD', KEYS[1], '*', 'clip', ARGV[4], 'captured_at_s', ARGV[5], 'masks', ARGV[6],
+  'queued_ms', string.format('%d', now))
 redis.call('EXPIRE', KEYS[1], ARGV[2])
 return redis.call('XTRIM', KEYS[1], 'MAXLEN', ARGV[3])
 """
@@ -67,6 +77,7 @@ redis.call('HSET', KEYS[2], ARGV[1], id)
 return 1
 """
 _REMOVE_EVENTS = """
+local turn = (redis.call('ZRANGE', KEYS[3], -1, -1, 'WITHSCORES')[2] or 0) + 1
 for i = 4, #ARGV do
   local id = redis.call('HGET', KEYS[2], ARGV[i])
   if id then
@@ -74,18 +85,19 @@ for i = 4, #ARGV do
     redis.call('XDEL', KEYS[1], id)
     redis.call('HDEL', KEYS[2], ARGV[i])
   end
-  if ARGV[2] == '1' then redis.call('ZADD', KEYS[3], now, ARGV[i]) end
+  if ARGV[2] == '1' then redis.call('ZADD', KEYS[3], turn, ARGV[i]) end
 end
 redis.call('ZREMRANGEBYRANK', KEYS[3], 0, -1 - tonumber(ARGV[3]))
 """
 
-# Hash fields have no expiry of their own before Redis 7.4, so each starts with its deadline.
+# Hash fields have no expiry of their own before Redis 7.4, so each starts with the times from and
+# until which it holds. One from the future was written before the clock was set back.
 _PUT_REPORTS = """
-local deadline = string.format('%015d', now + ARGV[1])
+local times = string.format('%015d%015d', now, now + ARGV[1])
 for i = 2, #KEYS do
   local at = 3 * i - 4
   if owns(KEYS[i], ARGV[at]) then
-    redis.call('HSET', KEYS[1], ARGV[at + 1], deadline .. ARGV[at + 2])
+    redis.call('HSET', KEYS[1], ARGV[at + 1], times .. ARGV[at + 2])
   end
 end
 redis.call('PEXPIRE', KEYS[1], ARGV[1])
@@ -93,8 +105,9 @@ redis.call('PEXPIRE', KEYS[1], ARGV[1])
 _LIVE_REPORTS = """
 local all, live = redis.call('HGETALL', KEYS[1]), {}
 for i = 1, #all, 2 do
-  if tonumber(string.sub(all[i + 1], 1, 15)) > now then
-    live[#live + 1] = {all[i], string.sub(all[i + 1], 16)}
+  local from, to = string.sub(all[i + 1], 1, 15), string.sub(all[i + 1], 16, 30)
+  if tonumber(from) <= now + 1000 and (tonumber(to) or 0) > now then
+    live[#live + 1] = {all[i], string.sub(all[i + 1], 31)}
   else
     redis.call('HDEL', KEYS[1], all[i])
   end
@@ -129,6 +142,10 @@ OPEN = Fence("oddframe:locks", "")
 
 def renew(client: Redis, keys: Sequence[str], token: str, lease_ms: int, note_ms: int) -> list[int]:
     return list(_run(client, _RENEW, keys, token, lease_ms, note_ms))
+
+
+def cap_lifetimes(client: Redis, keys: Sequence[str], lifetime_ms: int) -> None:
+    _run(client, _CAP_LIFETIMES, keys, lifetime_ms)
 
 
 def put_clip(client: Redis, key: str, fence: Fence, lifetime_s: int, *fields: bytes) -> int:

@@ -1,10 +1,10 @@
 """One camera's scores and incidents as messages for the API."""
 
-import hashlib
 import math
 import time
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import cv2
@@ -22,6 +22,8 @@ Frame = NDArray[np.uint8]
 _BOX_COLOUR = (0, 64, 255)
 # The API closes an alert that no report lists for 15 s. This outlasts that.
 _CONTINUES_S = 30.0
+# After a gap the detectors have no context, and need this many clips to see an incident again.
+_CLIPS_TO_RESUME = 3
 
 
 def score_item(camera: str, detector: str, score: Score, shadow: bool = False) -> ScoreItem:
@@ -52,21 +54,24 @@ def snapshot(frame: Frame, incident: Incident) -> bytes:
     return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
 
 
-def view_key(view: str, reset_at_s: float) -> str:
-    """Changes with the camera's source, and when what it has learned is reset."""
-    return hashlib.sha256(ascii((view, reset_at_s)).encode()).hexdigest()[:16]
-
-
 class OpenAlerts:
     """Gives each incident of one watch an id, and each change to it the next revision.
 
     If the camera is `inherited`, its first incident of each kind may be one that is already open.
+    An anomaly in whose midst the video stops stays open for `wait_s`, and goes on if the video
+    comes back still showing one, as when another ingest replica has taken the camera over.
     """
 
-    def __init__(self, camera: str, *, inherited: bool = False) -> None:
+    def __init__(self, camera: str, *, inherited: bool = False, wait_s: float = 0.0) -> None:
+        self._wait_s = wait_s
+        self._waits_until: float | None = None
+        self._clips_waited = 0
+        self._before_gap: Incident | None = None
+        self._head_s = 0.0
+        self._last_end_s = math.inf
         self._inherited = {"anomaly", "tamper"} if inherited else set()
         self._inherited_until = time.monotonic() + _CONTINUES_S
-        self._first_clip_s = math.inf
+        self._first_clip_s: float | None = None
         self._continuing: set[str] = set()
         self._camera = camera
         self._open: dict[str, tuple[Incident, Alert]] = {}
@@ -81,9 +86,14 @@ class OpenAlerts:
     ) -> list[AlertEvent]:
         """One clip's changes. A new glimpse is news too: it may end the alert's suppression."""
         if clip is not None:
-            self._first_clip_s = min(self._first_clip_s, clip.span.start_s)
+            self._last_end_s = clip.span.end_s
+            self._clips_waited += 1
+            if self._first_clip_s is None:
+                self._first_clip_s = clip.span.start_s
+        changes = [kept for change in changes if (kept := self._across_gap(change, clip))]
         changed = [change.incident for change in changes if change.incident.kind == "anomaly"]
         ongoing = [incident for kind, (incident, _) in self._open.items() if kind == "anomaly"]
+        ongoing = ongoing if self._waits_until is None else []
         grew = False
         for latest in (ongoing + changed)[-1:]:
             _, sketch = self._sketches.setdefault(latest.number, (view, Sketch()))
@@ -94,7 +104,49 @@ class OpenAlerts:
         if clip is not None:
             # A view would keep all sixteen frames alive.
             self._last_frame = clip.frames[-1].copy()
-        return events
+        return events + self.overdue()
+
+    def overdue(self) -> list[AlertEvent]:
+        """Closes an anomaly whose video has not come back, or has come back calm."""
+        if self._waits_until is None:
+            return []
+        if time.monotonic() < self._waits_until and self._clips_waited < _CLIPS_TO_RESUME:
+            return []
+        return [self._event(self._open["anomaly"][0], None, closed=True)]
+
+    def _across_gap(self, change: Change, clip: Clip | None) -> Change | None:
+        """The change as part of the alert that waited, or None for a closing that has to wait."""
+        incident = change.incident
+        if incident.kind != "anomaly" or "anomaly" not in self._open:
+            return change
+        known, alert = self._open["anomaly"]
+        if self._waits_until is not None:
+            self._waits_until, self._before_gap = None, known
+            # Its times are kept relative to the later part's, which move when the clock steps.
+            gap_s = min(max(0.0, incident.start_s - known.end_s), _CONTINUES_S)
+            self._head_s = known.end_s - known.start_s + gap_s
+            if sketch := self._sketches.pop(known.number, None):
+                self._sketches[incident.number] = sketch
+            known = replace(known, number=incident.number)
+        if known.number != incident.number:
+            return change
+        new_peak = change.new_peak
+        if before := self._before_gap:
+            leads = incident.peak > before.peak
+            new_peak &= leads
+            incident = replace(
+                incident if leads else before,
+                number=incident.number,
+                detectors=tuple(dict.fromkeys(before.detectors + incident.detectors)),
+                start_s=incident.start_s - self._head_s,
+                end_s=incident.end_s,
+            )
+        self._open["anomaly"] = (incident, alert)
+        cut_short = clip is None and incident.end_s >= self._last_end_s - CLIP_S
+        if change.type == "closed" and cut_short and self._wait_s:
+            self._waits_until, self._clips_waited = time.monotonic() + self._wait_s, 0
+            return None
+        return replace(change, incident=incident, new_peak=new_peak)
 
     def apply(self, change: Change, clip: Clip | None) -> list[AlertEvent]:
         """A batch that fails loses its changes, so an opening or a closing may be missing."""
@@ -110,9 +162,10 @@ class OpenAlerts:
             events.append(self._event(incident, None, closed=True))
         return events
 
-    def close_all(self, but: str | None = None) -> list[AlertEvent]:
-        """`but` is a kind to leave open."""
-        incidents = [incident for kind, (incident, _) in self._open.items() if kind != but]
+    def close_all(self, but: str | None = None, *, last: bool = True) -> list[AlertEvent]:
+        """`but` is a kind to leave open. Unless this is the `last` of the video, one may wait."""
+        spared = {but, None if last or self._waits_until is None else "anomaly"}
+        incidents = [incident for kind, (incident, _) in self._open.items() if kind not in spared]
         return [self._event(incident, None, closed=True) for incident in incidents]
 
     def _peak_frame(self, incident: Incident, clip: Clip | None) -> Frame | None:
@@ -159,6 +212,8 @@ class OpenAlerts:
         )
         if closed:
             del self._open[incident.kind]
+            if incident.kind == "anomaly":
+                self._waits_until = self._before_gap = None
         else:
             self._open[incident.kind] = (incident, alert)
         return event
@@ -166,7 +221,8 @@ class OpenAlerts:
     def _may_continue(self, incident: Incident) -> bool:
         """Only what shows at once. The old alert may have been about to close, and a new
         incident that is taken for it notifies nobody."""
-        early = incident.kind == "tamper" or incident.start_s - self._first_clip_s < 2 * CLIP_S
+        first_s = incident.start_s if self._first_clip_s is None else self._first_clip_s
+        early = incident.kind == "tamper" or incident.start_s - first_s < 2 * CLIP_S
         inherited = incident.kind in self._inherited and time.monotonic() < self._inherited_until
         return early and inherited
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
@@ -12,10 +13,14 @@ from oddframe.service.messages import AlertEvent, ScoreItem
 
 class Output:
     def __init__(
-        self, bus: Bus, registry: CollectorRegistry, is_sure: Callable[[str], bool]
+        self,
+        bus: Bus,
+        registry: CollectorRegistry,
+        is_sure: Callable[[str], bool],
+        folder: Path | None = None,
     ) -> None:
         self._bus = bus
-        self.outbox = Outbox(bus, registry, is_sure=is_sure)
+        self.outbox = Outbox(bus, registry, is_sure=is_sure, folder=folder)
 
         def per_camera(name: str, meaning: str) -> Counter:
             return Counter(f"oddframe_{name}", meaning, ["camera"], registry=registry)

@@ -1,5 +1,6 @@
 """A real Redis."""
 
+import os
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -13,7 +14,8 @@ PASSWORD = "r3d!s p@ss/#?"
 
 
 class RedisServer:
-    def __init__(self):
+    def __init__(self, environment=None):
+        self._environment = environment and os.environ | environment
         self.port = free_port()
         self.url = f"redis://:{quote(PASSWORD, safe='')}@127.0.0.1:{self.port}"
         self.client = redis.Redis(port=self.port, host="127.0.0.1", password=PASSWORD, protocol=2)
@@ -24,7 +26,9 @@ class RedisServer:
         command += ["--requirepass", PASSWORD, "--save", "", "--rdbcompression", "no"]
         # In an empty folder there is no dump to load.
         with tempfile.TemporaryDirectory() as folder:
-            self.process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+            self.process = subprocess.Popen(
+                command, cwd=folder, env=self._environment, stdout=subprocess.DEVNULL
+            )
             wait_for(lambda: listening(self.port) and self.client.ping())
 
     def stop(self):
@@ -38,8 +42,8 @@ class RedisServer:
 
 
 @contextmanager
-def redis_server(*, started=True):
-    server = RedisServer()
+def redis_server(*, started=True, environment=None):
+    server = RedisServer(environment)
     try:
         if started:
             server.start()

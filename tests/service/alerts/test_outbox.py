@@ -1,3 +1,6 @@
+import errno
+import subprocess
+import sys
 from threading import Thread
 
 from prometheus_client import CollectorRegistry
@@ -50,3 +53,84 @@ def test_a_full_outbox_gives_up_snapshots_then_updates_then_repeated_events():
     assert held == [("a:2", None), ("b:0", b"y" * 8), ("c:0", None)]
     name = "oddframe_inference_outbox_dropped_total"
     assert [registry.get_sample_value(name, {"what": w}) for w in ("event", "snapshot")] == [2, 1]
+
+
+WORKER = """
+import sys, pathlib, prometheus_client
+from oddframe.service.alerts.outbox import Outbox
+from oddframe.service.bus.memory import MemoryBus
+from oddframe.service.messages import AlertEvent
+registry = prometheus_client.CollectorRegistry()
+outbox = Outbox(MemoryBus(), registry, folder=pathlib.Path(sys.argv[1]))
+outbox.start()
+for line in sys.stdin:
+    outbox.put(AlertEvent.model_validate_json(line))
+"""
+
+
+def test_a_killed_workers_events_are_sent_by_one_replica_and_a_live_ones_by_none(tmp_path):
+    folder, events = tmp_path / "outbox", [alert_event("a", 0, "opened", b"\xff"), alert_event("b")]
+    buses = [MemoryBus(), MemoryBus()]
+    heirs = [Outbox(bus, CollectorRegistry(), folder=folder) for bus in buses]
+    with subprocess.Popen([sys.executable, "-c", WORKER, folder], stdin=subprocess.PIPE) as worker:
+        worker.stdin.write("".join(f"{event.model_dump_json()}\n" for event in events).encode())
+        worker.stdin.flush()
+        wait_for(lambda: len(list(folder.glob("*/*.json"))) == 2, 120)
+        for heir in heirs:
+            heir.start()
+        wait_for(lambda: len(list(folder.glob("*/reserve"))) >= 2 and len([*folder.iterdir()]) == 3)
+        assert [heir.undelivered() for heir in heirs] == [{}, {}]
+        assert folder.stat().st_mode & 0o077 == 0
+        worker.kill()
+
+    [bus] = wait_for(lambda: [bus for bus in buses if len(bus.take_events(0)) == 2])
+    sent = bus.take_events(0)
+    bus.commit_events(sent)
+    for heir in heirs:
+        heir.stop(30)
+    assert [(e.alert, e.snapshot_jpeg) for e in sent] == [
+        (e.alert, e.snapshot_jpeg) for e in events
+    ]
+    assert all(event.late and event.left_at for event in sent)
+    assert [each.take_events(0) for each in buses] == [[], []]
+    wait_for(lambda: not list(folder.iterdir()))
+
+
+def test_a_full_disk_costs_the_snapshot_and_a_newer_file_is_left_alone(tmp_path, monkeypatch):
+    from oddframe.service.alerts import spool
+
+    def nearly_full(path, content, write=spool.write_atomically):
+        if len(content) > 2000:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(path, content)
+
+    monkeypatch.setattr(spool, "write_atomically", nearly_full)
+    (tmp_path / "dead").mkdir()
+    (newer := tmp_path / "dead" / "0.json").write_text('{"format": 2}')
+    first = Outbox(MemoryBus(), CollectorRegistry(), folder=tmp_path)
+    first.put(alert_event(snapshot=bytes(5000)))
+    first.start()
+    first.stop(0)
+    second = Outbox(bus := MemoryBus(), CollectorRegistry(), folder=tmp_path)
+    second.start()
+
+    assert [(e.key, e.snapshot_jpeg) for e in bus.take_events(30)] == [("a:0", None)]
+    second.stop(0)
+    assert newer.exists()
+
+
+def test_an_unexpected_error_does_not_end_the_sending(monkeypatch):
+    bus, failures = MemoryBus(), [RuntimeError("unexpected")]
+
+    def put_event(event, put=bus.put_event):
+        if failures:
+            raise failures.pop()
+        put(event)
+
+    monkeypatch.setattr(bus, "put_event", put_event)
+    outbox = Outbox(bus, CollectorRegistry())
+    outbox.start()
+    outbox.put(alert_event())
+
+    assert bus.take_events(10)
+    outbox.stop(0)

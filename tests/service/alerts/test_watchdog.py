@@ -1,6 +1,7 @@
 """The watchdog over a real record and bus, stepped through simulated time."""
 
 import random
+from datetime import timedelta
 
 import pytest
 
@@ -53,13 +54,15 @@ class Site:
         bus=True,
         claims=(),
         of_ingest=None,
+        **reported,
     ):
         """None is a worker that is dead, or no scores."""
         for _ in range(seconds):
             self.clock.now_s += 1
             if ingest:
                 detail = "" if ingest == "online" else "connection refused"
-                self.bus.put_reports([IngestReport(camera="yard", status=ingest, detail=detail)])
+                report = IngestReport(camera="yard", status=ingest, detail=detail, **reported)
+                self.bus.put_reports([report])
             if of_ingest is not None:
                 self.bus.put_ingest_cameras(of_ingest)
             if inference:
@@ -67,7 +70,9 @@ class Site:
                 report = InferenceReport(camera="yard", detectors=[stage], open_alerts=claims)
                 self.bus.put_reports([report])
             if bus and (ingest, inference) == ("online", "running") and score_age_s is not None:
-                self.health.hear_scores([self.clock.score(score_age_s)])
+                item = self.clock.score(score_age_s)
+                second = {"start": item.end - timedelta(seconds=1)}
+                self.health.hear_scores([item.model_copy(update=second)])
             if bus:
                 self.watchdog.listen()
             else:
@@ -110,7 +115,6 @@ BLINDNESS = [
     ({"inference": None}, "inference role is running"),
     ({"inference": "unavailable"}, "no backbone"),
     ({"score_age_s": None}, "no fresh score"),
-    ({"score_age_s": 600}, "no fresh score"),
 ]
 
 
@@ -181,7 +185,7 @@ def test_an_hour_of_flapping_is_a_few_alerts_even_across_restarts(site, longest_
         assert site.states().count("open") == 1
 
     assert len(site.alerts()) <= 5
-    site.run(901)
+    site.run(960)
     assert "open" not in site.states()
 
 
@@ -262,3 +266,76 @@ def test_a_live_workers_alert_outlasts_old_reports_and_a_long_outage_of_the_bus(
     site.run(100, claims=["a"])
 
     assert site.states("anomaly") == ["open"]
+
+
+@pytest.mark.parametrize("away", [{"ingest": "connecting"}, {"score_age_s": None}])
+@pytest.mark.parametrize(("away_s", "back_s"), [(6, 7), (1, 2), (9, 4), (13, 27), (4, 9)])
+def test_a_camera_scored_under_70_percent_has_one_alert_within_a_minute(site, away, away_s, back_s):
+    site.run(100)
+    for second in range(900):
+        site.run(1, **(away if second % (away_s + back_s) < away_s else {}))
+        assert second < 59 or site.states() == ["open"]
+
+    [alert] = site.alerts()
+    truth = away_s / (away_s + back_s)
+    assert int(alert.reason.partition("% of the last 50 s")[0]) / 100 == pytest.approx(
+        truth, abs=0.2
+    )
+    assert site.run(70).scored_share == 1
+    assert site.states() == ["closed"]
+
+
+@pytest.mark.parametrize("online_s", [2, 100])
+def test_one_short_reconnect_raises_nothing(site, online_s):
+    site.run(20, ingest="connecting")
+    site.run(online_s)
+    site.run(12, ingest="connecting")
+    site.run(100)
+
+    assert site.states() == []
+
+
+def test_an_outage_that_has_ended_is_not_raised_again_for_its_share(site):
+    site.run(60)
+    site.run(40, ingest="offline")
+
+    assert site.run(10).scored_share == 0.2
+    site.run(100)
+    assert site.states() == ["closed"]
+
+
+def test_the_wait_for_a_first_keyframe_raises_nothing(site):
+    assert site.run(80, ingest="connecting", awaiting_keyframe=True).status == "connecting"
+    site.run(5, score_age_s=None)
+
+    assert (site.run(100).status, site.states()) == ("online", [])
+
+
+@pytest.mark.parametrize("step_s", [20, 3600, -3600, 56 * 365 * 86_400, -56 * 365 * 86_400])
+def test_a_step_of_one_machines_clock_raises_nothing_and_hides_nothing(site, step_s):
+    site.run(60)
+    for behind_s in (step_s, 0):
+        assert {site.run(1, score_age_s=behind_s).status for _ in range(100)} == {"online"}
+    assert site.states() == []
+
+    site.run(30, score_age_s=step_s)
+    site.run(20, score_age_s=None)
+    assert site.states() == ["open"]
+
+
+def test_a_backlog_of_old_scores_does_not_make_a_camera_look_well(site):
+    site.run(60, score_age_s=None)
+
+    assert {site.run(1, score_age_s=age_s).status for age_s in range(900, 60, -60)} == {"offline"}
+
+
+@pytest.mark.parametrize("step_s", [-3600, 40 * 86_400])
+def test_an_outage_across_a_step_of_the_clock_keeps_its_length(site, step_s):
+    site.run(5)
+    site.run(30, ingest="offline")
+    site.clock._started_s += step_s
+    site.run(30, ingest="offline")
+    site.run(10)
+
+    [alert] = site.alerts()
+    assert (alert.end - alert.start).total_seconds() == pytest.approx(60, abs=2)

@@ -38,3 +38,41 @@ def test_only_a_new_owners_first_and_early_incident_continues_an_alert(start_s, 
     events = alerts.apply(first, None) + alerts.apply(change("opened", 1), None)
 
     assert [event.continues for event in events] == [continues, continues, False]
+
+
+def seen(type, number, start_s, end_s, peak=0.9):
+    incident = change(type, number).incident
+    return Change(type, replace(incident, start_s=start_s, end_s=end_s, peak=peak), False)
+
+
+def cut_short(wait_s):
+    alerts = OpenAlerts("door", wait_s=wait_s)
+    events = alerts.take([seen("opened", 0, 0, 1.6)], camera_clip(start_s=0).clip, [], "view")
+    events += alerts.take([seen("closed", 0, 0, 1.6)], None, [], "view")
+    return alerts, events + alerts.close_all(last=False)
+
+
+def test_an_incident_that_goes_on_after_a_gap_in_the_video_is_one_alert():
+    alerts, events = cut_short(600)
+    for each in (seen("opened", 1, 11, 12.6, 0.7), seen("closed", 1, 11, 14, 0.8)):
+        events += alerts.take([each], camera_clip(start_s=11).clip, [], "view")
+
+    assert [event.type for event in events] == ["opened", "updated", "closed"]
+    first, last = events[0].alert, events[-1].alert
+    assert (last.id, last.start, last.end.timestamp(), last.peak) == (
+        first.id,
+        first.start,
+        14,
+        0.9,
+    )
+
+
+@pytest.mark.parametrize(("wait_s", "calm_clips"), [(600, 3), (1e-9, 0)])
+def test_it_ends_where_the_video_did_if_that_comes_back_calm_or_not_at_all(wait_s, calm_clips):
+    alerts, events = cut_short(wait_s)
+    for _ in range(calm_clips):
+        events += alerts.take([], camera_clip(start_s=11).clip, [], "view")
+    events += alerts.overdue()
+
+    assert [event.type for event in events] == ["opened", "closed"]
+    assert events[-1].alert.end.timestamp() == 1.6
