@@ -149,7 +149,8 @@ class Engine:
             elif not (slot.scorer or slot.failed):
                 detector = self._detectors.get(entry.identity) or entry.detector
                 try:
-                    detector = detector or (backbone and self.build(entry, backbone))
+                    if backbone and not detector:
+                        detector = self.build(entry, backbone)
                 except UserError as error:
                     slot.problem = str(error)
                 if detector:

@@ -55,7 +55,7 @@ class InferenceRole:
         self._engine = engine or Engine(settings.backbone, settings.device)
         self._timing = timing or Timing()
         self._tenure = bus.tenure("inference")
-        self._output = Output(bus, registry, self._tenure.is_sure)
+        self._output = Output(bus, registry, self._tenure.is_sure, settings.data_dir / "outbox")
         self._loader = Loader("the backbone", self._load_backbone, self._timing.backbone_retry_s)
         self._models = Models(self._timing.retry_s)
         self._engine.build = self._models.build
@@ -256,7 +256,9 @@ class InferenceRole:
         loading, missing = self._loader.loading, self._loader.problem
         problems = ["the backbone is loading"] if loading else [missing] if missing else []
         problems += [OVERLOADED] if any(slot.allowance.overloaded for slot in slots) else []
-        problems += filter(None, [self._engine.problem, self._porter.problem])
+        problems += filter(
+            None, [self._engine.problem, self._porter.problem, self._output.outbox.problem]
+        )
         reports = []
         for slot in slots:
             with isolated(slot):

@@ -76,7 +76,7 @@ class Slot:
         self.suspect = False
         self.backlog: deque[CameraClip] = deque(maxlen=CLIPS_PER_CAMERA)
         self.last_index = -1
-        self.alerts = OpenAlerts(camera.id, inherited=inherited)
+        self.alerts = OpenAlerts(camera.id, inherited=inherited, wait_s=2.5 * timing.quiet_s)
         self.held_since = time.monotonic()
         self.allowance = Allowance(camera.id)
         self._runs = Runs(camera.id)
@@ -146,6 +146,7 @@ class Slot:
 
     def tend(self, taken_at: float) -> None:
         """Start, flush or save when due. The bus was last asked for clips at `taken_at`."""
+        self._output.send_events(self.alerts.overdue())
         now = time.monotonic()
         unsettled = self._lineup is not None and bool(self._lineup.absent)
         # A checkpoint gives its place back while the backbone that it needs is gone.
@@ -296,7 +297,7 @@ class Slot:
         self._quiet_at = None
         self._output.send_scores(self.accept(watch.flush(last=last), None))
         self._output.send_events(
-            self.alerts.close_all("tamper" if watch.tampering.problem else None)
+            self.alerts.close_all("tamper" if watch.tampering.problem else None, last=last)
         )
 
     def _save(self, watch: Watch, *, last: bool = False) -> dict[str, State]:
