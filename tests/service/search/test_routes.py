@@ -235,7 +235,7 @@ def test_sentences_cross_redis_and_its_outage_is_explained():
         backbone, vector = asker.vector("dog")
         assert (backbone, vector.tolist()) == ("one", unit(dog=1).tolist())
         server.stop()
-        with pytest.raises(Unavailable, match="cannot be asked"):
+        with pytest.raises(Unavailable, match="cannot be reached"):
             asker.vector("box")
 
 

@@ -57,7 +57,7 @@ def test_a_real_service_deletes_nothing_for_a_wrong_clock_and_reports_it(tmp_pat
     with closing(Database(data)) as database:
         ScoreStore(database).add([score(datetime.now(UTC))])
     Archive(data / "search", 86_400, 1e9).add([sighting(0)])
-    (tmp_path / "site.yml").write_text("log_level: info")
+    (tmp_path / "site.yml").write_text("defaults: {detectors: [scene]}")
 
     def evidence():
         with closing(sqlite3.connect(data / "oddframe.db")) as db:
