@@ -1,11 +1,13 @@
-"""Seeded faults in small clusters of real processes. Needs Linux, redis-server and mediamtx.
+"""Seeded faults in small clusters of real processes. Needs Linux, redis-server, mediamtx
+and faketime.
 
-Prints one JSON object, and fails if an alert was lost or doubled or a state was damaged.
+Prints one JSON object, and fails if an alert was lost or doubled, or anything was damaged.
 """
 
 import argparse
 import json
 import os
+import resource
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +20,7 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support.faults import BESIDE, MAIN, Drill, Outcome, plan
+from support.faults import KINDS, Drill, Outcome, plan
 from support.faults_cluster import cluster, prepare
 
 _INSIDE = "FAULTS_IN_NAMESPACE"
@@ -29,9 +31,13 @@ def run(folder: Path, rounds: list[list[str]], options: argparse.Namespace) -> O
 
     def drill(number: int) -> None:
         site = folder / f"cluster{number}"
-        small_disk = _INSIDE in os.environ
+        setup = {
+            "replicas": options.replicas,
+            "small_disk": _INSIDE in os.environ,
+            "fake_clocks": any(fault.startswith("step") for each in rounds for fault in each),
+        }
         try:
-            with cluster(site, *media, replicas=options.replicas, small_disk=small_disk) as it:
+            with cluster(site, *media, **setup) as it:
                 own = rounds[number :: options.clusters]
                 Drill(it, f"{options.seed}-{number}", outcome).run(own)
         except (AssertionError, pytest.fail.Exception) as error:
@@ -44,14 +50,14 @@ def run(folder: Path, rounds: list[list[str]], options: argparse.Namespace) -> O
 
 def faults_of(text: str) -> list[str]:
     faults = text.split(",")
-    if unknown := set(faults) - {*MAIN, *BESIDE}:
-        raise argparse.ArgumentTypeError(f"{min(unknown)} is none of {', '.join(MAIN + BESIDE)}")
+    if unknown := set(faults) - set(KINDS):
+        raise argparse.ArgumentTypeError(f"{min(unknown)} is none of {', '.join(KINDS)}")
     return faults
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=108)
+    parser.add_argument("--faults", type=int, default=201)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--clusters", type=int, default=3, help="side by side")
     parser.add_argument("--replicas", type=int, default=2, help="of ingest, and of inference")
@@ -61,12 +67,14 @@ def main() -> None:
     )
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the logs")
     options = parser.parse_args()
-    rounds = options.round or plan(options.faults, options.seed)
+    rounds = options.round or plan(options.faults, options.seed, options.clusters)
     if any("fill disk" in faults for faults in rounds) and _INSIDE not in os.environ:
         # The disks that fill are mounted where only this run sees them.
         command = ["unshare", "-Urm", sys.executable, *sys.argv]
         os.execvpe(command[0], command, os.environ | {_INSIDE: "1"})
 
+    # For the stalled clients.
+    resource.setrlimit(resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2)
     started_at = time.monotonic()
     with nullcontext(options.keep) if options.keep else TemporaryDirectory() as name:
         Path(name).mkdir(exist_ok=not options.keep)
@@ -81,6 +89,7 @@ def main() -> None:
         "by_kind": dict(sorted(outcome.faults.items())),
         **outcome.counts,
         "takeover_s": takeovers,
+        "flapping_noticed_s": sorted(round(each, 1) for each in outcome.noticed_s),
         "problems": outcome.problems,
     }
     print(json.dumps(report, indent=2))

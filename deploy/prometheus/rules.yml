@@ -28,6 +28,28 @@ groups:
         annotations:
           summary: "{{ $labels.camera }} is not being scored."
 
+      - alert: OddframeCameraPartlyUnwatched
+        expr: >-
+          max by (camera) (avg_over_time(oddframe_camera_scored_share[5m])) < 0.7
+          unless max by (camera) (max_over_time(oddframe_camera_online[5m])) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.camera }} is scored for under 70% of the time."
+
+      - alert: OddframeLoopFailing
+        expr: oddframe_loops_failing > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has a thread that does not work. Its /healthz says which."
+
+      - alert: OddframeClockStepped
+        expr: oddframe_clock_stepped == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock of {{ $labels.instance }} has jumped. Check that it is right."
+
       - alert: OddframeCameraTampered
         expr: max by (camera) (oddframe_camera_tampered) == 1
         for: 5m

@@ -78,3 +78,21 @@ tests:
           - {labels: '{alertname="OddframeAlertsLost"}', value: 1}
       - {expr: *rest, eval_time: 30m}
       - {expr: *rest, eval_time: 42m, exp_samples: *lost}
+
+  - name: a flapping camera, a broken thread and a step of the clock
+    interval: 1m
+    input_series:
+      - {series: 'up{job="oddframe", role="api"}', values: 1x20}
+      - {series: 'up{job="oddframe", role="ingest"}', values: 1x20}
+      - {series: 'up{job="oddframe", role="inference"}', values: 1x20}
+      - {series: 'oddframe_camera_scored_share{camera="door"}', values: 1 0.5 1 1 1 0.4x15}
+      - {series: oddframe_loops_failing, values: 0 1 0 0 0 1x15}
+      - {series: oddframe_clock_stepped, values: 0 0 0 0 0 1x15}
+    promql_expr_test:
+      - {expr: *all, eval_time: 4m}
+      - expr: *all
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="OddframeCameraPartlyUnwatched"}', value: 1}
+          - {labels: '{alertname="OddframeLoopFailing"}', value: 1}
+          - {labels: '{alertname="OddframeClockStepped"}', value: 1}

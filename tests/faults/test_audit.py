@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from support.faults import BESIDE, MAIN, plan
+from support.faults import KINDS, plan
 from support.faults_audit import audit_client, audit_record
 from support.faults_cluster import PERIOD_S
 from support.faults_link import Link
@@ -28,6 +28,7 @@ def alert(start_s, end_s):
         ([(0.4, PERIOD_S - 1)], [], [("door", 1)], []),
         ([(-0.2, 1), (1.2, 2), (PERIOD_S, PERIOD_S + 2)], [], [], [("door", 0)]),
         ([], [], [("door", 0), ("door", 1)], []),
+        ([(0.4, 2), (40 * 86_400 + PERIOD_S, PERIOD_S + 2)], [], [], []),
     ],
 )
 def test_each_raised_dash_needs_exactly_one_alert(spans, joined, lost, doubled):
@@ -56,7 +57,7 @@ def test_a_client_needs_each_alert_once_from_opening_to_end(events, expected):
 def test_a_plan_is_seeded_and_has_every_kind(seed):
     faults = [fault for each in plan(101, seed) for fault in each]
 
-    assert (len(faults), set(faults)) == (101, {*MAIN, *BESIDE})
+    assert (len(faults), set(faults)) == (101, set(KINDS))
     assert plan(101, seed) == plan(101, seed) != plan(101, seed + 1)
 
 

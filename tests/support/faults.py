@@ -7,13 +7,13 @@ import socket
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from itertools import combinations
 
 from oddframe.models.video.clip import CLIP_S
 from oddframe.service.bus.leases import LEASE_S
-from support.faults_audit import audit_client, audit_record, audit_states
+from support.faults_audit import audit_client, audit_record, audit_states, evidence
 from support.faults_cluster import PERIOD_S
 from support.programs import wait_for
 from support.service import TOKEN
@@ -23,8 +23,17 @@ MAIN = (
     *(f"{verb} {role}" for verb in ("kill", "pause", "cut") for role in ("inference", "ingest")),
     "restart redis",
     "empty redis",
+    "strand inference",
+    "step clock",
+    "step clocks",
 )
-BESIDE = ("kill api", "cut api", "stall camera", "fill disk", "deaf client")
+BESIDE = ("kill api", "cut api", "stall camera", "fill disk", "deaf client", "stall clients")
+# Its alert is timed, so it comes alone, and before other faults have raised any.
+FIRST = "flap camera"
+KINDS = (FIRST, *MAIN, *BESIDE)
+NOTICED_WITHIN_S = 60.0
+# Past every retention, to 1970, and two ordinary corrections.
+_STEPS_DAYS = (40, -56 * 365, -365, -1)
 PAST_LEASE_S = LEASE_S + 2
 RECOVERY_S = 90.0
 _SPREAD_S = 2.0
@@ -32,17 +41,21 @@ _SPREAD_S = 2.0
 
 @dataclass
 class Outcome:
-    """`problems` names each thing that went wrong, by kind. `takeovers_s` is by role killed."""
+    """`problems` names each thing that went wrong, by kind. `takeovers_s` is by role killed.
+
+    `noticed_s` is how long each flapping camera took to get its alert.
+    """
 
     faults: Counter = field(default_factory=Counter)
     counts: Counter = field(default_factory=Counter)
     takeovers_s: dict = field(default_factory=lambda: defaultdict(list))
+    noticed_s: list = field(default_factory=list)
     problems: dict = field(default_factory=lambda: defaultdict(list))
 
 
-def plan(faults, seed):
+def plan(faults, seed, clusters=1):
     """Rounds that add up to so many faults, with every kind about as often as its fellows."""
-    chance, rounds, main, beside = random.Random(seed), [], [], []
+    chance, rounds, main, beside = random.Random(seed), [[FIRST]] * min(clusters, faults), [], []
     pairs = list(combinations(BESIDE, 2))
     while (left := faults - sum(map(len, rounds))) > 0:
         main = main or chance.sample(MAIN, len(MAIN))
@@ -56,6 +69,7 @@ class Drill:
         self._cluster, self._outcome = cluster, outcome
         self._chance = random.Random(seed)
         self._stalled, self._load, self._diary = None, {}, []
+        self._restart_api = False
 
     def run(self, rounds):
         for faults in rounds:
@@ -69,6 +83,10 @@ class Drill:
         before = {node: node.link.carried_bytes for node in self._cluster.workers}
         time.sleep(CLIP_S)
         self._load = {node: node.link.carried_bytes - count + 1 for node, count in before.items()}
+        # A full disk rightly costs evidence.
+        stepped = any(f.startswith("step") for f in faults) and "fill disk" not in faults
+        kept = evidence(self._cluster.api.data_dir) if stepped else set()
+        self._restart_api = "kill api" not in faults
         with ThreadPoolExecutor(len(faults)) as pool:
             seeds = [self._chance.random() for _ in faults]
             list(pool.map(self._inject, faults, map(random.Random, seeds)))
@@ -76,6 +94,9 @@ class Drill:
         for node in (self._cluster.api, *self._cluster.workers):
             node.wait_until("/readyz", RECOVERY_S)
         self._until_scored(cameras, time.time())
+        if stepped:
+            self._outcome.counts["evidence_checked"] += len(kept)
+            self._outcome.problems["deleted"] += sorted(kept - evidence(self._cluster.api.data_dir))
 
     def _until_scored(self, cameras, since_s):
         """Returns how long after that time the last of the cameras scored later video."""
@@ -120,7 +141,79 @@ class Drill:
         time.sleep(chance.uniform(2, 2 * PAST_LEASE_S))
         node.link.mend()
 
-    def _stall(self, _, chance):
+    def _strand(self, node, chance):
+        """It is cut off just as it raises an alert, and dies with the only copy."""
+        node.link.cut_at(b'"type":"opened"')
+        deadline = time.monotonic() + 2 * PERIOD_S
+        while not node.link.is_cut and time.monotonic() < deadline:
+            time.sleep(0.1)
+        self._outcome.counts["stranded_alerts"] += node.link.is_cut
+        time.sleep(chance.uniform(1, PAST_LEASE_S))
+        node.kill()
+        node.link.mend(lose=True)
+        node.start()
+
+    def _step(self, target, chance):
+        """One machine's clock or all are wrong for a while, and are then corrected."""
+        clocks, days = self._cluster.clocks, chance.choice(_STEPS_DAYS)
+        names = list(clocks) if target == "clocks" else [chance.choice(list(clocks))]
+        self._diary.append(f"{time.strftime('%T')}: {days:+d} days on {', '.join(names)}")
+        for name in names:
+            clocks[name].set(days)
+        time.sleep(chance.uniform(4, 8))
+        if days > 0 and "api" in names and self._restart_api:
+            # Old evidence is looked for at a start.
+            self._kill(self._cluster.api, chance)
+            self._cluster.api.wait_until("/readyz", RECOVERY_S)
+        time.sleep(chance.uniform(4, 8))
+        for name in names:
+            clocks[name].set(0)
+        time.sleep(2)
+
+    def _flap(self, _, chance):
+        """Away for 6 s and back for 7, until two turns after its alert."""
+        camera, link = chance.choice(list(self._cluster.cameras.items()))
+        messages, began = self._cluster.witness.messages, time.monotonic()
+        first, noticed_s, until_s = len(messages), None, NOTICED_WITHIN_S + 13
+
+        def alerts():
+            wanted = (camera, "offline", "opened")
+            return [m for m in messages[first:] if (m["camera"], m["kind"], m["type"]) == wanted]
+
+        while (elapsed_s := time.monotonic() - began) < until_s:
+            link.cut() if elapsed_s % 13 < 6 else link.mend()
+            if noticed_s is None and alerts():
+                noticed_s, until_s = elapsed_s, elapsed_s + 26
+                self._outcome.noticed_s.append(noticed_s)
+            time.sleep(0.1)
+        link.mend()
+        if noticed_s is None or noticed_s > NOTICED_WITHIN_S:
+            self._outcome.problems["unnoticed"].append(camera)
+        if len(alerts()) > 1:
+            self._outcome.problems["doubled"].append(f"{camera} flapping")
+
+    def _stall_clients(self, chance):
+        """More than half of the API's descriptors: 530 paused downloads and 70 silent sockets."""
+        videos = [m["clip_url"] for m in self._cluster.witness.messages if m.get("clip_url")]
+        request = (
+            f"GET {videos[-1] if videos else '/openapi.json'} HTTP/1.1\r\nHost: 127.0.0.1\r\n"
+            f"Authorization: Bearer {TOKEN}\r\n\r\n"
+        )
+        with ExitStack() as clients:
+            for number in range(600):
+                client = clients.enter_context(socket.socket())
+                client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+                client.settimeout(0.05)
+                # The API may refuse it, or be dead just now.
+                with suppress(OSError):
+                    client.connect(("127.0.0.1", self._cluster.api.port))
+                    client.sendall(request.encode() * (number < 530))
+            time.sleep(chance.uniform(5, 12))
+
+    def _stall(self, target, chance):
+        if target == "clients":
+            self._stall_clients(chance)
+            return
         link = self._cluster.cameras[self._stalled]
         link.cut()
         time.sleep(chance.uniform(2, 12))
@@ -205,6 +298,8 @@ class Drill:
             for node in (cluster.api, *cluster.workers)
             if "Traceback" in node.log
         ]
+        if "Too many open files" in cluster.api.log:
+            problems["starved"].append("the API ran out of descriptors")
         self._outcome.counts.update(
             raised=len(raised),
             joined=len(joined),

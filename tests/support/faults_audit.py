@@ -7,6 +7,7 @@ from contextlib import closing
 
 from oddframe.models.checkpoints.state import load_state
 from oddframe.models.errors import UserError
+from support.faults_clock import unstepped
 from support.faults_cluster import PERIOD_S
 from support.faults_witness import unix
 
@@ -18,8 +19,11 @@ def audit_record(first_dash_s, offered, alarming, alerts):
     does, and doubled if two start in it. One that nothing saw, during a fault, was not raised.
     """
 
+    def periods(camera, at_s):
+        return (unstepped(at_s, first_dash_s[camera]) - first_dash_s[camera]) / PERIOD_S
+
     def number(camera, at_s):
-        return round((at_s - first_dash_s[camera]) / PERIOD_S)
+        return round(periods(camera, at_s))
 
     starts, spanned = Counter(), set()
     for alert in (each for each in alerts if each["kind"] == "anomaly"):
@@ -27,7 +31,7 @@ def audit_record(first_dash_s, offered, alarming, alerts):
         first = number(camera, unix(alert["start"]))
         starts[camera, first] += 1
         # A worker that takes over an open alert may carry it on into the next dash.
-        last = (unix(alert["end"] or alert["start"]) - first_dash_s[camera]) // PERIOD_S
+        last = periods(camera, unix(alert["end"] or alert["start"])) // 1
         spanned |= {(camera, each) for each in range(first, max(first, int(last)) + 1)}
     raised = {(camera, number(camera, at_s)) for camera, at_s in (*offered, *alarming)}
     doubled = sorted(dash for dash in starts if starts[dash] > 1)
@@ -48,6 +52,14 @@ def audit_client(messages, alerts):
         if max(types["opened"], types["closed"]) > 1 or revisions != sorted(set(revisions)):
             doubled.append(alert["id"])
     return lost, doubled
+
+
+def evidence(data_dir):
+    """Every snapshot, video and score that is kept."""
+    with closing(sqlite3.connect(data_dir / "oddframe.db")) as db:
+        scores = {f"score {row}" for row in db.execute("SELECT series, start_us FROM scores")}
+    media = (path for kind in ("jpg", "mp4") for path in data_dir.rglob(f"[!.]*.{kind}"))
+    return scores | {str(path.relative_to(data_dir)) for path in media}
 
 
 def audit_states(cluster):

@@ -1,11 +1,14 @@
 """A wall clock for other processes, which can be stepped while they run."""
 
 import math
+import os
 from pathlib import Path
 
 from support.programs import program
 
 DAY_S = 86_400
+# libfaketime 0.9.10 breaks the system call behind Python's own `time.sleep`.
+_SITE = "import select, time\ntime.sleep = lambda seconds: select.select([], [], [], seconds)\n"
 
 
 def unstepped(stamp_s, near_s):
@@ -18,6 +21,7 @@ class FakeClock:
 
     def __init__(self, path):
         self._path = path
+        path.with_name("sitecustomize.py").write_text(_SITE)
         self.set(0)
 
     def set(self, days):
@@ -29,7 +33,9 @@ class FakeClock:
     def environment(self):
         prefix = Path(program("faketime")).parents[1]
         library = next(prefix.glob("lib*/**/faketime/libfaketimeMT.so.1"))
+        paths = filter(None, (str(self._path.parent), os.environ.get("PYTHONPATH")))
         return {
+            "PYTHONPATH": os.pathsep.join(paths),
             # libc's malloc must come before Redis's jemalloc, which asks the time as it starts.
             "LD_PRELOAD": f"{library} libc.so.6",
             "FAKETIME_TIMESTAMP_FILE": str(self._path),

@@ -1,6 +1,7 @@
 """A whole deployment on loopback, whose cameras show something unusual at known times."""
 
 import json
+import resource
 import subprocess
 import time
 from contextlib import ExitStack, closing, contextmanager
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from support.checkpoints import scene_checkpoint
+from support.faults_clock import FakeClock
 from support.faults_link import Link
 from support.faults_witness import Witness
 from support.media import write_video
@@ -23,7 +25,8 @@ DASH_S = 1.6
 # In pixels a second. They add up to one walk there and back, so the video loops with no jump.
 _WALK, _DASH = 24.0, 154.0
 _FPS = 10
-_DISK_SIZE = "64m"
+_DISK_SIZE = "256m"
+DESCRIPTORS = 1024
 
 
 class Node(Service):
@@ -32,6 +35,7 @@ class Node(Service):
     def __init__(self, name, folder, disk, redis, witness, *options):
         super().__init__(None, free_port(), folder / f"{name}.log", TOKEN)
         self.name, self.role, self.data_dir = name, name.rstrip("0123456789"), disk / name
+        self.clock = None
         self.link = Link(redis.port, witness.overhear)
         url = f"{redis.url.rpartition(':')[0]}:{self.link.port}"
         self._command = [*ODDFRAME, "serve", "--role", self.role, "--redis", url, *options]
@@ -39,8 +43,10 @@ class Node(Service):
 
     def start(self):
         environment = clean_environment(ODDFRAME_TOKEN=TOKEN, ODDFRAME_BACKBONE="./absent")
+        environment |= self.clock.environment if self.clock else {}
         with self._log_path.open("ab") as log:
             self.process = subprocess.Popen(self._command, env=environment, stdout=log, stderr=log)
+        resource.prlimit(self.process.pid, resource.RLIMIT_NOFILE, (DESCRIPTORS, DESCRIPTORS))
 
     def kill(self):
         if self.process:
@@ -60,6 +66,7 @@ class Cluster:
     disk: Path
     witness: Witness
     stack: ExitStack
+    clocks: dict[str, FakeClock]
 
     def replicas(self, role):
         return [node for node in self.workers if node.role == role]
@@ -79,7 +86,7 @@ def prepare(folder, cameras):
 
 
 @contextmanager
-def cluster(folder, checkpoint, videos, *, replicas, small_disk):
+def cluster(folder, checkpoint, videos, *, replicas, small_disk, fake_clocks):
     """`small_disk` mounts a tmpfs, so it is for a process in a mount namespace of its own."""
     disk = folder / "disk"
     disk.mkdir(parents=True)
@@ -88,7 +95,12 @@ def cluster(folder, checkpoint, videos, *, replicas, small_disk):
             mount = ["mount", "-t", "tmpfs", "-o", f"size={_DISK_SIZE}", "none", disk]
             subprocess.run(mount, check=True)
             stack.callback(subprocess.run, ["umount", "--lazy", disk], check=True)
-        redis, rtsp = stack.enter_context(redis_server()), stack.enter_context(mediamtx())
+        names = [f"{role}{n}" for role in ("ingest", "inference") for n in range(replicas)]
+        machines = ("redis", "api", *names) if fake_clocks else ()
+        clocks = {name: FakeClock(folder / f"{name}.clock") for name in machines}
+        environment = clocks["redis"].environment if clocks else None
+        redis = stack.enter_context(redis_server(environment=environment))
+        rtsp = stack.enter_context(mediamtx())
         links, first_dash_s = {}, {}
         for id, (video, dash_s) in videos.items():
             stack.enter_context(publish(video, rtsp.url(id)))
@@ -101,14 +113,14 @@ def cluster(folder, checkpoint, videos, *, replicas, small_disk):
 
         witness = stack.enter_context(closing(Witness()))
         api = Node("api", folder, disk, redis, witness, "--config", config)
-        names = [f"{role}{n}" for role in ("ingest", "inference") for n in range(replicas)]
         workers = [Node(name, folder, disk, redis, witness) for name in names]
         for node in (api, *workers):
             stack.callback(node.link.close)
             stack.callback(node.kill)
+            node.clock = clocks.get(node.name)
             node.start()
         witness.start(redis, api)
         for node in (api, *workers):
             node.wait_until("/readyz", 180)
         wait_for(lambda: all(witness.scored_after(id, 0) for id in cameras), 120)
-        yield Cluster(redis, api, workers, links, first_dash_s, disk, witness, stack)
+        yield Cluster(redis, api, workers, links, first_dash_s, disk, witness, stack, clocks)

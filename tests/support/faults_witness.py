@@ -11,6 +11,8 @@ from threading import Event, Thread
 from redis import RedisError
 from websockets.exceptions import WebSocketException
 
+from support.faults_clock import unstepped
+
 _EVENT = re.compile(
     rb'"alert":\{"id":"([^"]+)","camera":"([^"]+)","kind":"anomaly",[^{}]*?"start":"([^"]+)"'
 )
@@ -61,7 +63,9 @@ class Witness:
             while not self._closed.is_set():
                 if message := channel.get_message(timeout=0.5):
                     item = json.loads(message["data"])
-                    self._scored[item["camera"]].append((time.time(), unix(item["end"])))
+                    now_s = time.time()
+                    end_s = unstepped(unix(item["end"]), now_s)
+                    self._scored[item["camera"]].append((now_s, end_s))
                     if item["score"] >= item["threshold"] and not item["learning"]:
                         self.alarming.append((item["camera"], unix(item["start"])))
 
