@@ -64,7 +64,10 @@ class CameraView(BaseModel):
     overridden: list[str] = Field(description="The fields that `/tuning` has laid over its file.")
     status: CameraStatus = Field(description="`online` means that video arrives and is scored.")
     tamper: str | None = Field(description="The label of its open tamper alert.")
-    detail: str = Field(description="Why the camera is not online, or how it is tampered with.")
+    detail: str = Field(
+        description="Why it is not online, is tampered with or is not fully watched."
+    )
+    scored_share: float | None = Field(description="Of the last 50 s. Null before any score.")
     width: int | None
     height: int | None
     codec: str | None
@@ -114,6 +117,7 @@ def camera_view(api: ApiRole, entry: Entry, *, admin: bool = True) -> CameraView
         status=condition.status,
         tamper=condition.tamper,
         detail=condition.detail if admin else condition.plain_detail,
+        scored_share=condition.scored_share,
         width=ingest.width if ingest else None,
         height=ingest.height if ingest else None,
         codec=ingest.codec if ingest else None,

@@ -27,7 +27,9 @@ class Tile(BaseModel):
     id: str
     name: str | None
     status: CameraStatus
-    detail: str = Field(description="Why the camera is not online, or how it is tampered with.")
+    detail: str = Field(
+        description="Why it is not online, is tampered with or is not fully watched."
+    )
     tamper: str | None
     scores_stale: bool = Field(description="No fresh score says how the camera stands now.")
     picture_stale: bool = Field(description="Any picture of it is not live.")

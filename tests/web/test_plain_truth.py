@@ -112,3 +112,21 @@ def test_times_are_the_servers_after_the_browsers_clock_is_set_back(site):
 
     days = "|".join(f"{day.day} \\w+, " for day in (began, began + timedelta(days=1)))
     expect(page.locator(".banner.lost")).to_contain_text(re.compile(rf"since ({days})?\d\d:"))
+
+
+def test_a_camera_that_is_online_but_often_unwatched_is_not_calm(site):
+    site = site({"yard": {}})
+    page = site.open()
+    expect(page.locator(".tile")).to_contain_text("Calm")
+
+    def flapping(route):
+        wall = route.fetch().json()
+        wall["items"][0]["detail"] = "46% of the last 50 s was not watched"
+        route.fulfill(json=wall)
+
+    page.route("**/wall", flapping)
+    hurry(page)
+    expect(page.locator(".tile")).to_contain_text(re.compile("46% of the last.*Partly watched"))
+    visit(page, "cameras/yard")
+    expect(page.locator(".camera-top .notice")).to_contain_text("46% of the last")
+    page.unroute_all(behavior="ignoreErrors")

@@ -95,7 +95,8 @@ function headingOf({ id, origin }, signal) {
       badge(tone, symbol, text),
     ]);
     const alert = tile?.alert?.kind === "anomaly" && !isDismissed(tile.alert) && tile.alert;
-    rewarning([alert.id, alert.label, tile?.tamper], () => {
+    const fault = (tile?.tamper || tile?.status === "online") && tile.detail;
+    rewarning([alert.id, alert.label, tile?.tamper, fault], () => {
       if (alert)
         return notice(
           "warn",
@@ -103,7 +104,7 @@ function headingOf({ id, origin }, signal) {
           h("strong", titleOf(alert), ". "),
           h("a", { href: href(["alerts", alert.id]) }, "Review this alert"),
         );
-      return tile?.tamper && notice("bad", "tamper", sentence(tile.detail));
+      return fault && notice("bad", tile.tamper ? "tamper" : "alert", sentence(fault));
     });
   }
   cameras.addEventListener("change", show, { signal });

@@ -12,9 +12,11 @@ const isUnusual = ({ trace, unusual }) =>
 /** Whether verdicts have settled that an alert needs nobody. */
 export const isDismissed = (alert) => alert.suppressed || alert.false_alarm;
 
-/** Empty if every detector runs. */
-export const gapOf = ({ not_running: names }) =>
-  names.length ? `Not running: ${names.join(", ")}` : "";
+/** Why a camera that is online is not fully watched. Empty if it is. */
+export function gapOf({ not_running: names, detail, tamper }) {
+  if (detail && !tamper) return capital(detail);
+  return names.length ? `Not running: ${names.join(", ")}` : "";
+}
 
 /** `rank` is lowest for the most pressing. `veil` is set if the picture must not pass for live. */
 export function standingOf(tile) {
