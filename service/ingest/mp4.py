@@ -15,7 +15,7 @@ from oddframe.models.settings import Polygon
 from oddframe.models.video.clip import Clip, Span
 from oddframe.models.video.layout import Layout
 from oddframe.models.zones import black_out
-from oddframe.service.evidence.joining import TICK, copy_samples, open_mp4
+from oddframe.service.evidence.joining import TICK, copy_samples, open_mp4, squeezed
 from oddframe.service.evidence.orders import Size
 from oddframe.service.ingest.demo import demo_picture
 from oddframe.service.ingest.excerpt import Excerpt
@@ -46,7 +46,9 @@ def write_mp4(excerpt: Excerpt, masks: Sequence[Polygon], size: Size | None) -> 
             own = _encode(excerpt, masks, size, container)
         else:
             shown = [_ticks(excerpt, packet.time_s) for packet in packets]
-            samples = ((p.data, p.key, pts) for p, pts in zip(packets, shown, strict=True))
+            # Joining needs the true times of a later part's first frames.
+            shown = shown if size else squeezed(shown)
+            samples = ((packet.data, packet.key) for packet in packets)
             copy_samples(container, own, samples, shown, _ticks(excerpt, excerpt.end_s))
     return file.getvalue(), own
 

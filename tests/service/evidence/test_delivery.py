@@ -1,6 +1,9 @@
 """From an alert to its video, through a real bus."""
 
 import math
+import os
+import sys
+import threading
 import time
 from contextlib import ExitStack
 from datetime import datetime
@@ -105,6 +108,24 @@ def test_a_mask_drawn_during_the_cut_keeps_that_cut_off_the_bus(tmp_path, minute
     assert [{*map(frozenset, map(hidden, read_mp4(mp4).grays))} for mp4 in sent] == [
         {frozenset([BOTTOM_LEFT])}
     ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a priority for each thread")
+def test_encoding_takes_one_thread_that_yields_to_cameras(minute, monkeypatch):
+    bus, write_mp4, niceness = MemoryBus(), cutter.write_mp4, []
+
+    def own():
+        return os.getpriority(os.PRIO_PROCESS, threading.get_native_id())
+
+    before = own()
+    monkeypatch.setattr(cutter, "write_mp4", lambda *a: niceness.append(own()) or write_mp4(*a))
+    order = Order(key="k", camera="yard", start_s=T0, end_s=T0 + 2, masks=(BOTTOM_LEFT,))
+    with ingest_on(bus, minute):
+        post_orders(bus, [order])
+        wait_for(lambda: bus.is_posted("k"))
+
+    assert (niceness, own()) == ([min(19, before + 10)], before)
+    assert b" threads=1 " in bus.read(["k"])[0]
 
 
 def test_the_api_refuses_a_video_that_lacks_one_of_its_masks(tmp_path, minute):

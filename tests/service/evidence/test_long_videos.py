@@ -44,7 +44,7 @@ def watch(ingest, path, first, each=lambda time_s: None, stamp=lambda time_s: ti
     for time_s in playing(ingest.ring, path, T0 + first, stamp):
         ingest.now_s = stamp(time_s)
         each(time_s - T0)
-        wait_for(lambda now_s=time_s: ingest.ring.held_from_s > now_s - 40)
+        wait_for(lambda now_s=time_s: ingest.ring.held_from_s > now_s - 50)
 
 
 def opened(api, ingest):

@@ -1,13 +1,14 @@
-"""In Chromium, from the API's own route."""
+"""In Chromium, from the API's own route, and in Firefox."""
 
 import pytest
 
 from oddframe.service.evidence.orders import post_answer, read_orders
 from oddframe.service.ingest.cutter import cut
 from oddframe.service.ingest.ring import Ring
-from support.api import AUTH, NOON, event, running_api
+from support.api import AUTH, NOON, at, event, running_api
 from support.browser import chromium
 from support.evidence import B_FRAMES, BITS, numbered, play_into
+from support.firefox import in_firefox
 from support.media import write_video
 from support.programs import wait_for
 
@@ -33,7 +34,7 @@ WATCH = """async ([url, bits, moments]) => {
     video.currentTime = moment;
     await next("seeked");
     // The picture can follow the event by a moment.
-    for (let tries = 0; tries < 200 && number() !== expected; tries++) {
+    for (let tries = 0; tries < 100 && number() !== expected; tries++) {
       await new Promise((resolve) => setTimeout(resolve, 50));
     }
     numbers.push(number());
@@ -45,27 +46,66 @@ WATCH = """async ([url, bits, moments]) => {
 }"""
 
 
-def test_it_plays_and_seeks_to_the_right_frames(tmp_path):
-    cameras = {
-        "b-frames": {"options": B_FRAMES, "keyframe_every": 40},
-        "h265": {"codec": "libx265"},
-    }
-    with running_api(tmp_path) as api, chromium() as browser:
+B = {"options": B_FRAMES, "keyframe_every": 40}
+H265 = {"codec": "libx265"}
+# Each connection's first frame, frames and settings. Every video starts in mid-group.
+CAMERAS = {
+    "copied": [(0, 120, B), (140, 100, B)],
+    "encoded": [(0, 120, H265), (140, 100, H265)],
+    # Its parts are copied, copied, encoded and copied, and meet in mid-group.
+    "joined": [(0, 350, B), (360, 60, H265), (425, 200, {"keyframe_every": 15})],
+}
+LENGTHS_S = {"copied": 19, "encoded": 19, "joined": 48}
+LATER_SEEKS = {45.05: 481, 20.15: 232, 35.05: 381, 29.05: 321, 40.15: 432, 19.85: 229}
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("playback")
+    with running_api(folder / "data") as api:
+        rings = {name: Ring() for name in CAMERAS}
+        for name, connections in CAMERAS.items():
+            for first, count, settings in connections:
+                pictures = numbered(range(first, first + count))
+                path = write_video(folder / "part.ts", pictures, **settings)
+                play_into(rings[name], path, NOON.timestamp() - 8.01 + first / 10)
+            closed = event(name, 1, True, camera=name)
+            alert = closed.alert.model_copy(update={"end": at(LENGTHS_S[name] - 10)})
+            api.commit(closed.model_copy(update={"alert": alert}))
+
+        def answer():
+            for order in read_orders(api.bus) or ():
+                post_answer(api.bus, order, *cut(rings[order.camera], order))
+            return all(api.get(f"/api/v1/alerts/{name}/clip")["final"] for name in CAMERAS)
+
+        wait_for(answer)
+        yield api
+
+
+def seeks(name):
+    return list(map(list, (SEEKS | LATER_SEEKS if name == "joined" else SEEKS).items()))
+
+
+def expected():
+    return [
+        [[number for _, number in seeks(name)], pytest.approx(LENGTHS_S[name], abs=0.5)]
+        for name in CAMERAS
+    ]
+
+
+def test_it_plays_and_seeks_to_the_right_frames(api):
+    calls = [[f"/api/v1/alerts/{name}/clip.mp4", BITS, seeks(name)] for name in CAMERAS]
+    with chromium() as browser:
         page = browser.new_page(extra_http_headers=AUTH)
         page.goto(f"http://127.0.0.1:{api.port}/healthz")
-        for name, settings in cameras.items():
-            # The alert lasts 9 s. The camera reconnects during it, and the video starts mid-group.
-            ring, before_s = Ring(), NOON.timestamp() - 8.01
-            for first, count in ((0, 120), (140, 100)):
-                pictures = numbered(range(first, first + count))
-                path = write_video(tmp_path / "part.ts", pictures, **settings)
-                play_into(ring, path, before_s + first / 10)
-            api.commit(event(name, 1, True, camera=name))
-            [order] = wait_for(lambda n=name: [o for o in read_orders(api.bus) if o.camera == n])
-            post_answer(api.bus, order, *cut(ring, order))
-            url = wait_for(lambda n=name: api.get(f"/api/v1/alerts/{n}")["clip_url"])
 
-            numbers, length_s = page.evaluate(WATCH, [url, BITS, list(map(list, SEEKS.items()))])
+        assert [page.evaluate(WATCH, call) for call in calls] == expected()
 
-            assert numbers == list(SEEKS.values()), name
-            assert length_s == pytest.approx(19, abs=0.5)
+
+def test_it_plays_and_seeks_in_firefox(api, tmp_path):
+    for name in CAMERAS:
+        mp4 = api.http.get(f"/api/v1/alerts/{name}/clip.mp4").content
+        (tmp_path / f"{name}.mp4").write_bytes(mp4)
+    calls = [[f"{name}.mp4", BITS, seeks(name)] for name in CAMERAS]
+
+    assert in_firefox(tmp_path, WATCH, calls) == expected()
