@@ -161,7 +161,8 @@ def _why_patchy(condition: Condition) -> str:
     assert condition.coverage
     overloaded = condition.inference and condition.inference.overloaded
     remedy = "the server is overloaded" if overloaded else "check its network and the server's load"
-    return f"{unwatched(condition.coverage)}; {remedy}"
+    cause = condition.plain_detail if condition.status == "offline" else remedy
+    return f"{unwatched(condition.coverage)}; {cause}"
 
 
 def _opening(camera: str, start: datetime, label: str, reason: str) -> AlertEvent:

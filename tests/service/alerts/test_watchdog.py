@@ -295,6 +295,16 @@ def test_one_short_reconnect_raises_nothing(site, online_s):
     assert site.states() == []
 
 
+def test_a_flapping_camera_that_dies_has_its_alert_say_why(site):
+    for _ in range(5):
+        site.run(7)
+        site.run(6, ingest="connecting")
+    site.run(60, ingest="offline")
+
+    [alert] = site.alerts()
+    assert alert.reason.endswith("was not watched; connection refused")
+
+
 def test_an_outage_that_has_ended_is_not_raised_again_for_its_share(site):
     site.run(60)
     site.run(40, ingest="offline")
