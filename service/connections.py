@@ -43,7 +43,7 @@ class _Connection(socket.socket):
 
 
 class LimitedListener(socket.socket):
-    """A listening socket that drops stalled clients, and at its limit the least lively one.
+    """A listening socket that drops stalled clients, and at its limit the one idle longest.
 
     It takes over `bound`. A download holds two descriptors, and half of all are left to the rest.
     """
@@ -68,7 +68,7 @@ class LimitedListener(socket.socket):
             raise BlockingIOError
         plain, address = super().accept()
         if len(live := [each for each in self._open if not each.dropped]) >= self._limit:
-            self._drop(min(live, key=lambda c: (not c.waits_for_client, c.moved_at)), "limit")
+            self._drop(min(live, key=lambda each: each.moved_at), "limit")
         connection = _Connection(fileno=plain.detach())
         connection.moved_at = time.monotonic()
         self._open.append(connection)

@@ -16,6 +16,8 @@ from oddframe.service.store.window import Window
 PARTLY = "camera partly unwatched"
 # An alert opens as the share falls, so it is told again each time that has fallen this much more.
 _WORSE_BY = 0.15
+# A camera that was partly unwatched, and has been offline for this long, is not merely flapping.
+_DEAD_AFTER_S = 30.0
 
 
 @dataclass(slots=True)
@@ -26,6 +28,7 @@ class _Spell:
     told_share: float = 0.0
     blind_s: float = 0.0
     steady_s: float = 0.0
+    down_s: float = 0.0
     alert: Alert | None = None
     close_after_s: float = 0.0
 
@@ -105,6 +108,10 @@ class OfflineAlerts:
         alert, status, coverage = spell.alert, condition.status, condition.coverage
         spell.steady_s = spell.steady_s + elapsed_s if status == "online" else 0.0
         spell.blind_s += elapsed_s if status == "offline" else 0.0
+        spell.down_s = spell.down_s + elapsed_s if status == "offline" else 0.0
+        if alert and alert.label == PARTLY and spell.down_s >= _DEAD_AFTER_S:
+            # People are told only of openings, and the next check makes one.
+            return [self._closing(spell, alert, spell.down_s, "then it went offline")]
         if alert is None:
             start = self._start(spell) or self._ago(0.0)
             if status == "offline" and spell.blind_s >= self._timing.blind_before_alert_s:

@@ -74,8 +74,9 @@ def process_routes(
         response_model=Liveness,
         responses={503: {"model": Failing, "description": "A restart may help"}},
     )
-    async def healthz() -> Liveness | JSONResponse:
-        if faults := loop_faults():
+    async def healthz(storage: bool = True) -> Liveness | JSONResponse:
+        """With `storage=false` it fails only for what a restart may mend."""
+        if faults := loop_faults(outages=storage):
             return JSONResponse(Failing(problems=shown(faults, ())).model_dump(), 503)
         return Liveness()
 

@@ -181,6 +181,7 @@ class ApiRole:
 
     def _prune(self) -> None:
         while self._running and self._intake.prune(self._settings.score_retention_days):
+            self._pruning.beat()
             time.sleep(_BETWEEN_PRUNES_S)
 
     def _spread(self, news: Sequence[AlertMessage]) -> None:

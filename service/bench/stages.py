@@ -32,7 +32,7 @@ TIMED = {
 }
 STAGES = (RECEIVING, *dict.fromkeys(TIMED.values()), REST)
 # What a thread does between timed calls, by the start of its name.
-_THREADS = {"read-": RECEIVING, "inference": SCORING}
+_THREADS = {"read camera": RECEIVING, "score clips": SCORING}
 
 
 class _Account:

@@ -7,7 +7,7 @@ import numpy as np
 
 from oddframe.models.video.clip import CLIP_FRAMES, CLIP_MAX_SIDE, Clip, Span
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 JPEG_QUALITY = 90
 
 _MAGIC = b"ODDF"

@@ -34,6 +34,13 @@ _WORDS = re.compile(
     r"(?:[A-Z]?[a-z]{1,15}|[A-Z]{1,7})?(?:[A-Z][a-z]{2,9}){0,2}[0-9]{0,5}p?|[a-z0-9]{1,4}"
 )
 _NOT_WORDS = re.compile(r"[A-Za-z0-9]{16}|[b-df-hj-np-tv-xz]{5}")
+# A long run of lower-case letters may be random, unless it has a word that streams are named with.
+_LONG_RUN = re.compile(r"[a-z0-9]{8}")
+_USUAL = re.compile(
+    r"stream|video|live|channel|profile|preview|media|main|camera|monitor|onvif|unicast|image|snap"
+    r"|password|default|play|encoder|door|yard|gate|front|back|drive|garage|park|entr|office|room|hall",
+    re.I,
+)
 _ADVICE = (
     "give the login in the username and password fields, or percent-encode it "
     "(@ is %40, / is %2F, ? is %3F, # is %23, % is %25)"
@@ -197,7 +204,12 @@ def _spellings(typed: str) -> set[str]:
 
 def _may_be_secret(part: str) -> bool:
     pieces = re.split(r"[^A-Za-z0-9]", _CODEC.sub(" ", unquote(part)))
-    return any(_NOT_WORDS.search(piece) or not _WORDS.fullmatch(piece) for piece in pieces)
+    return any(
+        _NOT_WORDS.search(piece)
+        or not _WORDS.fullmatch(piece)
+        or (_LONG_RUN.search(piece) and not _USUAL.search(piece))
+        for piece in pieces
+    )
 
 
 def _without_secrets(rest: str) -> str:

@@ -111,7 +111,9 @@ def _copy(
         label = alert.label if names_an_event(alert.label) else "event"
         cells = label, f"{start_s:.3f}", f"{end_s:.3f}"
     # A file that is played in a loop repeats itself, and a copy could fall on the other side.
-    if (digest := hashlib.sha256(to.read_bytes()).digest()) in digests:
+    with to.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").digest()
+    if digest in digests:
         raise _LeftOut("the video is the same as an earlier one")
     digests.add(digest)
     return video, cells

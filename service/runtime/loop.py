@@ -49,14 +49,19 @@ class Loop:
 
     @property
     def fault(self) -> str:
-        """Why the process is unhealthy: the thread is dead, is stuck, or fails unexpectedly."""
+        """Why the process is unhealthy: a fault of the thread, or a vital job that fails."""
+        return self.thread_fault or (self.problem if self._vital and self in _running else "")
+
+    @property
+    def thread_fault(self) -> str:
+        """The faults that a restart may mend."""
         if self not in _running:
             return ""
         if not self._thread.is_alive():
             return f"cannot {self._job}: its thread has died; restart the service"
         if time.monotonic() - self._stepping_since > self._stuck_s:
             return f"cannot {self._job}: it has been stuck for over {self._stuck_s:g} s"
-        return self.problem if self._broken or self._vital else ""
+        return self.problem if self._broken else ""
 
     def start(self) -> None:
         self._thread.start()
@@ -95,10 +100,12 @@ class Loop:
         try:
             step()
         except Exception as error:
-            broken = not isinstance(error, OutageError)
-            problem = f"cannot {self._job}: {'see the log' if broken else error}"
+            # A restart mends no file that cannot be used. The error's own text may name a camera.
+            cause = error.strerror if isinstance(error, OSError) else None
+            broken = not (cause or isinstance(error, OutageError))
+            problem = f"cannot {self._job}: {'see the log' if broken else cause or error}"
             if not self.problem or (broken and not self._broken):
-                log.warning("%s", problem, exc_info=broken)
+                log.warning("%s", problem, exc_info=not isinstance(error, OutageError))
             self.problem, self._broken = problem, broken
         else:
             if self.problem:
@@ -111,6 +118,7 @@ class Loop:
 _running: set[Loop] = set()
 
 
-def loop_faults() -> list[str]:
+def loop_faults(*, outages: bool = True) -> list[str]:
     """What is wrong with this process's threads. Empty if it is healthy."""
-    return sorted(filter(None, (loop.fault for loop in _running.copy())))
+    faults = (loop.fault if outages else loop.thread_fault for loop in _running.copy())
+    return sorted(filter(None, faults))

@@ -24,7 +24,7 @@ spec:
             - secretRef: {name: oddframe-cameras, optional: true}
           # Not /readyz: with Redis away or the disk full, the console has to stay in reach to say so.
           readinessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: "/healthz?storage=false", port: http}
             timeoutSeconds: 5
           resources:
             requests: {cpu: 250m, memory: 512Mi}

@@ -31,13 +31,13 @@ spec:
             - {name: http, containerPort: 8000}
           # An upgrade migrates the database before the API answers.
           startupProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: "/healthz?storage=false", port: http}
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 300
           # Not /readyz: a restart mends neither an absent Redis nor a full disk.
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: "/healthz?storage=false", port: http}
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6

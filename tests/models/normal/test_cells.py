@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from oddframe.models.errors import UserError
+from oddframe.models.features.hub import REVISIONS
 from oddframe.models.features.motion import measure_motion
 from oddframe.models.features.observation import Observation
 from oddframe.models.normal import pretrained, registry
@@ -159,10 +160,8 @@ def test_a_network_that_cannot_be_had_is_named_with_a_remedy(offline_cache):
 
 
 def test_the_cache_serves_without_the_network_and_damage_in_it_is_named(offline_cache):
-    folder = offline_cache / "snapshots" / ("0" * 40)
+    folder = offline_cache / "snapshots" / REVISIONS[pretrained.RESNET]
     folder.mkdir(parents=True)
-    (offline_cache / "refs").mkdir()
-    (offline_cache / "refs" / "main").write_text(folder.name)
     for name in pretrained.FILES:
         (folder / name).write_text("{}")
 

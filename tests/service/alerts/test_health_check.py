@@ -46,6 +46,7 @@ def test_a_database_that_cannot_store_alerts_fails_both(api, tmp_path):
     db.execute("CREATE TRIGGER no BEFORE INSERT ON alerts BEGIN SELECT raise(FAIL, 'no'); END")
     api.bus.put_event(event("a"))
     wait_for(lambda: statuses(api) == [503, 503], 15)
+    assert api.ask("GET", "/healthz?storage=false").status_code == 200
 
     db.execute("DROP TRIGGER no")
     db.close()

@@ -295,14 +295,17 @@ def test_one_short_reconnect_raises_nothing(site, online_s):
     assert site.states() == []
 
 
-def test_a_flapping_camera_that_dies_has_its_alert_say_why(site):
+def test_a_flapping_camera_that_dies_has_an_offline_alert_of_its_own(site):
     for _ in range(5):
         site.run(7)
         site.run(6, ingest="connecting")
     site.run(60, ingest="offline")
 
-    [alert] = site.alerts()
-    assert alert.reason.endswith("was not watched; connection refused")
+    alerts = {alert.label: alert for alert in site.alerts()}
+    assert len(site.alerts()) == 2
+    assert alerts["camera partly unwatched"].state == "closed"
+    offline = alerts["camera offline"]
+    assert (offline.state, offline.reason) == ("open", "connection refused")
 
 
 def test_an_outage_that_has_ended_is_not_raised_again_for_its_share(site):

@@ -1,5 +1,7 @@
 import json
 import re
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -54,6 +56,9 @@ def test_score_history_has_holes_filters_and_survives_a_restart_but_not_old_age(
         api.bus.put_scores([score(now, score=float("nan"))])
         api.bus.put_scores([score(s, detector=d) for s in starts for d in ("scene", "events")])
         wait_for(lambda: api.metric("score_history_dropped_total", cause="invalid"))
+    # With no record of the clock, the stored stamps are believed.
+    with closing(sqlite3.connect(tmp_path / "oddframe.db")) as db, db:
+        db.execute("DELETE FROM clock")
 
     with running_api(tmp_path, score_retention_days=2) as api:
         wait_for(lambda: len(api.everything(SCORES, limit=3)) == 8)

@@ -157,14 +157,14 @@ def test_a_full_redis_is_a_short_bus_error(server, bus):
 
 def test_a_newer_format_is_refused_and_blocks_nothing(bus, monkeypatch, caplog):
     with monkeypatch.context() as newer:
-        newer.setattr(wire, "FORMAT_VERSION", 2)
+        newer.setattr(wire, "FORMAT_VERSION", 3)
         bus.put_cameras(CAMERAS)
         bus.put_clip(camera_clip(index=0))
         bus.put_event(alert_event("new"))
     bus.put_clip(camera_clip(index=1))
     bus.put_event(alert_event("ours"))
 
-    with pytest.raises(BusError, match="format 2, not 1"):
+    with pytest.raises(BusError, match="format 3, not 2"):
         bus.cameras()
     assert [item.clip.index for item in bus.take_clips(["door"], 0)] == [1]
     assert bus.discarded_clips() == {"door": 1}

@@ -1,5 +1,7 @@
 import hashlib
 import logging
+import random
+from string import ascii_letters, ascii_lowercase, digits
 
 from prometheus_client import CollectorRegistry
 
@@ -50,3 +52,14 @@ def test_redis_never_holds_it_and_learning_and_verdicts_keep_their_keys():
         assert folder_name(other) != folder
         reset = [each.model_copy(update={"reset_at_s": 5.0}) for each in (door, other)]
         assert len({each.view_key for each in (door, other, *reset)}) == 4
+
+
+def test_random_paths_are_hidden_and_makers_paths_are_not():
+    def shown(path):
+        return path in Camera(id="door", url=f"rtsp://cam.test/{path}").display
+
+    draw = random.Random(0)
+    for letters in (ascii_lowercase, ascii_lowercase + digits, ascii_letters + digits):
+        assert sum(shown("".join(draw.choices(letters, k=11))) for _ in range(1000)) <= 10
+    makers = "Streaming/Channels/102 cam/realmonitor h264Preview_01_sub axis-media/media.amp"
+    assert all(map(shown, [*makers.split(), "videoMain", "frontdoor", "live/ch00_1"]))

@@ -24,6 +24,7 @@ def started(step, **options):
     [
         (KeyError("secret"), False, "cannot count sheep: see the log"),
         (OutageError("the gate is shut"), False, ""),
+        (PermissionError(13, "Permission denied", "clips/0"), False, ""),
         (OutageError("the gate is shut"), True, "cannot count sheep: the gate is shut"),
     ],
 )
