@@ -44,6 +44,12 @@ def serve(
             show_default="all",
         ),
     ] = None,
+    node: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="This worker's name, for cameras whose `node` pins them to it."
+        ),
+    ] = None,
 ) -> None:
     """Watch cameras and serve their scores and alerts. With no camera, run a generated one."""
     from oddframe.service.config.loading import load_settings
@@ -51,7 +57,7 @@ def serve(
 
     shutdown = Shutdown()
     options = {"data_dir": data_dir, "host": host, "port": port, "redis": redis, "role": role}
-    settings = load_settings(config, os.environ, options, sources or ())
+    settings = load_settings(config, os.environ, options | {"node": node}, sources or ())
 
     from oddframe.service.api.interpreter import favour_latency
     from oddframe.service.process import run
