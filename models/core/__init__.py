@@ -1,0 +1,1 @@
+"""Errors, types and small tools that every other package shares."""

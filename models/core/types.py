@@ -1,0 +1,28 @@
+"""The types that several layers share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Left, top, right and bottom, as shares of the picture's width and height.
+Box = tuple[float, float, float, float]
+# Corners as x and y, in the same shares.
+Polygon = tuple[tuple[float, float], ...]
+# A grid over the picture: bool `(rows, columns)`.
+Cells = NDArray[np.bool_]
+Floats = NDArray[np.float32]
+
+WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
+# The labels of the detectors that cannot name what they find.
+UNUSUAL_MOTION, UNUSUAL = "unusual motion", "unusual"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class State:
+    """Learned arrays, and values that JSON can hold: a scorer's memory, or trained weights."""
+
+    arrays: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    values: Mapping[str, Any] = field(default_factory=dict)
