@@ -14,10 +14,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from oddframe.models.errors import UserError
 from oddframe.service.access.browser import READING
-from oddframe.service.access.gate import NO_TOKEN, Gate, Grant, Unauthorized
-from oddframe.service.access.principal import METRICS, admin, anyone, reviewer
+from oddframe.service.access.gate import NO_TOKEN, Gate, Grant
+from oddframe.service.access.principal import METRICS
 from oddframe.service.api.errors import refused
+from oddframe.service.api.rights import admin, anyone, reviewer
 from oddframe.service.api.shown_name import require_shown_name
+from oddframe.service.runtime.errors import Unauthorized
 
 PUBLIC_PATHS = frozenset({"/", "/healthz", "/readyz", "/openapi.json", "/docs"})
 

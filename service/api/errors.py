@@ -10,10 +10,14 @@ from pydantic import BaseModel
 from starlette.requests import HTTPConnection
 
 from oddframe.models.errors import UserError
-from oddframe.service.access.gate import TooManyGuesses, Unauthorized
-from oddframe.service.access.principal import Forbidden
-from oddframe.service.api.directory import Conflict, NotFound
-from oddframe.service.api.versions import StaleWrite
+from oddframe.service.runtime.errors import (
+    Conflict,
+    Forbidden,
+    NotFound,
+    StaleWrite,
+    TooManyGuesses,
+    Unauthorized,
+)
 from oddframe.service.store.database import StoreError
 
 _MAX_FAULTS = 5

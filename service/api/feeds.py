@@ -2,9 +2,8 @@
 
 import asyncio
 import json
-from collections import defaultdict, deque
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections import deque
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from threading import Lock
@@ -13,44 +12,12 @@ from typing import Protocol
 from starlette.concurrency import run_in_threadpool
 
 from oddframe.service.messages import ScoreItem
+from oddframe.service.runtime.bell import Bell
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.store.alerts import AlertStore
 
 RECENT_SCORES = 10_000
 _SCORES_PER_READ = 500
-
-
-class Bell:
-    """Lets any thread wake the coroutines that wait for news. `rung` changes before they wake."""
-
-    def __init__(self) -> None:
-        self.rung = object()
-        self._listeners: dict[asyncio.Event, asyncio.AbstractEventLoop] = {}
-
-    def ring(self) -> None:
-        self.rung = object()
-        # Waking a loop is a system call, after which this thread queues for the GIL again.
-        by_loop = defaultdict(list)
-        for event, loop in self._listeners.copy().items():
-            by_loop[loop].append(event)
-        for loop, events in by_loop.items():
-            # The server's loop may have closed before the role has stopped.
-            with suppress(RuntimeError):
-                loop.call_soon_threadsafe(_set_all, events)
-
-    @contextmanager
-    def listen(self) -> Iterator[asyncio.Event]:
-        event = asyncio.Event()
-        self._listeners[event] = asyncio.get_running_loop()
-        try:
-            yield event
-        finally:
-            del self._listeners[event]
-
-
-def _set_all(events: list[asyncio.Event]) -> None:
-    for event in events:
-        event.set()
 
 
 @dataclass(frozen=True, slots=True)

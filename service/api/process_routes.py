@@ -16,9 +16,9 @@ from pydantic import BaseModel, Field
 
 from oddframe.models.errors import UserError
 from oddframe.service.access.gate import Gate
-from oddframe.service.access.principal import Who
 from oddframe.service.api.auth import BEARER
 from oddframe.service.api.errors import refusals
+from oddframe.service.api.rights import Who
 from oddframe.service.roles import Role
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.runtime.loop import loop_faults

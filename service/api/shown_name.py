@@ -4,8 +4,8 @@ from urllib.parse import unquote
 
 from starlette.requests import HTTPConnection
 
-from oddframe.service.access.gate import Unauthorized
 from oddframe.service.access.principal import Principal
+from oddframe.service.runtime.errors import Unauthorized
 
 
 def require_shown_name(connection: HTTPConnection, who: Principal) -> None:

@@ -8,9 +8,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from oddframe.service.access.principal import Principal, Who
+from oddframe.service.access.principal import Principal
 from oddframe.service.api.errors import refusal
 from oddframe.service.api.feeds import Feed
+from oddframe.service.api.rights import Who
 
 MAX_CLIENTS = 256
 SEND_TIMEOUT_S = 10.0

@@ -25,7 +25,7 @@ def export(
 ) -> None:
     """Write the alerts that have a verdict as a data set for train. The service may be running."""
     from oddframe.service.config.loading import load_settings
-    from oddframe.service.review.export import export_alerts
+    from oddframe.service.evidence.export import export_alerts
 
     settings = load_settings(config, os.environ, {"data_dir": data_dir})
     written, left_out, unmasked = export_alerts(settings.data_dir, out, camera or ())

@@ -47,7 +47,7 @@ def create(
 @token.command("list")
 def list_tokens(server: Server = None, config: Config = None, data_dir: DataDir = None) -> None:
     """Print each token's name, role, cameras, date and maker, with tabs between."""
-    from oddframe.service.access.keyring import MAX_TOKENS
+    from oddframe.service.access.tokens import MAX_TOKENS
     from oddframe.service.cli.client import Client
 
     with closing(Client(server, config, data_dir)) as client:

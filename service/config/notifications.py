@@ -84,7 +84,7 @@ def _misplaced(key: str) -> str | None:
 
 def _check_usable(document: Document, keys: KeyPath, receiver: Receiver) -> None:
     if isinstance(receiver, AppriseReceiver):
-        from oddframe.service.notify.people import load_service
+        from oddframe.service.config.apprise_url import load_service
 
         try:
             load_service(receiver)
