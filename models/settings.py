@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from oddframe.models.core.types import Polygon as Polygon
+
 BUILT_IN_DETECTORS = ("scene", "events", "prompts")
+DEFAULT_DETECTORS = ("scene", "events", "prompts")
 DEFAULT_BACKBONE = "microsoft/xclip-base-patch32"
 DEFAULT_PROMPTS = (
     "people fighting, punching and wrestling",
@@ -13,9 +16,6 @@ DEFAULT_PROMPTS = (
 MAX_PROMPTS = 32
 MAX_PROMPT_CHARS = 200
 DEFAULT_FALSE_ALERTS_PER_DAY = 1.0
-
-# Corners as x and y, in shares of the picture's width and height from its top left.
-Polygon = tuple[tuple[float, float], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +41,7 @@ class WatchSettings:
     `real_cues` raised alerts that were judged real: nothing is learned from alerts with them.
     """
 
-    detectors: tuple[str, ...] = BUILT_IN_DETECTORS
+    detectors: tuple[str, ...] = DEFAULT_DETECTORS
     prompts: tuple[str, ...] = DEFAULT_PROMPTS
     thresholds: Mapping[str, float] = field(default_factory=dict)
     false_alerts_per_day: float = DEFAULT_FALSE_ALERTS_PER_DAY
@@ -51,3 +51,4 @@ class WatchSettings:
     shadow: tuple[str, ...] = ()
     expendable: tuple[str, ...] = ()
     real_cues: frozenset[str] = frozenset()
+    address: str = ""

@@ -6,12 +6,11 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from oddframe.models.settings import Polygon, Zones
+from oddframe.models.core.types import Cells as Cells
+from oddframe.models.core.types import Polygon
+from oddframe.models.settings import Zones
 from oddframe.models.video.clip import Clip
-
-Cells = NDArray[np.bool_]
 
 _BLACK, _NO_COLOUR = 16, 128
 _FRACTION_BITS = 4

@@ -1,11 +1,11 @@
 """The interface that every detector has, live and offline."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from numpy.typing import NDArray
-
+from oddframe.models.core.types import Box as Box
+from oddframe.models.core.types import State as State
 from oddframe.models.likeness import Glimpse
 from oddframe.models.video.clip import Span
 
@@ -14,9 +14,6 @@ if TYPE_CHECKING:
 
 F = TypeVar("F")
 F_contra = TypeVar("F_contra", contravariant=True)
-
-# Left, top, right and bottom, as shares of the picture's width and height.
-Box = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,14 +34,6 @@ class Score:
     boxes: tuple[Box, ...] = ()
     reason: str = ""
     things: tuple[Glimpse, ...] | None = None
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class State:
-    """What a scorer has learned: arrays, and values that JSON can hold."""
-
-    arrays: Mapping[str, NDArray[Any]] = field(default_factory=dict)
-    values: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Scorer(Protocol[F_contra]):

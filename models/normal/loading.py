@@ -1,19 +1,27 @@
 """From a normal-only checkpoint to the one detector that all its cameras share."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 
 from oddframe.models.checkpoints.checkpoint import Checkpoint
+from oddframe.models.core.types import State
 from oddframe.models.detectors.base import Detector
 from oddframe.models.errors import UserError, cause_of
 from oddframe.models.features.backbone import grey_clip
 from oddframe.models.features.motion import measure_motion
 from oddframe.models.features.observation import Observation
-from oddframe.models.normal import registry
+from oddframe.models.normal.runners.objects import ObjectDetector
+from oddframe.models.normal.runners.windows import WindowDetector
 
+# By the name that a checkpoint stores.
+_RUNNERS: dict[str, Callable[[State], Detector[Any]]] = {
+    "windows": WindowDetector,
+    "objects": ObjectDetector,
+}
 _OPEN: WeakValueDictionary[str, Detector[Any]] = WeakValueDictionary()
 # Nothing else holds a detector between its vetting and its camera, or between two videos.
 _LATEST: deque[Detector[Any]] = deque(maxlen=1)
@@ -29,8 +37,9 @@ def shared_detector(name: str, checkpoint: Checkpoint) -> Detector[Any]:
 
 def _opened(name: str, checkpoint: Checkpoint) -> Detector[Any]:
     try:
-        runner = registry.load("runners", checkpoint.weights.values["runner"])
-        detector: Detector[Any] = runner.detector(checkpoint)
+        if (runner := checkpoint.weights.values["runner"]) not in _RUNNERS:
+            raise UserError(f"This oddframe has no {runner!r} among its runners. Upgrade oddframe.")
+        detector = _RUNNERS[runner](checkpoint.weights)
         _try_out(detector)
     except UserError as error:
         raise UserError(f"{name} cannot run. {error}") from None
