@@ -1,10 +1,13 @@
 """The console's page and its files. They hold no data, so they need no token."""
 
+import json
+from dataclasses import asdict
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.staticfiles import StaticFiles
 
+from oddframe.models.core.alert_kinds import ALERT_KINDS
 from oddframe.service.api.headers import POLICY
 
 STATIC = Path(__file__).with_name("static")
@@ -34,6 +37,8 @@ def web_routes() -> APIRouter:
 
     @router.get("/static/{name:path}")
     async def console_file(name: str, request: Request) -> Response:
+        if name == "js/core/kinds.js":
+            return Response(_kinds_module(), headers={**_HEADERS, "Content-Type": _TYPES[".js"]})
         kind = _TYPES.get(Path(name).suffix)
         if name not in names or kind is None:
             raise HTTPException(404, "the console has no such file")
@@ -46,3 +51,9 @@ def web_routes() -> APIRouter:
         return await console_file("index.html", request)
 
     return router
+
+
+def _kinds_module() -> str:
+    """The table of alert kinds for the console, the most urgent first."""
+    kinds = sorted(ALERT_KINDS.items(), key=lambda each: -each[1].urgency)
+    return f"export const KINDS = {json.dumps({name: asdict(kind) for name, kind in kinds})};\n"
