@@ -12,10 +12,10 @@ import cv2
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from oddframe.service.bus.requests import PictureAnswer, PictureRequest
 from oddframe.service.config.camera import Camera
 from oddframe.service.messages import IngestReport
 from oddframe.service.wall.traces import STEP_S, STEPS
-from oddframe.service.wall.wire import Still, picture_key
 from support.api import running_api
 from support.browser import chromium, console
 from support.media import moving_pictures
@@ -37,13 +37,15 @@ FRAMES = """([seconds, pixels]) => new Promise((done) => {
 def furnish(api, ids):
     random = np.random.default_rng(0)
     jpeg = cv2.imencode(".jpg", next(iter(moving_pictures(1, 320, 180))))[1].tobytes()
-    api.bus.put_reports([IngestReport(camera=id, status="online") for id in ids])
+    api.bus.streams.put_reports([IngestReport(camera=id, status="online") for id in ids])
     for id in ids:
         ages = np.arange(STEPS)[::-1] * STEP_S
-        api.bus.put_scores(
+        api.bus.streams.put_scores(
             [api.clock.score(age, camera=id, score=random.random() / 3) for age in ages]
         )
-        api.bus.post(picture_key(id, "small"), Still(api.clock.unix(), jpeg).pack(), 3600)
+        api.bus.requests.answer(
+            PictureRequest(camera=id, size="small"), PictureAnswer(api.clock.unix(), jpeg).pack()
+        )
         wait_for(lambda id=id: api.role.health.condition(id).status == "online")
 
 

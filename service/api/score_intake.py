@@ -44,7 +44,7 @@ class ScoreIntake:
         self._unwritten, self._invalid = dropped.labels("disk"), dropped.labels("invalid")
 
     def take(self, timeout_s: float) -> None:
-        taken = self._bus.take_scores(timeout_s)
+        taken = self._bus.streams.take_scores(timeout_s)
         scores = [item for item in taken if _is_valid(item)]
         self._invalid.inc(len(taken) - len(scores))
         self._health.hear_scores(scores)

@@ -53,7 +53,7 @@ def drill(folder, rounds, alerts_per_round):
                 new = [] if last else [f"a{number}-{n}" for n in range(alerts_per_round)]
                 events = [event(id, n, closed=bool(n), label=id) for id in new for n in (0, 1)]
                 for each in events:
-                    bus.put_event(each)
+                    bus.streams.put_event(each)
                 ids += new
                 _wait(service, last, outage, lambda n=before: len(hook.accepted) > n + 2)
                 for path in ("/api/v1/notifications", "/readyz", "/metrics"):

@@ -53,8 +53,10 @@ def test_score_history_has_holes_filters_and_survives_a_restart_but_not_old_age(
     now = datetime.now(UTC).replace(microsecond=0)
     starts = [now - timedelta(seconds=s) for s in (3 * 86400, 60, 58, 20, 18)]
     with running_api(tmp_path) as api:
-        api.bus.put_scores([score(now, score=float("nan"))])
-        api.bus.put_scores([score(s, detector=d) for s in starts for d in ("scene", "events")])
+        api.bus.streams.put_scores([score(now, score=float("nan"))])
+        api.bus.streams.put_scores(
+            [score(s, detector=d) for s in starts for d in ("scene", "events")]
+        )
         wait_for(lambda: api.metric("score_history_dropped_total", cause="invalid"))
     # With no record of the clock, the stored stamps are believed.
     with closing(sqlite3.connect(tmp_path / "oddframe.db")) as db, db:

@@ -56,12 +56,12 @@ def test_a_position_beyond_the_log_hides_nothing_new(api):
 def test_resuming_works_across_a_restart(tmp_path):
     with running_api(tmp_path) as api, api.websocket("scores") as scores:
         api.commit(event("a"), event("b"))
-        api.bus.put_scores([api.clock.score()])
+        api.bus.streams.put_scores([api.clock.score()])
         [last] = receive(scores)
 
     with running_api(tmp_path) as api:
         api.commit(event("a"), event("c"))
-        api.bus.put_scores([api.clock.score()])
+        api.bus.streams.put_scores([api.clock.score()])
         with api.websocket("alerts?after=1") as alerts:
             assert [(m["seq"], m["id"]) for m in receive(alerts, 2)] == [(2, "b"), (3, "c")]
         with api.websocket(f"scores?after={last['seq']}") as scores:
@@ -71,7 +71,9 @@ def test_resuming_works_across_a_restart(tmp_path):
 
 def test_scores_are_filtered_and_resumed_and_a_loss_is_marked(api):
     with api.websocket("scores?camera=yard") as scores:
-        api.bus.put_scores([score(at(s), camera) for s in range(3) for camera in ("door", "yard")])
+        api.bus.streams.put_scores(
+            [score(at(s), camera) for s in range(3) for camera in ("door", "yard")]
+        )
         live = receive(scores, 3)
     assert [(m["camera"], "gap" in m) for m in live] == [("yard", False)] * 3
     with api.websocket(f"scores?camera=yard&after={live[0]['seq']}") as scores:
@@ -79,7 +81,7 @@ def test_scores_are_filtered_and_resumed_and_a_loss_is_marked(api):
 
     with api.websocket("scores?camera=yard") as scores:
         flood = [score(at(s), "door") for s in range(RECENT_SCORES)]
-        api.bus.put_scores([*flood, score(at(8)), score(at(9))])
+        api.bus.streams.put_scores([*flood, score(at(8)), score(at(9))])
         receive(scores, 2)
     with api.websocket(f"scores?camera=yard&after={live[2]['seq']}") as scores:
         assert [message.get("gap") for message in receive(scores, 2)] == [True, None]
@@ -94,7 +96,7 @@ def test_a_client_that_never_reads_is_cut_off_and_delays_nobody(api, monkeypatch
     options = {"sock": narrow, "max_queue": 1, "compression": None, "close_timeout": 0.1}
 
     with api.websocket("scores", **options), api.websocket("alerts") as alerts:
-        api.bus.put_scores([score(at(s), reason="x" * 100_000) for s in range(200)])
+        api.bus.streams.put_scores([score(at(s), reason="x" * 100_000) for s in range(200)])
         api.commit(event("a"))
         assert receive(alerts)[0]["id"] == "a"
         wait_for(
