@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from oddframe.models.detectors.base import Box, Score
+from oddframe.models.core.types import UNUSUAL, WHOLE, Box
+from oddframe.models.detectors.base import Score
 from oddframe.models.detectors.steps import STEP_FRAMES
 from oddframe.models.features.motion import MOVING_SPEED
 from oddframe.models.features.observation import Observation
-from oddframe.models.features.region import WHOLE
-from oddframe.models.incidents import UNUSUAL
 from oddframe.models.likeness import Glimpse
 
 _MEASURES = ("x", "y", "size", "aspect", "speed", "gait", "across", "down")

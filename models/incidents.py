@@ -1,18 +1,27 @@
-"""Turns one camera's scores into incidents: thresholds, hysteresis and merging.
+"""Tracks one camera's incidents by key: opens them, tells of changes, and closes them.
 
-The strongest finding leads an incident. Strength is the share of the way from a score's threshold
-to 1, which is all that detectors have in common. But `scene` scores a fight far higher than
-`events` does, so a finding that says more also leads once it is confirmed: by one very strong
-score, by two good ones, or by up to four that barely pass. Until then a vaguer, stronger one leads.
+An incident comes from scores (`push`), or from a finding that holds for a while (`follow`).
+
+All scores make one anomaly, so a fight that three detectors see is one alert. The strongest
+finding leads it. Strength is the share of the way from a score's threshold to 1, which is all that
+detectors have in common. But `scene` scores a fight far higher than `events` does, so a finding
+that says more also leads once it is confirmed: by one very strong score, by two good ones, or by
+up to four that barely pass. Until then a vaguer, stronger one leads.
 """
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Literal
 
-from oddframe.models.detectors.base import Box, Score
+from oddframe.models.core.alert_kinds import ALERT_KINDS
+from oddframe.models.core.types import UNUSUAL, UNUSUAL_MOTION, Box
+from oddframe.models.detectors.base import Score
+from oddframe.models.tamper.monitor import Verdict
+from oddframe.models.video.clip import CLIP_S, Span
 
 # An incident lasts while a detector that joined it stays above this share of its threshold,
 HOLD_SHARE = 0.85
@@ -22,24 +31,39 @@ QUIET_S = 8.0
 LASTING_S = 600.0
 # A higher peak is news only if it is higher by this much.
 _PEAK_STEP = 0.02
-# The labels of `scene` and of the other normal-only methods. Any other names what was seen.
-UNUSUAL_MOTION, UNUSUAL = "unusual motion", "unusual"
 _VAGUENESS = {UNUSUAL_MOTION: 1, UNUSUAL: 2}
 # Each score that reaches its threshold adds this and its strength, and a sum of 1 confirms. In
 # panics and among bicycles, `events` finds a fight in a clip or two, with a strength under 0.4.
 _SUPPORT_PER_SCORE = 0.25
+# After a gap the detectors have no context, and need this many clips to see an incident again.
+_CLIPS_TO_RESUME = 3
+
+# A kind of alert, and a subject.
+IncidentKey = tuple[str, str]
+_ANOMALY: IncidentKey = ("anomaly", "")
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """Something that has held since `since_s`. `subject` tells apart those of one kind."""
+
+    label: str
+    reason: str
+    since_s: float
+    subject: str = ""
+    boxes: tuple[Box, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Incident:
-    """`detector` leads it, and gives its label, reason, peak, threshold and boxes.
+    """One incident as it stands. `detector` leads it, and gives its label, reason, peak and boxes.
 
     It began at `start_s`, was known at `opened_s`, and was last seen at `end_s`.
-    `number` counts one watch's incidents of its kind.
+    `number` counts one tracker's incidents.
     """
 
     number: int
-    kind: Literal["anomaly", "tamper"]
+    kind: str
     detector: str
     detectors: tuple[str, ...]
     label: str
@@ -51,6 +75,11 @@ class Incident:
     peak_s: float
     threshold: float
     boxes: tuple[Box, ...]
+    subject: str = ""
+
+    @property
+    def key(self) -> IncidentKey:
+        return self.kind, self.subject
 
     def shifted(self, by_s: float) -> "Incident":
         return replace(
@@ -64,65 +93,199 @@ class Incident:
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """`new_peak` means that the clip just scored shows the incident best so far."""
+    """News of an incident. `new_peak` means that the clip just scored shows it best so far."""
 
     type: Literal["opened", "updated", "closed"]
     incident: Incident
     new_peak: bool
 
 
+@dataclass(slots=True)
+class _OpenIncident:
+    """An incident, what was last told of it, and the evidence for its leader."""
+
+    incident: Incident
+    told: Incident | None = None
+    # While it waits for the video to come back: until when, on the monotonic clock.
+    waits_until: float | None = None
+    clips_waited: int = 0
+    reached_s: float = 0.0
+    peaks: dict[str, Incident] = field(default_factory=dict)
+    just_peaked: set[str] = field(default_factory=set)
+    support: dict[int, float] = field(default_factory=lambda: defaultdict(float))
+
+    def merge(self, seen: Incident) -> None:
+        """Take a score that reached its threshold."""
+        if seen.peak > self.peaks.setdefault(seen.detector, seen).peak:
+            self.peaks[seen.detector] = seen
+        if self.peaks[seen.detector] is seen:
+            self.just_peaked.add(seen.detector)
+        self.support[_vagueness(seen)] += _SUPPORT_PER_SCORE + _strength(seen)
+        confirmed = [vagueness for vagueness, support in self.support.items() if support >= 1]
+        vaguest = min(confirmed, default=math.inf)
+        rivals = [peak for peak in self.peaks.values() if _vagueness(peak) <= vaguest]
+        self.reached_s, end_s = seen.opened_s, max(self.incident.end_s, seen.end_s)
+        self.go_on(max(rivals or self.peaks.values(), key=_strength), tuple(self.peaks), end_s)
+
+    def go_on(self, leader: Incident, detectors: tuple[str, ...], end_s: float) -> None:
+        self.waits_until = None
+        self.incident = replace(
+            leader,
+            number=self.incident.number,
+            detectors=detectors,
+            start_s=self.incident.start_s,
+            opened_s=self.incident.opened_s,
+            end_s=end_s,
+        )
+
+    def news(self) -> list[Change]:
+        now, told = self.incident, self.told
+        if told is None:
+            change = Change("opened", now, True)
+        elif (now.detector, now.label) != (told.detector, told.label) or (
+            now.peak >= told.peak + _PEAK_STEP
+        ):
+            change = Change("updated", now, now.detector in self.just_peaked)
+        elif now.detectors != told.detectors:
+            change = Change("updated", now, False)
+        else:
+            return []
+        self.told = now
+        return [change]
+
+
 class IncidentTracker:
-    """At most one incident is open: a fight that three detectors see is one alert."""
+    """Holds one camera's open incidents, at most one for each key.
+
+    >>> tracker, door = IncidentTracker(), Finding("covered", "", 0.0)
+    >>> [change.type for change in tracker.follow("tamper", [door], Span(0.0, 1.6))]
+    ['opened']
+    >>> [change.type for change in tracker.follow("tamper", [], Span(1.6, 3.2))]
+    ['closed']
+    """
 
     def __init__(self) -> None:
-        self._open: Incident | None = None
-        self._told: Incident | None = None
-        self._count = 0
-        self._reached_s = 0.0
-        self._peaks: dict[str, Incident] = {}
-        self._just_peaked: set[str] = set()
-        self._support = defaultdict[int, float](float)
+        self._open: dict[IncidentKey, _OpenIncident] = {}
+        self._numbers = count()
+
+    @property
+    def is_open(self) -> bool:
+        """Whether scores hold an anomaly open."""
+        return self._anomaly() is not None
+
+    def bars_learning(self, now_s: float) -> bool:
+        anomaly = self._anomaly()
+        return anomaly is not None and now_s - anomaly.incident.opened_s <= LASTING_S
+
+    def keys(self) -> set[IncidentKey]:
+        return set(self._open)
+
+    def label_of(self, kind: str, subject: str = "") -> str | None:
+        held = self._open.get((kind, subject))
+        return held.incident.label if held else None
 
     def push(self, scores: Sequence[tuple[str, Score]], now_s: float) -> list[Change]:
         """Take one clip's scores, which became known at `now_s`."""
         changes = []
-        self._just_peaked.clear()
+        if _ANOMALY in self._open:
+            self._open[_ANOMALY].just_peaked.clear()
         # Clip times have jumped back. The incident would stay open until they had caught up.
-        if self._open and self._open.end_s - now_s >= QUIET_S:
-            changes += self.close()
+        if (held := self._anomaly()) and held.incident.end_s - now_s >= QUIET_S:
+            changes += self._close([_ANOMALY])
         scores = [item for item in scores if item[1].span.start_s - now_s < QUIET_S]
         for name, score in sorted(scores, key=lambda item: item[1].span.start_s):
-            if self._open and score.span.start_s - self._open.end_s >= QUIET_S:
-                changes += self._news() + self.close()
+            if (held := self._anomaly()) and score.span.start_s - held.incident.end_s >= QUIET_S:
+                changes += held.news() + self._close([_ANOMALY])
             if not score.learning:
                 self._take(name, score, now_s)
-        return changes + self._news()
+        return changes + (held.news() if (held := self._anomaly()) else [])
 
-    @property
-    def is_open(self) -> bool:
-        return self._open is not None
+    def follow(self, kind: str, findings: Sequence[Finding], span: Span) -> list[Change]:
+        """Take all that holds of this kind in one clip. Its other incidents end."""
+        ended = self._open.keys() - {(kind, finding.subject) for finding in findings}
+        changes = self._close([key for key in self._active(kind) if key in ended])
+        for finding in findings:
+            seen = Incident(
+                number=-1,
+                kind=kind,
+                detector=kind,
+                detectors=(kind,),
+                label=finding.label,
+                reason=finding.reason,
+                start_s=min(finding.since_s, span.end_s),
+                opened_s=span.end_s,
+                end_s=span.end_s,
+                peak=1.0,
+                peak_s=span.end_s,
+                threshold=1.0,
+                boxes=finding.boxes,
+                subject=finding.subject,
+            )
+            held = self._held(seen)
+            held.just_peaked = {kind}
+            leader = held.incident if held.incident.label == seen.label else seen
+            held.go_on(leader, seen.detectors, seen.end_s)
+            changes += held.news()
+        return changes
+
+    def interrupt(self, video_end_s: float, wait_s: float = 0.0) -> list[Change]:
+        """The video has stopped, and may come back. What cannot outlast a gap closes.
+
+        But what was going on at the very end waits for `wait_s`, and goes on if the video comes
+        back still showing it, as when another ingest replica has taken the camera over.
+        """
+        ended = []
+        for key, held in self._open.items():
+            if ALERT_KINDS[held.incident.kind].outlasts_gap or held.waits_until is not None:
+                continue
+            if wait_s and held.incident.end_s >= video_end_s - CLIP_S:
+                held.waits_until, held.clips_waited = time.monotonic() + wait_s, 0
+            else:
+                ended.append(key)
+        return self._close(ended)
+
+    def overdue(self, clips: int = 0) -> list[Change]:
+        """Count `clips` more, and close what waits for video that stayed away or came back calm."""
+        ended = []
+        for key, held in self._open.items():
+            if held.waits_until is not None:
+                held.clips_waited += clips
+                if time.monotonic() >= held.waits_until or held.clips_waited >= _CLIPS_TO_RESUME:
+                    ended.append(key)
+        return self._close(ended)
 
     def shift(self, by_s: float) -> None:
-        """The clock has stepped. The open incident goes on, in the new time."""
-        self._open = self._open and self._open.shifted(by_s)
-        self._peaks = {name: peak.shifted(by_s) for name, peak in self._peaks.items()}
-        self._reached_s += by_s
-
-    def bars_learning(self, now_s: float) -> bool:
-        return self._open is not None and now_s - self._open.opened_s <= LASTING_S
+        """The clock has stepped. Open incidents go on, in the new time."""
+        for held in self._open.values():
+            held.incident = held.incident.shifted(by_s)
+            held.peaks = {name: peak.shifted(by_s) for name, peak in held.peaks.items()}
+            held.reached_s += by_s
 
     def close(self) -> list[Change]:
-        incident, self._open, self._told = self._open, None, None
-        self._peaks.clear()
-        self._support.clear()
-        return [Change("closed", incident, False)] if incident else []
+        """Close every incident, those without a score first."""
+        return self._close(sorted(self._open, key=lambda key: ALERT_KINDS[key[0]].scored))
+
+    def _close(self, keys: Sequence[IncidentKey]) -> list[Change]:
+        return [Change("closed", self._open.pop(key).incident, False) for key in keys]
+
+    def _active(self, kind: str) -> list[IncidentKey]:
+        """One that waits after a gap is not ended by the lack of a finding."""
+        return [k for k, held in self._open.items() if k[0] == kind and held.waits_until is None]
+
+    def _anomaly(self) -> _OpenIncident | None:
+        held = self._open.get(_ANOMALY)
+        return held if held and held.waits_until is None else None
+
+    def _held(self, seen: Incident) -> _OpenIncident:
+        if seen.key not in self._open:
+            self._open[seen.key] = _OpenIncident(replace(seen, number=next(self._numbers)))
+        return self._open[seen.key]
 
     def _take(self, name: str, score: Score, now_s: float) -> None:
-        incident = self._open
         if score.value >= score.threshold:
             seen = Incident(
-                number=self._count,
-                kind="anomaly",
+                number=-1,
+                kind=_ANOMALY[0],
                 detector=name,
                 detectors=(name,),
                 label=score.label,
@@ -135,52 +298,19 @@ class IncidentTracker:
                 threshold=score.threshold,
                 boxes=score.boxes,
             )
-            self._open = self._merge(incident or seen, seen)
-            self._count += incident is None
-            self._reached_s = now_s
+            self._held(seen).merge(seen)
         elif (
-            incident
-            and name in incident.detectors
+            (held := self._anomaly())
+            and name in held.incident.detectors
             and score.value >= HOLD_SHARE * score.threshold
             # Scores that have settled just under the threshold would hold it open for ever.
-            and now_s - self._reached_s <= LASTING_S
+            and now_s - held.reached_s <= LASTING_S
         ):
-            self._open = replace(incident, end_s=max(incident.end_s, score.span.end_s))
+            held.incident = replace(held.incident, end_s=max(held.incident.end_s, score.span.end_s))
 
-    def _merge(self, incident: Incident, seen: Incident) -> Incident:
-        if seen.peak > self._peaks.setdefault(seen.detector, seen).peak:
-            self._peaks[seen.detector] = seen
-        if self._peaks[seen.detector] is seen:
-            self._just_peaked.add(seen.detector)
-        self._support[_vagueness(seen)] += _SUPPORT_PER_SCORE + _strength(seen)
-        confirmed = [vagueness for vagueness, support in self._support.items() if support >= 1]
-        vaguest = min(confirmed, default=math.inf)
-        rivals = [peak for peak in self._peaks.values() if _vagueness(peak) <= vaguest]
-        return replace(
-            max(rivals or self._peaks.values(), key=_strength),
-            number=incident.number,
-            detectors=tuple(self._peaks),
-            start_s=incident.start_s,
-            opened_s=incident.opened_s,
-            end_s=max(incident.end_s, seen.end_s),
-        )
 
-    def _news(self) -> list[Change]:
-        now, told = self._open, self._told
-        if now is None:
-            return []
-        if told is None:
-            change = Change("opened", now, True)
-        elif (now.detector, now.label) != (told.detector, told.label) or (
-            now.peak >= told.peak + _PEAK_STEP
-        ):
-            change = Change("updated", now, now.detector in self._just_peaked)
-        elif now.detectors != told.detectors:
-            change = Change("updated", now, False)
-        else:
-            return []
-        self._told = now
-        return [change]
+def tamper_findings(verdict: Verdict) -> list[Finding]:
+    return [Finding(verdict.problem, verdict.reason, verdict.since_s)] if verdict.problem else []
 
 
 def _strength(finding: Incident) -> float:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from oddframe.models.core.alert_kinds import ALERT_KINDS, AlertKind, AlertKindName
 from oddframe.models.likeness import SIGNATURE_VERSION, Glimpse
 
 CameraStatus = Literal["connecting", "online", "offline"]
@@ -12,6 +13,8 @@ Learning = Literal["on", "frozen"]
 
 
 class Message(BaseModel):
+    """The base of all that the bus carries: frozen, with bytes in base64."""
+
     model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
 
 
@@ -37,7 +40,7 @@ class Alert(Message):
 
     id: str
     camera: str
-    kind: Literal["anomaly", "offline", "tamper"]
+    kind: AlertKindName
     state: Literal["open", "closed"]
     revision: int
     start: datetime
@@ -49,6 +52,18 @@ class Alert(Message):
     peak: float | None = None
     threshold: float | None = None
     boxes: tuple[tuple[float, float, float, float], ...] = ()
+    subject: str = Field(
+        default="", description="Tells apart a camera's alerts of one kind that are open together."
+    )
+
+    @property
+    def traits(self) -> AlertKind:
+        return ALERT_KINDS[self.kind]
+
+    @property
+    def incident_key(self) -> tuple[str, str, str]:
+        """At most one alert is open for each, except while a camera changes its worker."""
+        return self.camera, self.kind, self.subject
 
 
 class Signature(Message):
@@ -66,11 +81,12 @@ class Signature(Message):
 
 
 class AlertEvent(Message):
-    """An alert was opened, updated or closed. Sending it twice does no harm.
+    """News that an alert was opened, updated or closed. Sending it twice does no harm.
 
     `continues`: the sender had just taken the camera over, so an alert that the last owner left
     open is this same incident. `late`: the sender raised it as the owner, and is that no longer.
     `left_at` is then when it last had news of the alert, if it had to leave that open.
+    `camera_key` tells the camera from a later one with the same id.
     """
 
     type: Literal["opened", "updated", "closed"]
@@ -80,6 +96,7 @@ class AlertEvent(Message):
     continues: bool = False
     late: bool = False
     left_at: datetime | None = None
+    camera_key: str = ""
 
     @property
     def key(self) -> str:
@@ -104,6 +121,7 @@ class IngestReport(Message):
     """A camera as ingest sees it. `detail` says why it is not online, and holds no password.
 
     `awaiting_keyframe`: video arrives, but nothing decodes before a keyframe.
+    `certificate` is the camera's TLS server, and the fingerprint that it has shown.
     """
 
     camera: str
@@ -113,6 +131,7 @@ class IngestReport(Message):
     height: int | None = None
     codec: str | None = None
     awaiting_keyframe: bool = False
+    certificate: tuple[str, str] | None = None
 
 
 class DetectorReport(Message):

@@ -64,7 +64,7 @@ class Stillness:
 
 
 class FreezeCheck:
-    """Takes the clips of one picture size, in order."""
+    """Finds a frozen picture. Takes the clips of one picture size, in order."""
 
     def __init__(self) -> None:
         self._recent: deque[Thumbs] = deque(maxlen=2)

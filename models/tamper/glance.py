@@ -30,7 +30,7 @@ _TAPER = np.outer(np.hanning(SIZE[1] + 2)[1:-1], np.hanning(SIZE[0] + 2)[1:-1]) 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Glance:
-    """How a clip ends.
+    """A summary of how a clip ends.
 
     `thumbs` is uint8 `(frames, height, width)`: the clip's new frames, at under 240 pixels.
     `visible` is 1 where no privacy mask reaches and else 0. It, `picture` and the picture's

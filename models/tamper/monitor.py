@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.detectors.base import State
+from oddframe.models.core.types import State
 from oddframe.models.features.motion import Motion
 from oddframe.models.tamper.freeze import FreezeCheck
 from oddframe.models.tamper.glance import Glance, Plane, clarity, find_shift, glance_at, likeness
@@ -22,14 +22,17 @@ CONFIRM_CLIPS = 5
 SETTLE_CLIPS = 8
 # A camera that keeps moving has no view to lose, and must not be muted for ever: 30 s.
 GIVE_UP_CLIPS = 19
+# One clip of another picture at a new address may be a passer-by close to the lens.
+_TRIAL_CLIPS = 2
 # Shares of a picture that are as they were a moment ago.
 _MOSTLY, _PARTLY = 0.55, 0.3
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """`problem` is set for as long as the alert should be open, and began at `since_s`.
+    """The tamper monitor's judgement of one clip.
 
+    `problem` is set for as long as the alert should be open, and began at `since_s`.
     `doubtful`: the clip looks tampered with, whether or not that is confirmed yet.
     `elsewhere`: a doubtful clip is a clear and steady picture of another view. Only detectors
     that have learned the view need to pass over it.
@@ -60,7 +63,10 @@ class _Absence:
 
 
 class TamperMonitor:
-    """Causal, and of fixed size. Raises `UserError` if the state is not a monitor's."""
+    """Judges whether one camera is covered, blurred, frozen or turned. Causal, and of fixed size.
+
+    Raises `UserError` if the state is not a monitor's.
+    """
 
     def __init__(self, state: State | None) -> None:
         empty = state is None or not (state.arrays or state.values)
@@ -71,6 +77,8 @@ class TamperMonitor:
         self._edges: Plane | None = None
         self._stalled = False
         self._verdict = Verdict()
+        self.on_trial = False
+        self._foreign_clips = 0
 
     def push(self, clip: Clip, motion: Motion, hidden: NDArray[np.bool_] | None = None) -> Verdict:
         """`hidden` marks the cells of `motion`'s grid that lie under a privacy mask."""
@@ -87,6 +95,13 @@ class TamperMonitor:
         """At a gap. An episode goes on across it, or each dropped clip would restart the wait."""
         self._freeze.flush()
 
+    def moved(self) -> None:
+        """The camera has a new address, and is `on_trial` until its picture shows what it is.
+
+        Another view is adopted with `relearn`, and is no tampering.
+        """
+        self.on_trial = True
+
     def shift(self, by_s: float) -> None:
         self._verdict = replace(self._verdict, since_s=self._verdict.since_s + by_s)
         if self._absence:
@@ -98,6 +113,8 @@ class TamperMonitor:
 
     def _judge(self, clip: Clip, glance: Glance) -> Verdict:
         size = f"{clip.width}x{clip.height}"
+        if self.on_trial and (verdict := self._try_view(glance, size)):
+            return verdict
         if size != self._size and self._absence is None:
             # Another stream of one camera may be cropped and sharpened differently.
             self._view, self._freeze, self._size = View(), FreezeCheck(), size
@@ -115,6 +132,22 @@ class TamperMonitor:
             absence.turned_clips = absence.steady_clips = absence.busy_clips = 0
             return self._absent(absence, look.kind, look.reason)
         return self._elsewhere(absence, glance, look)
+
+    def _try_view(self, glance: Glance, size: str) -> Verdict | None:
+        """None if the clip is to be judged as usual: a covered lens is tampering at any address."""
+        look = self._view.compare(glance, lost=False) if self._view.known else Look("other")
+        kind, resized = look.kind if look else "same", size != self._size
+        if kind in ("shifted", "other") or (resized and kind == "covered"):
+            self._foreign_clips += 1
+            if self._foreign_clips < _TRIAL_CLIPS:
+                return Verdict(doubtful=True)
+            self._adopt(glance)
+            self._freeze, self._size = FreezeCheck(), size
+            self.on_trial, self._foreign_clips = False, 0
+            return Verdict(doubtful=True, relearn=True)
+        # A smaller stream of the same view looks blurred.
+        self.on_trial, self._foreign_clips = kind != "same" and not resized, 0
+        return None
 
     def _present(self, clip: Clip, glance: Glance, judged: bool) -> Verdict:
         # The clip in which the view comes back still holds the cloth, or the jump.

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from oddframe.models.detectors.base import State
+from oddframe.models.core.types import State
 from oddframe.models.errors import UserError
 from oddframe.models.tamper.glance import (
     SIZE,
@@ -49,7 +49,7 @@ _STRONG = 6.0
 
 @dataclass(frozen=True, slots=True)
 class Look:
-    """`kind` is `other` for a clear picture that is not of the known view."""
+    """How a picture compares with the known view. `other` is a clear one of something else."""
 
     kind: Literal["same", "covered", "blurred", "shifted", "other"]
     reason: str = ""

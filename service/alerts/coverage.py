@@ -20,7 +20,7 @@ _EVEN_LAG_S = 3.0
 
 @dataclass(frozen=True, slots=True)
 class Coverage:
-    """Of the last `measured_s`, `unscored_s` had no score. The last gap ended `gap_age_s` ago."""
+    """How much of the last `measured_s` had no score. The last gap ended `gap_age_s` ago."""
 
     measured_s: float
     unscored_s: float

@@ -49,7 +49,7 @@ class Timing:
 
 @dataclass(frozen=True, slots=True)
 class Condition:
-    """`scores` holds each detector's latest, while that is fresh and there is no tampering."""
+    """How one camera stands. `scores` are the latest fresh ones, unless it is tampered with."""
 
     status: CameraStatus
     detail: str
@@ -77,6 +77,8 @@ class Condition:
 
 @dataclass(slots=True)
 class _Camera:
+    """What has been heard of one camera."""
+
     added_at: float
     settled: CameraStatus = "connecting"
     scores: dict[str, tuple[float, ScoreItem]] = field(default_factory=dict)
@@ -87,16 +89,23 @@ class _Camera:
 
 
 class Health:
-    """Ages are worked out when asked for, so a stuck thread cannot leave a camera looking well.
+    """Works out each camera's condition from the workers' reports and scores.
 
+    Ages are worked out when asked for, so a stuck thread cannot leave a camera looking well.
     `fault` says why a camera is never sent to the workers, if it is not. `on_scores` hears those
     that say how a camera stands: none in shadow, and none of a picture that is tampered with.
     """
 
-    def __init__(self, timing: Timing, fault: Callable[[str], str]) -> None:
+    def __init__(
+        self,
+        timing: Timing,
+        fault: Callable[[str], str],
+        node: Callable[[str], str | None] = lambda camera: None,
+    ) -> None:
         self.timing = timing
         self.on_scores: Callable[[Sequence[ScoreItem]], None] = lambda scores: None
         self._fault = fault
+        self._node = node
         self._lock = Lock()
         self._cameras: dict[str, _Camera] = {}
         self._ingest: dict[str, IngestReport] = {}
@@ -193,6 +202,8 @@ class Health:
             detail = "the API cannot reach Redis, so nothing is known of this camera"
         elif ingest is None and starting:
             detail = "waiting for the ingest role to open the camera"
+        elif ingest is None and (node := self._node(name)):
+            detail = f"no ingest worker of its node is running; start one with --node {node}"
         elif ingest is None:
             detail = "no word from ingest; check that the ingest role is running"
         elif ingest.status == "offline":

@@ -22,7 +22,7 @@ _DEAD_AFTER_S = 30.0
 
 @dataclass(slots=True)
 class _Spell:
-    """`began_at` is on the monotonic clock, and unknown if it began before a restart."""
+    """One camera's outage. `began_at` is monotonic, and unknown if it began before a restart."""
 
     began_at: float | None
     told_share: float = 0.0
@@ -44,7 +44,7 @@ def closing(alert: Alert, end: datetime, note: str = "") -> AlertEvent:
 
 
 class OfflineAlerts:
-    """A flapping camera is neither missed nor a storm.
+    """Opens and closes offline alerts, so that a flapping camera is neither missed nor a storm.
 
     Its short outages add up until they are worth an alert, and each recent alert lengthens the
     steady time needed to close the next. Both the open alerts and their history are the record's,

@@ -24,7 +24,9 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class _Held:
+class _HeldEvent:
+    """An event that is not yet committed. `rightful`: it was raised under a sure lease."""
+
     event: AlertEvent
     rightful: bool
     raised_at: datetime
@@ -32,7 +34,7 @@ class _Held:
 
 
 class Outbox:
-    """Sends at once and in order, from its own thread, and repeats until an event is committed.
+    """Sends a worker's alert events in order, from its own thread, until they are committed.
 
     Redis has no persistence, so this is the only safe copy, and it is also kept in `folder`. When
     it is full it gives up the least valuable things first: old snapshots, then updates, then
@@ -58,7 +60,7 @@ class Outbox:
         self._max_events = max_events
         self._max_snapshot_bytes = max_snapshot_bytes
         self._lock = Lock()
-        self._held: dict[str, _Held] = {}
+        self._held: dict[str, _HeldEvent] = {}
         self._spool = Spool(folder) if folder else None
         self._sending = Loop("send alerts to the API", self._exchange, resend_s)
         # A thread of its own, since the other waits for seconds on a Redis that is cut off.
@@ -88,7 +90,9 @@ class Outbox:
 
     def put(self, event: AlertEvent) -> None:
         with self._lock:
-            self._held[event.key] = _Held(event, self._is_sure(event.alert.camera), CLOCK.utc())
+            self._held[event.key] = _HeldEvent(
+                event, self._is_sure(event.alert.camera), CLOCK.utc()
+            )
             self._shed()
         self._saving.wake()
         self._sending.wake()
@@ -128,7 +132,9 @@ class Outbox:
         if self._spool is None:
             return
         try:
-            if left := [_Held(each.event, True, each.raised_at) for each in self._spool.adopt()]:
+            if left := [
+                _HeldEvent(each.event, True, each.raised_at) for each in self._spool.adopt()
+            ]:
                 log.info("sending %d alert events that a stopped worker left on disk", len(left))
                 _mark_late(left)
                 with self._lock:
@@ -150,7 +156,7 @@ class Outbox:
         with self._lock:
             waiting = dict(self._held)
         if sent := [key for key, held in waiting.items() if held.due_at]:
-            for key in self._bus.committed(sent):
+            for key in self._bus.streams.committed(sent):
                 del waiting[key]
                 with self._lock:
                     self._held.pop(key, None)
@@ -162,7 +168,7 @@ class Outbox:
         for held in waiting.values():
             if held.event.alert.camera in due:
                 try:
-                    self._bus.put_event(held.event)
+                    self._bus.streams.put_event(held.event)
                     held.due_at = now + self._resend_s
                 except NotOwnerError:
                     due.remove(held.event.alert.camera)
@@ -185,7 +191,7 @@ class Outbox:
             self._dropped.labels("event").inc()
 
 
-def _mark_late(events: list[_Held]) -> None:
+def _mark_late(events: list[_HeldEvent]) -> None:
     """Their sender does not own their cameras any more."""
     ended = {held.event.alert.id for held in events if held.event.type == "closed"}
     latest = {held.event.alert.id: held.raised_at for held in events}

@@ -1,4 +1,4 @@
-"""From the bus into the record, and from the record to the public channel."""
+"""An alert event's way from the bus into the record, and on to those who listen."""
 
 import logging
 import time
@@ -6,15 +6,20 @@ from collections.abc import Callable, Sequence
 
 from prometheus_client import CollectorRegistry, Counter
 
-from oddframe.models.settings import Polygon
+from oddframe.models.core.types import Polygon
 from oddframe.service.alerts.continuity import Continuity
+from oddframe.service.alerts.health import Health
 from oddframe.service.alerts.masking import masked_snapshot
 from oddframe.service.bus.base import Bus
 from oddframe.service.messages import Alert, AlertEvent
+from oddframe.service.runtime.loop import Loop
 from oddframe.service.store.alerts import AlertMessage, AlertStore
 from oddframe.service.store.database import StoreError
 from oddframe.service.store.window import from_us, to_us
 
+# A take returns as soon as there is something, so this bounds only how long stopping takes.
+_TAKE_S = 0.25
+_REPEAT_S = 2.0
 # Whatever could not be stored is tried again well within this time.
 _FAILING_S = 10.0
 
@@ -22,22 +27,32 @@ log = logging.getLogger(__name__)
 
 
 class Recorder:
-    """`on_news` hears of events as soon as they are on the disk, whatever the bus then does."""
+    """Records every alert event, from the workers and from the API's own watchdog.
+
+    The `listeners` (notifications, videos, the wall, WebSockets) are called as soon as there is
+    news on the disk, whatever the bus then does. They must not wait, and read the news from the
+    store's log. `current_id` gives the id of the camera that had an id and a key.
+    """
 
     def __init__(
         self,
         bus: Bus,
         store: AlertStore,
-        on_news: Callable[[Sequence[AlertMessage]], None],
+        health: Health,
         registry: CollectorRegistry,
         masks: Callable[[str], Sequence[Polygon]] = lambda camera: (),
-        continuity: Continuity | None = None,
+        current_id: Callable[[str, str], str] = lambda camera, key: camera,
     ) -> None:
-        self._continuity = continuity
-        self._masks = masks
+        self.continuity = Continuity(store)
+        self.recording = Loop("record alerts", lambda: self.take(_TAKE_S))
+        self.checking = Loop("store alerts", self.check, _REPEAT_S, vital=True)
+        self.announcing = Loop("publish alerts", self.announce, _REPEAT_S)
+        self.listeners: list[Callable[[], None]] = [self.announcing.wake]
         self._bus = bus
         self._store = store
-        self._on_news = on_news
+        self._health = health
+        self._masks = masks
+        self._current_id = current_id
         self._failure: tuple[float, str] | None = None
         self._announced_seq = store.last_seq()
         self._invalid = Counter(
@@ -48,23 +63,21 @@ class Recorder:
 
     def take(self, timeout_s: float) -> None:
         """Events are acknowledged only once recorded: after any failure they come again."""
-        if events := self._bus.take_events(timeout_s):
-            self._record_in_turn([checked for event in events if (checked := self._checked(event))])
-            self._bus.commit_events(events)
-
-    def _record_in_turn(self, events: Sequence[AlertEvent]) -> None:
-        """Whether an event joins another alert depends on all that came before it."""
+        if not (events := self._bus.streams.take_events(timeout_s)):
+            return
         plain: list[AlertEvent] = []
-        for event in events:
-            if self._continuity and (event.continues or event.late):
-                self.record(plain)
-                plain = []
-                with self._continuity.lock:
-                    if joined := self._continuity.joined(event):
-                        self.record([joined])
-            else:
+        for event in filter(None, map(self._checked, events)):
+            if not (event.continues or event.late):
                 plain.append(event)
+                continue
+            # Whether an event joins another alert depends on all that came before it.
+            self.record(plain)
+            plain = []
+            with self.continuity.lock:
+                if joined := self.continuity.joined(event):
+                    self.record([joined])
         self.record(plain)
+        self._bus.streams.commit_events(events)
 
     def record(self, events: Sequence[AlertEvent]) -> None:
         if not events:
@@ -75,25 +88,27 @@ class Recorder:
             self._failure = time.monotonic(), str(error)
             raise
         self._failure = None
-        if not news:
-            return
-        self._on_news(news)
         for each in news:
+            if each.type == "opened":
+                self._health.count_alert(each.camera, each.kind)
             level = logging.DEBUG if each.type == "updated" else logging.INFO
             log.log(level, "%s: %s alert %s: %s", each.camera, each.kind, each.type, each.label)
+        if news:
+            for listener in self.listeners:
+                listener()
+
+    def announce(self) -> None:
+        """Publish the log from where this left off, so that an outage of the bus skips nothing."""
+        while messages := self._store.tail(self._announced_seq)[0]:
+            for message in messages:
+                self._bus.streams.announce(message)
+                self._announced_seq = AlertMessage.model_validate_json(message).seq
 
     def check(self) -> None:
         """Raises `StoreError` while alerts cannot be stored, even if none has come to show it."""
         if (failure := self._failure) and time.monotonic() - failure[0] < _FAILING_S:
             raise StoreError(failure[1])
         self._store.record([])
-
-    def announce(self) -> None:
-        """Publish the log from where this left off, so that an outage of the bus skips nothing."""
-        while messages := self._store.tail(self._announced_seq)[0]:
-            for message in messages:
-                self._bus.announce(message)
-                self._announced_seq = AlertMessage.model_validate_json(message).seq
 
     def _checked(self, event: AlertEvent) -> AlertEvent | None:
         """An event that can never be stored must not hold up those behind it."""
@@ -105,8 +120,9 @@ class Recorder:
             self._invalid.inc()
             log.error("dropped the alert event %a: %s", event.key, error)
             return None
-        alert = alert.model_copy(update={"start": start, "end": end})
+        camera = self._current_id(alert.camera, event.camera_key)
+        alert = alert.model_copy(update={"camera": camera, "start": start, "end": end})
         jpeg = event.snapshot_jpeg
-        if jpeg and (masks := self._masks(alert.camera)):
+        if jpeg and (masks := self._masks(camera)):
             jpeg = masked_snapshot(jpeg, masks)
         return event.model_copy(update={"alert": alert, "snapshot_jpeg": jpeg})

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class SpooledEvent(Message):
+    """An alert event as its file holds it."""
+
     format: Literal[1] = 1
     event: AlertEvent
     raised_at: datetime

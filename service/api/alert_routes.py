@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
-from oddframe.service.access.principal import Who
-from oddframe.service.api.directory import NotFound
+from oddframe.models.core.alert_kinds import AlertKindName
 from oddframe.service.api.errors import refusals
 from oddframe.service.api.paging import Page, TimeWindow, to_cursor
+from oddframe.service.api.rights import Who, visible_alert
 from oddframe.service.api.role import ApiRole
+from oddframe.service.runtime.errors import NotFound
 from oddframe.service.store.stored_alert import ReviewState, StoredAlert
 
 _WHY_NO_SNAPSHOT = {
@@ -29,7 +30,7 @@ def alert_routes(api: ApiRole) -> APIRouter:
         who: Who,
         window: TimeWindow,
         camera: Annotated[str | None, Query(max_length=200)] = None,
-        kind: Literal["anomaly", "offline", "tamper"] | None = None,
+        kind: AlertKindName | None = None,
         state: Literal["open", "closed"] | None = None,
         review: ReviewState | None = None,
         beyond: Annotated[
@@ -45,7 +46,7 @@ def alert_routes(api: ApiRole) -> APIRouter:
 
     @router.get("/{id}", summary="Get an alert", responses=refusals(404))
     def get_alert(id: str, who: Who) -> StoredAlert:
-        return api.review.find(id, who)
+        return visible_alert(api.alerts, id, who)
 
     @router.get(
         "/{id}/snapshot.jpg",
@@ -55,8 +56,8 @@ def alert_routes(api: ApiRole) -> APIRouter:
     )
     def get_snapshot(id: str, who: Who) -> Response:
         """The picture changes while the alert is open, whenever the score reaches a new peak."""
-        alert = api.review.find(id, who)
-        if jpeg := api.evidence.privacy.snapshot(id):
+        alert = visible_alert(api.alerts, id, who)
+        if jpeg := api.privacy.snapshot(id):
             return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "no-store"})
         raise NotFound(_WHY_NO_SNAPSHOT[alert.snapshot_status])
 

@@ -5,17 +5,20 @@ from collections.abc import Iterable
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from oddframe.models.core.alert_kinds import ALERT_KINDS
 from oddframe.service.alerts.health import Health
-from oddframe.service.api.directory import Directory
+from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.store.database import Database
 from oddframe.service.store.snapshots import Snapshots
 
 
 class ApiMetrics(Collector):
+    """The Prometheus collector of the cameras' health, their alerts and the disk."""
+
     def __init__(
-        self, directory: Directory, health: Health, database: Database, snapshots: Snapshots
+        self, cameras: CameraRegistry, health: Health, database: Database, snapshots: Snapshots
     ) -> None:
-        self._directory = directory
+        self._cameras = cameras
         self._health = health
         self._database = database
         self._snapshots = snapshots
@@ -42,7 +45,7 @@ class ApiMetrics(Collector):
             "oddframe_last_score_age_seconds", "Age of the latest score", labels=["camera"]
         )
         alerts = CounterMetricFamily("oddframe_alerts", "Alerts opened", labels=["camera", "kind"])
-        for camera in self._directory.ids():
+        for camera in self._cameras.ids():
             condition = self._health.condition(camera)
             online.add_metric([camera], condition.status == "online")
             tampered.add_metric([camera], condition.tamper is not None)
@@ -52,7 +55,7 @@ class ApiMetrics(Collector):
                 (shadow if item.shadow else score).add_metric([camera, item.detector], item.score)
             if condition.score_age_s is not None:
                 age.add_metric([camera], condition.score_age_s)
-            for kind in ("anomaly", "offline", "tamper"):
+            for kind in ALERT_KINDS:
                 alerts.add_metric([camera, kind], condition.alerts[kind])
 
         lost = CounterMetricFamily(

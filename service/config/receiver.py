@@ -21,12 +21,12 @@ from pydantic import (
     model_validator,
 )
 
+from oddframe.models.core.alert_kinds import ALERT_KINDS
 from oddframe.service.config.camera import CameraId, suggest
 from oddframe.service.config.schedule import Period, TimeZone
 
 MAX_RECEIVERS = 32
 MAX_PERIODS = 32
-KINDS = ("anomaly", "offline", "tamper")
 MAKE_SECRET = "make one with: echo whsec_$(openssl rand -base64 32)"
 
 
@@ -62,8 +62,8 @@ def _as_list(given: Any) -> Any:
 
 
 def _check_kind(kind: str) -> str:
-    if kind.lower() not in KINDS:
-        raise ValueError(f"{kind[:20]} is not a kind of alert; {suggest(kind, KINDS)}")
+    if kind.lower() not in ALERT_KINDS:
+        raise ValueError(f"{kind[:20]} is not a kind of alert; {suggest(kind, tuple(ALERT_KINDS))}")
     return kind.lower()
 
 
@@ -80,14 +80,14 @@ Topic = Annotated[str, AfterValidator(_check_topic)]
 
 
 class Receiver(BaseModel):
-    """The key that holds its URL is also its `type`."""
+    """Where notifications go, and which. The key that holds its URL is also its `type`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
     type: ClassVar[Literal["webhook", "apprise", "mqtt"]]
 
     cameras: Annotated[tuple[CameraId, ...] | None, BeforeValidator(_as_list)] = None
-    kinds: Annotated[tuple[Kind, ...], BeforeValidator(_as_list)] = KINDS
+    kinds: Annotated[tuple[Kind, ...], BeforeValidator(_as_list)] = tuple(ALERT_KINDS)
     timezone: TimeZone | None = None
     schedule: tuple[Period, ...] | None = Field(default=None, max_length=MAX_PERIODS)
 
@@ -126,6 +126,8 @@ class Receiver(BaseModel):
 
 
 class WebhookReceiver(Receiver):
+    """An HTTP endpoint that gets signed JSON."""
+
     type = "webhook"
 
     webhook: Secret
@@ -151,6 +153,8 @@ def signing_key(secret: SecretStr) -> bytes:
 
 
 class AppriseReceiver(Receiver):
+    """A service for people, reached through Apprise."""
+
     type = "apprise"
 
     apprise: Secret
@@ -162,6 +166,8 @@ class AppriseReceiver(Receiver):
 
 
 class MqttReceiver(Receiver):
+    """An MQTT broker, and through it Home Assistant."""
+
     type = "mqtt"
 
     mqtt: Secret

@@ -6,14 +6,13 @@ import re
 from importlib.metadata import version
 from typing import Any
 
-from oddframe.service.config.receiver import KINDS, MqttReceiver
-
-_DEVICE_CLASSES = {"anomaly": "problem", "offline": "problem", "tamper": "tamper"}
-# A covered lens blinds the anomaly sensor, but is just what the tamper sensor is there to show.
-_NEEDS = {"anomaly": ["availability"], "tamper": ["connection"]}
+from oddframe.models.core.alert_kinds import ALERT_KINDS
+from oddframe.service.config.receiver import MqttReceiver
 
 
 class Topics:
+    """The names of one MQTT receiver's topics, and its discovery payloads."""
+
     def __init__(self, receiver: MqttReceiver, public_url: str | None) -> None:
         self._receiver = receiver
         self._public_url = public_url
@@ -28,7 +27,7 @@ class Topics:
 
     def all_of(self, camera: str) -> list[str]:
         """`availability` is last: for as long as the broker has it, the rest is looked for."""
-        leaves = (*KINDS, "snapshot", "connection", "availability")
+        leaves = (*ALERT_KINDS, "snapshot", "connection", "availability")
         return [*self.discovery(camera, ""), *(self.of(camera, leaf) for leaf in leaves)]
 
     def discovery(self, camera: str, name: str) -> dict[str, str]:
@@ -40,7 +39,7 @@ class Topics:
             self._config_topic(camera, entity): (
                 json.dumps(self._config(camera, name, entity)) if entity in wanted else ""
             )
-            for entity in (*KINDS, "snapshot")
+            for entity in (*ALERT_KINDS, "snapshot")
         }
 
     def _config_topic(self, camera: str, entity: str) -> str:
@@ -53,12 +52,14 @@ class Topics:
         device = {"identifiers": [device_id], "name": name, "manufacturer": "oddframe"}
         if self._public_url:
             device["configuration_url"] = self._public_url
-        needs = [self.status, *(self.of(camera, leaf) for leaf in _NEEDS.get(entity, []))]
-        topic = self.of(camera, entity)
+        needs, topic = [self.status], self.of(camera, entity)
         if entity == "snapshot":
             own = {"image_topic": topic, "content_type": "image/jpeg"}
         else:
-            own = {"state_topic": topic, "device_class": _DEVICE_CLASSES[entity]}
+            kind = ALERT_KINDS[entity]
+            own = {"state_topic": topic, "device_class": kind.device_class}
+            if kind.sensor_needs:
+                needs.append(self.of(camera, kind.sensor_needs))
         return {
             "name": entity.title(),
             "unique_id": f"{device_id}/{entity}",

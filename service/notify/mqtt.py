@@ -5,29 +5,33 @@ from collections.abc import Callable, Collection, Mapping
 
 from paho.mqtt.client import MQTTMessage
 
-from oddframe.models.settings import Polygon
-from oddframe.service.api.core import Core
+from oddframe.models.core.types import Polygon
+from oddframe.service.alerts.health import Health
+from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.receiver import MqttReceiver
 from oddframe.service.evidence.privacy import Privacy
 from oddframe.service.notify.broker import Connection, Refused
 from oddframe.service.notify.home_assistant import Topics
-from oddframe.service.notify.notice import Channel, Notice, Undelivered, camera_name
+from oddframe.service.notify.notification import Notification, NotificationChannel, Undelivered
 
 SURVEY_EVERY_S = 1.0
 MAX_RECONNECT_S = 30.0
 BARRED_S = 300.0
 
 
-class Mqtt(Channel):
-    """`standing` gives the camera and kind of the alerts that the receiver knows to be open.
+class Mqtt(NotificationChannel):
+    """Sends notifications to an MQTT broker, and keeps the cameras' sensors there up to date.
 
-    The sensors follow those, and not the record, so that the shortest alert still turns one on.
+    `standing` gives the camera and kind of the alerts that the receiver knows to be open. The
+    sensors follow those, and not the record, so that the shortest alert still turns one on.
     """
 
     def __init__(
         self,
         receiver: MqttReceiver,
-        core: Core,
+        public_url: str | None,
+        cameras: CameraRegistry,
+        health: Health,
         standing: Callable[[], Collection[tuple[str, str]]],
         privacy: Privacy,
     ) -> None:
@@ -35,9 +39,10 @@ class Mqtt(Channel):
         # By camera: the alert whose picture the broker retains, and the masks that are on it.
         self._pictured: dict[str, tuple[str | None, frozenset[Polygon]]] = {}
         self._receiver = receiver
-        self._core = core
+        self._cameras = cameras
+        self._health = health
         self._standing = standing
-        self._topics = Topics(receiver, core.settings.public_url)
+        self._topics = Topics(receiver, public_url)
         self._connection: Connection | None = None
         self._retained: dict[str, str] = {}
         self._names: dict[str, str] = {}
@@ -50,12 +55,12 @@ class Mqtt(Channel):
         self._survey_at = 0.0
         self._pause_s = SURVEY_EVERY_S
 
-    def send(self, notice: Notice, jpeg: bytes | None) -> None:
+    def send(self, notification: Notification, jpeg: bytes | None) -> None:
         connection = self._connected()
-        if jpeg and notice.camera in self._names:
+        if jpeg and notification.camera in self._names:
             # First, so that an automation finds it there.
-            self._picture(connection, notice.camera, notice.alert)
-        connection.publish({self._topics.alerts: notice.body}, retain=False)
+            self._picture(connection, notification.camera, notification.alert)
+        connection.publish({self._topics.alerts: notification.body}, retain=False)
 
     def tend(self) -> str:
         changed = self._connection and self._connection.alive and self._standing() != self._shown
@@ -100,9 +105,8 @@ class Mqtt(Channel):
             self._reborn = False
             self._on_broker.update(self._names)
             self._retained, self._names = {}, {}
-        directory, topics = self._core.directory, self._topics
-        names = {id: camera_name(directory, id) for id in directory.ids()}
-        names = {id: name for id, name in names.items() if self._receiver.watches(id)}
+        cameras, topics = self._cameras, self._topics
+        names = {id: cameras.name(id) for id in cameras.ids() if self._receiver.watches(id)}
         standing = self._standing()
         gone = {*self._on_broker.copy(), *self._names} - names.keys()
         wanted = {topic: "" for camera in gone for topic in topics.all_of(camera)}
@@ -146,7 +150,7 @@ class Mqtt(Channel):
             raise
 
     def _states(self, camera: str, standing: Collection[tuple[str, str]]) -> dict[str, str]:
-        condition = self._core.health.condition(camera)
+        condition = self._health.condition(camera)
         online = condition.status == "online"
         states = {
             **{

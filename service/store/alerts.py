@@ -5,8 +5,10 @@ import sqlite3
 from collections.abc import Collection, Sequence
 from typing import Literal
 
+from oddframe.models.core.alert_kinds import ALERT_KINDS
 from oddframe.service.messages import Alert, AlertEvent
-from oddframe.service.review import lessons
+from oddframe.service.store import lessons
+from oddframe.service.store.continuations import ContinuationStore
 from oddframe.service.store.database import Database
 from oddframe.service.store.snapshots import Snapshots
 from oddframe.service.store.stored_alert import StoredAlert as StoredAlert
@@ -16,7 +18,6 @@ from oddframe.service.store.window import Position, Window, to_us
 EventType = Literal["opened", "updated", "closed"]
 
 TAIL_EVENTS = 200
-_KINDS = ("anomaly", "offline", "tamper")
 
 log = logging.getLogger(__name__)
 
@@ -29,11 +30,12 @@ class AlertMessage(StoredAlert):
 
 
 class AlertStore:
-    """In the log every alert opens once, first, and closes at most once, last."""
+    """Stores alerts and their log, in which each opens once, and closes at most once, last."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self.snapshots = Snapshots(database)
+        self.continuations = ContinuationStore(database)
         self._skip_numbers(self.snapshots.media.highest_alert())
 
     def _skip_numbers(self, highest: int) -> None:
@@ -62,10 +64,12 @@ class AlertStore:
     def _apply(self, db: sqlite3.Connection, event: AlertEvent) -> list[AlertMessage]:
         alert = event.alert
         steps: list[tuple[EventType, Alert]] = []
-        row = db.execute("SELECT number, snapshot, body FROM alerts WHERE id = ?", [alert.id])
-        if found := row.fetchone():
-            number, snapshot, body = found
-            known = Alert.model_validate_json(body)
+        query = "SELECT number, camera, snapshot, body FROM alerts WHERE id = ?"
+        if found := db.execute(query, [alert.id]).fetchone():
+            number, camera, snapshot, body = found
+            # The row moves to another id when its camera's id is reused, and must stay there.
+            alert = alert.model_copy(update={"camera": camera})
+            known = Alert.model_validate_json(body).model_copy(update={"camera": camera})
         else:
             # If the opening was overtaken, it is made up for: clients that notify wait for it.
             revision = alert.revision if alert.state == "open" else 0
@@ -94,7 +98,7 @@ class AlertStore:
             "UPDATE alerts SET state = ?, start_us = ?, snapshot = ?, body = ? WHERE number = ?",
             [latest.state, to_us(latest.start), snapshot, latest.model_dump_json(), number],
         )
-        if steps and alert.kind == "anomaly":
+        if steps and alert.traits.learns_from_verdicts:
             weigh = lessons.on_changing if found else lessons.on_opening
             weigh(db, number, alert.camera, event.signature)
         stored = read_alert(db, number)
@@ -121,6 +125,12 @@ class AlertStore:
             rows = db.execute("SELECT body FROM alerts WHERE state = 'open'").fetchall()
         return [Alert.model_validate_json(body) for (body,) in rows]
 
+    def open_with_review(self) -> list[tuple[str, str, str]]:
+        """The camera, the body and the review state of each open alert."""
+        with self._database.read() as db:
+            query = "SELECT camera, body, review FROM alerts WHERE state = 'open'"
+            return db.execute(query).fetchall()
+
     def page(
         self,
         window: Window,
@@ -132,7 +142,7 @@ class AlertStore:
     ) -> tuple[list[StoredAlert], Position | None]:
         """In the order of their raising, of the cameras `among` if given; and the next page."""
         cameras = among if camera is None else [camera] if among is None or camera in among else []
-        kinds = [kind] if kind else _KINDS if review else None
+        kinds = [kind] if kind else list(ALERT_KINDS) if review else None
         chosen = {
             column: values
             for column, values in (

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from pydantic import Field
 
+from oddframe.models.core.alert_kinds import ALERT_KINDS
 from oddframe.service.messages import Alert, Message
 
 SnapshotStatus = Literal["stored", "none", "failed", "deleted"]
@@ -58,6 +59,12 @@ class StoredAlert(Alert):
     suppressing_verdict: Verdict | None = Field(
         default=None, description="The verdict on that false alarm, unless it has been deleted."
     )
+
+
+def kind_in(trait: Literal["scored", "learns_from_verdicts"]) -> str:
+    """An SQL condition on the `alerts` table: the row's kind has this trait."""
+    names = [f"'{name}'" for name, kind in ALERT_KINDS.items() if getattr(kind, trait)]
+    return f"kind IN ({', '.join(names)})"
 
 
 def read_alert(db: sqlite3.Connection, number: int) -> StoredAlert | None:

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from oddframe.models.core.types import UNUSUAL, UNUSUAL_MOTION
 from oddframe.models.detectors.base import Score
-from oddframe.models.incidents import UNUSUAL, UNUSUAL_MOTION, IncidentTracker
+from oddframe.models.incidents import IncidentTracker
 from oddframe.models.video.clip import Span
 
 LABELS = {"scene": UNUSUAL_MOTION, "events": "fight", "prompts": "a fall", "ae": UNUSUAL}

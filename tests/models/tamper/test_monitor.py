@@ -190,3 +190,27 @@ def test_the_generated_camera_is_never_doubtful():
     monitor = TamperMonitor(None)
 
     assert {monitor.push(clip, measure_motion(clip)) for clip in demo_clips(16)} == {Verdict()}
+
+
+@pytest.mark.parametrize(
+    ("seed", "size", "relearns"), [(0, SMALL, 0), (1, SMALL, 1), (1, (200, 120), 1)]
+)
+def test_a_new_address_keeps_the_same_view_and_adopts_another_quietly(seed, size, relearns):
+    monitor = TamperMonitor(None)
+    verdicts(clips(scene(8)), monitor)
+    monitor.moved()
+    after = [verdict for _, verdict in verdicts(clips(scene(16, seed, size)), monitor)]
+
+    assert sum(verdict.relearn for verdict in after) == relearns
+    assert after[0].doubtful == bool(relearns)
+    assert not monitor.on_trial
+    assert not any(verdict.problem for verdict in after)
+
+
+def test_a_covered_lens_at_a_new_address_is_tampering():
+    monitor = TamperMonitor(None)
+    verdicts(clips(scene(8)), monitor)
+    monitor.moved()
+    timed = verdicts(list(clips(do.covered(scene(14), FPS, 0.0)))[1:], monitor)
+
+    assert (timed[-1][1].problem, monitor.on_trial) == ("covered", True)

@@ -17,10 +17,10 @@ def test_an_event_is_held_until_it_is_committed():
     outbox.start()
     outbox.put(alert_event())
 
-    events = bus.take_events(30)
+    events = bus.streams.take_events(30)
 
     assert outbox.undelivered() == {"door": {"a"}}
-    bus.commit_events(events)
+    bus.streams.commit_events(events)
     wait_for(lambda: outbox.undelivered() == {})
     outbox.stop()
 
@@ -30,7 +30,7 @@ def test_stopping_waits_for_the_commit():
     outbox = Outbox(bus, CollectorRegistry(), resend_s=600)
     outbox.start()
     outbox.put(alert_event())
-    Thread(target=lambda: bus.commit_events(bus.take_events(30))).start()
+    Thread(target=lambda: bus.streams.commit_events(bus.streams.take_events(30))).start()
 
     outbox.stop(timeout_s=30)
 
@@ -48,8 +48,8 @@ def test_a_full_outbox_gives_up_snapshots_then_updates_then_repeated_events():
     outbox.start()
     outbox.stop(timeout_s=0)
 
-    wait_for(lambda: len(bus.take_events(0)) == 3)
-    held = [(event.key, event.snapshot_jpeg) for event in bus.take_events(0)]
+    wait_for(lambda: len(bus.streams.take_events(0)) == 3)
+    held = [(event.key, event.snapshot_jpeg) for event in bus.streams.take_events(0)]
     assert held == [("a:2", None), ("b:0", b"y" * 8), ("c:0", None)]
     name = "oddframe_inference_outbox_dropped_total"
     assert [registry.get_sample_value(name, {"what": w}) for w in ("event", "snapshot")] == [2, 1]
@@ -83,16 +83,16 @@ def test_a_killed_workers_events_are_sent_by_one_replica_and_a_live_ones_by_none
         assert folder.stat().st_mode & 0o077 == 0
         worker.kill()
 
-    [bus] = wait_for(lambda: [bus for bus in buses if len(bus.take_events(0)) == 2])
-    sent = bus.take_events(0)
-    bus.commit_events(sent)
+    [bus] = wait_for(lambda: [bus for bus in buses if len(bus.streams.take_events(0)) == 2])
+    sent = bus.streams.take_events(0)
+    bus.streams.commit_events(sent)
     for heir in heirs:
         heir.stop(30)
     assert [(e.alert, e.snapshot_jpeg) for e in sent] == [
         (e.alert, e.snapshot_jpeg) for e in events
     ]
     assert all(event.late and event.left_at for event in sent)
-    assert [each.take_events(0) for each in buses] == [[], []]
+    assert [each.streams.take_events(0) for each in buses] == [[], []]
     wait_for(lambda: not list(folder.iterdir()))
 
 
@@ -114,7 +114,7 @@ def test_a_full_disk_costs_the_snapshot_and_a_newer_file_is_left_alone(tmp_path,
     second = Outbox(bus := MemoryBus(), CollectorRegistry(), folder=tmp_path)
     second.start()
 
-    assert [(e.key, e.snapshot_jpeg) for e in bus.take_events(30)] == [("a:0", None)]
+    assert [(e.key, e.snapshot_jpeg) for e in bus.streams.take_events(30)] == [("a:0", None)]
     second.stop(0)
     assert newer.exists()
 
@@ -122,15 +122,41 @@ def test_a_full_disk_costs_the_snapshot_and_a_newer_file_is_left_alone(tmp_path,
 def test_an_unexpected_error_does_not_end_the_sending(monkeypatch):
     bus, failures = MemoryBus(), [RuntimeError("unexpected")]
 
-    def put_event(event, put=bus.put_event):
+    def put_event(event, put=bus.streams.put_event):
         if failures:
             raise failures.pop()
         put(event)
 
-    monkeypatch.setattr(bus, "put_event", put_event)
+    monkeypatch.setattr(bus.streams, "put_event", put_event)
     outbox = Outbox(bus, CollectorRegistry())
     outbox.start()
     outbox.put(alert_event())
 
-    assert bus.take_events(10)
+    assert bus.streams.take_events(10)
     outbox.stop(0)
+
+
+def test_alerts_of_two_keys_leave_a_lost_camera_each_as_it_stood(tmp_path):
+    def raised(subject, *step):
+        event = alert_event(subject, *step)
+        alert = event.alert.model_copy(update={"subject": subject})
+        return event.model_copy(update={"alert": alert, "camera_key": "k"})
+
+    first = Outbox(MemoryBus(), CollectorRegistry(), folder=tmp_path)
+    first.start()
+    for event in (raised("gate"), raised("fence"), raised("gate", 1, "closed")):
+        first.put(event)
+    wait_for(lambda: len(list(tmp_path.glob("*/*.json"))) == 3)
+    first.stop(timeout_s=0)
+
+    bus = MemoryBus()
+    heir = Outbox(bus, CollectorRegistry(), folder=tmp_path)
+    heir.start()
+    wait_for(lambda: len(bus.streams.take_events(0)) == 3)
+    sent = bus.streams.take_events(0)
+    heir.stop(timeout_s=0)
+    assert [(e.alert.subject, e.camera_key, e.left_at is None) for e in sent] == [
+        ("gate", "k", True),
+        ("fence", "k", False),
+        ("gate", "k", True),
+    ]

@@ -4,21 +4,17 @@ import random
 from datetime import timedelta
 
 import pytest
+from prometheus_client import CollectorRegistry
 
 from oddframe.service.alerts.health import Health
+from oddframe.service.alerts.recorder import Recorder
 from oddframe.service.alerts.watchdog import Watchdog
-from oddframe.service.api.directory import Conflict, Directory
 from oddframe.service.bus.base import BusError
-from oddframe.service.config.camera import Camera
-from oddframe.service.config.settings import Settings
 from oddframe.service.messages import DetectorReport, InferenceReport, IngestReport
 from oddframe.service.store.alerts import AlertStore
-from oddframe.service.store.cameras import CameraStore
 from oddframe.service.store.database import Database, StoreError
 from oddframe.service.store.window import Window
 from support.api import Clock, ClockedBus, event
-
-YARD = Camera(id="yard", url="demo:")
 
 
 class Site:
@@ -27,23 +23,18 @@ class Site:
         self.bus = ClockedBus(self.clock)
         self.database = Database(data_dir)
         self.store = AlertStore(self.database)
-        self.disk_works = True
+        self.disk_works, self.store.record = True, self.record
         self.start()
 
-    def start(self, cameras=(YARD,)):
-        timing = self.clock.timing()
-        settings = Settings(cameras={camera.id: camera for camera in cameras})
-        self.directory = Directory(settings, CameraStore(self.database), timing.monotonic)
-        self.health = Health(timing, self.directory.fault)
-        self.watchdog = Watchdog(
-            self.bus, self.directory, self.health, self.store, self.record, timing
-        )
+    def start(self, cameras=("yard",)):
+        self.health = Health(self.clock.timing(), lambda camera: "")
+        recorder = Recorder(self.bus, self.store, self.health, CollectorRegistry())
+        self.watchdog = Watchdog(self.bus, lambda: cameras, self.health, self.store, recorder)
 
     def record(self, events):
-        if events and not self.disk_works:
+        if not self.disk_works:
             raise StoreError("disk I/O error")
-        if events:
-            self.store.record(events)
+        return AlertStore.record(self.store, events)
 
     def run(
         self,
@@ -53,7 +44,6 @@ class Site:
         score_age_s=0,
         bus=True,
         claims=(),
-        of_ingest=None,
         **reported,
     ):
         """None is a worker that is dead, or no scores."""
@@ -62,13 +52,11 @@ class Site:
             if ingest:
                 detail = "" if ingest == "online" else "connection refused"
                 report = IngestReport(camera="yard", status=ingest, detail=detail, **reported)
-                self.bus.put_reports([report])
-            if of_ingest is not None:
-                self.bus.put_ingest_cameras(of_ingest)
+                self.bus.streams.put_reports([report])
             if inference:
                 stage = DetectorReport(name="events", status=inference, detail="no backbone")
                 report = InferenceReport(camera="yard", detectors=[stage], open_alerts=claims)
-                self.bus.put_reports([report])
+                self.bus.streams.put_reports([report])
             if bus and (ingest, inference) == ("online", "running") and score_age_s is not None:
                 item = self.clock.score(score_age_s)
                 second = {"start": item.end - timedelta(seconds=1)}
@@ -77,7 +65,7 @@ class Site:
                 self.watchdog.listen()
             else:
                 with pytest.MonkeyPatch.context() as patch, pytest.raises(BusError):
-                    patch.setattr(self.bus, "reports", unreachable)
+                    patch.setattr(self.bus.streams, "reports", unreachable)
                     self.watchdog.listen()
             self.watchdog.check()
         return self.health.condition("yard")
@@ -207,7 +195,6 @@ def test_a_camera_taken_out_of_the_config_has_its_alert_closed(site):
 
     assert site.states() == ["closed"]
     assert "removed" in site.alerts()[0].reason
-    assert site.directory.ids() == []
 
 
 def test_an_alert_that_could_not_be_recorded_is_raised_later(site):
@@ -218,30 +205,6 @@ def test_an_alert_that_could_not_be_recorded_is_raised_later(site):
     site.run(3, ingest="offline")
 
     assert site.states() == ["open"]
-
-
-def test_a_camera_of_ingests_own_is_missed_when_ingest_dies_while_the_api_is_down(site):
-    site.start(cameras=())
-    assert site.run(5, of_ingest=[YARD]).status == "online"
-    with pytest.raises(Conflict):
-        site.directory.remove("yard")
-
-    site.clock.now_s += 60
-    site.start(cameras=())
-    site.run(50, ingest=None, inference=None)
-    assert site.states() == ["open"]
-
-    site.directory.remove("yard")
-    site.run(2, ingest=None, inference=None)
-    assert (site.states(), site.directory.ids()) == (["closed"], [])
-
-
-def test_a_camera_that_ingest_no_longer_lists_just_goes(site):
-    site.start(cameras=())
-    site.run(5, of_ingest=[YARD])
-    site.run(100, ingest=None, inference=None, of_ingest=[])
-
-    assert (site.states(), site.directory.ids()) == ([], [])
 
 
 @pytest.mark.parametrize("kind", ["anomaly", "tamper"])
