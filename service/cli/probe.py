@@ -25,8 +25,8 @@ def probe(
     """Try a camera once, and say what it sends or why it fails."""
     # FFmpeg and OpenCV take a moment to load, which --help should not wait for.
     from oddframe.service.ingest.connection import Patience
-    from oddframe.service.ingest.pins import Pins
     from oddframe.service.ingest.survey import survey
+    from oddframe.service.ingest.tunnel import Pins
 
     parsed = parse_source(source, username, password)
     patience, pins = Patience(), Pins({})

@@ -4,13 +4,15 @@ import re
 import signal
 import socket
 import subprocess
+from contextlib import closing
 
 import psutil
 import pytest
 
+from oddframe.service.bus.redis import RedisBus
 from support.programs import free_port, program, wait_for
 from support.redis_server import PASSWORD, redis_server
-from support.service import oddframe, serve
+from support.service import TOKEN, oddframe, serve
 
 NO_BACKBONE = {"ODDFRAME_BACKBONE": "./absent"}
 
@@ -79,6 +81,8 @@ def test_a_light_role_waits_for_redis_and_loads_no_model_library(tmp_path, role)
         assert service.get("/readyz").status_code == 503
 
         redis.start()
+        with closing(RedisBus(redis.url, TOKEN)) as bus:
+            bus.put_cameras([])
         service.wait_until("/readyz")
         assert service.items("cameras") == []
         assert service.stop() == 0
