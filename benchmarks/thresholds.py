@@ -13,14 +13,18 @@ from scipy.signal import lfilter
 
 from oddframe.models.alerting import Alerting
 from oddframe.models.detectors.base import Score
+from oddframe.models.detectors.head import HEAD_BOUNDS
+from oddframe.models.detectors.prompts import PROMPTS_BOUNDS
+from oddframe.models.detectors.scene.detector import SCENE_SPEC
 from oddframe.models.tail import DAY_S, Tail
-from oddframe.models.thresholds import Kind, Thresholds
+from oddframe.models.thresholds import Thresholds
 from oddframe.models.video.clip import CLIP_S, Span
 
 Series = NDArray[np.float64]
 Shape = Callable[[np.random.Generator, Series], Series]
 
-OWN: dict[Kind, float] = {"scene": 0.5, "trained": 0.5, "prompts": 0.55}
+OWN: dict[str, float] = {"scene": 0.5, "trained": 0.5, "prompts": 0.55}
+BOUNDS = {"scene": SCENE_SPEC.bounds, "trained": HEAD_BOUNDS, "prompts": PROMPTS_BOUNDS}
 INCIDENT_CLIPS = 10
 
 
@@ -60,7 +64,7 @@ class Outcome:
 
 
 def simulate(
-    shapes: Mapping[Kind, str],
+    shapes: Mapping[str, str],
     per_day: float,
     days: float,
     seed: int = 0,
@@ -77,7 +81,7 @@ def simulate(
     values[real] = 0.8
     thresholds = Thresholds(per_day, {kind: OWN[kind] for kind in shapes} if fixed else {})
     for kind in shapes:
-        thresholds.add(kind, kind, Tail())
+        thresholds.add(kind, BOUNDS[kind], Tail())
     alerting, false, early, alerted = Alerting(thresholds), 0, 0, 0
     for number, row in enumerate(values):
         span = Span(number * CLIP_S, (number + 1) * CLIP_S)
@@ -96,7 +100,7 @@ def simulate(
 
 
 def table(days: float, seed: int) -> Iterator[str]:
-    cameras: list[tuple[str, dict[Kind, str], int, tuple[float, ...]]] = [
+    cameras: list[tuple[str, dict[str, str], int, tuple[float, ...]]] = [
         *((name, {"scene": name}, 0, (0.3, 1, 5) if name in RARELY else (1, 5)) for name in SHAPES),
         ("normal, 10 incidents a day", {"scene": "normal"}, 10, (1,)),
         ("three detectors", {"scene": "slow", "trained": "normal", "prompts": "calm"}, 0, (1,)),

@@ -15,6 +15,8 @@ _SWAMPED_SHARE, _SWAMPED_OVER_S = 0.25, 3 * 3600.0
 
 
 class Alerting:
+    """Gives scores their thresholds, tracks their incidents, and learns from the usual ones."""
+
     def __init__(self, thresholds: Thresholds) -> None:
         self.thresholds = thresholds
         self.incidents = IncidentTracker()

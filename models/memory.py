@@ -18,19 +18,23 @@ def tail_state(detector: str) -> str:
 
 
 def state_names(detectors: Iterable[str]) -> list[str]:
-    """Every name under which a watch with these detectors may save something."""
+    """Every name under which a pipeline with these detectors may save something."""
     return [TAMPER_STATE, *(name for each in detectors for name in (each, tail_state(each)))]
 
 
 @dataclass(frozen=True, slots=True)
 class _Stamp:
+    """What a state was learned under."""
+
     origin: str
     view: str
     reset_at_s: float
 
 
-class Memory:
-    """A state from before the latest reset is dropped. As each state says which reset it follows,
+class SavedStates:
+    """One camera's saved states, until a stage recalls its own.
+
+    A state from before the latest reset is dropped. As each state says which reset it follows,
     a reset happens once, however often it is heard of and whenever the process stops.
 
     `rejected` says why a state was not usable.

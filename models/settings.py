@@ -20,8 +20,9 @@ DEFAULT_FALSE_ALERTS_PER_DAY = 1.0
 
 @dataclass(frozen=True, slots=True)
 class Zones:
-    """Motion counts inside `watch`, or everywhere if that is empty, and outside the other two.
+    """The parts of the picture that are watched.
 
+    Motion counts inside `watch`, or everywhere if that is empty, and outside the other two.
     `masks` are also blacked out.
     """
 
@@ -32,13 +33,16 @@ class Zones:
 
 @dataclass(frozen=True, slots=True)
 class WatchSettings:
-    """`detectors` holds built-in names and checkpoint folders; a folder goes by its last name.
+    """One pipeline's settings.
+
+    `detectors` holds built-in names and checkpoint folders; a folder goes by its last name.
 
     `thresholds` fixes a detector's threshold, by name; the others follow `false_alerts_per_day`.
     Nothing is learned while `frozen`. What was learned before the reset at `reset_at_s` is dropped.
     Those in `shadow` score like `detectors`, but open no alert and have no effect on the others.
     One that is `expendable` or in `shadow` stops alone if it fails, and its status says why.
     `real_cues` raised alerts that were judged real: nothing is learned from alerts with them.
+    `address` is a digest of where the video comes from. A new one may show another view.
     """
 
     detectors: tuple[str, ...] = DEFAULT_DETECTORS

@@ -43,7 +43,7 @@ def log_odds(score: float) -> float:
 
 @dataclass(frozen=True, slots=True)
 class Fit:
-    """`per_day` peaks pass `level`, and e times fewer each further `scale`, in log-odds."""
+    """A fitted tail, in log-odds: `per_day` peaks pass `level`, and e times fewer each `scale`."""
 
     level: float
     per_day: float
@@ -59,7 +59,9 @@ class Fit:
 
 
 class Tail:
-    """Scores come in runs, so what counts is each rise and fall that would make one alert.
+    """A histogram of one detector's peaks on one camera.
+
+    Scores come in runs, so what counts is each rise and fall that would make one alert.
 
     A verdict may come hours after the scores under an alert were added. So from the first of them,
     a second record goes on without them, and without those over the threshold of that time.

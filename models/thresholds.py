@@ -3,12 +3,9 @@
 import math
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
-from typing import Literal
 
-from oddframe.models.detectors.base import Score
+from oddframe.models.detectors.base import Score, ThresholdBounds
 from oddframe.models.tail import DAY_S, Fit, Tail, log_odds
-
-Kind = Literal["scene", "trained", "prompts"]
 
 # Between these times a threshold goes from the detector's own to the fitted one. It falls only
 # after whole days: a quiet night says nothing of the morning.
@@ -16,28 +13,21 @@ _RISES_S, _FALLS_S = (1800.0, 4 * 3600.0), (DAY_S, 2 * DAY_S)
 _REVISE_EVERY_S = 600.0
 
 
-def bounds(kind: Kind, own: float) -> tuple[float, float]:
-    """The ceilings lie under what real events score, so no camera learns to ignore them."""
-    if kind == "scene":
-        return 0.8 * own, own + 0.6 * (1 - own)
-    return own, own + (1 - own) * (0.4 if kind == "trained" else 1 / 9)
-
-
 @dataclass(slots=True)
-class _Detector:
-    """`own` and `level` are known from its first score."""
+class _Threshold:
+    """One detector's threshold. `own` and `level` are known from its first score."""
 
-    kind: Kind
+    bounds: ThresholdBounds
     tail: Tail
     own: float | None = None
     level: float = 1.0
 
 
 class Thresholds:
-    """Whatever reaches a threshold alerts: there is no quota to use up."""
+    """One camera's thresholds. Whatever reaches one alerts: there is no quota to use up."""
 
     def __init__(self, per_day: float, fixed: Mapping[str, float]) -> None:
-        self._detectors: dict[str, _Detector] = {}
+        self._detectors: dict[str, _Threshold] = {}
         self._per_day, self._fixed, self._unrevised_s = per_day, fixed, 0.0
         self.real_cues: Set[str] = frozenset()
 
@@ -53,8 +43,8 @@ class Thresholds:
             self.real_cues = real_cues
             self._revise()
 
-    def add(self, name: str, kind: Kind, tail: Tail) -> None:
-        self._detectors[name] = _Detector(kind, tail)
+    def add(self, name: str, bounds: ThresholdBounds, tail: Tail) -> None:
+        self._detectors[name] = _Threshold(bounds, tail)
 
     def remove(self, name: str) -> Tail:
         tail = self._detectors.pop(name).tail
@@ -62,7 +52,7 @@ class Thresholds:
         return tail
 
     def forget(self, name: str) -> None:
-        self.add(name, self._detectors[name].kind, Tail())
+        self.add(name, self._detectors[name].bounds, Tail())
 
     def tail(self, name: str) -> Tail:
         return self._detectors[name].tail
@@ -104,7 +94,7 @@ class Thresholds:
             return fixed, fixed, fixed
         detector = self._detectors[name]
         assert detector.own is not None
-        floor, ceiling = bounds(detector.kind, detector.own)
+        floor, ceiling = detector.bounds.around(detector.own)
         return floor, detector.own, ceiling
 
     def _need(self, name: str, fit: Fit) -> float:

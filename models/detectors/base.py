@@ -1,19 +1,25 @@
 """The interface that every detector has, live and offline."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
+from oddframe.models.core.timing import Stage
 from oddframe.models.core.types import Box as Box
 from oddframe.models.core.types import State as State
 from oddframe.models.likeness import Glimpse
 from oddframe.models.video.clip import Span
 
 if TYPE_CHECKING:
+    from oddframe.models.features.backbone import Backbone
     from oddframe.models.features.observation import Observation
 
 F = TypeVar("F")
 F_contra = TypeVar("F_contra", contravariant=True)
+
+# What a detector may read: a clip's pixels, their optical flow, the backbone's vector, and the
+# camera's sentences.
+Input = Literal["frames", "motion", "embedding", "prompts"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +43,7 @@ class Score:
 
 
 class Scorer(Protocol[F_contra]):
-    """One camera's memory."""
+    """One detector's memory of one camera."""
 
     def push(self, span: Span, features: F_contra) -> list[Score]:
         """Score the next clip. A method that looks ahead delays its output."""
@@ -52,10 +58,62 @@ class Scorer(Protocol[F_contra]):
 
 
 class Detector(Protocol[F]):
-    """Weights, shared by all cameras."""
+    """A detector's weights, shared by all cameras."""
 
     def encode(self, clips: Sequence["Observation"]) -> Sequence[F]:
-        """Stateless, and batched across cameras."""
+        """Stateless, so the clips may be of different cameras."""
 
     def start(self, state: State | None) -> Scorer[F]:
         """Raises `UserError` if the state is not this detector's."""
+
+
+@dataclass(frozen=True, slots=True)
+class ThresholdBounds:
+    """How far a camera may move a detector's threshold from the one that its scores carry.
+
+    `floor` is a share of that threshold, and `ceiling` a share of the way from it to 1. The
+    ceiling must lie under what real events score, so that no camera learns to ignore them.
+    """
+
+    floor: float
+    ceiling: float
+
+    def around(self, own: float) -> tuple[float, float]:
+        return self.floor * own, own + (1 - own) * self.ceiling
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DetectorSpec:
+    """What a detector declares about itself. The pipeline knows nothing else of it."""
+
+    name: str
+    # Specs with equal identities share one detector. Saved thresholds are stamped with it.
+    identity: Hashable
+    # A pipeline gives it the backbone if it reads embeddings. Raises `UserError` if it cannot run.
+    build: Callable[["Backbone | None"], Detector[Any]]
+    inputs: set[Input]
+    # The threshold that a camera starts from.
+    threshold: float
+    bounds: ThresholdBounds
+    # Under overload it loses single clips with the backbone, or runs of clips as a gap. One that
+    # is never shed is essential: its failure is the camera's.
+    shed: Literal["never", "with the backbone", "in runs"]
+    # It has learned one view: it passes over another, and starts afresh if the camera is turned.
+    tied_to_view: bool = False
+    # It learns only the watched part of the view, and starts afresh if that grows.
+    tied_to_zones: bool = False
+    tolerates_blur: bool = True
+    # A score may depend on frames after its span.
+    looks_ahead: bool = False
+    # It spends its time outside the GIL, so it runs on the pool of threads.
+    parallel: bool = False
+    # Where `oddframe bench` counts its time.
+    stage: Stage = "other detectors, alerts"
+    # Its learned state is stamped with this, and dropped if a checkpoint with another takes over.
+    origin: str = ""
+    # Downloads and loads what its first clip would otherwise wait for.
+    prepare: Callable[[], None] | None = None
+
+    @property
+    def needs_backbone(self) -> bool:
+        return "embedding" in self.inputs

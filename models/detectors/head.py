@@ -14,16 +14,50 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.checkpoints.checkpoint import Checkpoint
-from oddframe.models.detectors.base import Box, Score, State
+from oddframe.models.checkpoints.checkpoint import Checkpoint, check_reads_video
+from oddframe.models.detectors.base import Box, DetectorSpec, Score, State, ThresholdBounds
 from oddframe.models.detectors.designs import ATTENTION_CLIPS, DESIGNS, LEAST_DISTANCE
 from oddframe.models.detectors.smoothing import TrailingMeans, centred_means, sigmoid
 from oddframe.models.errors import UserError
-from oddframe.models.features.descriptor import describe
+from oddframe.models.features.backbone import Backbone
+from oddframe.models.features.descriptor import MOTION_VALUES, describe
 from oddframe.models.features.observation import Observation
 from oddframe.models.video.clip import Span
 
 Vector = NDArray[np.float64]
+
+HEAD_BOUNDS = ThresholdBounds(floor=1.0, ceiling=0.4)
+
+
+def head_spec(name: str, identity: str, checkpoint: Checkpoint) -> DetectorSpec:
+    manifest = checkpoint.manifest
+    if manifest.method not in DESIGNS:
+        raise UserError(f"{name} uses the unknown method {manifest.method!r}. Upgrade oddframe.")
+    check_reads_video(name, manifest)
+
+    def build(backbone: Backbone | None) -> HeadDetector:
+        """Without a backbone, it checks all that it can."""
+        if manifest.backbone is None:
+            raise UserError(f"{name} does not say which backbone it needs. Train it again.")
+        if backbone and manifest.backbone.fingerprint != backbone.fingerprint:
+            raise UserError(
+                f"{name} was trained on another backbone than the one that is loaded "
+                f"({backbone.name}). Load its own, train it again, or leave it out."
+            )
+        detector = HeadDetector(checkpoint)
+        if backbone and detector.width != backbone.dimensions + MOTION_VALUES:
+            raise UserError(f"{name}'s weights do not fit its backbone. Train it again.")
+        return detector
+
+    return DetectorSpec(
+        name=name,
+        identity=identity,
+        build=build,
+        inputs={"motion", "embedding"},
+        threshold=manifest.threshold,
+        bounds=HEAD_BOUNDS,
+        shed="with the backbone",
+    )
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -37,6 +71,8 @@ class Projected:
 
 
 class HeadDetector:
+    """A weakly supervised checkpoint's network, in numpy."""
+
     def __init__(self, checkpoint: Checkpoint) -> None:
         manifest = checkpoint.manifest
         self.design = design = DESIGNS[manifest.method]

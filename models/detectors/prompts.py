@@ -14,13 +14,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.detectors.base import Box, Score, State
+from oddframe.models.detectors.base import Box, DetectorSpec, Score, State, ThresholdBounds
 from oddframe.models.detectors.smoothing import TrailingMeans, sigmoid
 from oddframe.models.features.backbone import Backbone
 from oddframe.models.features.observation import Observation
 from oddframe.models.video.clip import Span
 
 THRESHOLD = 0.55
+PROMPTS_BOUNDS = ThresholdBounds(floor=1.0, ceiling=1 / 9)
 ORDINARY = (
     "a person walking",
     "people walking",
@@ -59,15 +60,33 @@ _SOFTNESS, _EVEN_LEAD, _LEAD_STEP = 0.03, 0.04, 0.02
 _SAME_MEANING = 0.96
 
 
+def prompts_spec(sentences: tuple[str, ...]) -> DetectorSpec:
+    def build(backbone: Backbone | None) -> PromptDetector:
+        assert backbone
+        return PromptDetector(backbone, sentences)
+
+    return DetectorSpec(
+        name="prompts",
+        identity=("prompts", sentences),
+        build=build,
+        inputs={"embedding", "prompts"},
+        threshold=THRESHOLD,
+        bounds=PROMPTS_BOUNDS,
+        shed="with the backbone",
+    )
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Likeness:
-    """One value in 0..1 for each sentence."""
+    """A clip's likeness, in 0..1, to each sentence."""
 
     values: NDArray[np.float64]
     region: Box | None
 
 
 class PromptDetector:
+    """Compares a clip's embedding with those of some sentences."""
+
     def __init__(self, backbone: Backbone, sentences: tuple[str, ...]) -> None:
         self._sentences = sentences
         vectors = backbone.embed_sentences(sentences + ORDINARY).astype(np.float64)
@@ -91,6 +110,8 @@ class PromptDetector:
 
 
 class PromptScorer:
+    """Smooths one camera's likeness to each sentence, and scores the best."""
+
     def __init__(self, sentences: tuple[str, ...]) -> None:
         self._sentences = sentences
         self._means = TrailingMeans()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
 
 from oddframe.models.alerting import Alerting
 from oddframe.models.checkpoints.checkpoint import (
@@ -15,19 +14,22 @@ from oddframe.models.checkpoints.checkpoint import (
 from oddframe.models.datasets.footage import clips_of, row_spans, rows_of
 from oddframe.models.datasets.video import Video
 from oddframe.models.detectors.base import Score
+from oddframe.models.detectors.catalogue import checkpoint_folder
 from oddframe.models.detectors.designs import DESIGNS
-from oddframe.models.detectors.head import HeadDetector
+from oddframe.models.detectors.head import HEAD_BOUNDS, HeadDetector
 from oddframe.models.engine import Engine
 from oddframe.models.errors import UserError
 from oddframe.models.incidents import Incident
+from oddframe.models.pipeline.camera import Result
 from oddframe.models.settings import BUILT_IN_DETECTORS, WatchSettings
 from oddframe.models.tail import Tail
 from oddframe.models.thresholds import Thresholds
-from oddframe.models.watch import Result
 
 
 class Subject:
-    """The one detector of `settings`. `manifest` is None if nothing was trained."""
+    """The detector under test, the only one of `settings`.
+
+    `manifest` is None if nothing was trained."""
 
     def __init__(self, engine: Engine, settings: WatchSettings) -> None:
         self._engine, self._settings = engine, settings
@@ -79,7 +81,7 @@ class Subject:
             )
         scores = self._head.score_rows(rows, row_spans(video, len(rows)))
         thresholds = Thresholds(self._settings.false_alerts_per_day, self._settings.thresholds)
-        thresholds.add(self.name, "trained", Tail())
+        thresholds.add(self.name, HEAD_BOUNDS, Tail())
         alerting = Alerting(thresholds)
         for known in [[score] for score in scores] if self.causal else [scores]:
             said = [(self.name, score) for score in known]
@@ -90,10 +92,4 @@ class Subject:
 def _checkpoint(name: str) -> Checkpoint | None:
     if name in BUILT_IN_DETECTORS:
         return load_checkpoint(SHIPPED_EVENTS) if name == "events" else None
-    folder = Path(name).expanduser()
-    if not folder.is_dir():
-        raise UserError(
-            f"There is no detector {name!r}. Use {', '.join(BUILT_IN_DETECTORS)}, "
-            "or a checkpoint folder."
-        )
-    return load_checkpoint(folder)
+    return load_checkpoint(checkpoint_folder(name))

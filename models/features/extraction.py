@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from oddframe.models.features.backbone import Backbone
 from oddframe.models.features.descriptor import MOTION_VALUES, describe
-from oddframe.models.features.observation import Observation, aimed, look
+from oddframe.models.features.observation import Observation, look
 from oddframe.models.parallel import CORES, each
+from oddframe.models.pipeline.camera import CameraPipeline
 from oddframe.models.settings import WatchSettings
 from oddframe.models.video.clip import Clip
-from oddframe.models.watch import Watch
 
 # Enough to fill the cores. Two batches are in memory, at up to 25 MB a clip.
 _BATCH_CLIPS = min(max(CORES, 4), 16)
@@ -51,13 +51,11 @@ def mirror(clip: Clip) -> Clip:
 
 
 def _aimed_pairs(clips: Iterable[Clip]) -> Iterator[list[Observation]]:
-    # It takes a watch to restart the gaze where live video would: at a gap or a spoiled picture.
-    filmed, mirrored = (Watch(WatchSettings(detectors=()), {}) for _ in range(2))
+    # It takes a pipeline to restart the crop where live video would: at a gap or a spoiled picture.
+    filmed, mirrored = (CameraPipeline(WatchSettings(detectors=()), {}) for _ in range(2))
     for clip in clips:
         yield each(lambda side: _follow(*side), [(filmed, clip), (mirrored, mirror(clip))])
 
 
-def _follow(watch: Watch, clip: Clip) -> Observation:
-    seen = watch.begin(clip)
-    watch.finish()
-    return aimed(seen, watch.gaze)
+def _follow(pipeline: CameraPipeline, clip: Clip) -> Observation:
+    return pipeline.observer.select_region(pipeline.observe(clip, crop=False))

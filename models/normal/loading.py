@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from oddframe.models.checkpoints.checkpoint import Checkpoint
 from oddframe.models.core.types import State
-from oddframe.models.detectors.base import Detector
+from oddframe.models.detectors.base import Detector, DetectorSpec, ThresholdBounds
 from oddframe.models.errors import UserError, cause_of
 from oddframe.models.features.backbone import grey_clip
 from oddframe.models.features.motion import measure_motion
@@ -27,12 +27,29 @@ _OPEN: WeakValueDictionary[str, Detector[Any]] = WeakValueDictionary()
 _LATEST: deque[Detector[Any]] = deque(maxlen=1)
 
 
-def shared_detector(name: str, checkpoint: Checkpoint) -> Detector[Any]:
-    """Raises `UserError` unless it has scored a clip."""
+def normal_spec(name: str, identity: str, checkpoint: Checkpoint) -> DetectorSpec:
+    """Raises `UserError` unless its detector has scored a clip."""
     key = checkpoint.manifest.weights_sha256
     detector = _OPEN[key] = _OPEN.get(key) or _opened(name, checkpoint)
     _LATEST.append(detector)
-    return detector
+    return DetectorSpec(
+        name=name,
+        identity=identity,
+        build=lambda backbone: detector,
+        inputs={"frames", "motion"},
+        threshold=checkpoint.manifest.threshold,
+        bounds=ThresholdBounds(floor=0.8, ceiling=0.6),
+        shed="in runs",
+        # But not to the zones: it was trained on the whole picture, whatever part is watched.
+        tied_to_view=True,
+        # To a network that has learned the sharp picture, all of a blurred one is unusual.
+        tolerates_blur=False,
+        looks_ahead=True,
+        parallel=True,
+        stage="normal-only checkpoints",
+        origin=key,
+        prepare=getattr(detector, "prepare", None),
+    )
 
 
 def _opened(name: str, checkpoint: Checkpoint) -> Detector[Any]:

@@ -17,7 +17,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import ClientConnection, connect
 
 from oddframe.models.errors import UserError
-from oddframe.models.settings import BUILT_IN_DETECTORS
+from oddframe.models.settings import DEFAULT_DETECTORS
 from oddframe.models.video.clip import CLIP_FPS, CLIP_S
 from oddframe.service.bench.cameras import Cameras
 from oddframe.service.bench.child import Child, child, free_port, python_module
@@ -136,7 +136,7 @@ def _serving(
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="oddframe-bench-"))
         options = ["--port", str(port), "--data-dir", folder]
         if checkpoints:
-            detectors = [*BUILT_IN_DETECTORS, *(str(each.absolute()) for each in checkpoints)]
+            detectors = [*DEFAULT_DETECTORS, *(str(each.absolute()) for each in checkpoints)]
             config = Path(folder, "bench.yml")
             config.write_text(json.dumps({"defaults": {"detectors": detectors}}))
             options += ["--config", str(config)]

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from oddframe.models.checkpoints.checkpoint import Manifest, check_servable, load_checkpoint
-from oddframe.models.detectors.catalogue import entry_of
-from oddframe.models.detectors.head import HeadDetector
+from oddframe.models.detectors.catalogue import checkpoint_spec
 from oddframe.models.errors import UserError
 from oddframe.models.features.backbone import Backbone
 
@@ -14,13 +13,7 @@ def vet(folder: Path, backbone: Backbone | None = None) -> Manifest:
     try:
         checkpoint = load_checkpoint(folder)
         check_servable(folder.name, checkpoint.manifest)
-        entry = entry_of(folder.name, checkpoint)
-        if entry.build and checkpoint.manifest.backbone is None:
-            raise UserError(f"{folder.name} does not say which backbone it needs. Train it again.")
-        detector = entry.detector or (
-            entry.build(backbone) if entry.build and backbone else HeadDetector(checkpoint)
-        )
-        detector.start(None)
+        checkpoint_spec(folder.name, checkpoint).build(backbone).start(None)
     except UserError as error:
         named = folder.name in str(error)
         raise error if named else UserError(f"{folder.name} does not fit: {error}") from None

@@ -9,7 +9,7 @@ import typer
 
 from oddframe.models.errors import UserError
 from oddframe.models.settings import (
-    BUILT_IN_DETECTORS,
+    DEFAULT_DETECTORS,
     DEFAULT_PROMPTS,
     MAX_PROMPT_CHARS,
     MAX_PROMPTS,
@@ -42,7 +42,7 @@ PromptOption = Annotated[
 
 
 def watch_settings(detectors: Sequence[str] | None, prompts: Sequence[str] | None) -> WatchSettings:
-    chosen = tuple(dict.fromkeys(detectors or BUILT_IN_DETECTORS))
+    chosen = tuple(dict.fromkeys(detectors or DEFAULT_DETECTORS))
     sentences = tuple(dict.fromkeys(prompt.strip() for prompt in prompts or DEFAULT_PROMPTS))
     if prompts and "prompts" not in chosen:
         raise UserError("--prompt is for the detector `prompts`, which is not among those chosen.")

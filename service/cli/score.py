@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from oddframe.models.errors import UserError
-from oddframe.models.settings import BUILT_IN_DETECTORS, DEFAULT_BACKBONE
+from oddframe.models.settings import DEFAULT_BACKBONE, DEFAULT_DETECTORS
 from oddframe.service.cli.offline import (
     BackboneOption,
     DeviceOption,
@@ -23,7 +23,7 @@ from oddframe.service.cli.offline import (
 if TYPE_CHECKING:
     from oddframe.models.detectors.base import Score
     from oddframe.models.incidents import Incident
-    from oddframe.models.watch import Result
+    from oddframe.models.pipeline.camera import Result
 
 SCORE_COLUMNS = ("video", "detector", "start_s", "end_s", "score", "threshold", "label", "skipped")
 ALERT_COLUMNS = ("video", "detector", "start_s", "end_s", "peak", "label")
@@ -75,14 +75,17 @@ def score(
     else:
         settings = watch_settings(detector, prompt)
     engine = Engine(backbone, device)
-    if engine.watch(settings).needs_backbone:
+    runners = engine.watch(settings).detectors.runners
+    if any(runner.spec.needs_backbone for runner in runners):
         try:
             engine.load_backbone()
         except BackboneError as error:
-            if detector or prompt or settings.detectors != BUILT_IN_DETECTORS:
+            if detector or prompt or settings.detectors != DEFAULT_DETECTORS:
                 raise
             print(f"warning: {error}", file=sys.stderr)
-            settings = replace(settings, detectors=("scene",), shadow=())
+            specs = [runner.spec for runner in runners if not runner.shadow]
+            without = tuple(spec.name for spec in specs if not spec.needs_backbone)
+            settings = replace(settings, detectors=without, shadow=())
     out = csv.writer(sys.stdout, lineterminator="\n")
     columns = (ALERT_COLUMNS if alerts else SCORE_COLUMNS) + (EXPLAINED_COLUMNS if explain else ())
     out.writerow(columns)

@@ -8,9 +8,8 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, Generic, TypeVar
 
-from oddframe.models.detectors.base import Detector
-from oddframe.models.detectors.catalogue import Entry, find_detector
-from oddframe.models.engine import build_detector
+from oddframe.models.detectors.base import Detector, DetectorSpec
+from oddframe.models.detectors.catalogue import find_detector
 from oddframe.models.errors import UserError, cause_of
 from oddframe.models.features.backbone import Backbone
 from oddframe.service.checkpoints.vetting import vet
@@ -76,8 +75,8 @@ class Loader(Generic[T]):
         self.value, self.problem, self._loaded = None, problem, False
 
 
-class Models:
-    """The checkpoints and prompts that cameras have asked for lately, each with its `Loader`.
+class ModelLoaders:
+    """Loads the checkpoints and prompts that cameras have asked for lately, a `Loader` each.
 
     Asking never waits: it gives None while the model loads, and raises `UserError` if that failed.
     """
@@ -89,27 +88,27 @@ class Models:
         # Hundreds of graphs that open at once would take the cores and the memory.
         self._one_at_a_time = Lock()
 
-    def checkpoint(self, source: str, backbone: Backbone | None) -> Entry | None:
-        def load() -> Entry:
+    def checkpoint(self, source: str, backbone: Backbone | None) -> DetectorSpec | None:
+        def load() -> DetectorSpec:
             with self._one_at_a_time:
                 vet(Path(source), backbone)
-                entry = find_detector(source, ())
-            if entry.prepare:
-                entry.prepare()
-            return entry
+                spec = find_detector(source, ())
+            if spec.prepare:
+                spec.prepare()
+            return spec
 
         return self._ask((source, backbone and backbone.fingerprint), Path(source).name, load)
 
-    def build(self, entry: Entry, backbone: Backbone) -> Detector[Any] | None:
-        """Only `prompts` is slow: its sentences go through the text tower."""
-        if entry.name != "prompts":
-            return build_detector(entry, backbone)
+    def build(self, spec: DetectorSpec, backbone: Backbone | None) -> Detector[Any] | None:
+        """Only a detector that reads prompts is slow: they go through the text tower."""
+        if "prompts" not in spec.inputs:
+            return spec.build(backbone)
 
         def load() -> Detector[Any]:
             with self._one_at_a_time:
-                return build_detector(entry, backbone)
+                return spec.build(backbone)
 
-        return self._ask(entry.identity, entry.name, load)
+        return self._ask(spec.identity, spec.name, load)
 
     def poll(self) -> None:
         """Drop what nobody wants. `news` changes if a model has loaded, or has failed to."""

@@ -12,6 +12,8 @@ from oddframe.service.messages import AlertEvent, ScoreItem
 
 
 class Output:
+    """Sends scores and alert events, and holds the role's metrics."""
+
     def __init__(
         self,
         bus: Bus,
@@ -63,6 +65,6 @@ class Output:
 
     def send_scores(self, scores: Sequence[ScoreItem]) -> None:
         try:
-            self._scores_dropped.inc(self._bus.put_scores(scores) if scores else 0)
+            self._scores_dropped.inc(self._bus.streams.put_scores(scores) if scores else 0)
         except BusError:
             self._scores_dropped.inc(len(scores))

@@ -1,11 +1,14 @@
-"""Under overload, which clips do without the backbone, and without the costly detectors."""
+"""Under overload, which clips do without the backbone, and without the detectors shed in runs."""
 
 import math
 import time
 import zlib
 from collections.abc import Sequence
 from statistics import fmean
-from typing import NamedTuple
+
+from oddframe.models.detectors.base import DetectorSpec
+from oddframe.models.pipeline.camera import Result
+from oddframe.models.pipeline.detectors import Budget
 
 OVERLOADED = (
     "inference is overloaded, so some clips skip the backbone and normal-only checkpoints, and "
@@ -15,7 +18,7 @@ OVERLOADED = (
 # Ingest that falls 3 s behind skips ahead and loses video, so its lag must be met sooner.
 INGEST_LAG_WEIGHT = 3.0
 
-# A costly detector starts without context after a gap, so a single clip would mostly be a start.
+# A detector that is shed in runs has no context after a gap, so one clip would be mostly a start.
 _RUN_CLIPS = 4
 _MOST_OWED = 8.0
 
@@ -24,7 +27,7 @@ _LEAST_SHARE = 1 / 32
 _TOLD_FOR_S = 30.0
 
 
-def share_of_looks(waits_s: Sequence[float], after_s: float) -> float:
+def share_served(waits_s: Sequence[float], after_s: float) -> float:
     """All while clips wait no longer than `after_s`, and half as many for each further second.
 
     A round of 1.6 s then corrects an error in the wait by at most 1.6 ln 2 = 1.1 times itself,
@@ -34,59 +37,44 @@ def share_of_looks(waits_s: Sequence[float], after_s: float) -> float:
     return max(_LEAST_SHARE, math.pow(0.5, excess_s / _HALVING_S))
 
 
-class Turn(NamedTuple):
-    """Whether a clip may have the backbone, and the costly detectors."""
+class LoadShedder:
+    """Gives one camera its share of the costly work. Every camera earns the same with each clip.
 
-    look: bool
-    run: bool
-
-
-class Runs:
-    """One camera's turns at its costly detectors: the first `share` of each lap, in one run.
-
-    A falling share ends runs at once. Promised runs would swing the wait past what queues hold.
+    Only a run of the backbone is paid for, so an idle camera keeps credit for one. The detectors
+    that are shed in runs get the first `share` of each lap, in one run. A falling share ends runs
+    at once, as promised runs would swing the wait past what the queues hold.
     """
 
     def __init__(self, camera: str) -> None:
-        self._place, self._owed, self._running = _head_start(camera), 0.0, True
-
-    def take(self, share: float) -> bool:
-        """Whether they score the next clip."""
-        # A few cameras can fall into a rhythm that favours one. Who is owed clips rests less.
-        haste = math.pow(2, self._owed / _MOST_OWED * (-1 if self._running else 1))
-        new_lap, self._place = divmod(self._place + haste * share / _RUN_CLIPS, 1)
-        self._running = bool(new_lap) or (self._running and self._place < share)
-        self._owed = min(max(self._owed + share - self._running, -_MOST_OWED), _MOST_OWED)
-        return self._running
-
-
-def _head_start(camera: str) -> float:
-    """In 0..1. Cameras that start apart take turns, and do not all look in the same round."""
-    return zlib.crc32(camera.encode()) * 0.618034 % 1
-
-
-class Allowance:
-    """One camera's turns at the backbone. Every camera earns the same share with each clip.
-
-    Only a look is paid for, so a camera that is mostly still has one in hand when something moves.
-    """
-
-    def __init__(self, camera: str) -> None:
-        self._credit = _head_start(camera)
-        self._most = 1 + self._credit
+        # In 0..1. Cameras that start apart take turns, and are not all served in the same round.
+        self._credit = self._place = zlib.crc32(camera.encode()) * 0.618034 % 1
+        self._most_credit = 1 + self._credit
+        self._owed, self._running = 0.0, True
         self._shed_at = -math.inf
 
     @property
     def overloaded(self) -> bool:
         return time.monotonic() - self._shed_at < _TOLD_FOR_S
 
-    def earn(self, share: float) -> bool:
-        """Whether the next clip may have a look."""
-        self._credit = min(self._credit, self._most) + share
-        return self._credit >= 1
+    def budget(self, share: float, specs: Sequence[DetectorSpec]) -> Budget:
+        """What the next clip may have. `runs` is false only if that spares one of `specs`."""
+        self._credit = min(self._credit, self._most_credit) + share
+        in_runs = any(spec.shed == "in runs" for spec in specs)
+        return Budget(backbone=self._credit >= 1, runs=not in_runs or self._advance_lap(share))
 
-    def spend(self) -> None:
-        self._credit -= 1
+    def settle(self, budget: Budget, result: Result, *, wanted_backbone: bool) -> bool:
+        """Pays for what the clip used. Returns whether anything was shed."""
+        if result.seen and result.seen.embedding is not None:
+            self._credit -= 1
+        shed = not budget.runs or (wanted_backbone and not (budget.backbone or result.skipped))
+        if shed:
+            self._shed_at = time.monotonic()
+        return shed
 
-    def note_shed(self) -> None:
-        self._shed_at = time.monotonic()
+    def _advance_lap(self, share: float) -> bool:
+        # A few cameras can fall into a rhythm that favours one. Who is owed clips rests less.
+        haste = math.pow(2, self._owed / _MOST_OWED * (-1 if self._running else 1))
+        new_lap, self._place = divmod(self._place + haste * share / _RUN_CLIPS, 1)
+        self._running = bool(new_lap) or (self._running and self._place < share)
+        self._owed = min(max(self._owed + share - self._running, -_MOST_OWED), _MOST_OWED)
+        return self._running

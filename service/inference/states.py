@@ -1,20 +1,31 @@
-"""What one camera's detectors have learned, on disk."""
+"""What cameras have learned: on this worker's disk, and on its way to and from the API."""
 
 import logging
+import time
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from pathlib import Path
+from threading import Lock
 
 from oddframe.models.detectors.base import State
 from oddframe.models.errors import UserError
+from oddframe.service.bus.base import StateExchange
 from oddframe.service.config.camera import Camera
+from oddframe.service.runtime.loop import Loop
+from oddframe.service.state.mirror import Mirror
 from oddframe.service.state.shelf import Shelf, folder_name
+
+SYNC_EVERY_S = 1.0
+# Past this a camera starts with what is here, and changes over when a better copy comes.
+_PATIENCE_S = 3.0
+_STOP_S = 1.0
 
 log = logging.getLogger(__name__)
 
 
 class LearnedStates:
-    """One file for each state, in a folder named for the camera's id and its view.
+    """Reads and writes one camera's learned state: a file for each, in the camera's folder.
 
     Nothing is saved that was learned while `is_sure` was false, as the camera may have moved on.
     `disk` has one thread: writes stay off the scoring path, and a read follows earlier writes.
@@ -116,3 +127,81 @@ class LearnedStates:
             self._write_problem = problem
         else:
             self._write_problem = ""
+
+
+class StateSync:
+    """Fetches a camera's learned state before its first clip, and sends it on before letting go.
+
+    It works beside the scoring. With no `exchange` there is nothing to carry, and nobody waits.
+    """
+
+    def __init__(self, root: Path, exchange: StateExchange | None) -> None:
+        self._shelf = Shelf(root)
+        self._disk = ThreadPoolExecutor(1, thread_name_prefix="learned-state")
+        self._mirror = exchange and Mirror(self._shelf, exchange)
+        self._lock = Lock()
+        self._owned: dict[str, str] = {}
+        self._start_by: dict[str, float] = {}
+        self._after_sending: deque[Callable[[], None]] = deque()
+        self._loop = Loop("exchange learned state", self._step, SYNC_EVERY_S)
+
+    @property
+    def problem(self) -> str:
+        return self._mirror.problem if self._mirror else ""
+
+    def start(self) -> None:
+        if self._mirror:
+            self._loop.start()
+
+    def stop(self) -> None:
+        """Finishes the writes, and sends them."""
+        self._disk.shutdown()
+        self._loop.stop()
+        self._loop.join(_STOP_S)
+
+    def of(self, camera: Camera, is_sure: Callable[[str], bool]) -> LearnedStates:
+        return LearnedStates(self._shelf, camera, self._disk, is_sure)
+
+    def has_fetched(self, camera: Camera) -> bool:
+        """Asking starts the fetching, which goes on until `forget`."""
+        folder = folder_name(camera)
+        with self._lock:
+            if self._mirror and folder not in self._owned:
+                self._owned[folder] = camera.id
+                self._start_by[folder] = time.monotonic() + _PATIENCE_S
+                self._loop.wake()
+            return time.monotonic() >= self._start_by.get(folder, 0.0)
+
+    def forget(self, camera: str) -> None:
+        with self._lock:
+            for folder in [folder for folder, id in self._owned.items() if id == camera]:
+                del self._owned[folder]
+                self._start_by.pop(folder, None)
+
+    def after_sending(self, step: Callable[[], None]) -> None:
+        """Calls `step`, on another thread, once all that has been saved is written and sent."""
+        self._disk.submit(self._after_writing, step)
+
+    def _after_writing(self, step: Callable[[], None]) -> None:
+        if self._mirror:
+            self._after_sending.append(step)
+            self._loop.wake()
+        else:
+            step()
+
+    def _step(self) -> None:
+        assert self._mirror
+        due = len(self._after_sending)
+        try:
+            self._sync(self._mirror)
+        finally:
+            for _ in range(due):
+                self._after_sending.popleft()()
+
+    def _sync(self, mirror: Mirror) -> None:
+        with self._lock:
+            owned = dict(self._owned)
+        awaited = mirror.sync(owned)
+        with self._lock:
+            for folder in owned.keys() - awaited:
+                self._start_by.pop(folder, None)

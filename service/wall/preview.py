@@ -5,19 +5,17 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from threading import Lock
 
-from oddframe.models.checkpoints.checkpoint import SHIPPED_EVENTS, load_checkpoint
-from oddframe.models.detectors import prompts
-from oddframe.models.detectors.base import State
-from oddframe.models.detectors.scene import detector as scene
-from oddframe.models.incidents import UNUSUAL, UNUSUAL_MOTION
-from oddframe.models.settings import BUILT_IN_DETECTORS
+from oddframe.models.core.types import UNUSUAL, UNUSUAL_MOTION
+from oddframe.models.detectors.base import State, ThresholdBounds
+from oddframe.models.detectors.catalogue import BUILT_IN, find_detector
+from oddframe.models.detectors.head import HEAD_BOUNDS
+from oddframe.models.detectors.scene.detector import SCENE_SPEC
 from oddframe.models.tail import DAY_S, Tail
 from oddframe.models.thresholds import Thresholds
 from oddframe.service.config.camera import Camera
 from oddframe.service.store.database import Database
-from oddframe.service.store.window import to_us
-from oddframe.service.wall.recording import Recording, load_recording
-from oddframe.service.wall.replay import Nature, learned_from, replay
+from oddframe.service.wall.recording import Recording, count_raised, load_recording, stored_label
+from oddframe.service.wall.replay import learned_from, replay
 from oddframe.service.wall.schemas import Preview, ReplayedAlert
 from oddframe.service.wall.turns import Turns
 
@@ -30,6 +28,8 @@ _GRID_S = 600
 
 
 class Previews:
+    """Replays a camera's last day of scores under other settings."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._turns = Turns(MAX_AT_ONCE, "previews")
@@ -54,20 +54,20 @@ class Previews:
         first_s = max(since_s, reset_s)
         tails, history_s = self._history(camera.id, max(since_s - HISTORY_S, reset_s), since_s)
         day = load_recording(self._database, camera.id, first_s, until_s)
-        natures = {name: self._nature(camera.id, name, day) for name in day.detectors}
-        thresholds = Thresholds(camera.false_alerts_per_day, camera.thresholds)
-        for name, nature in natures.items():
-            thresholds.add(name, nature.kind, Tail(tails.get(name)))
-        incidents = replay(day, natures, thresholds, frozen=camera.learning == "frozen")
+        thresholds, initial = Thresholds(camera.false_alerts_per_day, camera.thresholds), {}
+        for name in day.detectors:
+            bounds, initial[name] = self._declared(camera.id, name, day)
+            thresholds.add(name, bounds, Tail(tails.get(name)))
+        incidents = replay(day, initial, thresholds, frozen=camera.learning == "frozen")
         coverage = min(1.0, day.usable_s() / (until_s - since_s))
         return Preview(
             since=_time(since_s),
             until=until,
             would_raise=len(incidents),
-            raised=self._raised(camera.id, _time(first_s), until),
+            raised=count_raised(self._database, camera.id, _time(first_s), until),
             coverage=coverage,
             history_s=history_s,
-            thresholds={name: thresholds.in_force(name, n.own) for name, n in natures.items()},
+            thresholds={name: thresholds.in_force(name, own) for name, own in initial.items()},
             alerts=[
                 ReplayedAlert(
                     start=_time(each.start_s),
@@ -87,35 +87,15 @@ class Previews:
         recording = load_recording(self._database, camera, since_s, until_s)
         return learned_from(recording), recording.usable_s()
 
-    def _nature(self, camera: str, name: str, day: Recording) -> Nature:
-        """Only inference has a checkpoint, but a trained threshold never falls below its own."""
-        if name == "prompts":
-            return Nature("prompts", prompts.THRESHOLD)
-        if name == "events":
-            return Nature("trained", _events_threshold())
-        with self._database.read() as db:
-            labels = db.execute(
-                "SELECT labels.label FROM series JOIN scores ON scores.series = series.id "
-                "JOIN labels ON labels.id = scores.label WHERE camera = ? AND detector = ? LIMIT 1",
-                [camera, name],
-            ).fetchall()
-        if name == "scene" or labels in ([(UNUSUAL_MOTION,)], [(UNUSUAL,)]):
-            return Nature("scene", scene.THRESHOLD)
-        return Nature("trained", day.lowest_threshold(name))
-
-    def _raised(self, camera: str, since: datetime, until: datetime) -> int:
-        with self._database.read() as db:
-            [(count,)] = db.execute(
-                "SELECT count(*) FROM alerts "
-                "WHERE camera = ? AND kind = 'anomaly' AND start_us >= ? AND start_us < ?",
-                [camera, to_us(since), to_us(until)],
-            ).fetchall()
-        return int(count)
-
-
-@lru_cache(maxsize=1)
-def _events_threshold() -> float:
-    return load_checkpoint(SHIPPED_EVENTS).manifest.threshold
+    def _declared(self, camera: str, name: str, day: Recording) -> tuple[ThresholdBounds, float]:
+        """A detector's bounds, and the threshold that it starts from."""
+        if name in BUILT_IN:
+            spec = find_detector(name, ())
+            return spec.bounds, spec.threshold
+        # Only inference has a checkpoint, so its stored scores must speak for it.
+        if stored_label(self._database, camera, name) in (UNUSUAL_MOTION, UNUSUAL):
+            return SCENE_SPEC.bounds, SCENE_SPEC.threshold
+        return HEAD_BOUNDS, day.lowest_threshold(name)
 
 
 def _caveats(
@@ -139,7 +119,7 @@ def _caveats(
     if learned and camera.learning == "frozen":
         yield "Learning is frozen, so the live thresholds may rest on other days than these."
     for name in learned:
-        if name not in BUILT_IN_DETECTORS:
+        if name not in BUILT_IN:
             yield f"The threshold that {name} starts from is inferred from its stored scores."
     yield (
         "This is an estimate. It replays the scores as they were, with that day's zones and "

@@ -1,12 +1,15 @@
 """A stretch of one camera's stored scores, as arrays."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.models.video.clip import CLIP_S
 from oddframe.service.store.database import Database
+from oddframe.service.store.stored_alert import kind_in
+from oddframe.service.store.window import to_us
 
 # Times that should agree differ by rounding.
 SLACK_S = 1e-3
@@ -17,7 +20,7 @@ _ROW = np.dtype([("detector", np.intp), *_NUMBERS, ("learning", np.bool_)])
 
 @dataclass(frozen=True, slots=True)
 class Recording:
-    """`rows` are in order of their start. `scene` has four to a clip, and the others one."""
+    """One camera's scores, in order of their start. A detector may have several to a clip."""
 
     detectors: tuple[str, ...]
     rows: NDArray[np.void]
@@ -55,6 +58,28 @@ def load_recording(database: Database, camera: str, since_s: float, until_s: flo
                 runs[name] = run
     rows = np.concatenate([np.empty(0, _ROW), *runs.values()])
     return Recording(tuple(runs), rows[np.argsort(rows["start_s"], kind="stable")])
+
+
+def stored_label(database: Database, camera: str, detector: str) -> str | None:
+    """The label of one of this detector's scores."""
+    with database.read() as db:
+        found = db.execute(
+            "SELECT labels.label FROM series JOIN scores ON scores.series = series.id "
+            "JOIN labels ON labels.id = scores.label WHERE camera = ? AND detector = ? LIMIT 1",
+            [camera, detector],
+        ).fetchall()
+    return str(found[0][0]) if found else None
+
+
+def count_raised(database: Database, camera: str, since: datetime, until: datetime) -> int:
+    """How many alerts the camera's scores raised."""
+    with database.read() as db:
+        [(count,)] = db.execute(
+            "SELECT count(*) FROM alerts "
+            f"WHERE camera = ? AND {kind_in('scored')} AND start_us >= ? AND start_us < ?",
+            [camera, to_us(since), to_us(until)],
+        ).fetchall()
+    return int(count)
 
 
 def _reached_s(rows: NDArray[np.void]) -> NDArray[np.float64]:

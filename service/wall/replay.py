@@ -5,7 +5,6 @@ threshold does anything. So a calm block of that length goes in as one score for
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
@@ -13,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.models.alerting import Alerting
-from oddframe.models.detectors.base import Score, State
+from oddframe.models.detectors.base import Score, State, ThresholdBounds
 from oddframe.models.incidents import QUIET_S, Change, Incident
 from oddframe.models.tail import Tail
-from oddframe.models.thresholds import Kind, Thresholds
+from oddframe.models.thresholds import Thresholds
 from oddframe.models.video.clip import CLIP_S, Span
 from oddframe.service.wall.recording import SLACK_S, Recording
 
@@ -25,16 +24,8 @@ _BLOCK_CLIPS = round(QUIET_S / CLIP_S)
 _STOPPED_S = 6.0
 
 
-@dataclass(frozen=True, slots=True)
-class Nature:
-    """A detector's kind, and the threshold that it starts from."""
-
-    kind: Kind
-    own: float
-
-
 class _Summary(NamedTuple):
-    """One detector in one block."""
+    """The scores of one detector in one block."""
 
     seconds: float
     learning_s: float
@@ -43,7 +34,7 @@ class _Summary(NamedTuple):
 
 
 class _AsRecorded(Thresholds):
-    """Each score keeps the threshold that it had, so nothing is fitted."""
+    """Thresholds under which each score keeps the threshold that it had, so nothing is fitted."""
 
     def in_force(self, name: str, own: float) -> float:
         return own
@@ -53,17 +44,17 @@ def learned_from(recording: Recording) -> dict[str, State]:
     """Each detector's tail, as these scores left it under the thresholds that they had."""
     thresholds = _AsRecorded(1.0, {})
     for name in recording.detectors:
-        thresholds.add(name, "scene", Tail())
+        thresholds.add(name, ThresholdBounds(1.0, 0.0), Tail())
     for _ in _changes(recording, recording.rows["threshold"], Alerting(thresholds), frozen=False):
         pass
     return {name: thresholds.tail(name).state() for name in recording.detectors}
 
 
 def replay(
-    recording: Recording, natures: Mapping[str, Nature], thresholds: Thresholds, *, frozen: bool
+    recording: Recording, initial: Mapping[str, float], thresholds: Thresholds, *, frozen: bool
 ) -> list[Incident]:
-    """The incidents as they ended. `thresholds` has every detector, and goes on learning."""
-    own = np.array([natures[name].own for name in recording.detectors])[recording.rows["detector"]]
+    """The incidents as they ended. `thresholds` start at `initial`, and go on learning."""
+    own = np.array([initial[name] for name in recording.detectors])[recording.rows["detector"]]
     changes = _changes(recording, own, Alerting(thresholds), frozen=frozen)
     return [change.incident for change in changes if change.type == "closed"]
 

@@ -5,6 +5,7 @@ import pytest
 
 from oddframe.models.engine import Engine
 from oddframe.models.errors import UserError
+from oddframe.models.pipeline.detectors import Budget
 from oddframe.models.settings import WatchSettings
 from support.scenes import clips_of, loaded_engine, replay, walker
 
@@ -21,7 +22,9 @@ def test_still_clips_skip_the_backbone_but_for_a_look_after_motion_and_every_30_
 def test_a_clip_that_is_spared_the_backbone_is_still_scored_by_scene():
     engine, (clip,) = loaded_engine(), clips_of(walker(1.6))
 
-    results = engine.process([(engine.watch(WatchSettings()), clip) for _ in "ab"], [False, True])
+    results = engine.process(
+        [(engine.watch(WatchSettings()), clip) for _ in "ab"], [Budget(backbone=False), Budget()]
+    )
 
     spared, whole = ({name for name, _ in result.scores} for result in results)
     assert (spared, whole) == ({"scene"}, {"scene", "events", "prompts"})
@@ -45,7 +48,7 @@ def test_scene_runs_without_the_backbone_and_the_error_gives_the_remedy(tmp_path
     (result,) = engine.process([(watch, clips_of(walker(1.6))[0])])
 
     assert {name for name, _ in result.scores} == {"scene"}
-    assert [each.status for each in watch.status()] == ["learning", "loading", "loading"]
+    assert [each.status for each in watch.detectors.runners] == ["learning", "loading", "loading"]
 
 
 def test_a_threshold_can_be_replaced():

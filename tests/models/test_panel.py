@@ -63,7 +63,7 @@ def test_one_in_shadow_scores_as_if_live_and_changes_nothing_else(new):
 
 def test_one_that_comes_into_shadow_does_not_move_a_threshold_that_is_being_fitted(old, new):
     watch = Engine().watch(WatchSettings((old,)))
-    thresholds = watch.slots[0].alerting.thresholds
+    thresholds = watch.detectors.runners[0].alerting.thresholds
     before = thresholds.in_force("old", 0.5)
     for value in np.random.default_rng(0).uniform(0.3, 0.6, 2000):
         thresholds.tail("old").add(value, 8, 1)
@@ -88,7 +88,7 @@ def test_a_swap_keeps_the_open_alert_and_the_others_context(old, new):
     assert scores(results, "old") == scores(feed(steady, clips()), "old")
     assert scores(results, "scene")[-1].span.end_s == scores(results, "new")[0].span.start_s
     watch.swap(WatchSettings((old, "scene")), learned)
-    Engine().complete(watch)
+    Engine().start_detectors(watch, None)
     assert_same_learning(watch.states(), learned, ["scene", "scene.threshold"])
 
 
@@ -135,7 +135,7 @@ class LooksAhead:
 
 def test_late_scores_are_judged_by_their_own_picture_and_not_by_the_last():
     watch = Engine().watch(WatchSettings(("scene",)))
-    watch.join(watch.slots[0], LooksAhead())
+    watch.detectors.runners[0].start(LooksAhead())
     feed(watch, clips_of(TAMPERINGS["covered"](walker(20), 10, 16)))
 
     result = watch.flush(last=True)
@@ -148,7 +148,7 @@ def test_late_scores_are_judged_by_their_own_picture_and_not_by_the_last():
 def test_one_on_trial_that_fails_stops_alone(old, new, field):
     settings = WatchSettings((old,) if field == "shadow" else (old, new))
     watch = Engine().watch(replace(settings, **{field: (new,)}))
-    watch.slots[1].scorer.push = lambda span, features: 1 / 0
+    watch.detectors.runners[1].scorer.push = lambda span, features: 1 / 0
 
     assert told(feed(watch, clips())) == ["opened"]
-    assert "ZeroDivisionError" in watch.failures()[new]
+    assert "ZeroDivisionError" in watch.detectors.failures()[new]

@@ -9,6 +9,7 @@ import pytest
 from oddframe.models.alerting import Alerting
 from oddframe.models.checkpoints.state import load_state, save_state
 from oddframe.models.detectors.base import Score
+from oddframe.models.detectors.head import HEAD_BOUNDS
 from oddframe.models.engine import Engine
 from oddframe.models.glimpses import glimpses_of
 from oddframe.models.settings import WatchSettings
@@ -80,19 +81,19 @@ def test_a_verdict_after_it_was_learned_and_after_a_restart_makes_it_alert_again
         replace(SCENE, real_cues=frozenset({"fight"})), restarted(states, tmp_path)
     )
     assert not any(visit(watch) for _ in range(3))
-    assert watch.rejected_states == {}
+    assert watch.saved.rejected == {}
 
     assert watch.configure(replace(SCENE, real_cues=cues))
 
     assert visit(watch)
     assert not play(watch, walking()[:8])
-    assert watch.status()[0].progress == 1
+    assert watch.detectors.runners[0].progress == 1
 
 
 def threshold_after(hours, real_cues=(), tail=None):
     """A fight lasts 40 minutes of every hour. Returns the threshold and its record."""
     alerting = Alerting(Thresholds(1.0, {}))
-    alerting.thresholds.add("events", "trained", tail := tail or Tail())
+    alerting.thresholds.add("events", HEAD_BOUNDS, tail := tail or Tail())
     alerting.real_cues = frozenset(real_cues)
     for number, noise in enumerate(np.random.default_rng(0).normal(0, 0.02, round(450 * hours))):
         value = noise + (0.65 if number % 450 > 150 else 0.2)

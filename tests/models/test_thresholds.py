@@ -10,7 +10,8 @@ from oddframe.models.tail import DAY_S, MEMORY_S, Tail
 from oddframe.models.thresholds import Thresholds
 from oddframe.models.video.clip import Span
 
-simulate = runpy.run_path(Path(__file__).parents[2] / "benchmarks/thresholds.py")["simulate"]
+BENCHMARK = runpy.run_path(Path(__file__).parents[2] / "benchmarks/thresholds.py")
+simulate, BOUNDS = BENCHMARK["simulate"], BENCHMARK["BOUNDS"]
 HOUR = 450
 
 
@@ -21,7 +22,7 @@ class Camera:
         self.thresholds, self.now_s, self.opened = Thresholds(per_day, fixed or {}), 0.0, 0
         self.own = {kind: 0.55 if kind == "prompts" else 0.5 for kind in kinds}
         for kind in kinds:
-            self.thresholds.add(kind, kind, tail or Tail())
+            self.thresholds.add(kind, BOUNDS[kind], tail or Tail())
         self.alerting = Alerting(self.thresholds)
 
     def feed(self, *series, doubtful=False, **options):

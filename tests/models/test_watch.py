@@ -9,9 +9,10 @@ import pytest
 from oddframe.models.detectors.base import Score, State
 from oddframe.models.engine import Engine
 from oddframe.models.memory import TAMPER_STATE, tail_state
+from oddframe.models.pipeline.camera import CameraPipeline
 from oddframe.models.settings import WatchSettings, Zones
 from oddframe.models.video.clip import CLIP_S, Span
-from oddframe.models.watch import Watch
+from oddframe.service.inference.detectors import running_report
 from support.disturbances import TAMPERINGS
 from support.scenes import clips_of, texture, walker
 
@@ -28,7 +29,7 @@ def told(changes):
 
 
 def progress(watch):
-    return watch.status()[0].progress
+    return watch.detectors.runners[0].progress
 
 
 def seen_s(watch):
@@ -55,7 +56,7 @@ class Spy:
 
     def __init__(self, watch):
         self.value, self.may_learn = 0.0, []
-        watch.join(watch.slots[0], self)
+        watch.detectors.runners[0].start(self)
 
     def encode(self, clips):
         return clips
@@ -72,7 +73,7 @@ class Spy:
 
 
 def test_nothing_is_learned_under_an_alert_until_it_has_lasted_ten_minutes():
-    watch = Watch(SCENE, {})
+    watch = CameraPipeline(SCENE, {})
     spy, spy.value = Spy(watch), 0.9
     minutes = [replace(clip, span=Span(60 * n, 60 * n + 60)) for n, clip in enumerate(usual()[:13])]
 
@@ -84,7 +85,10 @@ def test_a_frozen_camera_learns_nothing_and_says_if_it_cannot_alert():
     watch = Engine().watch(replace(SCENE, frozen=True))
     feed(watch, usual()[:6])
     assert progress(watch) == 0
-    assert "frozen" in watch.status()[0].detail
+    assert (
+        "frozen"
+        in running_report(watch.detectors.runners[0], "", frozen=True, overloaded=False).detail
+    )
 
     assert watch.configure(SCENE)
     feed(watch, usual()[6:12])
@@ -97,7 +101,10 @@ def test_a_reset_happens_once():
     watch = Engine().watch(reset, learned())
     assert (progress(old), seen_s(old) > 0, old.configure(reset)) == (1, True, False)
     assert (progress(watch), seen_s(watch)) == (0, 0)
-    assert watch.states()[TAMPER_STATE].values == Watch(reset, {}).states()[TAMPER_STATE].values
+    assert (
+        watch.states()[TAMPER_STATE].values
+        == CameraPipeline(reset, {}).states()[TAMPER_STATE].values
+    )
 
     feed(watch, usual()[:6])
     # A worker may start before it has heard of the reset again.
@@ -109,12 +116,15 @@ def test_a_reset_happens_once():
 
 def test_a_threshold_starts_afresh_with_other_prompts():
     settings, name = WatchSettings(("prompts",)), tail_state("prompts")
-    empty = Watch(settings, {}).states()[name]
+    empty = CameraPipeline(settings, {}).states()[name]
     states = {name: State({key: a + 1 for key, a in empty.arrays.items()}, empty.values)}
 
-    assert Watch(settings, states).states()[name].arrays["peaks"].any()
+    assert CameraPipeline(settings, states).states()[name].arrays["peaks"].any()
     assert (
-        not Watch(replace(settings, prompts=("fire",)), states).states()[name].arrays["peaks"].any()
+        not CameraPipeline(replace(settings, prompts=("fire",)), states)
+        .states()[name]
+        .arrays["peaks"]
+        .any()
     )
 
 
@@ -134,13 +144,13 @@ def test_adding_a_mask_keeps_what_was_learned_lifting_it_relearns_and_neither_al
 
 def test_a_covered_camera_is_one_alert_across_a_gap_and_opens_no_anomaly():
     clips = clips_of(TAMPERINGS["covered"](walker(20), 10, 3.2))
-    watch = Watch(SCENE, learned())
+    watch = CameraPipeline(SCENE, learned())
     spy = Spy(watch)
     changes = feed(watch, clips[:2])
     spy.value = 0.9
     changes += feed(watch, clips[2:9]) + watch.flush().changes + feed(watch, clips[10:])
     assert not any(spy.may_learn[2:])
-    assert watch.tampering.problem == "covered"
+    assert watch.tamper == "covered"
 
     spy.value = 0.0
     changes += feed(watch, usual()[13:17])
@@ -164,7 +174,7 @@ def test_through_a_blurred_lens_a_runner_alerts_a_walker_does_not_and_nothing_is
         assert (watch.states()[name].arrays["seconds"] == before[name].arrays["seconds"]).all()
 
     assert told(feed(watch, clips[20:])) == [("anomaly", "opened", "unusual motion")]
-    assert watch.tampering.problem == "blurred"
+    assert watch.tamper == "blurred"
 
 
 @pytest.mark.parametrize("frozen", [False, True])
@@ -183,7 +193,7 @@ def test_a_state_of_the_wrong_kind_is_rejected():
 
     watch = Engine().watch(SCENE, {tail_state("scene"): foreign, TAMPER_STATE: State()})
 
-    assert set(watch.rejected_states) == {tail_state("scene"), TAMPER_STATE}
+    assert set(watch.saved.rejected) == {tail_state("scene"), TAMPER_STATE}
 
 
 def test_a_still_noisy_room_between_black_bars_is_not_frozen():
@@ -209,4 +219,4 @@ def test_a_mask_that_comes_a_moment_after_a_restart_does_not_wipe_scene():
     second.configure(masked)
     engine.process([(second, clips[4])])
 
-    assert second.status()[0].progress >= first.status()[0].progress > 0.09
+    assert second.detectors.runners[0].progress >= first.detectors.runners[0].progress > 0.09

@@ -9,7 +9,7 @@ from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
 from oddframe.service.inference.role import InferenceRole
-from oddframe.service.inference.slot import Timing
+from oddframe.service.inference.worker import Timing
 from support.programs import wait_for
 from support.service import camera_clip
 
@@ -36,18 +36,18 @@ class Rig:
             engine,
             replace(PATIENT, **timing),
         )
-        put_event = self.bus.put_event
+        put_event = self.bus.streams.put_event
 
         def record(event):
             put_event(event)
-            self.events += (events := self.bus.take_events(0))
-            self.bus.commit_events(events)
+            self.events += (events := self.bus.streams.take_events(0))
+            self.bus.streams.commit_events(events)
 
-        self.bus.put_event = record
+        self.bus.streams.put_event = record
 
     def put(self, name="door", step=1):
         self._next[name] = self._next.get(name, -1) + 1
-        self.bus.put_clip(camera_clip(name, self._next[name], step))
+        self.bus.streams.put_clip(camera_clip(name, self._next[name], step))
 
     def feed(self, count=1, name="door", step=1):
         for _ in range(count):
@@ -61,7 +61,7 @@ class Rig:
 
     def detectors(self, name="door", until=lambda detectors: True):
         def reported():
-            found = [r.detectors for r in self.bus.reports() if r.camera == name]
+            found = [r.detectors for r in self.bus.streams.reports() if r.camera == name]
             return found and until(by_name := {d.name: d for d in found[0]}) and by_name
 
         return wait_for(reported)

@@ -7,7 +7,8 @@ usual, where usual, and looks as usual.
 from collections import deque
 from collections.abc import Sequence
 
-from oddframe.models.detectors.base import Score, State
+from oddframe.models.core.types import UNUSUAL_MOTION
+from oddframe.models.detectors.base import DetectorSpec, Score, State, ThresholdBounds
 from oddframe.models.detectors.scene.context import Context
 from oddframe.models.detectors.scene.finding import Finding
 from oddframe.models.detectors.scene.habits import (
@@ -26,7 +27,6 @@ from oddframe.models.detectors.scene.tracks import Movers
 from oddframe.models.detectors.steps import steps
 from oddframe.models.features.motion import cell_means
 from oddframe.models.features.observation import Observation
-from oddframe.models.incidents import UNUSUAL_MOTION
 from oddframe.models.video.clip import CLIP_FRAMES, Span
 
 THRESHOLD = 0.5
@@ -40,7 +40,23 @@ _RECURRING, _INCIDENT_STEPS = 5.0, 75
 _SHARP_CUES = ("looks", "stay")
 
 
+SCENE_SPEC = DetectorSpec(
+    name="scene",
+    identity="scene",
+    build=lambda backbone: SceneDetector(),
+    inputs={"frames", "motion"},
+    threshold=THRESHOLD,
+    bounds=ThresholdBounds(floor=0.8, ceiling=0.6),
+    shed="never",
+    tied_to_view=True,
+    tied_to_zones=True,
+    stage="scene",
+)
+
+
 class SceneDetector:
+    """The `scene` detector. It has no weights but what a checkpoint has `learned` of one view."""
+
     def __init__(self, learned: State | None = None) -> None:
         self._learned = learned or State()
 
@@ -52,7 +68,9 @@ class SceneDetector:
 
 
 class SceneScorer:
-    """`teaching`: the footage is known to be normal, and all of it is learned at once."""
+    """Scores one camera by what it has learned of its view.
+
+    `teaching`: the footage is known to be normal, and all of it is learned at once."""
 
     def __init__(self, state: State, *, teaching: bool = False) -> None:
         self.lightings = Lightings(state)

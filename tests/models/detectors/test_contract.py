@@ -8,14 +8,14 @@ import pytest
 
 from oddframe.models.checkpoints.state import load_state, save_state
 from oddframe.models.engine import Engine
-from oddframe.models.normal import registry
 from oddframe.models.settings import BUILT_IN_DETECTORS, WatchSettings
+from oddframe.models.training.normal.methods import load_method, normal_methods
 from oddframe.models.video.clip import CLIP_FPS
 from support.methods import trained
 from support.scenes import clips_of, loaded_engine, replay, scores_of, walker
 
 
-@pytest.fixture(scope="module", params=[*BUILT_IN_DETECTORS, *registry.names("methods")])
+@pytest.fixture(scope="module", params=[*BUILT_IN_DETECTORS, *normal_methods()])
 def kind(request):
     return request.param
 
@@ -35,7 +35,7 @@ def feed(engine, watch, clips):
 
 
 def test_later_video_never_changes_a_score(engine, kind, name):
-    delay_s = 0 if kind == name else registry.method(kind).card.delay_frames / CLIP_FPS
+    delay_s = 0 if kind == name else load_method(kind).card.delay_frames / CLIP_FPS
     calm = replay(engine, clips_of(walker(6.4)), name)
     wild = replay(engine, clips_of(walker(6.4, lambda t: 30 if t < 4 else 150)), name)
 
@@ -69,7 +69,7 @@ def test_saved_state_reproduces_scores(engine, name, tmp_path):
 
     later = clips_of(walker(3.2, 90))
     assert feed(engine, second, later) == feed(engine, first, later)
-    assert not second.rejected_states
+    assert not second.saved.rejected
 
 
 @pytest.mark.parametrize("level", [0, 128, 255])

@@ -131,7 +131,7 @@ def test_it_is_silent_until_it_has_grounds_and_shows_its_progress():
 def test_an_incident_that_goes_on_is_not_learned():
     engine = Engine()
     watch = engine.watch(WatchSettings(("scene",)))
-    watch.slots[0].scorer = scorer = SceneScorer(learned())
+    watch.detectors.runners[0].scorer = scorer = SceneScorer(learned())
 
     results = [engine.process([(watch, clip)])[0] for clip in clips_of(street(24, pace=3))]
     watch.flush()

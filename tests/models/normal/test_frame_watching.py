@@ -1,5 +1,6 @@
 """A normal-only checkpoint in the engine, beside the other detectors."""
 
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -7,14 +8,15 @@ from threading import Barrier
 
 import pytest
 
+from oddframe.models.core.types import UNUSUAL
 from oddframe.models.detectors.base import Score
 from oddframe.models.detectors.steps import steps
 from oddframe.models.engine import Engine
 from oddframe.models.errors import UserError
 from oddframe.models.glimpses import glimpses_of
-from oddframe.models.incidents import UNUSUAL
 from oddframe.models.likeness import covers
 from oddframe.models.normal.runners.windows import WindowScorer
+from oddframe.models.pipeline.detectors import Budget
 from oddframe.models.settings import WatchSettings, Zones
 from oddframe.service.checkpoints.vetting import vet
 from oddframe.service.inference.events import OpenAlerts, snapshot
@@ -32,8 +34,8 @@ def mine(tmp_path):
     return str(window_checkpoint(tmp_path / "mine"))
 
 
-def feed(watch, clips, runs=None):
-    return [Engine().process([(watch, clip)], None, runs)[0] for clip in clips]
+def feed(watch, clips, runs=True):
+    return [Engine().process([(watch, clip)], [Budget(runs=runs)])[0] for clip in clips]
 
 
 def anomalies(results):
@@ -56,10 +58,10 @@ def test_nothing_loads_unasked_and_a_checkpoint_needs_no_torch_and_no_backbone(t
 
     without, with_it = loaded_by(*score, "scene"), loaded_by(*score, mine)
 
-    own = {name.split(".")[-1] for name in without if name.startswith("oddframe.models.normal.")}
-    assert own <= {"options", "registry"}
+    own = {name.split(".")[-1] for name in without if re.match(r"oddframe\..*\.normal\.", name)}
+    assert own <= {"options", "methods"}
     assert "oddframe.models.normal.runners.windows" in with_it
-    assert not with_it & {"torch", "transformers", "oddframe.models.normal.methods"}
+    assert not with_it & {"torch", "transformers", "oddframe.models.training.normal.method"}
 
 
 def test_cameras_share_one_graph_and_run_it_side_by_side(mine, monkeypatch):
@@ -70,14 +72,14 @@ def test_cameras_share_one_graph_and_run_it_side_by_side(mine, monkeypatch):
 
     results = engine.process([(watch, clip) for watch in watches])
 
-    assert watches[0].slots[0].entry.detector is watches[1].slots[0].entry.detector
+    assert watches[0].detectors.runners[0].detector is watches[1].detectors.runners[0].detector
     assert [len(result.scores) for result in results] == [4, 4]
 
 
 def test_a_shed_clip_is_a_gap_to_it_and_not_to_scene(mine):
     clips, watch = clips_of(walker(4.8)), Engine().watch(WatchSettings(("scene", mine)))
 
-    results = feed(watch, clips[:1]) + feed(watch, clips[1:2], [False]) + feed(watch, clips[2:])
+    results = feed(watch, clips[:1]) + feed(watch, clips[1:2], False) + feed(watch, clips[2:])
 
     def said(by):
         return [score for result in results for name, score in result.scores if name == by]
@@ -104,8 +106,11 @@ def test_a_turned_camera_learns_a_new_scale_until_it_is_reset(mine):
     assert not anomalies(feed(watch, clips_of(walker(24, seed=7))))
 
     states = watch.states()
-    assert Engine().watch(settings, states).status()[0].status == "learning"
-    assert Engine().watch(replace(settings, reset_at_s=1), states).status()[0].status == "running"
+    assert Engine().watch(settings, states).detectors.runners[0].status == "learning"
+    assert (
+        Engine().watch(replace(settings, reset_at_s=1), states).detectors.runners[0].status
+        == "running"
+    )
 
 
 def test_a_false_alarm_covers_its_repeat_but_not_another_place_or_pace(mine):
@@ -130,7 +135,7 @@ class Late:
     def __init__(self, mine, odd):
         self.odd, self.held = odd, None
         self.watch = Engine().watch(WatchSettings((mine,)))
-        self.watch.join(self.watch.slots[0], self)
+        self.watch.detectors.runners[0].start(self)
 
     def encode(self, clips):
         return clips
@@ -157,7 +162,7 @@ def test_a_late_score_alerts_with_the_picture_and_the_time_that_it_is_about(mine
     assert not alerts.take(feed(watch, clips[:1])[0].changes, clips[0], [], "")
 
     clip = None if then == "the end" else clips[1 + (then == "a gap")]
-    result = feed(watch, [clip], [then != "a shed clip"])[0] if clip else watch.flush()
+    result = feed(watch, [clip], then != "a shed clip")[0] if clip else watch.flush()
 
     (incident,), opened = anomalies([result]), alerts.take(result.changes, clip, [], "")[0]
     assert (incident.start_s, incident.peak_s) == pytest.approx((1.2, 1.6))

@@ -1,19 +1,20 @@
 """`oddframe bench` with real processes and real RTSP."""
 
 import json
-import pkgutil
 import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from threading import Event
 
 import psutil
 import pytest
 
+from oddframe.models.core import timing
 from oddframe.service.bench.footage import reel
-from oddframe.service.bench.stages import REST, TIMED, Meter
+from oddframe.service.bench.stages import REST, stage_seconds
 from support.checkpoints import window_checkpoint
 from support.media import write_video
 from support.programs import program, wait_for
@@ -92,39 +93,38 @@ def test_too_many_cameras_are_refused():
     assert "up to 1024" in result.stderr
 
 
-@pytest.mark.parametrize("target", TIMED)
-def test_every_timed_function_exists(target):
-    assert callable(pkgutil.resolve_name(target))
-
-
 def burn(seconds):
     until_s = time.thread_time() + seconds
     while time.thread_time() < until_s:
         pass
 
 
+@pytest.fixture
+def spent(monkeypatch):
+    """Starts the timers for one test. Gives the seconds by stage since then."""
+    monkeypatch.setattr(timing, "_started", Event())
+    timing.start_timing()
+    before = stage_seconds()
+    return lambda: {stage: now - before[stage] for stage, now in stage_seconds().items()}
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs threads' CPU clocks")
-def test_a_call_counts_while_it_is_still_running():
-    meter = Meter()
+def test_a_call_counts_while_it_is_still_running(spent):
+    with timing.timed("backbone"):
+        burn(0.05)
 
-    spent_s = meter.timed("backbone", lambda: burn(0.05) or meter.read())()
-
-    assert spent_s["backbone"] >= 0.05
+        assert spent()["backbone"] >= 0.05
 
 
-def test_inner_and_pooled_work_counts_once_for_its_own_stage():
-    meter = Meter()
-    submit = meter.inheriting(ThreadPoolExecutor.submit)
-
-    def outer():
+def test_inner_and_pooled_work_counts_once_for_its_own_stage(spent):
+    with timing.timed("backbone"):
         burn(0.02)
         with ThreadPoolExecutor(1) as pool:
-            submit(pool, burn, 0.1).result()
-        meter.timed("cropping", burn)(0.2)
+            pool.submit(timing.timed("backbone")(burn), 0.1).result()
+        timing.timed("cropping")(burn)(0.2)
+    burn(0.01)
 
-    meter.timed("backbone", outer)()
-
-    spent_s = meter.read()
+    spent_s = spent()
     assert 0.12 <= spent_s["backbone"] < 0.32
     assert spent_s["cropping"] >= 0.2
     assert spent_s["decoding"] == 0 < spent_s[REST]

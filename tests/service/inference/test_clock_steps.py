@@ -23,7 +23,9 @@ def play(rig, clips, start_s):
     for index, clip in zip(count(), clips):
         span = Span(start_s + index * CLIP_S, start_s + (index + 1) * CLIP_S)
         before = rig.count("scored")
-        rig.bus.put_clip(CameraClip("door", replace(clip, span=span, index=index), span.end_s))
+        rig.bus.streams.put_clip(
+            CameraClip("door", replace(clip, span=span, index=index), span.end_s)
+        )
         wait_for(lambda before=before: rig.count("scored") > before)
     return span.end_s
 

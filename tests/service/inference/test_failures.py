@@ -20,7 +20,8 @@ from oddframe.models.features.weights import DIMENSIONS
 from oddframe.models.normal import graph
 from oddframe.models.normal.objects import finder
 from oddframe.models.settings import WatchSettings
-from oddframe.service.checkpoints.bundle import Bundle, post_key
+from oddframe.service.bus.requests import CheckpointRequest
+from oddframe.service.checkpoints.bundle import Bundle
 from oddframe.service.messages import Assignment
 from support.checkpoints import head_checkpoint, onnx_model, window_checkpoint
 from support.inference import camera, running
@@ -67,7 +68,7 @@ def hardware(monkeypatch):
 
 def scorers(rig):
     rig.feed()
-    return {score.detector for score in rig.bus.take_scores(0)}
+    return {score.detector for score in rig.bus.streams.take_scores(0)}
 
 
 def until(rig, name, status):
@@ -127,7 +128,7 @@ def test_a_checkpoint_gives_its_place_back_while_its_backbone_fails(tmp_path, ha
     bundle = Bundle.read(head_checkpoint(tmp_path / "head", backbone=needs))
     given = Assignment(checkpoint="head@1", digest=bundle.digest(), replaces="scene")
     with running(tmp_path, camera(deployed=(given,))) as rig:
-        rig.bus.post(post_key(given.digest), bundle.zip(), 600)
+        rig.bus.requests.answer(CheckpointRequest(digest=given.digest), bundle.zip())
         until(rig, "head@1", "running")
         hardware.broken = {"cuda", "cpu"}
         rig.put()
@@ -233,7 +234,7 @@ def test_stuck_scoring_is_not_ready_and_sends_no_reports(tmp_path):
         wait_for(lambda: "stuck" in str(rig.role.readiness().problems))
         assert not rig.role.readiness().ready
         time.sleep(0.2)
-        rig.bus.put_reports = sent.append
+        rig.bus.streams.put_reports = sent.append
         time.sleep(0.2)
         assert sent == []
 
@@ -253,7 +254,7 @@ def test_a_checkpoint_arrives_after_an_unexpected_error_in_fetching_it(tmp_path,
     monkeypatch.setattr(Bundle, "unzip", flaky)
     given = Assignment(checkpoint="mine@1", digest=bundle.digest())
     with running(tmp_path, camera(deployed=(given,))) as rig:
-        rig.bus.post(post_key(given.digest), bundle.zip(), 600)
+        rig.bus.requests.answer(CheckpointRequest(digest=given.digest), bundle.zip())
 
         until(rig, "mine@1", "running")
     assert not errors

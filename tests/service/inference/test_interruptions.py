@@ -15,7 +15,7 @@ def test_an_incident_that_outlasts_a_takeover_of_ingest_is_one_alert(tmp_path):
         rig.feed(step=6)
         # Longer than the camera may be quiet, and well within the wait for another replica.
         time.sleep(2.5)
-        rig.bus.put_clip(camera_clip(step=6, start_s=1_700_000_011.0))
+        rig.bus.streams.put_clip(camera_clip(step=6, start_s=1_700_000_011.0))
         wait_for(lambda: rig.count("scored") == 2)
 
     assert [event.type for event in rig.events if event.type != "updated"] == ["opened", "closed"]
@@ -28,7 +28,7 @@ def test_what_a_cut_off_worker_raised_is_sent_by_the_next_one_on_its_disk(tmp_pa
 
     with running(tmp_path) as rig:
         rig.learn()
-        rig.bus.put_event = cut_off
+        rig.bus.streams.put_event = cut_off
         rig.feed(step=6)
     with running(tmp_path) as rig:
         wait_for(lambda: len(rig.events) >= 2, 10)

@@ -8,7 +8,8 @@ import pytest
 
 from oddframe.models.detectors.scene.detector import SceneScorer
 from oddframe.models.engine import Engine
-from oddframe.service.checkpoints.bundle import Bundle, post_key
+from oddframe.service.bus.requests import CheckpointRequest
+from oddframe.service.checkpoints.bundle import Bundle
 from oddframe.service.messages import Assignment
 from support.checkpoints import head_checkpoint, scene_checkpoint
 from support.inference import camera, running
@@ -20,7 +21,9 @@ def assignment(folder, checkpoint, **fields):
 
 
 def send(rig, folder):
-    rig.bus.post(post_key(Bundle.read(folder).digest()), Bundle.read(folder).zip(), 600)
+    rig.bus.requests.answer(
+        CheckpointRequest(digest=Bundle.read(folder).digest()), Bundle.read(folder).zip()
+    )
 
 
 def give(rig, *assignments, status="running"):
@@ -31,7 +34,7 @@ def give(rig, *assignments, status="running"):
 
 def scorers(rig, **options):
     rig.feed(**options)
-    return {(score.detector, score.shadow) for score in rig.bus.take_scores(0)}
+    return {(score.detector, score.shadow) for score in rig.bus.streams.take_scores(0)}
 
 
 @pytest.fixture
@@ -43,10 +46,10 @@ def test_the_old_one_runs_until_the_new_one_has_come_and_returns_with_its_learni
     new = assignment(good, "good@1", replaces="scene")
     with running(tmp_path) as rig:
         give(rig, new, status="loading")
-        rig.bus.post(post_key(new.digest), b"noise", 600)
+        rig.bus.requests.answer(CheckpointRequest(digest=new.digest), b"noise")
         assert "damaged" in give(rig, new, status="unavailable").detail
         assert scorers(rig, count=2) == {("scene", False)}
-        assert rig.bus.reports()[0].wanted == (new.digest,)
+        assert rig.bus.streams.reports()[0].wanted == (new.digest,)
 
         send(rig, good)
         give(rig, new)
@@ -81,7 +84,7 @@ def test_one_for_another_backbone_is_refused_and_its_predecessor_keeps_its_alert
 
         assert scorers(rig, step=8) == {("x@1", False)}
         assert "closed" not in {event.type for event in rig.events}
-        assert rig.bus.reports()[0].backbone == "other"
+        assert rig.bus.streams.reports()[0].backbone == "other"
 
     with running(tmp_path, camera(deployed=(new,)), engine=Other()) as rig:
         rig.detectors(until=lambda found: "x@1" in found and found["x@1"].status == "running")

@@ -43,12 +43,12 @@ def test_what_was_learned_and_an_open_alert_go_to_a_replica_with_another_disk(
     clips, events = iter(range(1000)), []
 
     def feed(step):
-        bus.put_clip(camera_clip(index=next(clips), step=step))
-        return wait_for(lambda: bus.take_scores(0.1))[-1]
+        bus.streams.put_clip(camera_clip(index=next(clips), step=step))
+        return wait_for(lambda: bus.streams.take_scores(0.1))[-1]
 
     def hear():
-        events.extend(taken := bus.take_events(0))
-        bus.commit_events(taken)
+        events.extend(taken := bus.streams.take_events(0))
+        bus.streams.commit_events(taken)
         return events
 
     with ExitStack() as stack:

@@ -39,7 +39,7 @@ def test_an_incident_is_one_alert_with_a_picture_and_closes_at_shutdown(tmp_path
         assert rig.events == []
         rig.feed(2, step=6)
         opened = wait_for(lambda: rig.events)[0]
-        wait_for(lambda: rig.bus.reports()[0].open_alerts == (opened.alert.id,))
+        wait_for(lambda: rig.bus.streams.reports()[0].open_alerts == (opened.alert.id,))
 
     assert {event.alert.id for event in rig.events} == {opened.alert.id}
     assert [event.alert.revision for event in rig.events] == list(range(len(rig.events)))
@@ -66,7 +66,7 @@ def test_waiting_clips_of_several_cameras_are_one_batch(tmp_path):
     for name, step in (("a", 1), ("b", 1), ("still", 0)):
         rig.put(name, step)
     rig.role.start()
-    scores = rig.bus.take_scores(30)
+    scores = rig.bus.streams.take_scores(30)
     rig.role.stop()
 
     value = rig.registry.get_sample_value
@@ -135,7 +135,7 @@ def test_a_missing_checkpoint_leaves_the_rest_running_and_joins_when_it_comes(tm
         rig.detectors(until=lambda found: found["late"].status == "learning")
         rig.feed()
 
-        assert {score.detector for score in rig.bus.take_scores(0)} == {"scene", "late"}
+        assert {score.detector for score in rig.bus.streams.take_scores(0)} == {"scene", "late"}
 
 
 def test_an_error_outside_any_camera_does_not_end_the_scoring(tmp_path, caplog):
@@ -159,7 +159,7 @@ def test_scene_runs_while_the_backbone_loads_fails_and_is_retried(tmp_path, capl
 
     with running(tmp_path, camera(detectors=["scene", "prompts"]), engine=Absent()) as rig:
         rig.feed()
-        assert {score.detector for score in rig.bus.take_scores(0)} == {"scene"}
+        assert {score.detector for score in rig.bus.streams.take_scores(0)} == {"scene"}
         assert rig.detectors()["prompts"].status == "loading"
         assert not rig.role.readiness().ready
 
@@ -201,7 +201,7 @@ def test_a_full_disk_stops_neither_scoring_nor_a_change_of_settings(tmp_path, mo
         wait_for(lambda: "No space left" in str(rig.role.readiness().problems))
         before = rig.detectors(until=lambda found: found["scene"].progress)["scene"].progress
         rig.cameras = [camera(thresholds={"scene": 0.77})]
-        wait_for(lambda: rig.feed() or rig.bus.take_scores(0)[-1].threshold == 0.77)
+        wait_for(lambda: rig.feed() or rig.bus.streams.take_scores(0)[-1].threshold == 0.77)
         rig.detectors(until=lambda found: found["scene"].progress > before)
 
         monkeypatch.undo()
@@ -242,9 +242,9 @@ def test_a_tamper_alert_has_a_masked_picture_and_outlasts_silence_and_new_settin
             if count == len(clips):
                 rig.cameras = [camera(privacy_masks=mask, learning="frozen")]
                 time.sleep(0.2)
-            rig.bus.put_clip(CameraClip("door", clip, time.time()))
+            rig.bus.streams.put_clip(CameraClip("door", clip, time.time()))
             wait_for(lambda count=count: rig.count("scored") == count)
-        wait_for(lambda: [report.tamper for report in rig.bus.reports()] == ["covered"])
+        wait_for(lambda: [report.tamper for report in rig.bus.streams.reports()] == ["covered"])
 
     opened, closed = rig.events
     assert (opened.alert.kind, opened.alert.label, closed.type) == ("tamper", "covered", "closed")

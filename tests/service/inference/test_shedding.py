@@ -5,22 +5,29 @@ from types import SimpleNamespace
 import pytest
 
 from oddframe.models.engine import Engine
-from oddframe.service.inference.shedding import OVERLOADED, Allowance, share_of_looks
+from oddframe.models.pipeline.camera import Result
+from oddframe.service.inference.shedding import OVERLOADED, LoadShedder, share_served
 from support.inference import camera, running
 from support.programs import wait_for
 
 CLIP_S = 1.6
 
 
+def embeds(shedder, share):
+    """Plays a clip with motion, which has the backbone if it may."""
+    budget = shedder.budget(share, [])
+    seen = SimpleNamespace(embedding=[1.0] if budget.backbone else None)
+    return not shedder.settle(budget, Result([], [], seen=seen), wanted_backbone=True)
+
+
 @pytest.mark.parametrize("backbone_load", [0.5, 1.2, 3, 5])
 def test_the_wait_settles_inside_the_queue_and_every_camera_gets_the_same_share(backbone_load):
-    cameras = [Allowance(f"camera-{number}") for number in range(64)]
+    cameras = [LoadShedder(f"camera-{number}") for number in range(64)]
     wait_s, waits_s, looks = 0.0, [], [0] * len(cameras)
     for _ in range(400):
-        share, looked = share_of_looks([wait_s], CLIP_S), 0
-        for number, allowance in enumerate(cameras):
-            if allowance.earn(share):
-                allowance.spend()
+        share, looked = share_served([wait_s], CLIP_S), 0
+        for number, shedder in enumerate(cameras):
+            if embeds(shedder, share):
                 looks[number] += 1
                 looked += 1
         round_s = CLIP_S * (0.3 + backbone_load * looked / len(cameras))
@@ -34,12 +41,11 @@ def test_the_wait_settles_inside_the_queue_and_every_camera_gets_the_same_share(
 
 
 def test_a_camera_that_was_still_has_a_look_in_hand_but_cannot_hoard():
-    allowance = Allowance("door")
+    shedder = LoadShedder("door")
     for _ in range(100):
-        allowance.earn(0.05)
+        shedder.budget(0.05, [])
     looks = 0
-    while allowance.earn(0.01):
-        allowance.spend()
+    while embeds(shedder, 0.01):
         looks += 1
     assert looks in (1, 2)
 
@@ -52,26 +58,28 @@ def test_scene_scores_every_late_clip_and_the_reports_say_that_the_backbone_did_
         def load_backbone(self, prompts=()):
             self._backbone = SimpleNamespace(fingerprint="tiny", dimensions=1, batches=True)
 
-        def process(self, batch, looks=None, runs=None):
-            asked.extend(looks)
+        def process(self, batch, budgets):
+            asked.extend(budget.backbone for budget in budgets)
             return Engine().process(batch)
 
         def watch(self, *arguments):
             return Engine().watch(*arguments)
 
-        def complete(self, watch):
+        def start_detectors(self, pipeline, backbone):
             pass
 
     asked, both = [], camera(detectors=["scene", "prompts"])
     after_s, unread_s = (-60, 0) if late_in == "the queue" else (600, 300)
     with running(tmp_path, both, engine=Tiny(), shed_after_s=after_s) as rig:
-        put_clip = rig.bus.put_clip
-        rig.bus.put_clip = lambda item: put_clip(replace(item, unread_s=unread_s))
+        put_clip = rig.bus.streams.put_clip
+        rig.bus.streams.put_clip = lambda item: put_clip(replace(item, unread_s=unread_s))
         wait_for(lambda: rig.role.readiness().ready)
         rig.feed(3)
         wait_for(lambda: OVERLOADED in rig.role.readiness().problems)
-        wait_for(lambda: [report for report in rig.bus.reports() if report.overloaded])
+        wait_for(lambda: [report for report in rig.bus.streams.reports() if report.overloaded])
 
         assert rig.count("shed") == asked.count(False) >= 2
-        seconds = [(score.end - score.start).total_seconds() for score in rig.bus.take_scores(0)]
+        seconds = [
+            (score.end - score.start).total_seconds() for score in rig.bus.streams.take_scores(0)
+        ]
         assert sum(seconds) == pytest.approx(3 * CLIP_S, abs=0.01)

@@ -6,6 +6,7 @@ import pytest
 from oddframe.models import thresholds
 from oddframe.models.alerting import Alerting
 from oddframe.models.detectors.base import Score
+from oddframe.models.detectors.catalogue import find_detector
 from oddframe.models.tail import Tail
 from oddframe.models.thresholds import Thresholds
 from oddframe.models.video.clip import Span
@@ -25,8 +26,8 @@ def lived(seed, hours, per_day, fixed, changed_s=0.0, before=None):
     """The scores of a noisy camera as inference judges them, and when its alerts began."""
     chance = np.random.default_rng(seed)
     alerting = Alerting(Thresholds(before or per_day, fixed))
-    for name, kind in (("scene", "scene"), ("events", "trained")):
-        alerting.thresholds.add(name, kind, Tail())
+    for name in ("scene", "events"):
+        alerting.thresholds.add(name, find_detector(name, ()).bounds, Tail())
     items, began_s, drift, second = [], [], np.zeros(2), 0.0
     while (second := second + 1.6) < hours * HOUR_S:
         if second >= changed_s:

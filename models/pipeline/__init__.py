@@ -1,0 +1,1 @@
+"""One camera's way from clips to scores and incidents."""

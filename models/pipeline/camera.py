@@ -1,0 +1,215 @@
+"""The one path from clips to scores and incidents, for cameras and for files."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from oddframe.models.core.timing import timed
+from oddframe.models.core.types import State
+from oddframe.models.detectors.base import Score
+from oddframe.models.detectors.catalogue import Find, find_detector
+from oddframe.models.errors import UserError
+from oddframe.models.features.backbone import Backbone
+from oddframe.models.features.observation import Observation, look
+from oddframe.models.incidents import Change, tamper_findings
+from oddframe.models.memory import TAMPER_STATE, SavedStates
+from oddframe.models.parallel import each
+from oddframe.models.pipeline.detectors import Budget, DetectorRunner, DetectorSet, score_batch
+from oddframe.models.pipeline.observer import Observer
+from oddframe.models.settings import WatchSettings
+from oddframe.models.video.clip import Clip
+from oddframe.models.zones import watched_area
+
+Scores = Mapping[DetectorRunner, list[Score]]
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What came of one clip: scores with their detector's name, and changes to incidents.
+
+    `skipped`: the clip was still, and the backbone did not look. `seen` is what the detectors
+    were shown, masks blacked out. A flush has none.
+    """
+
+    scores: list[tuple[str, Score]]
+    changes: list[Change]
+    skipped: bool = False
+    seen: Observation | None = None
+
+
+class CameraPipeline:
+    """One camera's, or one video's, stages and what they remember. Not thread-safe."""
+
+    def __init__(
+        self, settings: WatchSettings, states: Mapping[str, State], find: Find = find_detector
+    ) -> None:
+        self.settings = settings
+        self.saved = SavedStates(states, settings.reset_at_s)
+        self.observer = Observer(self.saved)
+        self.detectors = DetectorSet(settings, self.saved, find)
+        self.incidents = self.detectors.alerting.incidents
+
+    @staticmethod
+    def process(
+        batch: Sequence[tuple["CameraPipeline", Clip]],
+        budgets: Sequence[Budget],
+        backbone: Backbone | None,
+        on_failure: Callable[[UserError], None],
+    ) -> list[Result]:
+        """One clip for each of several cameras, a stage at a time, to fill a GPU or the cores.
+
+        If the backbone fails, `on_failure` is told, and the detectors that do without it go on.
+        """
+        pipelines = [pipeline for pipeline, _ in batch]
+        seen = _observe_batch(batch, budgets, backbone, on_failure)
+        scores = score_batch([pipeline.detectors for pipeline in pipelines], seen, budgets)
+        return list(map(CameraPipeline.update_incidents, pipelines, seen, scores))
+
+    def observe(self, clip: Clip, *, crop: bool) -> Observation:
+        """Perception, which all detectors share: masks, motion, tamper and the backbone's crop."""
+        settings, observer = self.settings, self.observer
+        seen = observer.observe(clip, settings, tampered=self.tamper is not None)
+        if observer.context_lost:
+            self.detectors.drain()
+        elif observer.newly_spoiled:
+            # They would blame the last clear frames for the spoiled ones.
+            self.detectors.drain(lambda spec: spec.looks_ahead)
+        if not settings.frozen:
+            area = watched_area(settings.zones)
+            self.detectors.follow_view(area, clip.span.start_s, turned=observer.verdict.relearn)
+        free = not (settings.frozen or observer.doubtful or self.detectors.awaits_masks)
+        seen = replace(
+            seen,
+            learn=free and not self.incidents.bars_learning(clip.span.start_s),
+            alerted=free and self.incidents.is_open,
+        )
+        return observer.select_region(seen) if crop and self.detectors.need_backbone else seen
+
+    def update_incidents(self, seen: Observation, scores: Scores) -> Result:
+        """Alerting: each source of incidents reports to the one tracker, under its own keys."""
+        tamper = tamper_findings(self.observer.verdict)
+        changes = self.incidents.follow("tamper", tamper, seen.clip.span)
+        judged, anomalies = self._judge(scores)
+        changes += anomalies + self.incidents.overdue(clips=1)
+        if seen.embedding is None:
+            return Result(judged, changes, seen.motion.still, replace(seen, region=None))
+        return Result(judged, changes, False, seen)
+
+    def flush(self, *, last: bool = False, wait_s: float = 0.0) -> Result:
+        """The video has stopped: collect the scores that are owed, and keep what was learned.
+
+        Unless this was the `last` of it, a tamper incident waits for the camera to come back, and
+        so does an anomaly that was cut short, for `wait_s`.
+        """
+        span = self.observer.last_span
+        changes = self.incidents.follow("tamper", [], span) if last else []
+        judged, anomalies = self._drain()
+        self.observer.flush()
+        for runner in self.detectors.runners:
+            if runner.shadow:
+                runner.alerting.incidents.close()
+        ended = self.incidents.close() if last else self.incidents.interrupt(span.end_s, wait_s)
+        return Result(judged, changes + anomalies + ended)
+
+    def shift(self, by_s: float) -> Result:
+        """The clock has stepped since the last clip. Open incidents go on, in the new time.
+
+        Returns the scores that were still owed in the old.
+        """
+        result = Result(*self._drain())
+        self.observer.shift(by_s)
+        self.detectors.shift(by_s)
+        return result
+
+    def configure(self, settings: WatchSettings) -> bool:
+        """Take new settings, and leave open incidents open. False if they need a new pipeline."""
+        old = self.settings
+        if (settings.detectors, settings.shadow) != (old.detectors, old.shadow):
+            return False
+        if settings.prompts != old.prompts or settings.reset_at_s > self.saved.reset_at_s:
+            return False
+        self.settings = settings
+        self.detectors.configure(settings)
+        return True
+
+    def swap(self, settings: WatchSettings, states: Mapping[str, State]) -> dict[str, State]:
+        """Take the detectors of `settings`. Those that stay, and open incidents, notice nothing.
+
+        `states` are for the newcomers. Returns what those that leave have learned.
+        """
+        settings = replace(
+            self.settings,
+            detectors=settings.detectors,
+            shadow=settings.shadow,
+            expendable=settings.expendable,
+            thresholds=settings.thresholds,
+        )
+        self.saved.add(states)
+        learned = self.detectors.replace(settings)
+        self.settings = settings
+        return learned
+
+    @property
+    def tamper(self) -> str | None:
+        """The label of the open tamper incident."""
+        return self.incidents.label_of("tamper")
+
+    def states(self) -> dict[str, State]:
+        return {TAMPER_STATE: self.observer.state()} | self.detectors.states()
+
+    def _drain(self) -> tuple[list[tuple[str, Score]], list[Change]]:
+        self.observer.forget_region()
+        self.detectors.drain()
+        return self._judge(self.detectors.take_scores())
+
+    def _judge(self, scores: Scores) -> tuple[list[tuple[str, Score]], list[Change]]:
+        """Thresholds for all scores, and anomalies from those that are not in shadow."""
+        now_s = self.observer.last_span.end_s
+        frozen = self.settings.frozen or self.observer.verdict.blurred
+        named = {runner: self._muted(runner, own) for runner, own in scores.items()}
+        live = [item for runner, own in named.items() if not runner.shadow for item in own]
+        judged, changes = self.detectors.alerting.push(live, now_s, frozen=frozen)
+        held = frozen or self.incidents.bars_learning(now_s)
+        for runner, own in named.items():
+            if runner.shadow:
+                judged += runner.alerting.push(own, now_s, frozen=held)[0]
+        return judged, changes
+
+    def _muted(self, runner: DetectorRunner, scores: list[Score]) -> list[tuple[str, Score]]:
+        """A score of a picture that its detector cannot judge must open no alert."""
+        spec, named = runner.spec, []
+        waits = self.detectors.awaits_masks and spec.tied_to_zones
+        for score in scores:
+            muted = score.learning or waits or self.observer.doubts(spec, score.span.start_s)
+            named.append((spec.name, replace(score, learning=muted)))
+        return named
+
+
+def _observe_batch(
+    batch: Sequence[tuple[CameraPipeline, Clip]],
+    budgets: Sequence[Budget],
+    backbone: Backbone | None,
+    on_failure: Callable[[UserError], None],
+) -> list[Observation]:
+    """A clip that was shed, or that the backbone failed on, has a region and no embedding."""
+    on_gpu = backbone is not None and backbone.batches
+
+    def embed(seen: list[Observation]) -> list[Observation]:
+        try:
+            return look(seen, backbone) if backbone else seen
+        except UserError as error:
+            on_failure(error)
+            return seen
+
+    @timed("other detectors, alerts")
+    def observe(place: int) -> Observation:
+        pipeline, clip = batch[place]
+        seen = pipeline.observe(clip, crop=backbone is not None)
+        # On a CPU it is embedded at once, so that no core waits for the others between the steps.
+        return embed([seen])[0] if budgets[place].backbone and not on_gpu else seen
+
+    observed = each(observe, range(len(batch)))
+    if on_gpu:
+        places = [place for place, budget in enumerate(budgets) if budget.backbone]
+        for place, seen in zip(places, embed([observed[place] for place in places]), strict=True):
+            observed[place] = seen
+    return observed

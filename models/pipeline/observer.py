@@ -1,0 +1,143 @@
+"""The first stage of a camera's pipeline: what a clip shows, and how far that can be trusted."""
+
+import math
+from collections import deque
+
+from oddframe.models.core.timing import timed
+from oddframe.models.core.types import State
+from oddframe.models.detectors.base import DetectorSpec
+from oddframe.models.features.motion import measure_motion
+from oddframe.models.features.observation import Observation, aimed, confined
+from oddframe.models.features.region import Gaze
+from oddframe.models.memory import TAMPER_STATE, SavedStates
+from oddframe.models.settings import WatchSettings, Zones
+from oddframe.models.tamper.monitor import TamperMonitor, Verdict
+from oddframe.models.video.clip import Clip, Span
+from oddframe.models.zones import black_out, hidden_cells, watched_cells
+
+# Two days of them.
+_REMEMBERED_DOUBTS = 100_000
+# Spans that abut differ by rounding.
+_SEAM_S = 1e-3
+# Ingest hears of a new address at another moment, so clips from the old one may come for a while.
+_ADDRESS_SETTLES_S = 30.0
+
+
+class Observer:
+    """Measures one camera's clips: masks, motion, tamper and the region for the backbone.
+
+    `verdict`, `last_span` and the flags are about the latest clip. `context_lost`: nothing before
+    it is context, since there was a gap, other zones or a spoiled picture. `view_epoch` changes
+    when a new address turns out to show another view.
+    """
+
+    def __init__(self, saved: SavedStates) -> None:
+        self._saved = saved
+        self._address = self.view_epoch = ""
+        self._monitor, self._masks = saved.recall(TAMPER_STATE, self._restore)
+        self._latest_address, self._settles_at_s = "", math.inf
+        self._gaze = Gaze()
+        self._zones: Zones | None = None
+        self._doubted: deque[Span] = deque(maxlen=_REMEMBERED_DOUBTS)
+        self.verdict = self._verdict_before = Verdict()
+        self.last_span = Span(0.0, 0.0)
+        self.context_lost = False
+
+    def observe(self, clip: Clip, settings: WatchSettings, *, tampered: bool) -> Observation:
+        """`tampered`: a tamper incident is open."""
+        zones = settings.zones
+        gap = clip.index == 0 or abs(clip.span.start_s - self.last_span.end_s) > _SEAM_S
+        clip = black_out(clip, zones.masks)
+        with timed("motion"):
+            motion = measure_motion(clip)
+        grid = motion.speed.shape[1:]
+        hidden = hidden_cells(clip, zones.masks, *grid)
+        with timed("tamper"):
+            self._prepare_monitor(settings, clip.span.start_s, gap=gap, tampered=tampered)
+            on_trial = self._monitor.on_trial
+            verdict = self._monitor.push(clip, motion, hidden)
+        if on_trial and verdict.relearn:
+            self._address = self.view_epoch = settings.address
+
+        before, self.verdict = self.verdict, verdict
+        clearer = _doubtful(before) and not self.doubtful
+        clearer |= verdict.blurred and not before.blurred
+        self.context_lost = gap or clearer or self._zones not in (None, zones)
+        self._verdict_before, self._zones, self.last_span = before, zones, clip.span
+        if self.context_lost:
+            self.forget_region()
+        if self.doubtful and not verdict.elsewhere:
+            self._doubted.append(clip.span)
+        seen = Observation(clip, motion, real_cues=settings.real_cues, blurred=verdict.blurred)
+        return confined(seen, watched_cells(zones, hidden, *grid))
+
+    @timed("cropping")
+    def select_region(self, seen: Observation) -> Observation:
+        return aimed(seen, self._gaze)
+
+    def forget_region(self) -> None:
+        self._gaze = Gaze()
+
+    @property
+    def doubtful(self) -> bool:
+        """The clip looks tampered with, whether or not that is confirmed."""
+        return _doubtful(self.verdict)
+
+    @property
+    def newly_spoiled(self) -> bool:
+        return self.doubtful and not _doubtful(self._verdict_before)
+
+    def doubts(self, spec: DetectorSpec, at_s: float) -> bool:
+        """Whether this detector cannot judge the picture of that time, which may be a past one."""
+        late, verdict = at_s < self.last_span.start_s, self.verdict
+        # A clear picture of an unknown place stops only the detectors that have learned the place.
+        if spec.tied_to_view and (self._verdict_before if late else verdict).elsewhere:
+            return True
+        if not late:
+            readable = verdict.elsewhere or (verdict.blurred and spec.tolerates_blur)
+            return self.doubtful and not readable
+        latest = next((span for span in reversed(self._doubted) if span.start_s <= at_s), None)
+        return latest is not None and at_s < latest.end_s - _SEAM_S
+
+    def flush(self) -> None:
+        self._monitor.flush()
+
+    def shift(self, by_s: float) -> None:
+        self._monitor.shift(by_s)
+        self.last_span = Span(self.last_span.start_s + by_s, self.last_span.end_s + by_s)
+        self._settles_at_s += by_s
+        self._doubted.clear()
+
+    def state(self) -> State:
+        state = self._monitor.state()
+        values = {**state.values, "address": self._address, "view_epoch": self.view_epoch}
+        return self._saved.stamped(State(state.arrays, values), view=self._masks)
+
+    def _restore(self, state: State | None) -> TamperMonitor:
+        monitor, values = TamperMonitor(state), state.values if state else {}
+        self._address, self.view_epoch = values.get("address", ""), values.get("view_epoch", "")
+        return monitor
+
+    def _prepare_monitor(
+        self, settings: WatchSettings, now_s: float, *, gap: bool, tampered: bool
+    ) -> None:
+        if gap:
+            self._monitor.flush()
+        self._address = self._address or settings.address
+        # What was learned holds at a new address only if that shows the same view.
+        changed, self._latest_address = settings.address != self._latest_address, settings.address
+        if changed:
+            self._settles_at_s = now_s + _ADDRESS_SETTLES_S
+        if settings.address not in ("", self._address):
+            if now_s >= self._settles_at_s and not self._monitor.on_trial:
+                self._address = settings.address
+            elif changed or gap:
+                self._monitor.moved()
+        # Other masks make another picture. But a covered lens must not become the reference.
+        masks = repr(sorted(settings.zones.masks))
+        if masks != self._masks and not (tampered or self._monitor.on_trial):
+            self._monitor, self._masks = TamperMonitor(None), masks
+
+
+def _doubtful(verdict: Verdict) -> bool:
+    return verdict.doubtful or verdict.problem is not None
