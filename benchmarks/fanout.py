@@ -78,10 +78,10 @@ def simulate(url: str, cameras: list[str]) -> None:
     while True:
         for first in range(0, len(cameras), BATCH_CLIPS):
             batch, now = cameras[first : first + BATCH_CLIPS], datetime.now(UTC)
-            bus.put_scores([item for camera in batch for item in clip_scores(camera, now)])
+            bus.streams.put_scores([item for camera in batch for item in clip_scores(camera, now)])
             if time.monotonic() >= report_at:
                 report_at += REPORT_EVERY_S
-                bus.put_reports(reports)
+                bus.streams.put_reports(reports)
             due_at += CLIP_S * len(batch) / len(cameras)
             time.sleep(max(0, due_at - time.monotonic()))
 
@@ -111,7 +111,7 @@ def raise_alerts(url: str, cameras: list[str], count: int, seconds: float) -> di
                 snapshot_jpeg=None if closed else SNAPSHOT,
             )
             sent[event.key] = time.monotonic()
-            bus.put_event(event)
+            bus.streams.put_event(event)
     return sent
 
 

@@ -4,7 +4,7 @@ import logging
 import os
 import shlex
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
@@ -15,9 +15,9 @@ from oddframe.service.access.gate import SHORT_TOKEN_CHARS
 from oddframe.service.api.app import create_app
 from oddframe.service.api.role import ApiRole
 from oddframe.service.bus.base import Bus
+from oddframe.service.bus.camera_list import CameraListCache
+from oddframe.service.bus.leases import WorkerId
 from oddframe.service.bus.memory import MemoryBus
-from oddframe.service.bus.roster import Roster
-from oddframe.service.bus.tenure import Seat
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.data_dir import claim_data_dir, unwritable
 from oddframe.service.config.redis_url import redis_secrets
@@ -31,6 +31,8 @@ from oddframe.service.shutdown import DEADLINE_S, Shutdown
 if TYPE_CHECKING:
     from oddframe.service.ingest.role import IngestRole
 
+Cameras = Callable[[], Sequence[Camera]]
+
 # Of the time to stop, this much is left for the server and the record.
 _AFTER_VIDEOS_S = 2.5
 
@@ -41,27 +43,28 @@ def run(settings: Settings, shutdown: Shutdown, *, demo: bool) -> None:
     """Returns once everything has stopped. `demo`: the user has named no camera and no file."""
     with ExitStack() as stack:
         listener = stack.enter_context(listen(settings.host, settings.port))
-        seat = stack.enter_context(claim_data_dir(settings))
+        name = stack.enter_context(claim_data_dir(settings))
         try:
             tokens = load_tokens(settings)
         except OSError as error:
             raise unwritable(settings, error) from None
 
-        bus, bus_secrets = _bus(settings, tokens, Seat(seat, frozenset(settings.cameras)))
+        bus, bus_secrets = _bus(settings, tokens, WorkerId(name, settings.node))
         stack.callback(bus.close)
-        roster = Roster(settings, bus)
-        secrets = _Secrets([tokens.admin, tokens.metrics, *bus_secrets], roster.cameras)
+        secrets = _Secrets([tokens.admin, tokens.metrics, *bus_secrets], settings.cameras.values())
         configure_logging(settings.log_level, secrets)
 
         registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         api = ApiRole(settings, bus, registry) if settings.runs("api") else None
         demo = demo and settings.role == "all" and api is not None and api.directory.start_demo()
-        scoring, ingest = _workers(settings, bus, roster, registry)
+        cache = CameraListCache(settings, bus, tokens.admin, api.cameras if api else None)
+        secrets.cameras = cache.cameras
+        scoring, ingest = _workers(settings, bus, cache.cameras, registry)
         workers: dict[str, Role] = scoring | ({"ingest": ingest} if ingest else {})
-        records: dict[str, Role] = {"bus": roster} | ({"api": api} if api else {})
+        records: dict[str, Role] = {"bus": cache} | ({"api": api} if api else {})
         app = create_app(
-            tokens, registry, records | workers, api, lambda: (c.id for c in roster.cameras())
+            tokens, registry, records | workers, api, lambda: (c.id for c in cache.cameras())
         )
 
         # The stack stops them in reverse: the cameras first, and the record last, so that the
@@ -85,7 +88,7 @@ def run(settings: Settings, shutdown: Shutdown, *, demo: bool) -> None:
             videos.callback(ingest.finish_videos, deadline_s, owing)
 
 
-def _bus(settings: Settings, tokens: Tokens, seat: Seat) -> tuple[Bus, list[str]]:
+def _bus(settings: Settings, tokens: Tokens, worker: WorkerId) -> tuple[Bus, list[str]]:
     """The bus, and its secrets."""
     if settings.redis is None:
         return MemoryBus(), []
@@ -94,24 +97,25 @@ def _bus(settings: Settings, tokens: Tokens, seat: Seat) -> tuple[Bus, list[str]
 
     url = settings.redis.get_secret_value()
     password = read_secret(settings.redis_password_file) if settings.redis_password_file else None
-    return RedisBus(url, tokens.admin, password, seat=seat), [*redis_secrets(url), password or ""]
+    bus = RedisBus(url, tokens.admin, password, worker=worker)
+    return bus, [*redis_secrets(url), password or ""]
 
 
 def _workers(
-    settings: Settings, bus: Bus, roster: Roster, registry: CollectorRegistry
+    settings: Settings, bus: Bus, cameras: Cameras, registry: CollectorRegistry
 ) -> "tuple[dict[str, Role], IngestRole | None]":
     """Imported only where they run: a process loads no model or codec that it does not use."""
     workers: dict[str, Role] = {}
     if settings.runs("inference"):
         from oddframe.service.inference.role import InferenceRole
 
-        workers["inference"] = InferenceRole(settings, bus, roster.cameras, registry)
+        workers["inference"] = InferenceRole(settings, bus, cameras, registry)
     if settings.runs("ingest"):
         from oddframe.service.ingest.connection import use_hardware
         from oddframe.service.ingest.role import IngestRole
 
         use_hardware(settings.hwaccel)
-        return workers, IngestRole(bus, roster.cameras, registry)
+        return workers, IngestRole(bus, cameras, registry, node=settings.node)
     return workers, None
 
 
@@ -144,16 +148,20 @@ def _greet(settings: Settings, tokens: Tokens, url: str, demo: bool) -> None:
 class _Secrets:
     """What the log must not show, worked out again only when the cameras change."""
 
-    def __init__(self, fixed: list[str], cameras: Callable[[], Sequence[Camera]]) -> None:
-        self._fixed = fixed
-        self._cameras = cameras
-        self._known: tuple[Sequence[Camera], list[str]] = ((), fixed)
+    def __init__(self, fixed: list[str], configured: Iterable[Camera]) -> None:
+        self.cameras: Cameras = tuple
+        self._fixed = fixed + _secrets_of(configured)
+        self._known: tuple[Sequence[Camera], list[str]] = ((), self._fixed)
 
     def __call__(self) -> list[str]:
-        if (cameras := self._cameras()) is not self._known[0]:
-            secrets = list(self._fixed)
-            for camera in cameras:
-                with suppress(UserError):
-                    secrets += camera.source().secrets
-            self._known = (cameras, secrets)
+        if (cameras := self.cameras()) is not self._known[0]:
+            self._known = (cameras, self._fixed + _secrets_of(cameras))
         return self._known[1]
+
+
+def _secrets_of(cameras: Iterable[Camera]) -> list[str]:
+    secrets: list[str] = []
+    for camera in cameras:
+        with suppress(UserError):
+            secrets += camera.source().secrets
+    return secrets

@@ -1,245 +1,135 @@
-"""One Redis lock for each camera and role, and the thread that takes, renews and frees them."""
+"""Which worker handles which camera: each camera has one owner in each role."""
 
-import logging
-import math
-import time
-import uuid
-from collections.abc import Callable, Collection
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
 
-from redis import Redis
-from redis.exceptions import LockError
-from redis.lock import Lock
+from oddframe.service.messages import Message
 
-from oddframe.service.bus import scripts
-from oddframe.service.bus.base import BusError
-from oddframe.service.bus.connection import Connection
-from oddframe.service.bus.spread import Replica, spread
-from oddframe.service.bus.tenure import Claim, Seat, Worker
-from oddframe.service.bus.wire import unwrap, wrap
-from oddframe.service.runtime.clock import STEP_S
-from oddframe.service.runtime.loop import Loop
-
-LEASE_S = 6.0
-_ROUNDS_PER_LEASE = 6
-# A dead replica must be out of the plan by the time that its locks are free.
-_HEARD_FOR = 4 / 6
-# After Redis has failed, the owners get this share of a lease to take their locks again.
-_OWNERS_FIRST_FOR = 5 / 6
-# After a longer outage, what is seen is news, and must not be joined to an old alert.
-_INHERITED_WITHIN_S = 15.0
-_LAST_OWNER_MS = 86_400_000
-# A worker whose own thread has hung must not keep its cameras from the others.
-_HUNG_S = 120.0
-_STOP_S = 1.0
-_POSTS_OUTLIVE_S = 60.0
-
-log = logging.getLogger(__name__)
+WorkerRole = Literal["ingest", "inference"]
 
 
-@dataclass(slots=True)
-class _Lease:
-    lock: Lock
-    claim: Claim
-    renewed_at: float
-    released: bool = False
+@dataclass(frozen=True, slots=True)
+class WorkerId:
+    """Identifies a process. `name` is the same after a restart, and no two live ones share it.
+
+    `node` is the name, chosen by the user, that cameras are pinned to.
+    """
+
+    name: str
+    node: str | None = None
 
 
-class Leases:
-    """See `Tenure`. Every lock of one process holds the same token: its seat and a random part."""
+@dataclass(frozen=True, slots=True)
+class Lease:
+    """A worker's right to one camera.
 
-    def __init__(self, redis: Connection, role: Worker, seat: Seat, lease_s: float) -> None:
-        self._redis, self._role, self._seat, self._lease_s = redis, role, seat, lease_s
-        self._token = f"{seat.name}:{uuid.uuid4().hex}"
-        self._replicas_key = f"oddframe:replicas:{role}"
-        self._leases: dict[str, _Lease] = {}
-        self._known: frozenset[str] = frozenset()
-        self._able = False
-        self._others: list[Replica] = []
-        self._owned_at: dict[str, float] = {}
-        self._evicted = False
-        self._era: bytes | None = None
-        self._started_at = self._asked_at = self._round_at = time.monotonic()
-        self._wait_until = 0.0
-        self._on_change: Callable[[], None] = lambda: None
-        self._redis_offset_s: float | None = None
-        self._loop = Loop(
-            f"hold the cameras for {role}",
-            self._step,
-            lease_s / _ROUNDS_PER_LEASE,
-            on_stop=self._leave,
-        )
+    A `leaving` camera should go to another replica, and a `lost` one has gone to one.
+    `inherited`: another process had the camera a moment ago, and may have left alerts open.
+    """
 
-    def start(self, on_change: Callable[[], None] = lambda: None) -> None:
-        self._on_change = on_change
-        self._loop.start()
+    state: Literal["held", "leaving", "lost"] = "held"
+    inherited: bool = False
+
+
+class CameraLeases(Protocol):
+    """The leases of one worker in one role. No method but `stop` waits for the bus."""
+
+    def start(self, on_change: Callable[[], None] = lambda: None) -> None: ...
 
     def stop(self) -> None:
-        self._loop.stop()
-        self._loop.join(_STOP_S)
+        """Give up every camera."""
 
-    def claims(self, known: Collection[str], *, able: bool = True) -> dict[str, Claim]:
-        self._asked_at, self._able = time.monotonic(), able
-        if (known := frozenset(known)) != self._known:
-            self._known = known
-            self._loop.wake()
-        return {id: each.claim for id, each in self._leases.copy().items() if not each.released}
+    def current(self, nodes: Mapping[str, str | None], *, able: bool = True) -> dict[str, Lease]:
+        """This worker's leases, by camera. Each stays until it is released.
 
-    def release(self, camera: str) -> None:
-        if lease := self._leases.get(camera):
-            lease.released = True
-            self._loop.wake()
+        `nodes` has every camera that the worker may take, and the node that it is pinned to. A
+        replica on that node comes first. One that is not `able` would serve a camera worse.
+        """
+
+    def release(self, camera: str) -> None: ...
 
     def is_sure(self, camera: str) -> bool:
-        if (lease := self._leases.get(camera)) is None or lease.claim.state == "lost":
-            return False
-        return time.monotonic() < lease.renewed_at + self._lease_s
+        """Whether the lease cannot have run out, by this machine's clock."""
 
     def has_heir(self, camera: str) -> bool:
-        return any(camera in each.known for each in self._others)
+        """Whether another live replica may take the camera."""
 
-    def fence(self, camera: str) -> scripts.Fence:
-        return scripts.Fence(self._key(camera), self._token)
 
-    def _key(self, camera: str) -> str:
-        return f"oddframe:locks:{self._role}:{camera}"
+class LocalLeases:
+    """`CameraLeases` for a process that runs alone, and so holds every camera for ever."""
 
-    def _last_key(self, camera: str) -> str:
-        return f"oddframe:last-owners:{self._role}:{camera}"
+    def start(self, on_change: Callable[[], None] = lambda: None) -> None:
+        """There is no lease to renew."""
 
-    def _step(self) -> None:
-        if self._loop.stopping or time.monotonic() - self._asked_at >= _HUNG_S:
-            return
-        before = [(id, each.claim) for id, each in self._leases.items()]
-        try:
-            with self._redis.use() as client:
-                self._round(client)
-        except BusError:
-            self._let_owners_go_first()
-        finally:
-            if before != [(id, each.claim) for id, each in self._leases.items()]:
-                self._on_change()
+    def stop(self) -> None:
+        """Nobody waits for the cameras."""
 
-    def _leave(self) -> None:
-        with suppress(BusError), self._redis.use() as client:
-            client.hdel(self._replicas_key, self._token)
-            for camera in list(self._leases):
-                self._free(camera)
+    def current(self, nodes: Mapping[str, str | None], *, able: bool = True) -> dict[str, Lease]:
+        return dict.fromkeys(nodes, Lease())
 
-    def _let_owners_go_first(self) -> None:
-        # A process that has never reached Redis knows of no owner to wait for.
-        if self._era is not None:
-            self._wait_until = time.monotonic() + _OWNERS_FIRST_FOR * self._lease_s
+    def release(self, camera: str) -> None:
+        """Nobody waits for it."""
 
-    def _round(self, client: Redis) -> None:
-        for camera in [id for id, each in self._leases.items() if each.released]:
-            self._free(camera)
-        self._renew(client)
-        me = self._greet(client)
-        cameras = sorted(me.known.union(*(each.known for each in self._others)))
-        with client.pipeline() as pipe:
-            # Read with the locks, this tells an emptied Redis from one whose owners have died.
-            pipe.set("oddframe:era", uuid.uuid4().hex, nx=True)
-            pipe.mget(["oddframe:era", *map(self._key, cameras)])
-            pipe.time()
-            # After Redis's clock was set back, a dead owner's lock would last as much longer.
-            scripts.cap_lifetimes(pipe, [*map(self._key, cameras)], round(self._lease_s * 1000))
-            _, (era, *tokens), (redis_s, _), _ = pipe.execute()
-        now = time.monotonic()
-        self._follow_clock(client, redis_s - now)
-        if era != self._era or now - self._round_at > _HEARD_FOR * self._lease_s:
-            self._let_owners_go_first()
-        self._era, self._round_at = era, now
-        owners = {id: token.decode() for id, token in zip(cameras, tokens, strict=True) if token}
-        self._owned_at = {id: self._owned_at.get(id, -math.inf) for id in cameras}
-        self._owned_at |= dict.fromkeys(owners, now)
-        self._evict(client, owners)
-        if now < self._wait_until:
-            return
-        for camera, token in spread([me, *self._others], owners).items():
-            lease = self._leases.get(camera)
-            if lease is None and token == self._token and camera not in owners:
-                self._acquire(client, camera)
-            elif lease and token != self._token and lease.claim.state == "held":
-                log.info("camera %s: handing it to another %s replica", camera, self._role)
-                lease.claim = replace(lease.claim, state="leaving")
+    def is_sure(self, camera: str) -> bool:
+        return True
 
-    def _follow_clock(self, client: Redis, offset_s: float) -> None:
-        """A step forward ends every lock at once. A step back keeps old posts from expiring."""
-        before_s, self._redis_offset_s = self._redis_offset_s, offset_s
-        if before_s is not None and abs(offset_s - before_s) > STEP_S:
-            self._let_owners_go_first()
-            if offset_s < before_s - _POSTS_OUTLIVE_S:
-                for key in client.scan_iter(scripts.POSTS + "*", 1000):
-                    client.unlink(key)
+    def has_heir(self, camera: str) -> bool:
+        return False
 
-    def _greet(self, client: Redis) -> Replica:
-        me = Replica(
-            token=self._token,
-            known=self._known,
-            configured=self._seat.configured,
-            able=self._able,
-            # One that crashes as it starts must not draw cameras away each time.
-            settled=time.monotonic() - self._started_at >= self._lease_s / 2,
-        )
-        lifetime_ms = round(_HEARD_FOR * self._lease_s * 1000)
-        body = {self._token: wrap(me.model_dump_json())}
-        scripts.put_reports(client, self._replicas_key, body, lifetime_ms)
-        heard = scripts.live_reports(client, self._replicas_key)
-        others = []
-        for token in heard.keys() - {self._token}:
-            # One of another version is left out of the plan, and its locks are still respected.
-            with suppress(ValueError):
-                others.append(Replica.model_validate_json(unwrap(heard[token])))
-        self._others = others
-        return me
 
-    def _evict(self, client: Redis, owners: dict[str, str]) -> None:
-        """This process has the seat, so one that had it before is dead, and need not time out.
+class Replica(Message):
+    """What a worker says of itself. Only a `settled` one is handed cameras that have an owner."""
 
-        Only once: one that comes back is alive, on a machine with the same name and paths.
-        """
-        tokens = {*owners.values(), *(each.token for each in self._others)} - {self._token}
-        seated = {token for token in tokens if token.rpartition(":")[0] == self._seat.name}
-        predecessors = set() if self._evicted else seated
-        for token in predecessors:
-            client.hdel(self._replicas_key, token)
-        self._others = [each for each in self._others if each.token not in predecessors]
-        for camera, token in list(owners.items()):
-            # A lock of this very process has no lease if the answer to taking it was lost.
-            if token in predecessors or (token == self._token and camera not in self._leases):
-                client.eval(Lock.LUA_RELEASE_SCRIPT, 1, self._key(camera), token)
-                del owners[camera]
-        self._evicted = True
+    token: str
+    known: frozenset[str]
+    pinned: frozenset[str] = frozenset()
+    able: bool = True
+    settled: bool = True
 
-    def _acquire(self, client: Redis, camera: str) -> None:
-        lock = Lock(client, self._key(camera), self._lease_s, blocking=False, thread_local=False)
-        now = time.monotonic()
-        if lock.acquire(token=self._token):
-            with client.pipeline() as pipe:
-                pipe.pttl(self._last_key(camera))
-                pipe.set(self._last_key(camera), self._token, px=_LAST_OWNER_MS)
-                left_ms, _ = pipe.execute()
-            unowned_s = min((_LAST_OWNER_MS - left_ms) / 1000, now - self._owned_at[camera])
-            claim = Claim(inherited=unowned_s < _INHERITED_WITHIN_S)
-            self._leases[camera] = _Lease(lock, claim, now)
-            log.info("camera %s: this %s replica has it", camera, self._role)
 
-    def _renew(self, client: Redis) -> None:
-        """A lock that has only vanished is taken again, unless another has had it meanwhile."""
-        live = {id: each for id, each in self._leases.items() if each.claim.state != "lost"}
-        keys = [key for id in live for key in (self._key(id), self._last_key(id))]
-        now, lease_ms = time.monotonic(), round(self._lease_s * 1000)
-        kept = scripts.renew(client, keys, self._token, lease_ms, _LAST_OWNER_MS)
-        for (camera, lease), ours in zip(live.items(), kept, strict=True):
-            if ours:
-                lease.renewed_at = now
-            else:
-                log.warning("camera %s: another %s replica has taken it", camera, self._role)
-                lease.claim = replace(lease.claim, state="lost")
+def assign_cameras(replicas: Sequence[Replica], owners: Mapping[str, str]) -> dict[str, str]:
+    """Each camera's owner to be, as a token. `owners` are those that hold a lock now.
 
-    def _free(self, camera: str) -> None:
-        with suppress(LockError):
-            self._leases[camera].lock.release()
-        del self._leases[camera]
+    Every replica works this out alike, and acts on its own part.
+    A camera moves only to a replica that it is pinned to, or that has at least two fewer.
+    Each such move evens the loads, so the moves come to an end.
+    """
+    by_token = {each.token: each for each in replicas}
+    suited: dict[str, list[Replica]] = {}
+    for camera in sorted({camera for each in replicas for camera in each.known}):
+        knowing = [each for each in replicas if camera in each.known]
+        suited[camera] = [each for each in knowing if camera in each.pinned] or knowing
+    plan = {camera: owners[camera] for camera in suited if camera in owners}
+    load = Counter(plan.values())
+
+    def best(among: Sequence[Replica]) -> str:
+        return min(among, key=lambda each: (not each.able, load[each.token], each.token)).token
+
+    # Those with the least choice go first, so that the others can make up for them.
+    for camera in sorted(suited.keys() - plan.keys(), key=lambda id: (len(suited[id]), id)):
+        plan[camera] = best(suited[camera])
+        load[plan[camera]] += 1
+
+    held = {token: [id for id in suited if plan[id] == token] for token in by_token}
+
+    def moves() -> Iterator[tuple[str, str]]:
+        """From the fullest first, so that no replica gives a camera only to be given another."""
+        for token in sorted(by_token, key=lambda token: (-load[token], token)):
+            owner = by_token[token]
+            for camera in held[token]:
+                among = suited[camera]
+                if heirs := [each for each in among if each.settled and each.able >= owner.able]:
+                    heir = best(heirs)
+                    if all(each is not owner for each in among) or load[token] - load[heir] >= 2:
+                        yield camera, heir
+
+    while move := next(moves(), None):
+        camera, heir = move
+        held[plan[camera]].remove(camera)
+        load[plan[camera]] -= 1
+        held[heir].append(camera)
+        load[heir] += 1
+        plan[camera] = heir
+    return plan

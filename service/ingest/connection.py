@@ -9,17 +9,18 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Protocol, cast
 
 import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
+from oddframe.models.parallel import CORES
 from oddframe.models.video.decoder import LIMITS, Decoder, NoVideoError, Picture
 from oddframe.models.video.files import VideoError, open_video
 from oddframe.models.video.hardware import Hardware
 from oddframe.service.ingest.demo import DemoConnection
-from oddframe.service.ingest.digest import wants_other_digest
 from oddframe.service.ingest.failures import (
     OTHER_DIGEST,
     SILENT,
@@ -27,12 +28,11 @@ from oddframe.service.ingest.failures import (
     LoginError,
     explain_open,
     explain_read,
+    wants_other_digest,
 )
 from oddframe.service.ingest.packets import Coding, Copier, Packet
-from oddframe.service.ingest.pins import Pins
 from oddframe.service.ingest.source import Source, tls_server
-from oddframe.service.ingest.tunnel import Tunnel
-from oddframe.service.ingest.turns import TURN
+from oddframe.service.ingest.tunnel import Pins, Tunnel
 
 # Waiting to measure the frame rate would only delay the first frame. FFmpeg speaks TLS itself only
 # to where a redirect or a playlist sends it.
@@ -91,8 +91,34 @@ class Patience:
     login_retry_s: float = 300.0
 
 
+class CoreLimit:
+    """Lets only as many cameras work on a frame at once as there are cores.
+
+    PyAV gives up the GIL some fifteen times a frame. With thirty threads asking for it, each of
+    those is a switch of threads, and scoring gets the GIL no more often than any one camera does.
+    The semaphore of `threading` is Python, round a lock that cameras would queue for.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._free: SimpleQueue[None] = SimpleQueue()
+        for _ in range(count):
+            self._free.put(None)
+
+    def __enter__(self) -> None:
+        self._free.get()
+
+    def __exit__(self, *_: object) -> None:
+        self._free.put(None)
+
+
+# Never wait for a camera, or for a frame's time, while holding a core.
+CORE = CoreLimit(CORES)
+
+
 class Connection(Protocol):
-    """`recorded` video ends by design. `paced` video arrives faster than it should play.
+    """An open source, which yields decoded pictures.
+
+    `recorded` video ends by design. `paced` video arrives faster than it should play.
 
     Without `stamped`, FFmpeg has made the timestamps up, and only the time of arrival is true.
     `waited_s` adds up the time spent waiting for packets.
@@ -183,6 +209,8 @@ def resolve(source: Source) -> None:
 
 
 class _Stream:
+    """A `Connection` through FFmpeg."""
+
     def __init__(self, container: InputContainer, source: Source, patience: Patience) -> None:
         try:
             # Other sources may keep a rotation in their container, out of a second decoder's sight.
@@ -231,7 +259,7 @@ class _Stream:
 
     def _decode(self, packet: "av.Packet[VideoStream]") -> list[Picture]:
         packet.opaque = next(self._numbers)
-        with TURN:
+        with CORE:
             pictures = self._decoder.decode(packet)
             self.packet = self._copier.copy(packet, [picture.frame for picture in pictures])
         return pictures

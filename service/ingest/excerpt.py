@@ -7,8 +7,7 @@ from itertools import pairwise
 
 from oddframe.models.settings import Polygon
 from oddframe.service.ingest.packets import Coding, Packet, starts_afresh
-from oddframe.service.ingest.ring import Group
-from oddframe.service.ingest.taping import MAX_REORDERED
+from oddframe.service.ingest.ring import MAX_REORDERED, Group
 
 _MIN_STEP_S = 0.001
 _MAX_B_FRAMES = 8
@@ -17,7 +16,10 @@ _MAX_LAST_FRAME_S = 1.0
 
 @dataclass(frozen=True, slots=True)
 class Excerpt:
-    """`groups` begin at the keyframe before `start_s`. Times rise strictly in display order."""
+    """The packets of one stretch of time.
+
+    `groups` begin at the keyframe before `start_s`. Times rise strictly in display order.
+    """
 
     groups: Sequence[Group]
     start_s: float

@@ -4,11 +4,15 @@ FFmpeg's exceptions carry the URL, password and all. Only their `strerror` leave
 """
 
 import errno
+import re
+import socket
+from contextlib import suppress
+from urllib.parse import urlsplit
 
 import av
 
 from oddframe.models.errors import UserError
-from oddframe.service.ingest.source import Source
+from oddframe.service.ingest.source import DEFAULT_PORTS, Source
 
 SILENT = "the camera sends no video; check its power and its network link"
 NO_PICTURE = (
@@ -25,18 +29,20 @@ TOO_SLOW = (
     "ingest more CPU"
 )
 _NOT_CONNECTED = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ETIMEDOUT)
+_MAX_LINES = 100
+_MAX_LINE_BYTES = 4096
 
 
 class CameraError(UserError):
-    """The message gives the cause and the remedy, and holds no secret."""
+    """A camera gives no video. The message has the cause and the remedy, and no secret."""
 
 
 class LoginError(CameraError):
-    """Trying again soon could lock the camera's account."""
+    """A refused login. Trying again soon could lock the camera's account."""
 
 
 class CertificateError(CameraError):
-    """Another device may be answering in the camera's place."""
+    """A changed certificate. Another device may be answering in the camera's place."""
 
 
 def explain_connect(error: OSError, source: Source) -> CameraError:
@@ -96,3 +102,29 @@ def explain_read(error: av.FFmpegError) -> CameraError:
     if isinstance(error, av.ExitError | TimeoutError):
         return CameraError(SILENT)
     return CameraError(f"the stream broke off ({error.strerror}); check the camera's network link")
+
+
+def wants_other_digest(url: str, timeout_s: float) -> bool:
+    """Whether the server's last Digest challenge, the one that FFmpeg answers, is not for MD5.
+
+    `url` is rtsp:// or http://. Its login is not sent.
+    """
+    parts = urlsplit(url)
+    host = parts.netloc.rpartition("@")[2]
+    path = parts._replace(scheme="", netloc="").geturl() or "/"
+    request = f"GET {path} HTTP/1.1\r\nHost: {host}\r\n\r\n"
+    if parts.scheme == "rtsp":
+        request = f"DESCRIBE rtsp://{host}{path} RTSP/1.0\r\nCSeq: 1\r\n\r\n"
+    address, other = (parts.hostname, parts.port or DEFAULT_PORTS[parts.scheme]), False
+    with (
+        suppress(OSError),
+        socket.create_connection(address, timeout_s) as server,
+        server.makefile("rb") as reply,
+    ):
+        server.sendall(request.encode())
+        for _ in range(_MAX_LINES):
+            if not (line := reply.readline(_MAX_LINE_BYTES).strip().lower()):
+                break
+            if re.match(rb"www-authenticate:\s*digest", line):
+                other = bool(re.search(rb'algorithm="?sha', line))
+    return other

@@ -1,19 +1,28 @@
-"""Whether a camera can see."""
+"""What ingest says about a camera: its status, and its counters."""
 
 import math
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
+
+from prometheus_client import CollectorRegistry, Counter
 
 from oddframe.models.errors import UserError
 from oddframe.service.ingest.failures import NO_PICTURE, SILENT
 from oddframe.service.messages import CameraStatus, IngestReport
 
 AWAITING = "video arrives; waiting for the camera's next keyframe"
+_COUNTERS = {
+    "frames": "Frames decoded intact.",
+    "frames_damaged": "Frames left out of scoring because they were damaged.",
+    "clips_dropped": "Clips lost because inference or the bus could not keep up.",
+    "reconnects": "Attempts to connect again after a failure.",
+}
 
 
 class Health:
-    """The status follows from the age of the last usable frame.
+    """One camera's status, which follows from the age of its last usable frame.
 
     So it turns `offline` on time even while the reader is stuck inside FFmpeg, and a camera that
     is back within `offline_s` is only ever `connecting`. One whose new connection has had no
@@ -60,7 +69,7 @@ class Health:
             self._seeing, self._hopeless, self._failure = False, hopeless, str(error)
             self._heard_s = self._awaited_s = -math.inf
 
-    def report(self) -> IngestReport:
+    def report(self, certificate: tuple[str, str] | None = None) -> IngestReport:
         with self._lock:
             now_s = self._clock()
             status: CameraStatus = "online" if self._seeing else "connecting"
@@ -84,4 +93,32 @@ class Health:
             height=height,
             codec=codec,
             awaiting_keyframe=status == "connecting" and awaiting,
+            certificate=certificate,
         )
+
+
+@dataclass(frozen=True, slots=True)
+class CameraCounters:
+    """One camera's counters. A late count does not bring a removed camera's series back."""
+
+    frames: Counter
+    frames_damaged: Counter
+    clips_dropped: Counter
+    reconnects: Counter
+
+
+class IngestMetrics:
+    """Makes and removes the Prometheus series of each camera."""
+
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self._counters = {
+            name: Counter(f"oddframe_{name}", meaning, ["camera"], registry=registry)
+            for name, meaning in _COUNTERS.items()
+        }
+
+    def add(self, camera: str) -> CameraCounters:
+        return CameraCounters(**{name: c.labels(camera) for name, c in self._counters.items()})
+
+    def remove(self, camera: str) -> None:
+        for counter in self._counters.values():
+            counter.remove(camera)

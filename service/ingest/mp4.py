@@ -15,8 +15,8 @@ from oddframe.models.settings import Polygon
 from oddframe.models.video.clip import Clip, Span
 from oddframe.models.video.layout import Layout
 from oddframe.models.zones import black_out
+from oddframe.service.bus.requests import VideoSize
 from oddframe.service.evidence.joining import TICK, copy_samples, open_mp4, squeezed
-from oddframe.service.evidence.orders import Size
 from oddframe.service.ingest.demo import demo_picture
 from oddframe.service.ingest.excerpt import Excerpt
 from oddframe.service.ingest.packets import GENERATED, MOMENT, Coding, Packet
@@ -32,10 +32,12 @@ _KEYFRAME_EVERY = 25
 
 
 class NothingDecodesError(Exception):
-    pass
+    """No frame of the excerpt can be decoded."""
 
 
-def write_mp4(excerpt: Excerpt, masks: Sequence[Polygon], size: Size | None) -> tuple[bytes, Size]:
+def write_mp4(
+    excerpt: Excerpt, masks: Sequence[Polygon], size: VideoSize | None
+) -> tuple[bytes, VideoSize]:
     """Its time 0 is `excerpt.start_s`. Across a gap the last frame stays, so times remain true."""
     packets = list(excerpt.packets)
     own = next(packet.look.size for packet in packets if packet.look)
@@ -54,8 +56,8 @@ def write_mp4(excerpt: Excerpt, masks: Sequence[Polygon], size: Size | None) -> 
 
 
 def _encode(
-    excerpt: Excerpt, masks: Sequence[Polygon], size: Size | None, container: OutputContainer
-) -> Size:
+    excerpt: Excerpt, masks: Sequence[Polygon], size: VideoSize | None, container: OutputContainer
+) -> VideoSize:
     """Pictures are stretched to `size`, or else to the largest."""
     layouts = {packet.look.layout for packet in excerpt.packets if packet.look}
     stencils = {layout: _stencil(layout, masks) for layout in layouts} if masks else {}

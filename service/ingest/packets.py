@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import cast
 
 import av
-import cv2
 from av.bitstream import BitStreamFilterContext
 from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 
 from oddframe.models.video.decoder import LIMITS
+from oddframe.models.video.jpeg import encode_jpeg
 from oddframe.models.video.layout import Layout
 
 # The demo camera's frame is its moment, from which it is drawn again.
@@ -54,7 +54,7 @@ class Look:
 
 @dataclass(slots=True)
 class Packet:
-    """It has no `look` until its picture has come out of the decoder, intact.
+    """One compressed frame. It has no `look` until it has come out of the decoder, intact.
 
     `rank` is then its place in the order of display, and `time_s` when it was seen, in even time.
     """
@@ -94,7 +94,7 @@ class Copier:
         if self._raw:
             # A second of a webcam's raw frames would fill the ring.
             pictures = [frame.to_ndarray(format="bgr24") for frame in frames]
-            return Packet(b"".join(cv2.imencode(".jpg", p)[1].tobytes() for p in pictures), key)
+            return Packet(b"".join(encode_jpeg(each, 95) for each in pictures), key)
         try:
             data = b"".join(map(bytes, self._filter.filter(packet) if self._filter else [packet]))
         except av.FFmpegError:

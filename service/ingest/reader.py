@@ -1,16 +1,30 @@
-"""One camera's thread: connect, decode, cut clips, and try again for ever."""
+"""A frame's way from the camera to the bus, in the order of this file.
+
+    connect   `_attempt` opens the source, and `_read` tries again for ever
+    decode    `_play` takes each packet's pictures, and gives them a time on the clock
+    sample    `_sample` gathers pictures into clips
+    mask      `_mask_and_send` blacks out the privacy masks
+    send      `ClipSender` puts the clips on the bus
+
+Beside that, the compressed packets go into the camera's ring, from which alerts' videos are cut.
+"""
 
 import math
 import random
 import threading
 import time
-from collections.abc import Callable
+from collections import deque
+from contextlib import suppress
 
+from prometheus_client import Counter
+
+from oddframe.models.core.timing import timed
 from oddframe.models.video.clip import CLIP_FPS, CLIP_S, Clip
 from oddframe.models.video.decoder import Picture
 from oddframe.models.video.sampler import ClipSampler
-from oddframe.service.bus.base import CameraClip
-from oddframe.service.ingest.connection import Connection, Patience, connect
+from oddframe.models.zones import black_out
+from oddframe.service.bus.base import CLIPS_PER_CAMERA, Bus, BusError, CameraClip
+from oddframe.service.ingest.connection import CORE, Connection, Patience, connect
 from oddframe.service.ingest.failures import (
     NO_PICTURE,
     TOO_SLOW,
@@ -18,14 +32,11 @@ from oddframe.service.ingest.failures import (
     CertificateError,
     LoginError,
 )
-from oddframe.service.ingest.health import Health
-from oddframe.service.ingest.metrics import CameraCounters
-from oddframe.service.ingest.pins import Pins
-from oddframe.service.ingest.ring import Ring
+from oddframe.service.ingest.health import CameraCounters, Health
+from oddframe.service.ingest.ring import Ring, Taping
 from oddframe.service.ingest.source import Source
-from oddframe.service.ingest.taping import Taping
 from oddframe.service.ingest.timing import Lag, timing_for
-from oddframe.service.ingest.turns import TURN
+from oddframe.service.ingest.tunnel import Pins
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.runtime.loop import Loop
 
@@ -37,13 +48,13 @@ _STUCK_S = 180.0
 
 
 class CameraReader:
-    """Reads one camera. `offer` takes each clip and must not wait."""
+    """Reads one camera on a thread of its own. `ring.masks` are the masks in force."""
 
     def __init__(
         self,
         health: Health,
         source: Source,
-        offer: Callable[[CameraClip], None],
+        sender: "ClipSender",
         ring: Ring,
         counters: CameraCounters,
         pins: Pins,
@@ -51,7 +62,7 @@ class CameraReader:
     ) -> None:
         self._health = health
         self._source = source
-        self._offer = offer
+        self._sender = sender
         self._ring = ring
         self._counters = counters
         self._pins = pins
@@ -76,6 +87,7 @@ class CameraReader:
     def join(self, timeout_s: float) -> None:
         self._loop.join(timeout_s)
 
+    @timed("receiving")
     def _read(self) -> None:
         # A clip leaves before its span ends. Let the last one of this camera's previous reader end.
         if self._stop.wait(0 if self._attempts else 2 / CLIP_FPS):
@@ -115,7 +127,7 @@ class CameraReader:
                 with connect(self._source, self._patience, self._pins) as connection:
                     self._play(connection)
             finally:
-                self._send(self._sampler.finish(CLOCK.now()))
+                self._mask_and_send(self._sampler.finish(CLOCK.now()))
         except CameraError as error:
             return error
         except Exception as error:
@@ -156,7 +168,7 @@ class CameraReader:
                     last = placed
                     if connection.paced:
                         self._stop.wait(placed.time_s - arrival_s)
-                    self._show(placed, connection, usable=usable)
+                    self._sample(placed, connection, usable=usable)
                 taping.show(picture, arrival_s if placed is None else placed.time_s)
             # Another connection may cure a decoder that is stuck, but seldom brings a keyframe.
             patience_s = self._patience.keyframe_s * (1 if keyed else _KEYFRAME_WAITS)
@@ -171,7 +183,7 @@ class CameraReader:
 
     def _start_afresh(self) -> None:
         """A step of the clock is a gap. The clip that was being filled has no true time."""
-        self._send(self._sampler.finish())
+        self._mask_and_send(self._sampler.finish())
         self._steps, self._sampler, self._offered_s = CLOCK.steps, ClipSampler(), -math.inf
 
     def _arrival_s(self, picture: Picture, connection: Connection, lag: Lag) -> float:
@@ -183,15 +195,15 @@ class CameraReader:
             raise CameraError(TOO_SLOW)
         return CLOCK.now() - self._lag_s
 
-    def _show(self, picture: Picture, connection: Connection, *, usable: bool) -> None:
+    def _sample(self, picture: Picture, connection: Connection, *, usable: bool) -> None:
         self._received_s = CLOCK.now()
         if usable:
             self._health.saw(picture.frame.width, picture.frame.height, connection.codec)
-        with TURN:
+        with CORE:
             clips = self._sampler.feed(picture)
-        self._send(clips)
+        self._mask_and_send(clips)
 
-    def _send(self, clips: list[Clip]) -> None:
+    def _mask_and_send(self, clips: list[Clip]) -> None:
         for clip in [] if self._stop.is_set() else clips:
             scrap = clip.index == 0 and clip.span.end_s - clip.span.start_s < CLIP_S / 2
             # A camera that breaks every few frames must not take the other cameras' share.
@@ -200,5 +212,63 @@ class CameraReader:
                 self._counters.clips_dropped.inc()
                 continue
             self._offered_s = self._received_s
-            camera = self._health.camera
-            self._offer(CameraClip(camera, clip, self._received_s, unread_s=self._lag_s))
+            camera, masks = self._health.camera, self._ring.masks
+            masked = black_out(clip, masks)
+            item = CameraClip(camera, masked, self._received_s, masks, unread_s=self._lag_s)
+            self._sender.offer(item, self._counters.clips_dropped)
+
+
+class ClipSender:
+    """Carries clips to the bus, so that no camera waits for it.
+
+    It keeps a few clips of each camera, drops the oldest, and serves the cameras in turn.
+    """
+
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        self._waiting: dict[str, deque[tuple[CameraClip, Counter]]] = {}
+        self._lock = threading.Lock()
+        self._loop = Loop("send clips", self._send, None)
+
+    def start(self) -> None:
+        self._loop.start()
+
+    def stop(self, timeout_s: float) -> None:
+        """Send what is waiting, if the bus takes it in time."""
+        self._loop.stop()
+        self._loop.join(timeout_s)
+
+    def offer(self, item: CameraClip, dropped: Counter) -> None:
+        with self._lock:
+            queue = self._waiting.setdefault(item.camera, deque())
+            if len(queue) == CLIPS_PER_CAMERA:
+                queue.popleft()
+                dropped.inc()
+            queue.append((item, dropped))
+        self._loop.wake()
+
+    def forget(self, camera: str) -> None:
+        with self._lock:
+            self._waiting.pop(camera, None)
+
+    def _send(self) -> None:
+        while (taken := self._take()) is not None:
+            self._loop.beat()
+            (item, dropped), lost = taken, 1
+            try:
+                # The role reports the outage. A clip is soon stale, so it is not sent again.
+                with suppress(BusError):
+                    lost = self._bus.streams.put_clip(item)
+            finally:
+                dropped.inc(lost)
+
+    def _take(self) -> tuple[CameraClip, Counter] | None:
+        with self._lock:
+            if not self._waiting:
+                return None
+            camera = next(iter(self._waiting))
+            queue = self._waiting.pop(camera)
+            taken = queue.popleft()
+            if queue:
+                self._waiting[camera] = queue
+            return taken

@@ -5,24 +5,20 @@ import math
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from prometheus_client import CollectorRegistry
 
 from oddframe.models.errors import UserError
-from oddframe.models.settings import Polygon
-from oddframe.models.zones import black_out
-from oddframe.service.bus.base import REPORT_EVERY_S, Bus, CameraClip
+from oddframe.service.bus.base import REPORT_EVERY_S, Bus
 from oddframe.service.config.camera import Camera
 from oddframe.service.ingest.connection import Patience
 from oddframe.service.ingest.cutter import Cutter
-from oddframe.service.ingest.health import Health
-from oddframe.service.ingest.metrics import IngestMetrics
-from oddframe.service.ingest.pins import Pins
-from oddframe.service.ingest.reader import CameraReader
+from oddframe.service.ingest.health import Health, IngestMetrics
+from oddframe.service.ingest.reader import CameraReader, ClipSender
 from oddframe.service.ingest.ring import Ring
-from oddframe.service.ingest.sender import ClipSender
 from oddframe.service.ingest.source import Source, tls_server
+from oddframe.service.ingest.tunnel import Pins
 from oddframe.service.messages import IngestReport
 from oddframe.service.roles import Readiness
 from oddframe.service.runtime.clock import CLOCK
@@ -38,8 +34,9 @@ _OWED_VIDEO_S = 60.0
 
 @dataclass(slots=True)
 class _Entry:
-    """`source` is the reason, and there is no reader, if the camera's settings are unusable."""
+    """One owned camera. If its settings are unusable, `source` says why, and it has no reader."""
 
+    key: str
     source: Source | str
     health: Health
     reader: CameraReader | None = None
@@ -49,7 +46,11 @@ class _Entry:
 
 
 class IngestRole:
-    """Polls `cameras`. A camera reconnects only when its source or login changes."""
+    """Runs a reader for each camera that it owns, and reports on them.
+
+    It polls `cameras`, and never takes one that is pinned to a node other than `node`. A camera
+    reconnects only when its source or login changes.
+    """
 
     def __init__(
         self,
@@ -58,30 +59,32 @@ class IngestRole:
         registry: CollectorRegistry,
         patience: Patience | None = None,
         report_every_s: float = REPORT_EVERY_S,
+        *,
+        node: str | None = None,
     ) -> None:
         self._bus = bus
         self._cameras = cameras
-        self._tenure = bus.tenure("ingest")
+        self._node = node
+        self._leases = bus.leases("ingest")
         self._patience = patience or Patience()
         self._metrics = IngestMetrics(registry)
         self._sender = ClipSender(bus)
-        self._pins = Pins(None)
+        self._pins = Pins({})
         self._cutter = Cutter(bus, self._rings, CLOCK.now)
         self._entries: dict[str, _Entry] = {}
-        self._masks: dict[str, tuple[Polygon, ...]] = {}
         self._lock = threading.Lock()
         self._started = False
         self._loop = Loop("follow the camera list", self._step, report_every_s)
 
     def start(self) -> None:
-        self._tenure.start(self._loop.wake)
+        self._leases.start(self._loop.wake)
         self._sender.start()
         self._cutter.start()
         self._loop.start()
 
     def stop(self) -> None:
         self.stop_cameras()
-        self._tenure.stop()
+        self._leases.stop()
         self._cutter.stop()
         self._cutter.join(_CUTTER_STOP_S)
 
@@ -119,24 +122,26 @@ class IngestRole:
             return
         try:
             self._follow(self._own(self._cameras()))
-            entries = self._entries.values()
-            self._bus.put_reports([_report(entry) for entry in entries])
-            self._pins.sync(self._bus, {tls_server(str(each.source)) for each in entries} - {""})
+            self._bus.streams.put_reports(
+                [_report(each, self._pins) for each in self._entries.values()]
+            )
         except UserError as error:
             raise OutageError(error) from None
         self._started = True
 
     def _own(self, cameras: Sequence[Camera]) -> list[Camera]:
         """Those that this replica goes on with. It lets go of the others."""
-        known = {camera.id: camera for camera in cameras}
-        claims = self._tenure.claims(known, able=not any(camera.sealed for camera in cameras))
+        # Elsewhere, a pinned camera's address or device may be another camera.
+        known = {camera.id: camera for camera in cameras if camera.node in (None, self._node)}
+        nodes = {id: camera.node for id, camera in known.items()}
+        able = not any(camera.sealed for camera in known.values())
         own = []
-        for name, claim in claims.items():
-            stays = claim.state == "held" or (claim.state == "leaving" and self._owes_video(name))
+        for name, lease in self._leases.current(nodes, able=able).items():
+            stays = lease.state == "held" or (lease.state == "leaving" and self._owes_video(name))
             if stays and name in known:
                 own.append(known[name])
             else:
-                self._tenure.release(name)
+                self._leases.release(name)
         return own
 
     def _owes_video(self, camera: str) -> bool:
@@ -147,38 +152,41 @@ class IngestRole:
 
     def _follow(self, cameras: Sequence[Camera]) -> None:
         wanted = {camera.id: _source(camera) for camera in cameras}
-        self._masks = {camera.id: camera.privacy_masks for camera in cameras}
+        keys = {camera.id: camera.key for camera in cameras}
+        self._pins.stored = {
+            tls_server(str(wanted[each.id])): each.certificate
+            for each in cameras
+            if each.certificate
+        }
         with self._lock:
             if self._loop.stopping:
                 return
-            for camera, entry in list(self._entries.items()):
-                if wanted.get(camera) != entry.source:
-                    self._remove(camera)
-                if camera not in wanted:
-                    self._metrics.remove(camera)
-            for camera, source in wanted.items():
-                if camera not in self._entries:
-                    self._entries[camera] = self._add(camera, source)
-                self._entries[camera].ring.masks = self._masks[camera]
+            for id, entry in list(self._entries.items()):
+                # Under another key, the same id is another camera, which gets none of this video.
+                gone = keys.get(id) != entry.key
+                if gone or wanted[id] != entry.source:
+                    self._remove(id)
+                if gone:
+                    self._metrics.remove(id)
+            for camera in cameras:
+                if camera.id not in self._entries:
+                    self._entries[camera.id] = self._add(camera, wanted[camera.id])
+                self._entries[camera.id].ring.masks = camera.privacy_masks
 
-    def _add(self, camera: str, source: Source | str) -> _Entry:
-        counters = self._metrics.add(camera)
-        health = Health(camera, self._patience.offline_s, keyframe_s=self._patience.keyframe_s)
+    def _add(self, camera: Camera, source: Source | str) -> _Entry:
+        counters, patience = self._metrics.add(camera.id), self._patience
+        health = Health(camera.id, patience.offline_s, keyframe_s=patience.keyframe_s)
+        entry = _Entry(camera.key, source, health)
         if isinstance(source, str):
             health.failed(UserError(source), hopeless=True)
-            return _Entry(source, health)
-        log.info("camera %s: connecting to %s", camera, source)
-
-        def offer(item: CameraClip) -> None:
-            masks = self._masks.get(camera)
-            if masks is not None:
-                item = replace(item, clip=black_out(item.clip, masks), masks=masks)
-                self._sender.offer(item, counters.clips_dropped)
-
-        ring = Ring()
-        reader = CameraReader(health, source, offer, ring, counters, self._pins, self._patience)
-        reader.start()
-        return _Entry(source, health, reader, ring)
+            return entry
+        log.info("camera %s: connecting to %s", camera.id, source)
+        entry.ring.masks = camera.privacy_masks
+        entry.reader = CameraReader(
+            health, source, self._sender, entry.ring, counters, self._pins, patience
+        )
+        entry.reader.start()
+        return entry
 
     def _remove(self, camera: str) -> None:
         if reader := self._entries.pop(camera).reader:
@@ -193,9 +201,9 @@ def _source(camera: Camera) -> Source | str:
         return str(error)
 
 
-def _report(entry: _Entry) -> IngestReport:
+def _report(entry: _Entry, pins: Pins) -> IngestReport:
     """Logs changes alone: a camera that is down for a week takes a line or two."""
-    report = entry.health.report()
+    report = entry.health.report(pins.news(tls_server(str(entry.source))))
     if (report.status, report.detail) != entry.logged:
         entry.logged = (report.status, report.detail)
         if report.status == "online":

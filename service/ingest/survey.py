@@ -8,9 +8,9 @@ from oddframe.models.video.decoder import Picture
 from oddframe.models.video.layout import Layout
 from oddframe.service.ingest.connection import Connection, Patience, connect, resolve
 from oddframe.service.ingest.failures import NO_PICTURE, CameraError, explain_connect
-from oddframe.service.ingest.pins import Pins
 from oddframe.service.ingest.source import Source
 from oddframe.service.ingest.timing import timing_for
+from oddframe.service.ingest.tunnel import Pins
 
 _FULL_HD = 1920 * 1080
 _SLOW_FPS = 4.5
@@ -19,8 +19,9 @@ _RARE_KEYFRAMES_S = 4.5
 
 @dataclass(frozen=True, slots=True)
 class Survey:
-    """Sizes are width and height. `fps` is measured, and None for a single frame.
+    """What a short look at a source found.
 
+    Sizes are width and height. `fps` is measured, and None for a single frame.
     `keyframe_s` is the time between two keyframes, or None if no second came in `watched_s`.
     """
 

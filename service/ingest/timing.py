@@ -15,7 +15,7 @@ _BACKLOG_S = 0.1
 
 
 class LiveTiming:
-    """Timestamps give the spacing of frames, and arrivals their place on the clock.
+    """Dates a live camera's pictures: timestamps give their spacing, and arrivals their place.
 
     The least delayed frame of the last few seconds shows how the two clocks stand. Following it
     removes the camera's drift and lets no network jitter through. No frame is ever dated after

@@ -8,6 +8,7 @@ import hashlib
 import selectors
 import socket
 import ssl
+from collections.abc import Mapping
 from contextlib import suppress
 from threading import Semaphore, Thread
 from urllib.parse import urlsplit
@@ -18,15 +19,42 @@ from oddframe.service.ingest.failures import (
     CertificateError,
     explain_connect,
 )
-from oddframe.service.ingest.pins import AUTHORITY, Pins
 from oddframe.service.ingest.source import Source, tls_server
 
+# In place of a fingerprint: an authority vouches for the host's name, so renewals are trusted too.
+AUTHORITY = "authority"
 # HLS, which needs the most, keeps a playlist and two segments open.
 _MAX_CONNECTIONS = 8
 # More than a TLS record, so that none is left half read where `select` cannot see it.
 _CHUNK_BYTES = 1 << 16
 # Python names OP_LEGACY_SERVER_CONNECT only from 3.12.
 _LEGACY_SERVER_CONNECT = 0x4
+
+
+class Pins:
+    """The certificate that each `host:port` is trusted with. `stored` is the API's record.
+
+    Cameras sign their own, so a server that is not in the record is trusted with its first.
+    """
+
+    def __init__(self, stored: Mapping[str, str]) -> None:
+        self.stored = stored
+        self._first: dict[str, str] = {}
+        self._latest: dict[str, str] = {}
+
+    def of(self, server: str) -> str | None:
+        return self.stored.get(server) or self._first.get(server)
+
+    def trusts(self, server: str, fingerprint: str) -> bool:
+        if self.of(server) is None:
+            self._first.setdefault(server, fingerprint)
+        self._latest[server] = fingerprint
+        return self.of(server) == fingerprint
+
+    def news(self, server: str) -> tuple[str, str] | None:
+        """What the API should store, or else offer to an admin in place of what it has."""
+        seen = (self._latest if server in self.stored else self._first).get(server)
+        return None if seen is None or seen == self.stored.get(server) else (server, seen)
 
 
 class Tunnel:
@@ -36,10 +64,6 @@ class Tunnel:
     """
 
     def __init__(self, source: Source, pins: Pins, timeout_s: float) -> None:
-        if pins.stored is None:
-            raise CameraError(
-                "waiting to hear which certificate to trust; check that the API role is running"
-            )
         self.failure: CameraError | None = None
         self._source, self._pins, self._timeout_s = source, pins, timeout_s
         self._free = Semaphore(_MAX_CONNECTIONS)

@@ -3,10 +3,11 @@
 import csv
 import json
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
+from oddframe.service.bus.camera_list import FILE_NAME, FROM_DISK, WAITING
 from oddframe.service.bus.redis import RedisBus
 from support.disturbances import TAMPERINGS
 from support.media import write_video
@@ -56,21 +57,66 @@ def test_a_config_camera_is_frozen_reset_and_thawed(tmp_path, split):
         assert scene_when(api, lambda scene: scene["progress"])["detail"] == ""
 
 
-def test_a_mask_that_ingest_was_not_given_is_black_in_redis(tmp_path):
+def test_a_worker_that_starts_before_the_api_or_without_it_sends_only_masked_clips(tmp_path):
     write_video(tmp_path / "walk.mp4", walker(10))
     masked = site(tmp_path, "privacy_masks: [0, 0, 0.5, 1]").rename(tmp_path / "api.yml")
-    with redis_server() as redis, ExitStack() as stack:
-        bus = RedisBus(redis.url, TOKEN)
-        stack.callback(bus.close)
-        for role, config in (("api", masked), ("ingest", site(tmp_path))):
-            options = ("--role", role, "--redis", redis.url, "--config", config)
-            stack.enter_context(serve(tmp_path, *options))
-            wait_for(bus.cameras, 60)
-        [item] = bus.take_clips(["door"], 60)
+    with redis_server() as redis, closing(RedisBus(redis.url, TOKEN)) as bus:
 
-    assert item.masks == (((0, 0), (0.5, 0), (0.5, 1), (0, 1)),)
-    assert item.clip.rgb(0)[:, :160].max() < 16
-    assert item.clip.rgb(0)[:, 170:].mean() > 60
+        def start(role, config):
+            return serve(tmp_path, "--role", role, "--redis", redis.url, "--config", config)
+
+        with start("ingest", site(tmp_path)) as ingest:
+            wait_for(lambda: WAITING in ingest.log, 60)
+            assert ingest.wait_until("/healthz").get("/readyz").status_code == 503
+            assert bus.streams.take_clips(["door"], 3) == []
+            with start("api", masked):
+                items = bus.streams.take_clips(["door"], 60)
+        redis.client.flushall()
+        with start("ingest", site(tmp_path)) as ingest:
+            items += bus.streams.take_clips(["door"], 60)
+            assert ingest.get("/readyz").json()["problems"] == [FROM_DISK]
+
+    assert (tmp_path / "oddframe-data" / FILE_NAME).stat().st_mode & 0o077 == 0
+    assert len(items) == 2
+    for item in items:
+        assert item.masks == (((0, 0), (0.5, 0), (0.5, 1), (0, 1)),)
+        assert item.clip.rgb(0)[:, :160].max() < 16
+        assert item.clip.rgb(0)[:, 170:].mean() > 60
+
+
+def test_a_pinned_camera_is_offline_while_its_node_is_away(tmp_path):
+    config = site(tmp_path, "node: garage")
+    with redis_server() as redis, ExitStack() as stack:
+
+        def start(role, *options):
+            options += ("--role", role, "--redis", redis.url)
+            return stack.enter_context(serve(tmp_path, *options))
+
+        def door_when(status):
+            def matching():
+                time.sleep(0.1)
+                door = api.get(DOOR).json()
+                return door["status"] == status and door
+
+            return wait_for(matching, 90)
+
+        # Only the node needs the file, so these start without it.
+        api, other = start("api", "--config", config), start("ingest", "--config", config, "demo:")
+        for service in (api, other):
+            service.wait_until("/readyz")
+        [advice] = other.get("/readyz").json()["problems"]
+        assert advice.startswith("camera cam1: it is ignored")
+        assert advice in other.log
+        write_video(tmp_path / "walk.mp4", walker(10))
+        start("inference")
+        garage = start("ingest", "--node", "garage")
+        door_when("online")
+
+        assert garage.stop() == 0
+
+        assert "garage" in door_when("offline")["detail"]
+        wait_for(lambda: api.items("alerts", kind="offline", state="open"), 60)
+        assert "connecting to" not in other.log
 
 
 def test_score_uses_a_cameras_settings_and_reports_tampering(tmp_path):

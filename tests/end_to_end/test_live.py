@@ -157,7 +157,7 @@ def test_without_a_backbone_scene_runs_and_a_restart_keeps_everything(tmp_path, 
 
 
 def test_three_roles_share_their_cameras_and_outlive_redis(tmp_path, walk):
-    given = {"ingest": [tmp_path / "own.mp4"]}
+    given = {"api": [tmp_path / "own.mp4"]}
     write_video(tmp_path / "own.mp4", 40)
     with redis_server() as redis, three_roles(tmp_path, redis, given, **NO_BACKBONE) as roles:
         api = roles["api"]

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from itertools import combinations
 
 from oddframe.models.video.clip import CLIP_S
-from oddframe.service.bus.leases import LEASE_S
+from oddframe.service.bus.redis_leases import LEASE_S
 from support.faults_audit import audit_client, audit_record, audit_states, evidence
 from support.faults_cluster import PERIOD_S
 from support.programs import wait_for

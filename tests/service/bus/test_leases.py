@@ -1,3 +1,5 @@
+import random
+from collections import Counter
 from contextlib import ExitStack
 from datetime import UTC, datetime
 
@@ -6,17 +8,13 @@ from prometheus_client import CollectorRegistry
 
 from oddframe.service.alerts.outbox import Outbox
 from oddframe.service.bus.base import NotOwnerError
+from oddframe.service.bus.leases import Replica, WorkerId, assign_cameras
 from oddframe.service.bus.redis import RedisBus
-from oddframe.service.bus.tenure import Seat
-from oddframe.service.config.camera import Camera
-from oddframe.service.control import Control
 from oddframe.service.messages import InferenceReport, IngestReport
 from support.api import score
 from support.programs import wait_for
 from support.redis_server import redis_server
 from support.service import alert_event, camera_clip
-
-MASKS = [(((0.0, 0.0), (side, 0.0), (side, side)),) for side in (0.2, 0.4)]
 
 
 @pytest.fixture
@@ -29,24 +27,24 @@ def server():
 def worker(server):
     with ExitStack() as stack:
 
-        def start(seat, role="inference", lease_s=3.0):
-            bus = RedisBus(server.url, "token", seat=Seat(seat), lease_s=lease_s)
+        def start(name, role="inference", lease_s=3.0, node=None):
+            bus = RedisBus(server.url, "token", worker=WorkerId(name, node), lease_s=lease_s)
             stack.callback(bus.close)
-            tenure = bus.tenure(role)
-            tenure.start()
-            stack.callback(tenure.stop)
-            return bus, tenure
+            leases = bus.leases(role)
+            leases.start()
+            stack.callback(leases.stop)
+            return bus, leases
 
         yield start
 
 
-def held(tenure, cameras=("door",)):
+def held(leases, cameras=("door",), node=None):
     """Plays a role that lets go at once."""
-    claims = tenure.claims(cameras)
-    for camera, claim in claims.items():
-        if claim.state != "held":
-            tenure.release(camera)
-    return {camera for camera, claim in claims.items() if claim.state == "held"}
+    current = leases.current(dict.fromkeys(cameras, node))
+    for camera, lease in current.items():
+        if lease.state != "held":
+            leases.release(camera)
+    return {camera for camera, lease in current.items() if lease.state == "held"}
 
 
 def test_a_late_replica_gets_half_and_both_keep_theirs_through_an_emptied_redis(server, worker):
@@ -59,7 +57,7 @@ def test_a_late_replica_gets_half_and_both_keep_theirs_through_an_emptied_redis(
 
     wait_for(lambda: [len(share) for share in shares()] == [2, 2])
     before = shares()
-    assert all(claim.inherited for claim in second.claims("abcd").values())
+    assert all(lease.inherited for lease in second.current(dict.fromkeys("abcd")).values())
     server.client.flushall()
     wait_for(lambda: len(server.client.keys("oddframe:locks:*")) == 4)
     assert shares() == before
@@ -69,23 +67,23 @@ def test_a_late_replica_gets_half_and_both_keep_theirs_through_an_emptied_redis(
 
 
 def test_a_restarted_worker_does_not_wait_for_its_own_dead_lease(server, worker):
-    server.client.set("oddframe:locks:inference:door", "seat:dead", ex=600)
+    server.client.set("oddframe:locks:inference:door", "name:dead", ex=600)
     server.client.set("oddframe:locks:inference:gate", "other:live", ex=600)
-    bus = RedisBus(server.url, "token", seat=Seat("seat"))
-    tenure = bus.tenure("inference")
-    tenure.claims(["door", "gate"])
-    tenure.start()
+    bus = RedisBus(server.url, "token", worker=WorkerId("name"))
+    leases = bus.leases("inference")
+    leases.current({"door": None, "gate": None})
+    leases.start()
     try:
-        assert wait_for(lambda: held(tenure, ["door", "gate"])) == {"door"}
+        assert wait_for(lambda: held(leases, ["door", "gate"])) == {"door"}
     finally:
-        tenure.stop()
+        leases.stop()
         bus.close()
 
 
-def test_a_live_twin_with_the_same_seat_is_not_taken_for_dead_again(worker):
-    _, first = worker("seat")
+def test_a_live_twin_with_the_same_name_is_not_taken_for_dead_again(worker):
+    _, first = worker("name")
     wait_for(lambda: len(held(first, "abcd")) == 4)
-    _, twin = worker("seat")
+    _, twin = worker("name")
 
     wait_for(lambda: [len(held(each, "abcd")) for each in (first, twin)] == [2, 2])
 
@@ -110,12 +108,12 @@ def test_an_owner_whose_lock_another_has_taken_writes_nothing(server, worker):
     assert server.client.xlen("oddframe:queue:clips:door") == 1
     assert inference.take_scores(0) == inference.take_events(0) == inference.reports() == []
     assert exchange.ages() == {}
-    wait_for(lambda: scoring.claims(["door"])["door"].state == "lost")
+    wait_for(lambda: scoring.current({"door": None})["door"].state == "lost")
 
 
 def test_an_alert_raised_under_the_lease_outlives_it_and_a_later_one_does_not(server, worker):
-    bus, tenure = worker("a", lease_s=600)
-    wait_for(lambda: held(tenure))
+    bus, leases = worker("a", lease_s=600)
+    wait_for(lambda: held(leases))
     server.client.set("oddframe:locks:inference:door", "b:token")
     sure = [True]
     outbox = Outbox(bus, CollectorRegistry(), is_sure=lambda camera: sure[0], resend_s=0.01)
@@ -125,23 +123,52 @@ def test_an_alert_raised_under_the_lease_outlives_it_and_a_later_one_does_not(se
     outbox.start()
     outbox.part_with("door", lost=True)
 
-    [event] = wait_for(lambda: bus.take_events(0))
-    bus.commit_events([event])
+    [event] = wait_for(lambda: bus.streams.take_events(0))
+    bus.streams.commit_events([event])
     wait_for(lambda: not outbox.undelivered())
     outbox.stop()
-    assert (event.alert.id, event.late, bus.take_events(0)) == ("before", True, [])
+    assert (event.alert.id, event.late, bus.streams.take_events(0)) == ("before", True, [])
 
 
-def test_the_lists_and_masks_of_replicas_add_up_and_silence_is_no_removal(server, monkeypatch):
-    monkeypatch.setattr("oddframe.service.bus.chorus._ECHO_S", 0)
-    api, *replicas = (RedisBus(server.url, "token", seat=Seat(name)) for name in ("api", "a", "b"))
-    for bus, name, masks in zip(replicas, "ab", MASKS, strict=True):
-        bus.put_ingest_cameras([Camera(id=name, url=f"rtsp://h/{name}")])
-        bus.put_controls("inference", {"a": Control(masks=masks)})
+def test_a_pinned_camera_goes_to_its_node_and_to_another_while_that_is_away(worker):
+    (_, other), (_, garage) = worker("a"), worker("b", node="garage")
 
-    assert [camera.id for camera in api.ingest_cameras()] == ["a", "b"]
-    assert api.controls("inference")["a"].masks == MASKS[0] + MASKS[1]
-    server.client.hdel("oddframe:cameras:of-ingest", "b")
-    assert ([c.id for c in api.ingest_cameras()], api.silent_cameras()) == (["a"], {"b"})
-    for bus in (api, *replicas):
-        bus.close()
+    def shares():
+        return [held(each, "abcd", "garage") for each in (other, garage)]
+
+    wait_for(lambda: shares() == [set(), set("abcd")])
+    garage.stop()
+    wait_for(lambda: shares()[0] == set("abcd"))
+
+
+def test_cameras_spread_evenly_with_few_moves_and_then_stay():
+    rng = random.Random(0)
+    for _ in range(200):
+        cameras = frozenset(f"c{n}" for n in range(rng.randrange(30)))
+        tokens = [f"r{n}" for n in range(rng.randint(1, 6))]
+        replicas = [Replica(token=token, known=cameras) for token in tokens]
+        owners = {camera: rng.choice(tokens[:2]) for camera in sorted(cameras)}
+        plan = assign_cameras(replicas, owners)
+
+        before, after = Counter(owners.values()), Counter(plan.values())
+        assert plan.keys() == cameras
+        assert max(after[t] for t in tokens) - min(after[t] for t in tokens) <= 1
+        assert sum(plan[c] != owners[c] for c in cameras) == (before - after).total()
+        assert assign_cameras(replicas[::-1], plan) == plan
+
+
+def test_a_camera_goes_only_to_a_replica_that_knows_it_and_first_to_the_one_it_is_pinned_to():
+    lone = Replica(token="lone", known={"a", "b", "c", "d"}, pinned={"a", "b", "c"})
+    other = Replica(token="other", known={"c", "d"})
+
+    plan = assign_cameras([lone, other], {"c": "other"})
+    assert plan == {"a": "lone", "b": "lone", "c": "lone", "d": "other"}
+
+
+def test_a_replica_that_is_not_ready_draws_no_camera_but_takes_those_without_an_owner():
+    owners = dict.fromkeys("abcd", "old")
+    old = Replica(token="old", known=set("abcd"))
+    for unready in ({"able": False}, {"settled": False}):
+        new = Replica(token="new", known=set("abcd"), **unready)
+        assert assign_cameras([old, new], owners) == owners
+        assert assign_cameras([new], {}) == dict.fromkeys("abcd", "new")

@@ -23,9 +23,9 @@ ROUTE = "/api/v1/cameras/door/certificate"
 
 
 @contextmanager
-def ingest_on(bus, camera):
+def ingest_on(bus):
     patience = Patience(first_retry_s=0.1, longest_retry_s=0.1)
-    role = IngestRole(bus, lambda: [camera], CollectorRegistry(), patience, 0.05)
+    role = IngestRole(bus, lambda: bus.cameras() or [], CollectorRegistry(), patience, 0.05)
     role.start()
     try:
         yield
@@ -47,7 +47,7 @@ def api_on(url, folder, camera):
 
 
 def report(bus, status, saying=""):
-    wait_for(lambda: any(r.status == status and saying in r.detail for r in bus.reports()))
+    wait_for(lambda: any(r.status == status and saying in r.detail for r in bus.streams.reports()))
 
 
 def asks_for_a_login(then=lambda: None):
@@ -75,7 +75,7 @@ def test_a_changed_certificate_gets_no_login_from_any_replica_until_it_is_accept
             redis_server() as redis,
             api_on(redis.url, tmp_path / "api", camera) as http,
             closing(RedisBus(redis.url, TOKENS.admin)) as bus,
-            ingest_on(bus, camera),
+            ingest_on(bus),
         ):
             report(bus, "online")
             assert b"Authorization" in first.received
@@ -85,25 +85,23 @@ def test_a_changed_certificate_gets_no_login_from_any_replica_until_it_is_accept
         with (
             redis_server() as redis,
             closing(RedisBus(redis.url, TOKENS.admin)) as bus,
-            ingest_on(bus, camera),
+            ingest_on(bus),
+            api_on(redis.url, tmp_path / "api", camera) as http,
         ):
-            wait_for(lambda: any(r.detail for r in bus.reports()) or second.received)
+            wait_for(lambda: "has changed" in http.get("/api/v1/cameras/door").json()["detail"])
+            tested = http.post("/api/v1/probe", json={"url": url, **LOGIN}).json()
+            assert "certificate has changed" in tested["problem"]
+            both = {"trusted": first.fingerprint, "offered": second.fingerprint}
+            wait_for(lambda: http.get(ROUTE).json() == both)
+            other = {"fingerprint": Certificate().fingerprint}
+            assert http.post(ROUTE, json=other).status_code == 409
             assert not second.received
-            with api_on(redis.url, tmp_path / "api", camera) as http:
-                wait_for(lambda: "has changed" in http.get("/api/v1/cameras/door").json()["detail"])
-                tested = http.post("/api/v1/probe", json={"url": url, **LOGIN}).json()
-                assert "certificate has changed" in tested["problem"]
-                both = {"trusted": first.fingerprint, "offered": second.fingerprint}
-                wait_for(lambda: http.get(ROUTE).json() == both)
-                other = {"fingerprint": Certificate().fingerprint}
-                assert http.post(ROUTE, json=other).status_code == 409
-                assert not second.received
 
-                accepted = http.post(ROUTE, json={"fingerprint": second.fingerprint})
+            accepted = http.post(ROUTE, json={"fingerprint": second.fingerprint})
 
-                assert accepted.json() == {"trusted": second.fingerprint, "offered": None}
-                report(bus, "online")
-                assert second.fingerprint in http.get("/api/v1/audit").text
+            assert accepted.json() == {"trusted": second.fingerprint, "offered": None}
+            report(bus, "online")
+            assert second.fingerprint in http.get("/api/v1/audit").text
 
 
 def test_the_connection_that_carries_the_login_is_the_one_that_is_checked(tmp_path):

@@ -33,8 +33,9 @@ QUICK = Patience(offline_s=1.5, first_retry_s=0.05, longest_retry_s=0.2)
 class Ingest(MemoryBus):
     """A running role, on a bus that keeps every clip and can stall or fail."""
 
-    def __init__(self, patience, urls):
+    def __init__(self, patience, urls, node):
         super().__init__()
+        self.streams.put_clip = self.put_clip
         self.clips = []
         self.flowing = threading.Event()
         self.flowing.set()
@@ -44,7 +45,7 @@ class Ingest(MemoryBus):
             url if isinstance(url, Camera) else Camera(id=name, url=str(url))
             for name, url in urls.items()
         ]
-        self.role = IngestRole(self, lambda: self.listed, self.registry, patience, 0.05)
+        self.role = IngestRole(self, lambda: self.listed, self.registry, patience, 0.05, node=node)
 
     def put_clip(self, item):
         self.flowing.wait()
@@ -55,7 +56,7 @@ class Ingest(MemoryBus):
 
     def report(self, camera, status):
         def find():
-            return [r for r in self.reports() if (r.camera, r.status) == (camera, status)]
+            return [r for r in self.streams.reports() if (r.camera, r.status) == (camera, status)]
 
         return wait_for(find)[0]
 
@@ -76,8 +77,8 @@ class Ingest(MemoryBus):
 def ingest():
     started = []
 
-    def start(patience=QUICK, **urls):
-        started.append(Ingest(patience, urls))
+    def start(patience=QUICK, node=None, **urls):
+        started.append(Ingest(patience, urls, node))
         started[-1].role.start()
         return started[-1]
 
@@ -321,11 +322,34 @@ def test_readers_follow_the_camera_list(ingest, video):
     wait_for(lambda: b"camera=" not in generate_latest(running.registry))
 
 
+@pytest.mark.parametrize("node", [None, "garage"])
+def test_a_pinned_camera_is_opened_on_its_node_alone(ingest, node):
+    pins = {"free": None, "garage": "garage", "roof": "roof"}
+    listed = {id: Camera(id=id, url="demo:", node=pin) for id, pin in pins.items()}
+    running = ingest(node=node, **listed)
+    expected = {"free", node or "free"}
+    for camera in expected:
+        running.next_clips(camera)
+
+    assert {item.camera for item in running.clips} == expected
+    assert {report.camera for report in running.streams.reports()} == expected
+
+
+def test_a_new_camera_under_an_old_id_gets_none_of_the_old_video(ingest):
+    running = ingest(door=Camera(id="door", url="demo:", key="door-" + "1" * 12))
+    running.next_clips("door")
+    old = running.role._rings()["door"]
+
+    running.listed = [Camera(id="door", url="demo:", key="door-" + "2" * 12)]
+
+    wait_for(lambda: running.role._rings()["door"] is not old)
+
+
 def test_the_threads_are_supervised(ingest, monkeypatch):
     from oddframe.service.runtime.loop import loop_faults
 
     running = ingest(cam="demo:")
-    monkeypatch.setattr(running, "put_clip", lambda item: 1 / 0)
+    monkeypatch.setattr(running.streams, "put_clip", lambda item: 1 / 0)
     wait_for(lambda: "cannot send clips: see the log" in loop_faults())
     assert running.count("clips_dropped", "cam")
     monkeypatch.undo()
@@ -347,7 +371,7 @@ for offset_s in (0, -3600, 56 * 365 * 86400, -56 * 365 * 86400):
     waiting, deadline_s = {"paced", "live"}, time.monotonic() + 20
     while waiting:
         assert time.monotonic() < deadline_s, f"{waiting} did not follow the clock to {offset_s}"
-        for item in bus.take_clips({"paced", "live"}, 0.1):
+        for item in bus.streams.take_clips({"paced", "live"}, 0.1):
             span = item.clip.span
             assert span.end_s - span.start_s < 1.7
             if item.camera in waiting and abs(span.end_s - time.time()) < 30:

@@ -39,18 +39,19 @@ def test_it_is_in_no_log_reply_or_audit_entry(tmp_path, caplog):
 
 def test_redis_never_holds_it_and_learning_and_verdicts_keep_their_keys():
     sealer = Sealer("token")
-    sealed = sealer.seal([Camera(id="door", url=URL), Camera(id="door", url=URL + "2")])
+    sealed = sealer.seal(
+        [Camera(id="door", url=url, reset_at_s=at_s) for at_s in (0, 5) for url in (URL, URL + "2")]
+    )
     assert SECRET not in sealed
 
     folder = "door-" + hashlib.sha256(f"door {URL}".encode()).hexdigest()[:12]
     view_key = hashlib.sha256(ascii((URL, 0.0)).encode()).hexdigest()[:16]
     for reader in (sealer, Sealer("inference has another token")):
-        door, other = reader.unseal(sealed)
+        door, other, *reset = reader.unseal(sealed)
         assert (folder_name(door), door.view_key) == (folder, view_key)
         assert door.display == other.display == "rtsps://unifi.test:7441/***"
-        assert door.view != other.view
+        assert door.address != other.address
         assert folder_name(other) != folder
-        reset = [each.model_copy(update={"reset_at_s": 5.0}) for each in (door, other)]
         assert len({each.view_key for each in (door, other, *reset)}) == 4
 
 
