@@ -62,11 +62,13 @@ def write_reel(path: Path, videos: list[Path], codec: str, height: int, bit_rate
 
 
 def measure(api: Service, bus: RedisBus, name: str, alert_s: float) -> dict[str, object]:
-    wait_for(lambda: any((r.camera, r.status) == (name, "online") for r in bus.reports()), 60)
+    wait_for(
+        lambda: any((r.camera, r.status) == (name, "online") for r in bus.streams.reports()), 60
+    )
     time.sleep(BEFORE_S)
     start_s, first_s = time.time(), None
     opened = event(name, camera=name, start=datetime.fromtimestamp(start_s, UTC))
-    bus.put_event(opened)
+    bus.streams.put_event(opened)
 
     def described() -> dict:
         time.sleep(0.05)
@@ -79,7 +81,7 @@ def measure(api: Service, bus: RedisBus, name: str, alert_s: float) -> dict[str,
     end = datetime.fromtimestamp(start_s + alert_s, UTC)
     closed = opened.alert.model_copy(update={"state": "closed", "revision": 1, "end": end})
     closed_s = time.time()
-    bus.put_event(opened.model_copy(update={"type": "closed", "alert": closed}))
+    bus.streams.put_event(opened.model_copy(update={"type": "closed", "alert": closed}))
     wait_for(lambda: api.get(f"/api/v1/alerts/{name}").json()["state"] == "closed")
     found = wait_for(lambda: (now := described())["final"] and now, 200)
     if found["detail"]:

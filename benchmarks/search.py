@@ -29,11 +29,11 @@ from oddframe.models.features.cache import extract
 from oddframe.service.api.app import create_app
 from oddframe.service.api.role import ApiRole
 from oddframe.service.bus.memory import MemoryBus
+from oddframe.service.bus.requests import SENTENCE_BACKBONE
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
 from oddframe.service.config.tokens import Tokens
-from oddframe.service.search.sentences import READER
-from oddframe.service.search.sighting import TRAY, Sighting, quantised
+from oddframe.service.search.sighting import SIGHTINGS, Sighting, quantised
 from oddframe.service.search.tap import Sighter
 from oddframe.service.store.window import to_us
 
@@ -55,7 +55,7 @@ def service(engine: Engine) -> Iterator[tuple[ApiRole, TestClient]]:
         api.start()
         worker.start()
         try:
-            while not bus.is_posted(READER):
+            while not bus.requests.is_posted(SENTENCE_BACKBONE):
                 time.sleep(0.05)
             yield api, TestClient(app, headers={"Authorization": "Bearer benchmark"})
         finally:
@@ -96,7 +96,7 @@ def precision(engine: Engine, name: str, videos: list[tuple[Video, np.ndarray]])
         for k, row in enumerate(rows)
     ]
     with service(engine) as (api, client):
-        api.core.bus.put_parcels(TRAY, parcels)
+        api.core.bus.streams.put_parcels(SIGHTINGS, parcels)
         while api.search.archive.appended < len(parcels):
             time.sleep(0.05)
         items = search(client, q=SENTENCE, limit=1000)

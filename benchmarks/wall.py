@@ -15,16 +15,16 @@ import numpy as np
 from prometheus_client import CollectorRegistry
 
 from oddframe.models.video.clip import CLIP_S
+from oddframe.models.video.jpeg import encode_jpeg, frame_picture
 from oddframe.service.api.app import create_app
 from oddframe.service.api.role import ApiRole
 from oddframe.service.bus.memory import MemoryBus
+from oddframe.service.bus.requests import PictureAnswer, PictureRequest
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
 from oddframe.service.config.tokens import Tokens
 from oddframe.service.listener import listen, local_url, serving
 from oddframe.service.messages import IngestReport, ScoreItem
-from oddframe.service.wall.drawing import to_jpeg
-from oddframe.service.wall.wire import Still, picture_key
 
 SCORES_PER_CLIP = {"scene": 4, "events": 1, "prompts": 1}
 TOKENS = Tokens(admin="benchmark-admin", metrics="benchmark-metrics")
@@ -70,7 +70,10 @@ def measure(api: ApiRole, bus: MemoryBus, http: httpx.Client, days: float) -> No
     api.health.hear_reports([IngestReport(camera=id, status="online") for id in ids])
     noise = np.random.default_rng(0).integers(16, 235, (540, 640), np.uint8)
     frame = np.asarray(cv2.blur(noise, (5, 5)), np.uint8)
-    bus.post(picture_key(ids[0], "small"), Still(time.time(), to_jpeg(frame, "small")).pack(), 60)
+    bus.requests.answer(
+        PictureRequest(camera=ids[0], size="small"),
+        PictureAnswer(time.time(), encode_jpeg(frame_picture(frame, 320), 80)).pack(),
+    )
 
     print("| Request | Median ms | p95 ms | kB |\n|---|---|---|---|")
     report(http, f"Wall of {len(ids)} cameras", "/wall", 40)

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class Connection:
-    """`with connection.use() as client:` turns every Redis failure into a `BusError`."""
+    """A Redis client. `with connection.use() as client:` turns its failures into `BusError`."""
 
     def __init__(self, url: str, password: str | None = None) -> None:
         self.display = redis_display(url)

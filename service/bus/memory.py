@@ -2,22 +2,21 @@
 
 import time
 from collections import Counter, OrderedDict, deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from itertools import islice
 from threading import Condition, Lock
 
 from oddframe.service.bus import base
-from oddframe.service.bus.base import BusError, CameraClip, Controller
-from oddframe.service.bus.tenure import SoleTenure, Tenure, Worker
+from oddframe.service.bus.base import BusError, CameraClip, Requests
+from oddframe.service.bus.leases import CameraLeases, LocalLeases, WorkerRole
 from oddframe.service.config.camera import Camera
-from oddframe.service.control import Control
 from oddframe.service.messages import AlertEvent, InferenceReport, IngestReport, ScoreItem
 
 Report = IngestReport | InferenceReport
 
 
-class MemoryBus:
-    """Clips are passed by reference, never copied. See `Bus` for the contract."""
+class MemoryStreams:
+    """The `Streams` of one process. Clips are passed by reference, never copied."""
 
     def __init__(
         self,
@@ -28,12 +27,8 @@ class MemoryBus:
         self._clip_lifetime_s = clip_lifetime_s
         self._report_lifetime_s = report_lifetime_s
         self._closed = False
-        self._controls: dict[Controller, dict[str, Control]] = {}
-        self._cameras: list[Camera] | None = None
-        self._ingest_cameras: tuple[float, list[Camera] | None] = (0.0, None)
-        self._posts_lock = Lock()
-        self._trays: dict[str, deque[bytes]] = {}
-        self._posts: dict[str, tuple[float, bytes]] = {}
+        self._parcels_lock = Lock()
+        self._parcels: dict[str, deque[bytes]] = {}
         self._clip_ready = Condition()
         self._clips: dict[str, deque[tuple[float, CameraClip]]] = {}
         self._discarded: Counter[str] = Counter()
@@ -45,64 +40,16 @@ class MemoryBus:
         self._reports_lock = Lock()
         self._reports: dict[tuple[type, str], tuple[float, Report]] = {}
 
-    def tenure(self, role: Worker) -> Tenure:
-        return SoleTenure()
-
-    def state_exchange(self) -> base.StateExchange | None:
-        return None
-
-    def silent_cameras(self) -> set[str]:
-        return set()
-
-    def put_cameras(self, cameras: Sequence[Camera]) -> None:
-        self._cameras = list(cameras)
-
-    def cameras(self) -> list[Camera] | None:
-        return None if self._cameras is None else list(self._cameras)
-
-    def put_controls(self, role: Controller, controls: Mapping[str, Control]) -> None:
-        self._controls[role] = dict(controls)
-
-    def controls(self, role: Controller) -> dict[str, Control] | None:
-        return dict(self._controls[role]) if role in self._controls else None
-
-    def put_ingest_cameras(self, cameras: Sequence[Camera]) -> None:
-        self._ingest_cameras = (time.monotonic() + self._report_lifetime_s, list(cameras))
-
-    def ingest_cameras(self) -> list[Camera] | None:
-        expires_at, cameras = self._ingest_cameras
-        return list(cameras) if cameras is not None and time.monotonic() < expires_at else None
-
-    def post(self, key: str, value: bytes, lifetime_s: float) -> None:
-        with self._posts_lock:
-            self._posts[key] = (time.monotonic() + lifetime_s, value)
-
-    def is_posted(self, key: str) -> bool:
-        return self.read([key]) != [None]
-
-    def read(self, keys: Sequence[str]) -> list[bytes | None]:
-        now, posts = time.monotonic(), map(self._posts.get, keys)
-        return [post[1] if post and post[0] > now else None for post in posts]
-
-    def unpost(self, key: str) -> None:
-        with self._posts_lock:
-            self._posts.pop(key, None)
-
-    def _expire_posts(self) -> None:
-        now = time.monotonic()
-        with self._posts_lock:
-            self._posts = {key: post for key, post in self._posts.items() if post[0] > now}
-
-    def put_parcels(self, tray: str, parcels: Sequence[bytes]) -> int:
-        with self._posts_lock:
-            waiting = self._trays.setdefault(tray, deque(maxlen=base.MAX_WAITING_PARCELS))
+    def put_parcels(self, queue: str, parcels: Sequence[bytes]) -> int:
+        with self._parcels_lock:
+            waiting = self._parcels.setdefault(queue, deque(maxlen=base.MAX_WAITING_PARCELS))
             dropped = max(0, len(waiting) + len(parcels) - base.MAX_WAITING_PARCELS)
             waiting.extend(parcels)
         return dropped
 
-    def take_parcels(self, tray: str) -> list[bytes]:
-        with self._posts_lock:
-            return list(self._trays.pop(tray, ()))
+    def take_parcels(self, queue: str) -> list[bytes]:
+        with self._parcels_lock:
+            return list(self._parcels.pop(queue, ()))
 
     def put_clip(self, item: CameraClip) -> int:
         with self._clip_ready:
@@ -184,8 +131,6 @@ class MemoryBus:
             self._reports |= {(type(each), each.camera): (expires_at, each) for each in reports}
 
     def reports(self) -> list[Report]:
-        # This is called all the time, and a post that has arrived is never asked for again.
-        self._expire_posts()
         now = time.monotonic()
         with self._reports_lock:
             self._reports = {key: held for key, held in self._reports.items() if held[0] > now}
@@ -196,3 +141,64 @@ class MemoryBus:
         for condition in (self._clip_ready, self._score_ready, self._event_ready):
             with condition:
                 condition.notify_all()
+
+
+class MemoryRequests(Requests):
+    """The `Requests` of one process."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lock = Lock()
+        self._posts: dict[str, tuple[float, bytes]] = {}
+        self._asked: dict[tuple[str, str], tuple[float, bytes]] = {}
+
+    def post(self, key: str, value: bytes, lifetime_s: float) -> None:
+        with self._lock:
+            self._posts[key] = (time.monotonic() + lifetime_s, value)
+
+    def is_posted(self, key: str) -> bool:
+        return self.read([key]) != [None]
+
+    def read(self, keys: Sequence[str]) -> list[bytes | None]:
+        now, posts = time.monotonic(), map(self._posts.get, keys)
+        return [post[1] if post and post[0] > now else None for post in posts]
+
+    def unpost(self, key: str) -> None:
+        with self._lock:
+            self._posts.pop(key, None)
+
+    def _put_list(self, topic: str, asker: str, lines: str, lifetime_s: float) -> None:
+        with self._lock:
+            self._asked[topic, asker] = (time.monotonic() + lifetime_s, lines.encode())
+
+    def _lists(self, topic: str) -> list[bytes]:
+        now = time.monotonic()
+        with self._lock:
+            # This is called all the time, and an answer that has arrived is never read again.
+            self._posts = {key: post for key, post in self._posts.items() if post[0] > now}
+            self._asked = {key: each for key, each in self._asked.items() if each[0] > now}
+            return [lines for (of, _), (_, lines) in self._asked.items() if of == topic]
+
+
+class MemoryBus:
+    """The `Bus` of one process."""
+
+    def __init__(self, streams: MemoryStreams | None = None, **lifetimes_s: float) -> None:
+        self.streams = streams or MemoryStreams(**lifetimes_s)
+        self.requests = MemoryRequests()
+        self._cameras: list[Camera] | None = None
+
+    def leases(self, role: WorkerRole) -> CameraLeases:
+        return LocalLeases()
+
+    def state_exchange(self) -> base.StateExchange | None:
+        return None
+
+    def put_cameras(self, cameras: Sequence[Camera]) -> None:
+        self._cameras = list(cameras)
+
+    def cameras(self) -> list[Camera] | None:
+        return None if self._cameras is None else list(self._cameras)
+
+    def close(self) -> None:
+        self.streams.close()

@@ -1,168 +1,34 @@
-"""The bus between processes. Redis holds no only copy of anything, and may be emptied at any time.
+"""The bus between processes. Redis holds no only copy, and may be emptied at any time."""
 
-Ages are measured on Redis's clock alone, so the roles' machines need not agree on the time.
-"""
-
-import logging
-import struct
-import time
 import uuid
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
-import redis
-from pydantic import TypeAdapter
-
-from oddframe.models.settings import Polygon
 from oddframe.service.bus import base, scripts
-from oddframe.service.bus.base import BusError, CameraClip, Controller, NotOwnerError
-from oddframe.service.bus.chorus import Chorus
+from oddframe.service.bus.base import BusError, Requests
 from oddframe.service.bus.connection import Connection
-from oddframe.service.bus.exchange import RedisExchange
-from oddframe.service.bus.leases import LEASE_S, Leases
-from oddframe.service.bus.tenure import Seat, Tenure, Worker
-from oddframe.service.bus.wire import WireError, decode_clip, encode_clip, unwrap, wrap
+from oddframe.service.bus.leases import CameraLeases, WorkerId, WorkerRole
+from oddframe.service.bus.redis_leases import LEASE_S, RedisLeases
+from oddframe.service.bus.redis_streams import RedisStreams
+from oddframe.service.bus.wire import unreadable, unwrap, wrap
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.sealing import Sealer
-from oddframe.service.control import Control
-from oddframe.service.messages import AlertEvent, InferenceReport, IngestReport, ScoreItem
 
-T = TypeVar("T")
-Report = IngestReport | InferenceReport
-
-SCORES_CHANNEL = "oddframe:scores:"
-ALERTS_CHANNEL = "oddframe:alerts"
-
-_CAMERAS = "oddframe:cameras:api"
-_INGEST_CAMERAS = "oddframe:cameras:of-ingest"
-_INFERENCE_MASKS = "oddframe:controls:of-inference"
-_CONTROLS = "oddframe:controls:"
+_CAMERAS = "oddframe:cameras:resolved"
 _POSTS = scripts.POSTS
-_TRAYS = "oddframe:queue:trays:"
-_CLIPS = "oddframe:queue:clips:"
-_SCORES = "oddframe:queue:scores"
-_EVENTS = "oddframe:queue:events"
-_EVENT_KEYS = [_EVENTS, "oddframe:events:waiting", "oddframe:events:committed"]
-_GROUP = "api"
-_REPORTS = "oddframe:reports:"
-_REPORTERS: dict[Worker, type[Report]] = {"ingest": IngestReport, "inference": InferenceReport}
-_REFUSED_PAUSE_S = 0.05
-_CLIP_STREAM_LIFETIME_S = 60
-_SCORES_PER_TAKE = 5_000
+_REQUESTS = "oddframe:requests:"
+_STATE_AGES = "oddframe:state:ages"
+_STATE_FILES = "oddframe:state:files:"
 _PART_BYTES = 1 << 20
-_TIME = struct.Struct("<d")
-_CONTROLS_JSON = TypeAdapter(dict[str, Control])
-_MASKS_JSON = TypeAdapter(tuple[Polygon, ...])
-
-log = logging.getLogger(__name__)
 
 
-class RedisBus:
-    """See `Bus` for the contract. `token` seals the cameras' logins."""
+class RedisRequests(Requests):
+    """The `Requests` between processes."""
 
-    def __init__(
-        self,
-        url: str,
-        token: str,
-        password: str | None = None,
-        *,
-        clip_lifetime_s: float = base.CLIP_LIFETIME_S,
-        report_lifetime_s: float = base.REPORT_LIFETIME_S,
-        seat: Seat | None = None,
-        lease_s: float = LEASE_S,
-    ) -> None:
-        self._seat = seat or Seat(uuid.uuid4().hex)
-        self._lease_s = lease_s
-        self._leases: dict[Worker, Leases] = {}
-        self._of_ingest: Chorus[Camera] = Chorus()
-        self._of_inference: Chorus[Control] = Chorus()
-        self._redis = Connection(url, password)
-        self._clip_lifetime_s = clip_lifetime_s
-        self._report_lifetime_ms = round(report_lifetime_s * 1000)
-        self._sealer = Sealer(token)
-        self._sealed: dict[str, tuple[list[Camera], bytes]] = {}
-        # The lists are read every second and seldom change.
-        self._unseal = lru_cache(maxsize=32)(lambda data: self._sealer.unseal(unwrap(data)))
-        self._discarded: Counter[str] = Counter()
-        self._discarded_lock = Lock()
-
-    def tenure(self, role: Worker) -> Tenure:
-        self._leases[role] = Leases(self._redis, role, self._seat, self._lease_s)
-        return self._leases[role]
-
-    def state_exchange(self) -> base.StateExchange | None:
-        return RedisExchange(self._redis, partial(self._fence, "inference"))
-
-    def _fence(self, role: Worker, camera: str) -> scripts.Fence:
-        return self._leases[role].fence(camera) if role in self._leases else scripts.OPEN
-
-    def put_cameras(self, cameras: Sequence[Camera]) -> None:
-        with self._redis.use() as client:
-            client.set(_CAMERAS, self._seal(_CAMERAS, list(cameras)))
-
-    def cameras(self) -> list[Camera] | None:
-        with self._redis.use() as client:
-            data: Any = client.get(_CAMERAS)
-        return None if data is None else self._read_list(data)
-
-    def put_ingest_cameras(self, cameras: Sequence[Camera]) -> None:
-        self._say(_INGEST_CAMERAS, self._seal(_INGEST_CAMERAS, list(cameras)))
-
-    def ingest_cameras(self) -> list[Camera] | None:
-        with self._redis.use() as client:
-            found = scripts.live_reports(client, _INGEST_CAMERAS)
-        live = {seat: {c.id: c for c in self._read_list(data)} for seat, data in found.items()}
-        joined: dict[str, Camera] = {}
-        for listed in self._of_ingest.hear(live):
-            for id, camera in listed.items():
-                masks = Control(masks=camera.privacy_masks)
-                joined[id] = joined[id].under(masks) if id in joined else camera
-        return list(joined.values()) if live else None
-
-    def silent_cameras(self) -> set[str]:
-        return {camera for listed in self._of_ingest.silent() for camera in listed}
-
-    def _say(self, key: str, body: bytes) -> None:
-        with self._redis.use() as client:
-            scripts.put_reports(client, key, {self._seat.name: body}, self._report_lifetime_ms)
-
-    def _seal(self, key: str, cameras: list[Camera]) -> bytes:
-        sealed = self._sealed.get(key)
-        if sealed is None or sealed[0] != cameras:
-            sealed = self._sealed[key] = (cameras, wrap(self._sealer.seal(cameras)))
-        return sealed[1]
-
-    def _read_list(self, data: bytes) -> list[Camera]:
-        try:
-            return list(self._unseal(data))
-        except ValueError as error:
-            raise BusError(_unreadable("the camera list", error)) from None
-
-    def put_controls(self, role: Controller, controls: Mapping[str, Control]) -> None:
-        body = wrap(_CONTROLS_JSON.dump_json(dict(controls)).decode())
-        if role == "inference":
-            self._say(_INFERENCE_MASKS, body)
-        with self._redis.use() as client:
-            client.set(_CONTROLS + role, body)
-
-    def controls(self, role: Controller) -> dict[str, Control] | None:
-        with self._redis.use() as client:
-            data: Any = client.get(_CONTROLS + role)
-            found = scripts.live_reports(client, _INFERENCE_MASKS) if role == "inference" else {}
-        if data is None:
-            return None
-        joined = _read_controls(data)
-        if found:
-            # The last to write has replaced the others' masks, which must hold as well.
-            live = {seat: _read_controls(body) for seat, body in found.items()}
-            for said in (*self._of_inference.hear(live), *self._of_inference.silent()):
-                for id, control in said.items():
-                    masks = tuple(sorted({*joined.get(id, control).masks, *control.masks}))
-                    joined[id] = control.model_copy(update={"masks": masks})
-        return joined
+    def __init__(self, connection: Connection) -> None:
+        super().__init__()
+        self._redis = connection
 
     def post(self, key: str, value: bytes, lifetime_s: float) -> None:
         with self._redis.use() as client, client.pipeline() as pipe:
@@ -182,206 +48,93 @@ class RedisBus:
         try:
             return [None if data is None else unwrap(data) for data in found]
         except ValueError as error:
-            raise BusError(_unreadable("what another role posted", error)) from None
+            raise BusError(unreadable("what another role posted", error)) from None
 
     def unpost(self, key: str) -> None:
         with self._redis.use() as client:
             client.unlink(_POSTS + key)
 
-    def put_parcels(self, tray: str, parcels: Sequence[bytes]) -> int:
-        if not parcels:
-            return 0
-        with self._redis.use() as client, client.pipeline() as pipe:
-            pipe.rpush(_TRAYS + tray, *(wrap("") + parcel for parcel in parcels))
-            pipe.ltrim(_TRAYS + tray, -base.MAX_WAITING_PARCELS, -1)
-            return max(0, int(pipe.execute()[0]) - base.MAX_WAITING_PARCELS)
-
-    def take_parcels(self, tray: str) -> list[bytes]:
-        with self._redis.use() as client, client.pipeline() as pipe:
-            pipe.lrange(_TRAYS + tray, 0, -1)
-            pipe.unlink(_TRAYS + tray)
-            parcels, _ = pipe.execute()
-        return _parse_all(bytes, parcels)
-
-    def put_clip(self, item: CameraClip) -> int:
-        key = _CLIPS + item.camera
-        clip, captured = encode_clip(item.clip), _TIME.pack(item.captured_at_s)
-        masks = _MASKS_JSON.dump_json(item.masks)
-        fence = self._fence("ingest", item.camera)
+    def _put_list(self, topic: str, asker: str, lines: str, lifetime_s: float) -> None:
         with self._redis.use() as client:
-            fields = clip, captured, masks
-            return scripts.put_clip(client, key, fence, _CLIP_STREAM_LIFETIME_S, *fields)
+            lifetime_ms = round(lifetime_s * 1000)
+            scripts.put_reports(client, _REQUESTS + topic, {asker: wrap(lines)}, lifetime_ms)
 
-    def take_clips(self, cameras: Collection[str], timeout_s: float) -> list[CameraClip]:
-        # A stream that is never written lets a worker with no cameras wait like any other.
-        streams: Any = {_CLIPS + camera: 0 for camera in cameras or [""]}
-        for block_ms in self._redis.blocks_ms(timeout_s):
-            while found := self._pop_clips(streams, block_ms):
-                if clips := [clip for entry in found if (clip := self._read_clip(*entry))]:
-                    return clips
-                block_ms = None
-        return []
-
-    def _pop_clips(self, streams: Any, block_ms: int | None) -> list[tuple[str, float, Any]]:
-        """Each stream's first entry, as camera, age and fields."""
-        with self._redis.use() as client, client.pipeline(transaction=False) as pipe:
-            found: Any = client.xread(streams, count=1, block=block_ms)
-            if not found:
-                return []
-            for key, [(entry_id, _)] in found:
-                fence = self._fence("inference", key.decode().removeprefix(_CLIPS))
-                scripts.take_clip(pipe, key, fence, entry_id)
-            pipe.time()
-            *deleted, (seconds, microseconds) = pipe.execute()
-        if block_ms and max(deleted) < 0:
-            # The refused clips are still there, so the next read would not block.
-            time.sleep(_REFUSED_PAUSE_S)
-        now_ms = seconds * 1000 + microseconds / 1000
-        return [
-            (key.decode().removeprefix(_CLIPS), _age_s(fields, now_ms), fields)
-            # An entry that was trimmed meanwhile has been counted as dropped.
-            for (key, [(_, fields)]), ours in zip(found, deleted, strict=True)
-            if ours > 0
-        ]
-
-    def _read_clip(self, camera: str, age_s: float, fields: Any) -> CameraClip | None:
-        if age_s <= self._clip_lifetime_s:
-            try:
-                clip = decode_clip(fields.get(b"clip", b""))
-                (captured_at_s,) = _TIME.unpack(fields[b"captured_at_s"])
-                masks = _MASKS_JSON.validate_json(fields.get(b"masks", b""))
-                return CameraClip(camera, clip, captured_at_s, masks, time.monotonic() - age_s)
-            except ValueError as error:
-                log.error("%s", _unreadable(f"a clip of {camera}", error))
-        with self._discarded_lock:
-            self._discarded[camera] += 1
-        return None
-
-    def discarded_clips(self) -> dict[str, int]:
-        with self._discarded_lock:
-            counts, self._discarded = self._discarded, Counter()
-        return dict(counts)
-
-    def put_scores(self, scores: Sequence[ScoreItem]) -> int:
-        entries = [
-            (self._fence("inference", s.camera), SCORES_CHANNEL + s.camera, s.model_dump_json())
-            for s in scores
-        ]
+    def _lists(self, topic: str) -> list[bytes]:
         with self._redis.use() as client:
-            return scripts.put_scores(client, _SCORES, wrap(""), entries)
+            return list(map(unwrap, scripts.live_reports(client, _REQUESTS + topic).values()))
 
-    def take_scores(self, timeout_s: float) -> list[ScoreItem]:
-        for block_ms in self._redis.blocks_ms(timeout_s):
-            with self._redis.use() as client:
-                found: Any = client.xread({_SCORES: 0}, count=_SCORES_PER_TAKE, block=block_ms)
-                if found:
-                    entries = found[0][1]
-                    client.xdel(_SCORES, *(entry_id for entry_id, _ in entries))
-                    bodies = [fields.get(b"body", b"") for _, fields in entries]
-                    return _parse_all(ScoreItem.model_validate_json, bodies)
-        return []
 
-    def put_event(self, event: AlertEvent) -> None:
+class RedisExchange:
+    """The `StateExchange` between processes. Each file carries its own format version."""
+
+    def __init__(self, redis: Connection, fence_of: Callable[[str], scripts.Fence]) -> None:
+        self._redis = redis
+        self._fence_of = fence_of
+
+    def ages(self) -> dict[str, int]:
         with self._redis.use() as client:
-            # Asking first saves sending the snapshot again every second while the API is down.
-            if client.hexists(_EVENT_KEYS[1], event.key):
-                return
-            body = wrap(event.model_dump_json())
-            camera = event.alert.camera
-            fence = scripts.OPEN if event.late else self._fence("inference", camera)
-            if (taken := scripts.put_event(client, _EVENT_KEYS, fence, event.key, body)) < 0:
-                raise NotOwnerError(f"this worker does not hold the lock of camera {camera}")
-            if not taken:
-                raise BusError(f"{base.MAX_WAITING_EVENTS} alert events are waiting for the API")
+            found: Any = client.hgetall(_STATE_AGES)
+        return {name.decode(): int(age) for name, age in found.items()}
 
-    def take_events(self, timeout_s: float) -> list[AlertEvent]:
-        for block_ms in self._redis.blocks_ms(timeout_s):
-            with self._redis.use() as client:
-                entries = self._read_group(client, block_ms)
-                bodies = [fields.get(b"body", b"") for _, fields in entries]
-                events = _parse_all(AlertEvent.model_validate_json, bodies)
-                # Its sender keeps an unreadable event, so the queue need not stop for it.
-                keys = {fields.get(b"key", b"").decode() for _, fields in entries}
-                if unreadable := keys - {event.key for event in events}:
-                    scripts.remove_events(client, _EVENT_KEYS, _GROUP, unreadable, committed=False)
-            if events:
-                return events
-        return []
+    def put(self, name: str, age: int, file: bytes, owned_camera: str | None) -> None:
+        fence = self._fence_of(owned_camera) if owned_camera else scripts.OPEN
+        with self._redis.use() as client:
+            scripts.put_state(client, [_STATE_AGES, _STATE_FILES + name], fence, name, age, file)
 
-    def _read_group(self, client: redis.Redis, block_ms: int | None) -> list[Any]:
-        """What was read before and never committed, or else what is new."""
+    def get(self, name: str) -> bytes | None:
+        with self._redis.use() as client:
+            return scripts.get_state(client, [_STATE_AGES, _STATE_FILES + name], name)
+
+
+class RedisBus:
+    """The `Bus` between processes. `token` seals the cameras' logins."""
+
+    def __init__(
+        self,
+        url: str,
+        token: str,
+        password: str | None = None,
+        *,
+        clip_lifetime_s: float = base.CLIP_LIFETIME_S,
+        report_lifetime_s: float = base.REPORT_LIFETIME_S,
+        worker: WorkerId | None = None,
+        lease_s: float = LEASE_S,
+    ) -> None:
+        self._worker = worker or WorkerId(uuid.uuid4().hex)
+        self._lease_s = lease_s
+        self._leases: dict[WorkerRole, RedisLeases] = {}
+        self._redis = Connection(url, password)
+        self.streams = RedisStreams(self._redis, self._fence, clip_lifetime_s, report_lifetime_s)
+        self.requests = RedisRequests(self._redis)
+        self._sealer = Sealer(token)
+        self._sealed: tuple[list[Camera], bytes] | None = None
+        # The list is read every second and seldom changes.
+        self._unseal = lru_cache(maxsize=1)(lambda data: self._sealer.unseal(unwrap(data)))
+
+    def leases(self, role: WorkerRole) -> CameraLeases:
+        self._leases[role] = RedisLeases(self._redis, role, self._worker, self._lease_s)
+        return self._leases[role]
+
+    def state_exchange(self) -> base.StateExchange | None:
+        return RedisExchange(self._redis, partial(self._fence, "inference"))
+
+    def _fence(self, role: WorkerRole, camera: str) -> scripts.Fence:
+        return self._leases[role].fence(camera) if role in self._leases else scripts.OPEN
+
+    def put_cameras(self, cameras: Sequence[Camera]) -> None:
+        listed = list(cameras)
+        if self._sealed is None or self._sealed[0] != listed:
+            self._sealed = listed, wrap(self._sealer.seal(listed))
+        with self._redis.use() as client:
+            client.set(_CAMERAS, self._sealed[1])
+
+    def cameras(self) -> list[Camera] | None:
+        with self._redis.use() as client:
+            data: Any = client.get(_CAMERAS)
         try:
-            for start in ("0", ">"):
-                found: Any = client.xreadgroup(
-                    _GROUP, _GROUP, {_EVENTS: start}, base.EVENTS_PER_TAKE, block_ms
-                )
-                if found and found[0][1]:
-                    return list(found[0][1])
-        except redis.ResponseError as error:
-            if not str(error).startswith(("NOGROUP", "UNBLOCKED")):
-                raise
-            client.xgroup_create(_EVENTS, _GROUP, id="0", mkstream=True)
-            return self._read_group(client, None)
-        return []
-
-    def commit_events(self, events: Sequence[AlertEvent]) -> None:
-        with self._redis.use() as client:
-            keys = [event.key for event in events]
-            scripts.remove_events(client, _EVENT_KEYS, _GROUP, keys, committed=True)
-
-    def committed(self, keys: Collection[str]) -> set[str]:
-        with self._redis.use() as client:
-            found: Any = client.zmscore(_EVENT_KEYS[2], list(keys)) if keys else []
-        return {key for key, score in zip(keys, found, strict=True) if score is not None}
-
-    def announce(self, event_json: str) -> None:
-        with self._redis.use() as client:
-            client.publish(ALERTS_CHANNEL, event_json)
-
-    def put_reports(self, reports: Sequence[Report]) -> None:
-        for role, kind in _REPORTERS.items():
-            if bodies := {r.camera: wrap(r.model_dump_json()) for r in reports if type(r) is kind}:
-                with self._redis.use() as client:
-                    fence_of, lifetime_ms = partial(self._fence, role), self._report_lifetime_ms
-                    scripts.put_reports(client, _REPORTS + role, bodies, lifetime_ms, fence_of)
-
-    def reports(self) -> list[Report]:
-        with self._redis.use() as client:
-            ingest, inference = (
-                list(scripts.live_reports(client, _REPORTS + role).values()) for role in _REPORTERS
-            )
-        return [
-            *_parse_all(IngestReport.model_validate_json, ingest),
-            *_parse_all(InferenceReport.model_validate_json, inference),
-        ]
+            return None if data is None else list(self._unseal(data))
+        except ValueError as error:
+            raise BusError(unreadable("the camera list", error)) from None
 
     def close(self) -> None:
         self._redis.close()
-
-
-def _age_s(fields: Any, now_ms: float) -> float:
-    """A clip from the future has waited since before the clock was set back."""
-    return abs(now_ms - int(fields.get(b"queued_ms", now_ms))) / 1000
-
-
-def _read_controls(data: bytes) -> dict[str, Control]:
-    try:
-        return _CONTROLS_JSON.validate_json(unwrap(data))
-    except ValueError as error:
-        raise BusError(_unreadable("the cameras' controls", error)) from None
-
-
-def _parse_all(parse: Callable[[bytes], T], bodies: Sequence[bytes]) -> list[T]:
-    messages, problems = [], []
-    for body in bodies:
-        try:
-            messages.append(parse(unwrap(body)))
-        except ValueError as error:
-            problems.append(error)
-    if problems:
-        log.error("%s", _unreadable(f"{len(problems)} of {len(bodies)} messages", problems[0]))
-    return messages
-
-
-def _unreadable(what: str, error: ValueError) -> str:
-    return f"cannot read {what} in Redis: {error if isinstance(error, WireError) else 'damaged'}"

@@ -2,10 +2,10 @@
 
 import struct
 
-import cv2
 import numpy as np
 
 from oddframe.models.video.clip import CLIP_FRAMES, CLIP_MAX_SIDE, Clip, Span
+from oddframe.models.video.jpeg import decode_image, encode_jpeg
 
 FORMAT_VERSION = 2
 JPEG_QUALITY = 90
@@ -29,6 +29,11 @@ def unwrap(data: bytes) -> bytes:
     return data[_PREFIX.size :]
 
 
+def unreadable(what: str, error: ValueError) -> str:
+    """A validation error would quote the value, which may hold a password."""
+    return f"cannot read {what} in Redis: {error if isinstance(error, WireError) else 'damaged'}"
+
+
 def encode_clip(clip: Clip, quality: int = JPEG_QUALITY) -> bytes:
     """Each I420 buffer is compressed as one grey picture, which needs no colour conversion.
 
@@ -36,11 +41,8 @@ def encode_clip(clip: Clip, quality: int = JPEG_QUALITY) -> bytes:
     """
     pictures = []
     for slot, frame in enumerate(clip.frames):
-        if slot and np.array_equal(frame, clip.frames[slot - 1]):
-            pictures.append(b"")
-        else:
-            _, jpeg = cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, quality])
-            pictures.append(jpeg.tobytes())
+        repeated = slot and np.array_equal(frame, clip.frames[slot - 1])
+        pictures.append(b"" if repeated else encode_jpeg(frame, quality))
     header = _HEADER.pack(
         _MAGIC,
         FORMAT_VERSION,
@@ -69,9 +71,7 @@ def decode_clip(data: bytes) -> Clip:
     position = _HEADER.size
     for slot, size in enumerate(sizes):
         if size:
-            frame = cv2.imdecode(
-                np.frombuffer(data, np.uint8, size, position), cv2.IMREAD_GRAYSCALE
-            )
+            frame = decode_image(memoryview(data)[position : position + size], grey=True)
             if frame is None or frame.shape != (rows, columns):
                 raise WireError(f"frame {slot} of the clip is damaged")
         frames[slot] = frame

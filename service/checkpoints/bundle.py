@@ -13,7 +13,6 @@ from oddframe.models.errors import UserError
 
 MAX_CHECKPOINT_BYTES = 64 << 20
 # Room for the manifest and the archive's own records.
-POST_LIFETIME_S = 30.0
 MAX_ARCHIVE_BYTES = MAX_CHECKPOINT_BYTES + (1 << 20)
 NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 
@@ -34,6 +33,8 @@ def check_name(name: str) -> str:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Bundle:
+    """The bytes of a checkpoint's manifest and weights."""
+
     manifest: bytes
     weights: bytes
 
@@ -90,8 +91,3 @@ def _check_size(name: str, size: int) -> None:
             f"{name} has {size:,} bytes, over the limit of {_LIMITS[name]:,}; "
             "name so large a checkpoint in the config file"
         )
-
-
-def post_key(digest: str) -> str:
-    """Where on the bus the API leaves an archive that a worker has asked for."""
-    return f"checkpoint:{digest}"

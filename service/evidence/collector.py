@@ -1,4 +1,4 @@
-"""Orders the videos that are owed from ingest, and stores what comes back."""
+"""Asks ingest for the videos that are owed, and stores what comes back."""
 
 import hashlib
 import logging
@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable
 
 import av
-from prometheus_client import Counter
+from prometheus_client import CollectorRegistry, Counter
 
-from oddframe.service.api.core import Core
-from oddframe.service.evidence.orders import Order, parse_answer, post_orders
-from oddframe.service.evidence.videos import FIRST_LENGTH_S, Debt, Videos
+from oddframe.service.bus.base import Bus
+from oddframe.service.bus.requests import VideoAnswer, VideoRequest
+from oddframe.service.cameras.registry import CameraRegistry
+from oddframe.service.evidence.videos import FIRST_LENGTH_S, PendingVideo, Videos
 from oddframe.service.store.media import is_full
 from oddframe.service.store.snapshots import DISK_FULL
 
@@ -25,20 +26,28 @@ REMOVED = "the camera was removed before its video was made"
 log = logging.getLogger(__name__)
 
 
-class Collector:
-    """Patience counts from when this process first asked, so a restart makes nothing fail."""
+class VideoCollector:
+    """Asks ingest for each video's next part, and gives up on one that does not come.
+
+    Patience counts from when this process first asked, so a restart makes nothing fail.
+    """
 
     def __init__(
-        self, core: Core, videos: Videos, clock: Callable[[], float] = time.monotonic
+        self,
+        bus: Bus,
+        registry: CollectorRegistry,
+        cameras: CameraRegistry,
+        videos: Videos,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._bus = core.bus
-        self._directory = core.directory
+        self._requests = bus.requests
+        self._cameras = cameras
         self._videos = videos
         self._clock = clock
         self._give_up_at: dict[str, float] = {}
-        self._idle = self._tidied = False
+        self._tidied = False
         outcomes = Counter(
-            "oddframe_videos", "Videos asked of ingest", ["outcome"], registry=core.registry
+            "oddframe_videos", "Videos asked of ingest", ["outcome"], registry=registry
         )
         self._stored, self._failed = outcomes.labels("stored"), outcomes.labels("failed")
 
@@ -48,79 +57,79 @@ class Collector:
         if not self._tidied:
             self._videos.delete_stray_parts()
             self._tidied = True
-        owed = self._post()
-        posted = self._bus.read(list(owed))
-        answered = {key: value for key, value in zip(owed, posted, strict=True) if value}
-        for key, value in answered.items():
-            self._take(owed[key], value)
+        owed = self._ask()
+        answers = zip(owed, self._requests.answers(list(owed)), strict=True)
+        answered = {request: answer for request, answer in answers if answer}
+        for request, answer in answered.items():
+            self._take(owed[request], answer)
         if answered:
-            self._post()
-            for key in answered:
-                self._bus.unpost(key)
+            # Withdrawn first, or ingest would take a missing answer for a lost one.
+            self._ask()
+            for request in answered:
+                self._requests.discard(request)
 
     def _give_up(self) -> None:
         now, earlier, kept = self._clock(), self._give_up_at, {}
-        for debt in self._videos.owed():
-            key = _key(debt)
-            wait_s = min(max(0.0, debt.end_s - debt.now_s), FIRST_LENGTH_S)
+        for pending in self._videos.owed():
+            key = _key(pending)
+            wait_s = min(max(0.0, pending.end_s - pending.now_s), FIRST_LENGTH_S)
             kept[key] = earlier.get(key, now + wait_s + PATIENCE_S)
-            if debt.joinable:
-                self._join(debt)
-            elif debt.settled:
-                self._videos.drop(debt)
+            if pending.joinable:
+                self._join(pending)
+            elif pending.settled:
+                self._videos.drop(pending)
             elif now > kept[key]:
-                reason = NO_ANSWER if self._directory.find(debt.alert.camera) else REMOVED
+                reason = NO_ANSWER if self._cameras.find(pending.alert.camera) else REMOVED
                 # Waiting as long again for each later part would take hours.
-                self._fail(debt, reason, max(debt.end_s, debt.now_s - PATIENCE_S))
+                self._fail(pending, reason, max(pending.end_s, pending.now_s - PATIENCE_S))
         self._give_up_at = kept
 
-    def _post(self) -> dict[str, Debt]:
-        owed = {_key(debt): debt for debt in self._videos.owed() if not debt.settled}
-        orders = [
-            Order(
-                key=key,
-                camera=debt.alert.camera,
-                start_s=debt.start_s,
-                end_s=debt.end_s,
-                stamp_s=debt.stamp_s,
-                size=debt.size,
-                last_seen=debt.alert.kind == "offline",
-                masks=self._directory.masks(debt.alert.camera),
-            )
-            for key, debt in owed.items()
-        ]
-        if orders or not self._idle:
-            post_orders(self._bus, orders)
-            self._idle = not orders
+    def _ask(self) -> dict[VideoRequest, PendingVideo]:
+        owed = {self._request(each): each for each in self._videos.owed() if not each.settled}
+        self._requests.ask(VideoRequest, list(owed))
         return owed
 
-    def _take(self, debt: Debt, posted: bytes) -> None:
-        answer, mp4 = parse_answer(posted)
+    def _request(self, pending: PendingVideo) -> VideoRequest:
+        return VideoRequest(
+            key=_key(pending),
+            camera=pending.alert.camera,
+            start_s=pending.start_s,
+            end_s=pending.end_s,
+            stamp_s=pending.stamp_s,
+            size=pending.size,
+            last_seen=pending.alert.traits.video == "last_seen",
+            masks=self._cameras.masks(pending.alert.camera),
+        )
+
+    def _take(self, pending: PendingVideo, posted: bytes) -> None:
+        answer, mp4 = VideoAnswer.unpack(posted)
         if answer.failure:
-            self._fail(debt, answer.failure, debt.reached_s(answer))
+            self._fail(pending, answer.failure, pending.reached_s(answer))
         # One that lacks a mask stays owed, and ingest cuts it again.
-        elif {*self._directory.masks(debt.alert.camera)} <= {*answer.masks}:
+        elif {*self._cameras.masks(pending.alert.camera)} <= {*answer.masks}:
             try:
-                self._videos.save(debt, answer, mp4)
+                self._videos.save(pending, answer, mp4)
                 self._stored.inc()
             except OSError as error:
-                self._fail(debt, _unsaved(error), debt.end_s)
+                self._fail(pending, _unsaved(error), pending.end_s)
         if answer.last:
-            self._videos.stopped(debt)
+            self._videos.stopped(pending)
 
-    def _join(self, debt: Debt) -> None:
+    def _join(self, pending: PendingVideo) -> None:
         try:
-            self._videos.join(debt)
+            self._videos.join(pending)
         except (OSError, av.FFmpegError) as error:
-            self._videos.abandon_parts(debt, _unsaved(error))
+            self._videos.abandon_parts(pending, _unsaved(error))
             self._failed.inc()
-            log.warning("the video of alert %s cannot be joined: %s", debt.alert.id, error)
+            log.warning("the video of alert %s cannot be joined: %s", pending.alert.id, error)
 
-    def _fail(self, debt: Debt, reason: str, until_s: float) -> None:
-        self._videos.fail(debt, reason, until_s)
+    def _fail(self, pending: PendingVideo, reason: str, until_s: float) -> None:
+        self._videos.fail(pending, reason, until_s)
         self._failed.inc()
-        if reason != debt.detail:
-            log.warning("%s: no video for alert %s: %s", debt.alert.camera, debt.alert.id, reason)
+        if reason != pending.detail:
+            log.warning(
+                "%s: no video for alert %s: %s", pending.alert.camera, pending.alert.id, reason
+            )
 
 
 def _unsaved(error: OSError | av.FFmpegError) -> str:
@@ -129,6 +138,6 @@ def _unsaved(error: OSError | av.FFmpegError) -> str:
     return f"it could not be saved ({error.strerror}); have the server's disk checked"
 
 
-def _key(debt: Debt) -> str:
-    digest = hashlib.sha256(repr((debt.alert.id, debt.start_s, debt.end_s)).encode())
-    return f"evidence:video:{digest.hexdigest()[:32]}"
+def _key(pending: PendingVideo) -> str:
+    digest = hashlib.sha256(repr((pending.alert.id, pending.start_s, pending.end_s)).encode())
+    return digest.hexdigest()[:32]

@@ -11,8 +11,6 @@ import av
 from av.bitstream import BitStreamFilterContext
 from av.container import OutputContainer
 
-from oddframe.service.evidence.orders import Size
-
 TICK = Fraction(1, 90_000)
 # One frame's time differs between two parts by their rounding.
 _SAME_TICKS = 20
@@ -37,7 +35,11 @@ def squeezed(shown: list[int]) -> list[int]:
 
 
 def copy_samples(
-    container: OutputContainer, size: Size, samples: Iterable[Sample], shown: list[int], end: int
+    container: OutputContainer,
+    size: tuple[int, int],
+    samples: Iterable[Sample],
+    shown: list[int],
+    end: int,
 ) -> None:
     """`shown` are the samples' times of display, in ticks. An edit list hides negative ones."""
     stream = container.add_mux_stream("h264", width=size[0], height=size[1])
@@ -52,7 +54,9 @@ def copy_samples(
         container.mux(packet)
 
 
-def join(parts: Sequence[tuple[Path, float]], length_s: float, size: Size, file: IO[bytes]) -> None:
+def join(
+    parts: Sequence[tuple[Path, float]], length_s: float, size: tuple[int, int], file: IO[bytes]
+) -> None:
     """Each part comes with its start within the whole, and has the given `size`.
 
     A copied part reaches back to a keyframe, and from there on replaces what the earlier ones hold.
@@ -73,7 +77,7 @@ def join(parts: Sequence[tuple[Path, float]], length_s: float, size: Size, file:
         copy_samples(container, size, samples, squeezed(shown), round(length_s / TICK))
 
 
-def picture_size(path: Path) -> Size | None:
+def picture_size(path: Path) -> tuple[int, int] | None:
     """None if the file is gone or cannot be read."""
     with suppress(av.FFmpegError, IndexError), av.open(path, format="mp4") as container:
         stream = container.streams.video[0]

@@ -9,13 +9,15 @@ from fastapi import APIRouter
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field
 
-from oddframe.service.access.audit import record
-from oddframe.service.access.principal import Forbidden, Principal, Reviewer, Who
-from oddframe.service.api.directory import NotFound
+from oddframe.service.access.principal import Principal
 from oddframe.service.api.errors import refusals
+from oddframe.service.api.rights import Reviewer, Who
 from oddframe.service.api.role import ApiRole
-from oddframe.service.evidence.files import Video, find_video
+from oddframe.service.runtime.errors import Forbidden, NotFound
 from oddframe.service.store.alerts import StoredAlert
+from oddframe.service.store.audit import record
+from oddframe.service.store.retention import set_protected
+from oddframe.service.store.videos import StoredVideo, find_video
 
 _NO_ALERT = "there is no such alert; it may have been deleted for its age"
 _GONE = "the video was deleted, for its age or to make room"
@@ -61,16 +63,17 @@ def evidence_routes(api: ApiRole) -> APIRouter:
             raise NotFound(_NO_ALERT)
         return alert
 
-    def withheld(video: Video, alert: StoredAlert, who: Principal) -> bool:
-        return not who.admin and not api.evidence.privacy.masks(alert.camera) <= video.masks
+    def withheld(video: StoredVideo, alert: StoredAlert, who: Principal) -> bool:
+        return not who.admin and not video.masks.issuperset(api.directory.masks(alert.camera))
 
     def protect(id: str, who: Principal, protected: bool) -> StoredAlert:
         camera = visible(id, who).camera
 
         def change(db: sqlite3.Connection) -> None:
-            update = "UPDATE alerts SET protected = ?1 WHERE id = ?2 AND protected != ?1"
-            if db.execute(update, [protected, id]).rowcount:
-                record(db, who, "alert.protect" if protected else "alert.unprotect", id, camera)
+            if set_protected(db, id, protected):
+                record(
+                    db, who.name, "alert.protect" if protected else "alert.unprotect", id, camera
+                )
 
         database.write(change)
         return visible(id, who)

@@ -2,13 +2,15 @@
 
 import shutil
 import time
+import uuid
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 from oddframe.models.errors import UserError
 from oddframe.service.bus.base import Bus
-from oddframe.service.checkpoints.bundle import Bundle, post_key
+from oddframe.service.bus.requests import CheckpointRequest
+from oddframe.service.checkpoints.bundle import Bundle
 from oddframe.service.messages import Assignment
 from oddframe.service.runtime.loop import Loop
 
@@ -17,12 +19,16 @@ _SPARE_COPIES = 16
 
 
 class Depot:
-    """Fetches beside the scoring. `news` rises whenever a copy has come, or has failed to."""
+    """Keeps copies of deployed checkpoints, and asks the API for those that are missing.
+
+    `news` rises whenever a copy has come, or has failed to.
+    """
 
     def __init__(self, root: Path, bus: Bus, every_s: float) -> None:
         self.news = 0
         self._root = root.absolute()
-        self._bus = bus
+        self._requests = bus.requests
+        self._asker = uuid.uuid4().hex
         self._every_s = every_s
         self._missing: Collection[Assignment] = ()
         self._in_use: Collection[Assignment] = ()
@@ -51,16 +57,17 @@ class Depot:
         self._missing, self._in_use = missing, in_use
 
     def _step(self) -> None:
-        for assignment in {self.folder(each): each for each in self._missing}.values():
-            if not self._loop.stopping:
+        by_folder = {self.folder(each): each for each in self._missing}
+        missing = [each for each in by_folder.values() if not self.holds(each)]
+        requests = [CheckpointRequest(digest=each.digest) for each in missing]
+        self._requests.ask(CheckpointRequest, requests, self._asker)
+        for assignment, request in zip(missing, requests, strict=True):
+            # One at a time, as each may be large.
+            if not self._loop.stopping and (archive := self._requests.answers([request])[0]):
                 self._loop.beat()
-                self._fetch(assignment)
+                self._save(assignment, archive)
 
-    def _fetch(self, assignment: Assignment) -> None:
-        if self.holds(assignment):
-            return
-        if (archive := self._bus.read([post_key(assignment.digest)])[0]) is None:
-            return
+    def _save(self, assignment: Assignment, archive: bytes) -> None:
         folder, name = self.folder(assignment), assignment.checkpoint
         try:
             if (bundle := Bundle.unzip(archive)).digest() != assignment.digest:

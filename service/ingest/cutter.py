@@ -1,4 +1,4 @@
-"""Answers the API's orders for video from the cameras' rings."""
+"""Answers the API's requests for video from the cameras' packet buffers."""
 
 import logging
 import math
@@ -8,24 +8,18 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from functools import lru_cache
 
 import av
 
-from oddframe.service.bus.base import Bus
-from oddframe.service.evidence.orders import (
-    LIFETIME_S,
-    NOTHING_SEEN,
-    POLL_S,
-    Answer,
-    Order,
-    post_answer,
-    read_orders,
-)
-from oddframe.service.evidence.steps import Steps, stepped_s
+from oddframe.models.core.timing import timed
+from oddframe.service.bus.base import MAX_REQUESTS, Bus
+from oddframe.service.bus.requests import NOTHING_SEEN, VIDEO_POLL_S, VideoAnswer, VideoRequest
 from oddframe.service.ingest.excerpt import excerpt, last_seen_s
 from oddframe.service.ingest.mp4 import NothingDecodesError, write_mp4
 from oddframe.service.ingest.ring import Ring
 from oddframe.service.runtime.loop import Loop
+from oddframe.service.runtime.steps import stepped_s
 
 # Videos are large, and an API that is down takes none.
 MAX_UNCOLLECTED = 4
@@ -46,41 +40,42 @@ log = logging.getLogger(__name__)
 
 
 class Cutter:
-    """Cuts ordered videos, one at a time and with the CPU that cameras and scoring leave.
+    """Cuts requested videos, one at a time and with the CPU that cameras and scoring leave.
 
-    A second thread follows the orders, so that rings hold on meanwhile.
-    Orders for a camera that has no ring here are left to another ingest.
+    A second thread follows the requests, so that rings hold on meanwhile.
+    Requests for a camera that has no ring here are left to another ingest.
     """
 
     def __init__(
         self, bus: Bus, rings: Callable[[], Mapping[str, Ring]], clock: Callable[[], float]
     ) -> None:
-        self._bus = bus
+        self._channel = bus.requests
         self._rings = rings
         self._clock = clock
-        self._orders: dict[str, Order] = {}
+        self._requests: dict[str, VideoRequest] = {}
         self._heard_at = -math.inf
-        self._posted: set[str] = set()
+        self._posted: dict[str, VideoRequest] = {}
         self._finishing = False
         self._following = threading.Lock()
         self._exhausted: set[tuple[str, float | None]] = set()
-        self._steps = Steps()
-        self._listening = Loop("follow the orders for video", self._follow, POLL_S)
-        self._cutting = Loop("cut videos", self._cut_due, POLL_S, stuck_s=_STUCK_S)
+        # After a step back the clock gives the same readings again, so the first answer is kept.
+        self._stepped_before = lru_cache(2 * MAX_REQUESTS)(stepped_s)
+        self._listening = Loop("follow the requests for video", self._follow, VIDEO_POLL_S)
+        self._cutting = Loop("cut videos", self._cut_due, VIDEO_POLL_S, stuck_s=_STUCK_S)
 
     def start(self) -> None:
         self._listening.start()
         self._cutting.start()
 
     def finish(self, deadline_s: float, owing: Callable[[], Collection[str]] | None) -> None:
-        """The rings will grow no more, so every order is due. Waits until none is left.
+        """The rings will grow no more, so every request is due. Waits until none is left.
 
         `owing` gives the cameras whose videos are not stored yet, if the API is in this process.
         """
         self._finishing = True
         if owing is None:
-            # An order takes a round of the API's, and one of this thread's, to get here.
-            time.sleep(2 * POLL_S)
+            # A request takes a round of the API's, and one of this thread's, to get here.
+            time.sleep(2 * VIDEO_POLL_S)
         while left := self._rings().keys() & (owing or self._unanswered)():
             if time.monotonic() >= deadline_s:
                 log.warning("no time is left to cut the videos of %s", ", ".join(sorted(left)))
@@ -95,32 +90,34 @@ class Cutter:
         self._cutting.join(timeout_s)
 
     def _unanswered(self) -> set[str]:
-        return {order.camera for order in self._open_orders() if order.key not in self._posted}
+        return {
+            request.camera for request in self._open_requests() if request.key not in self._posted
+        }
 
-    def _open_orders(self) -> list[Order]:
+    def _open_requests(self) -> list[VideoRequest]:
         """What follows a `last` answer is for the camera's next owner."""
-        return [o for o in self._orders.values() if (o.camera, o.stamp_s) not in self._exhausted]
+        return [r for r in self._requests.values() if (r.camera, r.stamp_s) not in self._exhausted]
 
-    def _stepped_s(self, order: Order) -> float:
-        return self._steps.before(order.start_s if order.stamp_s is None else order.stamp_s)
+    def _stepped_s(self, request: VideoRequest) -> float:
+        return self._stepped_before(request.start_s if request.stamp_s is None else request.stamp_s)
 
     def _follow(self) -> None:
-        """While the bus has no orders, the last ones stay for as long as they would have."""
+        """While the bus has no requests, the last ones stay for as long as they would have."""
         with self._following:
             try:
-                if (orders := read_orders(self._bus)) is not None:
-                    self._orders = {order.key: order for order in orders}
+                if (requests := self._channel.asked(VideoRequest)) is not None:
+                    self._requests = {request.key: request for request in requests}
                     self._heard_at = time.monotonic()
             finally:
-                if time.monotonic() - self._heard_at > LIFETIME_S:
-                    self._orders = {}
+                if time.monotonic() - self._heard_at > VideoRequest.lifetime_s:
+                    self._requests = {}
                 self._hold()
 
     def _hold(self) -> None:
         held_from_s: dict[str, float] = {}
-        for order in self._orders.values():
-            start_s = order.start_s - self._stepped_s(order)
-            held_from_s[order.camera] = min(start_s, held_from_s.get(order.camera, math.inf))
+        for request in self._requests.values():
+            start_s = request.start_s - self._stepped_s(request)
+            held_from_s[request.camera] = min(start_s, held_from_s.get(request.camera, math.inf))
         for camera, ring in self._rings().items():
             ring.held_from_s = held_from_s.get(camera, math.inf)
 
@@ -128,65 +125,70 @@ class Cutter:
         if self._cutting.stopping:
             return
         _give_way()
-        # Nobody will collect the answer to an order that its alert's closing has overtaken.
-        for key in self._posted - self._orders.keys():
-            self._bus.unpost(key)
-            self._posted.remove(key)
+        # Nobody will collect the answer to a request that its alert's closing has overtaken.
+        for key in self._posted.keys() - self._requests.keys():
+            self._channel.discard(self._posted[key])
+            del self._posted[key]
         rings, now_s = self._rings(), self._clock()
         now_s -= stepped_s(now_s)
-        for order in self._open_orders():
-            if (ring := rings.get(order.camera)) is None:
+        for request in self._open_requests():
+            if (ring := rings.get(request.camera)) is None:
                 continue
-            end_s = order.end_s - self._stepped_s(order)
+            end_s = request.end_s - self._stepped_s(request)
             seen = ring.latest_s >= end_s + _REORDER_S
-            due = order.last_seen or seen or now_s >= end_s + _SILENCE_S
+            due = request.last_seen or seen or now_s >= end_s + _SILENCE_S
             if not (due or self._finishing):
                 continue
-            self._posted = set(filter(self._bus.is_posted, self._posted))
+            self._posted = {
+                key: each for key, each in self._posted.items() if self._channel.is_answered(each)
+            }
             if len(self._posted) >= MAX_UNCOLLECTED or self._cutting.stopping:
                 return
-            if not self._bus.is_posted(order.key):
+            if not self._channel.is_answered(request):
                 self._cutting.beat()
-                self._answer(order.key, ring, last=not due and ring.latest_s < end_s)
+                self._answer(request.key, ring, last=not due and ring.latest_s < end_s)
 
     def _answer(self, key: str, ring: Ring, *, last: bool) -> None:
-        # The API withdraws an order before it takes the answer away, so this tells the two apart.
+        # The API withdraws a request before it takes the answer away, so this tells the two apart.
         self._follow()
-        if (order := self._orders.get(key)) is None:
+        if (request := self._requests.get(key)) is None:
             return
-        answer, mp4 = cut(ring, order, self._stepped_s(order))
+        answer, mp4 = cut(ring, request, self._stepped_s(request))
         self._follow()
         # A mask may have been drawn while this was encoded. Then the next round cuts it again.
-        order = self._orders.get(key)
-        if order and (answer.failure or {*order.masks, *ring.masks} <= {*answer.masks}):
-            post_answer(self._bus, order, answer.model_copy(update={"last": last}), mp4)
-            self._posted.add(key)
+        request = self._requests.get(key)
+        if request and (answer.failure or {*request.masks, *ring.masks} <= {*answer.masks}):
+            self._channel.answer(request, answer.model_copy(update={"last": last}).pack(mp4))
+            self._posted[key] = request
             if last:
-                self._exhausted.add((order.camera, order.stamp_s))
+                self._exhausted.add((request.camera, request.stamp_s))
 
 
-def cut(ring: Ring, order: Order, ahead_s: float | None = None) -> tuple[Answer, bytes]:
-    """The order's times are `ahead_s` later than the ring's."""
-    ahead_s = stepped_s(order.start_s) if ahead_s is None else ahead_s
-    groups, start_s, end_s = ring.groups(), order.start_s - ahead_s, order.end_s - ahead_s
-    if order.last_seen and (seen_s := last_seen_s(groups, end_s)) is not None:
+@timed("evidence video")
+def cut(
+    ring: Ring, request: VideoRequest, ahead_s: float | None = None
+) -> tuple[VideoAnswer, bytes]:
+    """The request's times are `ahead_s` later than the ring's."""
+    ahead_s = stepped_s(request.start_s) if ahead_s is None else ahead_s
+    groups, start_s, end_s = ring.groups(), request.start_s - ahead_s, request.end_s - ahead_s
+    if request.last_seen and (seen_s := last_seen_s(groups, end_s)) is not None:
         start_s, end_s = seen_s - (end_s - start_s), seen_s
     if (part := excerpt(groups, start_s, end_s)) is None:
-        return Answer(failure=LONG_KEYFRAMES if ring.overflowed else NOTHING_SEEN), b""
-    masks = tuple(dict.fromkeys(part.masks + ring.masks + order.masks))
+        return VideoAnswer(failure=LONG_KEYFRAMES if ring.overflowed else NOTHING_SEEN), b""
+    masks = tuple(dict.fromkeys(part.masks + ring.masks + request.masks))
     try:
-        mp4, size = write_mp4(part, masks, order.size)
+        mp4, size = write_mp4(part, masks, request.size)
     except NothingDecodesError:
         cause = "no frame decodes"
     except av.FFmpegError as error:
         cause = str(error.strerror)
     except Exception:
-        log.exception("camera %s: a video could not be made", order.camera)
+        log.exception("camera %s: a video could not be made", request.camera)
         cause = "the log has the cause"
     else:
         start_s, end_s = part.start_s + ahead_s, part.end_s + ahead_s
-        return Answer(start_s=start_s, end_s=end_s, masks=masks, size=size), mp4
-    return Answer(failure=f"the camera's video could not be made into an MP4 ({cause})"), b""
+        return VideoAnswer(start_s=start_s, end_s=end_s, masks=masks, size=size), mp4
+    return VideoAnswer(failure=f"the camera's video could not be made into an MP4 ({cause})"), b""
 
 
 def _give_way() -> None:

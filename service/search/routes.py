@@ -13,15 +13,20 @@ from pydantic import BaseModel, Field
 
 from oddframe.models.errors import UserError
 from oddframe.models.settings import MAX_PROMPT_CHARS
-from oddframe.service.access.principal import Principal, Who
+from oddframe.service.access.principal import Principal
 from oddframe.service.alerts.masking import masked_snapshot
-from oddframe.service.api.directory import NotFound
 from oddframe.service.api.errors import Refusal, refusals
 from oddframe.service.api.paging import DEFAULT_PAGE, Cursor, Limit, Page, Time, to_cursor
+from oddframe.service.api.rights import Who, visible_alert
 from oddframe.service.api.role import ApiRole
-from oddframe.service.search.finder import Found, Place
+from oddframe.service.runtime.errors import NotFound
+from oddframe.service.search.finder import (
+    NoTextModelError,
+    Place,
+    SearchHit,
+    SearchUnavailableError,
+)
 from oddframe.service.search.scan import FOR_EVER, Scope
-from oddframe.service.search.sentences import NoReader, Unavailable
 from oddframe.service.store.window import from_us, to_us
 
 # Each holds one of the server's threads, which the other routes need too.
@@ -80,9 +85,13 @@ def search_routes(api: ApiRole) -> APIRouter:
         scope = Scope(
             cameras(who, camera), to_us(since) if since else 0, to_us(until) if until else FOR_EVER
         )
-        with _turn(turns), _or_refusal():
-            wanted = finder.like(api.review.find(like, who)) if like else finder.described(sentence)
-            found, more = finder.page(wanted, scope, limit, after)
+        with _turn(turns):
+            query = (
+                finder.like(visible_alert(api.alerts, like, who))
+                if like
+                else finder.described(sentence)
+            )
+            found, more = finder.page(query, scope, limit, after)
         return Page(items=[_footage(each) for each in found], next=to_cursor(more))
 
     @router.get(
@@ -93,8 +102,7 @@ def search_routes(api: ApiRole) -> APIRouter:
     )
     def get_thumbnail(who: Who, camera: str, clip: Annotated[int, Path(ge=0)]) -> Response:
         who.require(camera)
-        with _or_refusal():
-            masks = api.search.masks.of(camera)
+        masks = api.directory.masks(api.directory.get(camera).id)
         jpeg = finder.thumbnail(camera, clip)
         if jpeg and masks:
             jpeg = masked_snapshot(jpeg, masks)
@@ -113,16 +121,12 @@ def _turn(turns: Semaphore) -> Iterator[None]:
         raise HTTPException(429, detail, {"Retry-After": "1"})
     try:
         yield
+    except SearchUnavailableError as error:
+        raise HTTPException(
+            409 if isinstance(error, NoTextModelError) else 503, str(error)
+        ) from None
     finally:
         turns.release()
-
-
-@contextmanager
-def _or_refusal() -> Iterator[None]:
-    try:
-        yield
-    except Unavailable as error:
-        raise HTTPException(409 if isinstance(error, NoReader) else 503, str(error)) from None
 
 
 def _place(cursor: str | None) -> Place | None:
@@ -133,7 +137,7 @@ def _place(cursor: str | None) -> Place | None:
     return int(match[1]), int(match[2])
 
 
-def _footage(found: Found) -> Footage:
+def _footage(found: SearchHit) -> Footage:
     return Footage(
         camera=found.camera,
         start=from_us(found.moment.start_us),

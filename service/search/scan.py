@@ -1,4 +1,11 @@
-"""Compares a vector with every clip, a block at a time, so that memory does not grow with them."""
+"""Compares a vector with every clip, and joins the best clips into moments.
+
+It reads a block at a time, so that memory does not grow with the clips.
+
+A moment grows from its best clip over the neighbours that match nearly as well. A fixed cut-off
+would not do: below it a weak search finds nothing, and above it a busy camera's whole day is one
+result. What grows up to a better moment is that moment's fringe, and is not listed.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -7,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.service.runtime.clock import Expiry
-from oddframe.service.search.segment import MAX_ROWS, Rows, Segment, camera_key
+from oddframe.service.search.archive import MAX_ROWS, Rows, Segment, camera_key
 
 # Nine hours of video, from which the moments are formed.
 BEST_CLIPS = 20_000
@@ -18,10 +25,14 @@ HIT = np.dtype(
 Hits = NDArray[np.void]
 # Few and large: each step may have to wait for the interpreter's lock.
 _BLOCK_BYTES = 8 << 20
+# Three clips that were dropped, or that looked elsewhere, do not end a moment.
+GAP_US = 5_000_000
 
 
 @dataclass(frozen=True, slots=True)
 class Stretch:
+    """A span of time on one camera."""
+
     camera: str
     start_us: int
     end_us: int
@@ -35,7 +46,10 @@ class Stretch:
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """Clips that start from `since_us` to just before `until_us`, but for those in `without`."""
+    """The clips that a search covers.
+
+    They start from `since_us` to just before `until_us`, and are not in `without`.
+    """
 
     cameras: tuple[str, ...]
     since_us: int = 0
@@ -99,3 +113,43 @@ def _best(found: list[Hits]) -> Hits:
     if len(hits) <= BEST_CLIPS:
         return hits
     return hits[np.argpartition(hits["match"], -BEST_CLIPS)[-BEST_CLIPS:]]
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """Consecutive clips that make one result. `clip_id` and `match` are its best clip's."""
+
+    clip_id: int
+    match: float
+    start_us: int
+    end_us: int
+
+
+def moments(hits: Hits, slack: float) -> Iterator[Moment]:
+    """Best first. A clip belongs to a moment if its match is within `slack` of the best."""
+    hits = hits[np.lexsort((hits["start_us"], hits["camera"]))]
+    cameras, starts, ends, matches = (
+        hits[column].tolist() for column in ("camera", "start_us", "end_us", "match")
+    )
+    taken = [False] * len(hits)
+
+    def grow(peak: int, step: int) -> tuple[int, bool]:
+        """The last clip that belongs on one side, and whether a taken one is what stopped it."""
+        edge, at = peak, peak + step
+        while 0 <= at < len(taken) and cameras[at] == cameras[peak]:
+            if starts[max(at, edge)] - ends[min(at, edge)] > GAP_US:
+                break
+            if taken[at]:
+                return edge, True
+            if matches[at] >= matches[peak] - slack:
+                edge = at
+            at += step
+        return edge, False
+
+    for peak in np.argsort(-hits["match"], kind="stable").tolist():
+        if taken[peak]:
+            continue
+        (first, follows), (last, precedes) = grow(peak, -1), grow(peak, 1)
+        taken[first : last + 1] = [True] * (last + 1 - first)
+        if not (follows or precedes):
+            yield Moment(int(hits["id"][peak]), matches[peak], starts[first], ends[last])

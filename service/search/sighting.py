@@ -9,7 +9,7 @@ from pydantic import Field
 from oddframe.models.detectors.base import Box
 from oddframe.service.messages import Message
 
-TRAY = "search:sightings"
+SIGHTINGS = "search:sightings"
 # Posted by an API that keeps nothing, so that no picture is made or sent for it.
 UNWANTED = "search:unwanted"
 
@@ -19,8 +19,9 @@ _LATEST_US = 1 << 56
 
 
 class Sighting(Message):
-    """The embedding is `vector`, as int8, times `scale`. `backbone` is a fingerprint.
+    """What search keeps of one clip.
 
+    The embedding is `vector`, as int8, times `scale`. `backbone` is a fingerprint.
     `alarm` is how far the clip's highest score was over its threshold, or under it if negative.
     """
 

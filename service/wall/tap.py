@@ -9,33 +9,40 @@ from numpy.typing import NDArray
 from prometheus_client import CollectorRegistry, Counter
 
 from oddframe.models.engine import Engine
-from oddframe.models.watch import Result
+from oddframe.models.pipeline.camera import Result
+from oddframe.models.video.clip import CLIP_MAX_SIDE
+from oddframe.models.video.jpeg import encode_jpeg, frame_picture
 from oddframe.service.bus.base import Bus
+from oddframe.service.bus.requests import PictureAnswer, PictureRequest, PictureSize
 from oddframe.service.runtime.loop import Loop
-from oddframe.service.wall.drawing import to_jpeg
-from oddframe.service.wall.wire import DEMAND_KEY, Demand, Size, Still, picture_key
 
 _LISTEN_EVERY_S = 0.2
-_LIFETIME_S = 20.0
+_SIDES: dict[PictureSize, int] = {"small": 320, "large": CLIP_MAX_SIDE}
+_QUALITY = 80
 # An offline camera has no new frame, so its last is posted again before it expires.
-_REPEAT_S = _LIFETIME_S / 2
+_REPEAT_S = PictureRequest.answer_lifetime_s / 2
 # Nothing says that a camera has left a config file, so this is what frees its frame.
 _KEPT_S = 7 * 86400.0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Frame:
+    """A camera's last frame, in I420, and when it was last sent in each size."""
+
     pixels: NDArray[np.uint8]
     captured_s: float
     kept_at: float = field(default_factory=time.monotonic)
-    posted_at: dict[Size, float] = field(default_factory=dict)
+    posted_at: dict[PictureSize, float] = field(default_factory=dict)
 
 
 class PictureTap:
-    """A camera that nobody looks at costs one frame's copy a clip, and no encoding."""
+    """Answers requests for live pictures from each camera's last frame.
+
+    A camera that nobody looks at costs one frame's copy a clip, and no encoding.
+    """
 
     def __init__(self, bus: Bus, engine: Engine, registry: CollectorRegistry) -> None:
-        self._bus = bus
+        self._requests = bus.requests
         self._lock = Lock()
         self._frames: dict[str, _Frame] = {}
         self._made = Counter("oddframe_pictures", "Live pictures encoded", registry=registry)
@@ -60,19 +67,19 @@ class PictureTap:
             self._frames.pop(camera, None)
 
     def serve(self) -> None:
-        """Post what is wanted and has not just been posted."""
-        [posted], now = self._bus.read([DEMAND_KEY]), time.monotonic()
-        demand = Demand.model_validate_json(posted or "{}")
+        """Answer what is wanted and has not just been sent."""
+        requests, now = self._requests.asked(PictureRequest) or [], time.monotonic()
+        void_until_s = {each.camera: each.void_until_s for each in requests if each.void_until_s}
         with self._lock:
             self._frames = {
                 camera: frame
                 for camera, frame in self._frames.items()
-                if now - frame.kept_at < _KEPT_S and frame.captured_s >= demand.void.get(camera, 0)
+                if now - frame.kept_at < _KEPT_S and frame.captured_s >= void_until_s.get(camera, 0)
             }
-        for camera, size in demand.wanted:
-            frame = self._frames.get(camera)
-            if frame and now - frame.posted_at.get(size, -np.inf) >= _REPEAT_S:
-                still = Still(frame.captured_s, to_jpeg(frame.pixels, size))
+        for request in requests:
+            frame, size = self._frames.get(request.camera), request.size
+            if frame and size and now - frame.posted_at.get(size, -np.inf) >= _REPEAT_S:
+                jpeg = encode_jpeg(frame_picture(frame.pixels, _SIDES[size]), _QUALITY)
                 self._made.inc()
-                self._bus.post(picture_key(camera, size), still.pack(), _LIFETIME_S)
+                self._requests.answer(request, PictureAnswer(frame.captured_s, jpeg).pack())
                 frame.posted_at[size] = now

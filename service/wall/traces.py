@@ -18,7 +18,7 @@ def unusualness(item: ScoreItem) -> float:
 
 
 class Traces:
-    """Steps are counted on the monotonic clock, so setting the time does not move them."""
+    """Each camera's recent peak scores, by the monotonic clock, which nobody can set."""
 
     def __init__(self, unix: Callable[[], float], monotonic: Callable[[], float]) -> None:
         self._unix = unix

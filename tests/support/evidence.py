@@ -7,8 +7,8 @@ import av
 import numpy as np
 
 from oddframe.service.ingest.connection import Patience, connect
+from oddframe.service.ingest.ring import Taping
 from oddframe.service.ingest.source import parse_source
-from oddframe.service.ingest.taping import Taping
 
 BITS = 10
 BOTTOM_LEFT = ((0.0, 0.5), (0.5, 0.5), (0.5, 1.0), (0.0, 1.0))

@@ -2,10 +2,18 @@
 
 import time
 from types import SimpleNamespace
+from typing import get_args
 
 import cv2
 import numpy as np
 
+from oddframe.service.bus.requests import (
+    SENTENCE_BACKBONE,
+    PictureAnswer,
+    PictureRequest,
+    PictureSize,
+    SentenceRequest,
+)
 from oddframe.service.search.sighting import Sighting, quantised
 
 WORDS = ("box", "fight", "dog")
@@ -41,3 +49,26 @@ def wordy_engine(fingerprint="one", dimensions=512):
         fingerprint=fingerprint, dimensions=dimensions, embed_sentences=embed_sentences
     )
     return SimpleNamespace(backbone=backbone, asked=asked)
+
+
+def show(bus, camera, captured_s, jpeg=WHITE):
+    """A live picture in both sizes, which outlasts any test."""
+    for size in get_args(PictureSize):
+        request = _LastingPicture(camera=camera, size=size)
+        bus.requests.answer(request, PictureAnswer(captured_s, jpeg).pack())
+
+
+def understand(bus, *sentences):
+    """Answers as a worker would to which each of them means a box."""
+    bus.requests.post(SENTENCE_BACKBONE, b"one", 86_400)
+    for sentence in sentences:
+        request = _LastingSentence(backbone="one", sentence=sentence.lower())
+        bus.requests.answer(request, unit(box=1).tobytes())
+
+
+class _LastingPicture(PictureRequest):
+    answer_lifetime_s = 86_400
+
+
+class _LastingSentence(SentenceRequest):
+    answer_lifetime_s = 86_400

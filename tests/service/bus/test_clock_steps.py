@@ -31,29 +31,29 @@ def site(tmp_path):
 def test_what_was_written_before_the_step_does_not_stay_fresh(site, monkeypatch):
     monkeypatch.setattr("oddframe.service.bus.base.MAX_COMMITTED_KEYS", 1)
     _, bus, step = site
-    bus.put_reports([IngestReport(camera="door", status="online")])
-    bus.put_clip(camera_clip(start_s=0))
-    bus.commit_events([alert_event("before")])
+    bus.streams.put_reports([IngestReport(camera="door", status="online")])
+    bus.streams.put_clip(camera_clip(start_s=0))
+    bus.streams.commit_events([alert_event("before")])
     step(-365)
-    bus.put_clip(camera_clip(start_s=8))
-    bus.commit_events([alert_event("after")])
+    bus.streams.put_clip(camera_clip(start_s=8))
+    bus.streams.commit_events([alert_event("after")])
 
-    assert bus.reports() == []
-    [item] = bus.take_clips(["door"], 0)
+    assert bus.streams.reports() == []
+    [item] = bus.streams.take_clips(["door"], 0)
     assert item.clip.span.start_s == 8
     assert 0 <= time.monotonic() - item.queued_at < 10
-    assert bus.committed(["after:0"]) == {"after:0"}
+    assert bus.streams.committed(["after:0"]) == {"after:0"}
 
 
 def test_a_dead_owners_lock_and_old_posts_still_expire(site):
     server, bus, step = site
     server.client.set("oddframe:locks:ingest:door", "dead:token", ex=60)
-    bus.post("picture", b"old", 60)
-    tenure = bus.tenure("ingest")
-    tenure.start()
+    bus.requests.post("picture", b"old", 60)
+    leases = bus.leases("ingest")
+    leases.start()
     wait_for(lambda: server.client.exists("oddframe:era"))
     step(-365)
 
-    wait_for(lambda: tenure.claims(["door"]), 20)
-    wait_for(lambda: not bus.is_posted("picture"))
-    tenure.stop()
+    wait_for(lambda: leases.current({"door": None}), 20)
+    wait_for(lambda: not bus.requests.is_posted("picture"))
+    leases.stop()

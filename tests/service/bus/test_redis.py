@@ -14,9 +14,7 @@ from oddframe.service.alerts.outbox import Outbox
 from oddframe.service.bus import wire
 from oddframe.service.bus.base import BusError
 from oddframe.service.bus.redis import RedisBus
-from oddframe.service.bus.roster import Roster
 from oddframe.service.config.camera import Camera
-from oddframe.service.config.settings import Settings
 from oddframe.service.messages import ScoreItem
 from support.programs import wait_for
 from support.redis_server import PASSWORD, redis_server
@@ -45,37 +43,10 @@ def bus(server):
 
 def test_no_value_holds_a_camera_password(server, bus):
     bus.put_cameras(CAMERAS)
-    bus.put_ingest_cameras(CAMERAS)
 
     assert b"rtsp://h/2" in server.everything()
     assert b"secret" not in server.everything()
     assert RedisBus(server.url, TOKEN).cameras() == CAMERAS
-
-
-def test_another_token_sees_the_cameras_and_says_which_it_cannot_open(server, bus):
-    bus.put_cameras(CAMERAS)
-    roster = Roster(Settings(role="ingest"), RedisBus(server.url, "another"))
-    roster.refresh()
-
-    *locked, plain = roster.cameras()
-
-    assert [camera.view for camera in roster.cameras()] == [camera.view for camera in CAMERAS]
-    assert plain == CAMERAS[-1]
-    for camera, problem in zip(locked, roster.readiness().problems, strict=True):
-        assert camera.id in problem
-        with pytest.raises(UserError, match="same ODDFRAME_TOKEN"):
-            camera.source()
-
-
-def test_inference_learns_of_cameras_given_only_to_ingest_and_keeps_them(server, bus):
-    bus.put_cameras(CAMERAS[:1])
-    Roster(Settings(role="ingest", cameras={"open": CAMERAS[-1]}), bus).refresh()
-    roster = Roster(Settings(role="inference"), bus)
-    roster.refresh()
-    server.client.flushall()
-    roster.refresh()
-
-    assert roster.cameras() == [CAMERAS[0], CAMERAS[-1]]
 
 
 def test_scores_and_alerts_reach_the_public_channels(server, bus):
@@ -86,8 +57,8 @@ def test_scores_and_alerts_reach_the_public_channels(server, bus):
     with server.client.pubsub() as channels:
         channels.subscribe("oddframe:scores:door", "oddframe:alerts")
         assert [channels.get_message(timeout=30)["type"] for _ in "12"] == ["subscribe"] * 2
-        bus.put_scores([item])
-        bus.announce('{"seq": 1}')
+        bus.streams.put_scores([item])
+        bus.streams.announce('{"seq": 1}')
         score, alert = (json.loads(channels.get_message(timeout=30)["data"]) for _ in "12")
 
     assert (score["score"], alert) == (0.25, {"seq": 1})
@@ -95,10 +66,10 @@ def test_scores_and_alerts_reach_the_public_channels(server, bus):
 
 def test_a_waiting_reader_survives_an_emptied_redis(server, bus):
     with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(bus.take_events, 60)
+        waiting = pool.submit(bus.streams.take_events, 60)
         wait_for(lambda: server.client.info()["blocked_clients"])
         server.client.flushall()
-        bus.put_event(alert_event())
+        bus.streams.put_event(alert_event())
 
         assert waiting.result(30) == [alert_event()]
 
@@ -107,19 +78,19 @@ def test_an_event_outlives_a_restart_of_redis(server, bus):
     outbox = Outbox(bus, CollectorRegistry(), resend_s=0.05)
     outbox.start()
     outbox.put(alert_event())
-    assert bus.take_events(30) == [alert_event()]
+    assert bus.streams.take_events(30) == [alert_event()]
 
     server.stop()
     with pytest.raises(BusError, match=f"127.0.0.1:{server.port}"):
-        bus.put_clip(camera_clip())
+        bus.streams.put_clip(camera_clip())
     outbox.put(alert_event(revision=1, type="closed"))
     server.start()
 
     seen = []
     while len(seen) < 2:
-        events = bus.take_events(30)
+        events = bus.streams.take_events(30)
         assert events
-        bus.commit_events(events)
+        bus.streams.commit_events(events)
         seen += [event.type for event in events]
     assert seen == ["opened", "closed"]
     wait_for(lambda: not outbox.undelivered())
@@ -130,7 +101,7 @@ def test_a_read_may_wait_longer_than_the_socket_timeout(server):
     bus = RedisBus(server.url + "?socket_timeout=2.5", TOKEN)
     started = time.monotonic()
 
-    assert bus.take_scores(2.7) == []
+    assert bus.streams.take_scores(2.7) == []
     assert time.monotonic() - started > 2.6
 
 
@@ -150,7 +121,7 @@ def test_a_full_redis_is_a_short_bus_error(server, bus):
     server.client.config_set("maxmemory", 1)
 
     with pytest.raises(BusError, match="maxmemory") as failure:
-        bus.put_clip(camera_clip())
+        bus.streams.put_clip(camera_clip())
 
     assert len(str(failure.value)) < 300
 
@@ -159,17 +130,17 @@ def test_a_newer_format_is_refused_and_blocks_nothing(bus, monkeypatch, caplog):
     with monkeypatch.context() as newer:
         newer.setattr(wire, "FORMAT_VERSION", 3)
         bus.put_cameras(CAMERAS)
-        bus.put_clip(camera_clip(index=0))
-        bus.put_event(alert_event("new"))
-    bus.put_clip(camera_clip(index=1))
-    bus.put_event(alert_event("ours"))
+        bus.streams.put_clip(camera_clip(index=0))
+        bus.streams.put_event(alert_event("new"))
+    bus.streams.put_clip(camera_clip(index=1))
+    bus.streams.put_event(alert_event("ours"))
 
     with pytest.raises(BusError, match="format 3, not 2"):
         bus.cameras()
-    assert [item.clip.index for item in bus.take_clips(["door"], 0)] == [1]
-    assert bus.discarded_clips() == {"door": 1}
-    assert bus.take_events(0) == [alert_event("ours")]
-    assert bus.committed(["new:0"]) == set()
+    assert [item.clip.index for item in bus.streams.take_clips(["door"], 0)] == [1]
+    assert bus.streams.discarded_clips() == {"door": 1}
+    assert bus.streams.take_events(0) == [alert_event("ours")]
+    assert bus.streams.committed(["new:0"]) == set()
     assert "run one version in every role" in caplog.text
 
 

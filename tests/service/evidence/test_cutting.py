@@ -4,8 +4,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from oddframe.service.evidence.orders import Order
-from oddframe.service.ingest.cutter import LONG_KEYFRAMES, NOTHING_SEEN, cut
+from oddframe.service.bus.requests import NOTHING_SEEN, VideoRequest
+from oddframe.service.ingest.cutter import LONG_KEYFRAMES, cut
 from oddframe.service.ingest.demo import demo_picture
 from oddframe.service.ingest.packets import Coding, Packet
 from oddframe.service.ingest.ring import BYTES_AT_360P, HELD_FACTOR, KEEP_S, Ring
@@ -25,7 +25,7 @@ T0 = 1_800_000_000.0
 
 
 def video(ring, start_s, end_s, **fields):
-    order = Order(
+    order = VideoRequest(
         key="k", camera="c", start_s=T0 + start_s - 0.01, end_s=T0 + end_s + 0.01, **fields
     )
     answer, mp4 = cut(ring, order)
@@ -187,13 +187,13 @@ def test_a_silent_camera_gives_the_last_that_it_saw(tmp_path):
     ring = ring_of(write_video(tmp_path / "a.mp4", numbered(range(40))))
 
     assert video(ring, 998, 1000, last_seen=True).numbers == list(range(19, 40))
-    late = Order(key="k", camera="c", start_s=T0 + 998, end_s=T0 + 1000)
+    late = VideoRequest(key="k", camera="c", start_s=T0 + 998, end_s=T0 + 1000)
     assert cut(ring, late)[0].failure == NOTHING_SEEN
 
 
 def test_a_keyframe_too_far_back_is_named_as_the_cause(tmp_path):
     path = write_video(tmp_path / "a.mp4", numbered(range(60)), keyframe_every=1000)
-    order = Order(key="k", camera="c", start_s=T0 + 4, end_s=T0 + 5)
+    order = VideoRequest(key="k", camera="c", start_s=T0 + 4, end_s=T0 + 5)
 
     assert cut(ring_of(path, Ring(10_000)), order)[0].failure == LONG_KEYFRAMES
 

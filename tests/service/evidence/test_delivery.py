@@ -13,11 +13,10 @@ from prometheus_client import CollectorRegistry
 
 from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.bus.redis import RedisBus
+from oddframe.service.bus.requests import NOTHING_SEEN, VideoAnswer, VideoRequest
 from oddframe.service.config.camera import Camera
 from oddframe.service.evidence import collector, videos
-from oddframe.service.evidence.orders import Answer, Order, post_answer, post_orders, read_orders
 from oddframe.service.ingest import cutter
-from oddframe.service.ingest.cutter import NOTHING_SEEN
 from oddframe.service.ingest.role import IngestRole
 from support.evidence import B_FRAMES, BOTTOM_LEFT, hidden, number_of, numbered, read_mp4
 from support.evidence_site import CLIP, T0, alert, api_on, ingest_on, when
@@ -69,27 +68,27 @@ def test_it_survives_an_api_restart_and_an_emptied_redis(tmp_path, minute):
                 api.record(alert(T0 + 10, T0 + 12))
                 wait_for(lambda: ingest.ring.held_from_s == T0 + 5)
             ingest.now_s = T0 + 100
-            wait_for(lambda: redis.client.keys("*evidence:video*"))
+            wait_for(lambda: redis.client.keys("*posts:video*"))
             redis.client.flushall()
 
             with api_on(buses[1], tmp_path) as api:
                 api.described(status="stored", final=True)
                 assert api.video().numbers == list(range(25, 86))
-        wait_for(lambda: not redis.client.keys("*evidence:video*"))
+        wait_for(lambda: not redis.client.keys("*posts:video*"))
 
 
 def test_answers_that_nobody_collects_are_few_and_block_no_later_order(minute):
     bus = MemoryBus()
-    orders = [Order(key=str(n), camera="yard", start_s=T0, end_s=T0 + 1) for n in range(7)]
+    orders = [VideoRequest(key=str(n), camera="yard", start_s=T0, end_s=T0 + 1) for n in range(7)]
     with ingest_on(bus, minute):
-        post_orders(bus, orders[:-1])
-        wait_for(lambda: bus.is_posted("3"))
-        time.sleep(2 * cutter.POLL_S)
-        assert [bus.is_posted(order.key) for order in orders] == [True] * 4 + [False] * 3
+        bus.requests.ask(VideoRequest, orders[:-1])
+        wait_for(lambda: bus.requests.is_answered(orders[3]))
+        time.sleep(2 * cutter.VIDEO_POLL_S)
+        assert [bus.requests.is_answered(order) for order in orders] == [True] * 4 + [False] * 3
 
-        post_orders(bus, orders[-1:])
-        wait_for(lambda: bus.is_posted("6"))
-        assert not bus.is_posted("0")
+        bus.requests.ask(VideoRequest, orders[-1:])
+        wait_for(lambda: bus.requests.is_answered(orders[6]))
+        assert not bus.requests.is_answered(orders[0])
 
 
 def test_a_mask_drawn_during_the_cut_keeps_that_cut_off_the_bus(tmp_path, minute, monkeypatch):
@@ -100,7 +99,10 @@ def test_a_mask_drawn_during_the_cut_keeps_that_cut_off_the_bus(tmp_path, minute
         return write_mp4(*arguments)
 
     monkeypatch.setattr(cutter, "write_mp4", interrupted)
-    monkeypatch.setattr(cutter, "post_answer", lambda *a: (sent.append(a[-1]), post_answer(*a)))
+    answer = bus.requests.answer
+    monkeypatch.setattr(
+        bus.requests, "answer", lambda *a: (sent.append(VideoAnswer.unpack(a[-1])[1]), answer(*a))
+    )
     with api_on(bus, tmp_path) as api, ingest_on(bus, minute) as ingest:
         api.record(alert(T0 + 10, T0 + 12))
         api.described(status="stored")
@@ -119,24 +121,24 @@ def test_encoding_takes_one_thread_that_yields_to_cameras(minute, monkeypatch):
 
     before = own()
     monkeypatch.setattr(cutter, "write_mp4", lambda *a: niceness.append(own()) or write_mp4(*a))
-    order = Order(key="k", camera="yard", start_s=T0, end_s=T0 + 2, masks=(BOTTOM_LEFT,))
+    order = VideoRequest(key="k", camera="yard", start_s=T0, end_s=T0 + 2, masks=(BOTTOM_LEFT,))
     with ingest_on(bus, minute):
-        post_orders(bus, [order])
-        wait_for(lambda: bus.is_posted("k"))
+        bus.requests.ask(VideoRequest, [order])
+        wait_for(lambda: bus.requests.is_answered(order))
 
     assert (niceness, own()) == ([min(19, before + 10)], before)
-    assert b" threads=1 " in bus.read(["k"])[0]
+    assert b" threads=1 " in bus.requests.answers([order])[0]
 
 
 def test_the_api_refuses_a_video_that_lacks_one_of_its_masks(tmp_path, minute):
     bus = MemoryBus()
     with api_on(bus, tmp_path) as api:
         api.record(alert(T0 + 10, T0 + 12))
-        [order] = wait_for(lambda: read_orders(bus))
+        [order] = wait_for(lambda: bus.requests.asked(VideoRequest))
         camera = {"id": "yard", "url": "rtsp://127.0.0.1:1/a", "privacy_masks": [BOTTOM_LEFT]}
         assert api.http.post("/api/v1/cameras", json=camera).is_success
-        post_answer(bus, order, Answer(start_s=T0 + 5, end_s=T0 + 17), b"unmasked")
-        wait_for(lambda: not bus.is_posted(order.key))
+        bus.requests.answer(order, VideoAnswer(start_s=T0 + 5, end_s=T0 + 17).pack(b"unmasked"))
+        wait_for(lambda: not bus.requests.is_answered(order))
         assert not list(tmp_path.glob("clips/*/*"))
 
         with ingest_on(bus, minute):
@@ -171,7 +173,7 @@ def test_a_real_camera_that_dies_leaves_its_last_seconds(tmp_path, codec, monkey
         with publish(path, server.url()):
             ingest.start()
             stack.callback(ingest.stop)
-            [item] = wait_for(lambda: bus.take_clips(["yard"], 0.1))
+            [item] = wait_for(lambda: bus.streams.take_clips(["yard"], 0.1))
         api.record(alert(time.time(), kind="offline"))
         found = api.described(status="stored", final=True)
         seen = api.video()

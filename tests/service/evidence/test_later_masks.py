@@ -2,14 +2,13 @@
 
 import cv2
 import numpy as np
-import pytest
 from typer.testing import CliRunner
 
+from oddframe.service.bus.requests import VideoAnswer
 from oddframe.service.cli.main import app
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.receiver import MqttReceiver
-from oddframe.service.evidence.files import noted_masks
-from oddframe.service.evidence.orders import Answer
+from oddframe.service.store.cameras import stored_masks
 from support.api import at, event, running_api
 from support.evidence import BOTTOM_LEFT, BOTTOM_RIGHT, hidden, numbered
 from support.media import write_video
@@ -31,22 +30,15 @@ def mask(api, *masks):
     assert reply.is_success, reply.text
 
 
-@pytest.mark.parametrize("role", ["api", "ingest"])
-def test_it_holds_in_the_snapshot_even_once_the_camera_is_gone(tmp_path, role):
+def test_it_holds_in_the_snapshot_even_once_the_camera_is_gone(tmp_path):
     def seen():
         return hidden_in(api.http.get("/api/v1/alerts/a/snapshot.jpg").content)
 
     with running_api(tmp_path, cameras=YARD) as api:
         api.commit(event("a", jpeg=JPEG))
         assert seen() == set()
-        if role == "api":
-            mask(api, BOTTOM_LEFT)
-            assert seen() == {BOTTOM_LEFT}
-        else:
-            api.bus.put_ingest_cameras(
-                [Camera(id="yard", url="demo:", privacy_masks=[BOTTOM_LEFT])]
-            )
-            wait_for(lambda: seen() == {BOTTOM_LEFT})
+        mask(api, BOTTOM_LEFT)
+        assert seen() == {BOTTOM_LEFT}
     with running_api(tmp_path) as api:
         assert seen() == {BOTTOM_LEFT}
 
@@ -59,7 +51,7 @@ def test_it_holds_in_waiting_notifications_and_in_the_retained_picture(tmp_path)
                 api.commit(event("a", jpeg=JPEG))
                 wait_for(lambda: home.on(TOPIC) == [JPEG])
                 mask(api, BOTTOM_LEFT)
-                waiting = api.role.notify.outlets["home"].courier._snapshot("a")
+                waiting = api.role.notify.workers["home"]._snapshot("a")
                 assert hidden_in(waiting) == {BOTTOM_LEFT}
                 wait_for(lambda: hidden_in(home.latest()[TOPIC]) == {BOTTOM_LEFT})
             with running_api(tmp_path / "data", **site):
@@ -71,7 +63,7 @@ def test_a_video_that_lacks_it_is_for_admins_and_export_counts_it(tmp_path):
     url, data = "/api/v1/alerts/a/clip", tmp_path / "data"
 
     def exported(name, masks):
-        wait_for(lambda: noted_masks(api.role.core.database, "yard") == masks)
+        wait_for(lambda: set(stored_masks(api.role.core.database, "yard")) == masks)
         result = CliRunner().invoke(app, ["export", str(tmp_path / name), "--data-dir", str(data)])
         assert result.exit_code == 0
         return result.output
@@ -82,7 +74,7 @@ def test_a_video_that_lacks_it_is_for_admins_and_export_counts_it(tmp_path):
         api.commit(event("a", closed=True))
         [debt] = api.role.evidence.videos.owed()
         times = {"start_s": at(0).timestamp(), "end_s": at(1).timestamp()}
-        api.role.evidence.videos.save(debt, Answer(**times, masks=(BOTTOM_LEFT,)), mp4)
+        api.role.evidence.videos.save(debt, VideoAnswer(**times, masks=(BOTTOM_LEFT,)), mp4)
         judge(api, "a")
         assert api.ask("GET", f"{url}.mp4", viewer).content == mp4
         assert "privacy mask" not in exported("before", {BOTTOM_LEFT})

@@ -7,8 +7,8 @@ from datetime import datetime
 import pytest
 
 from oddframe.service.bus.memory import MemoryBus
+from oddframe.service.bus.requests import VideoRequest
 from oddframe.service.evidence import collector
-from oddframe.service.evidence.orders import read_orders
 from oddframe.service.ingest.ring import Ring
 from support.evidence import B_FRAMES, BOTTOM_LEFT, hidden, numbered, play_into, playing
 from support.evidence_site import CLIP, T0, alert, api_on, ingest_on, when
@@ -20,8 +20,8 @@ YEARS_S = 56 * 365 * 86_400
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):
-    for module in ("evidence.part", "ingest.cutter"):
-        monkeypatch.setattr(f"oddframe.service.{module}.POLL_S", 0.01)
+    for module in ("evidence.service", "ingest.cutter"):
+        monkeypatch.setattr(f"oddframe.service.{module}.VIDEO_POLL_S", 0.01)
 
     @contextmanager
     def running():
@@ -164,7 +164,7 @@ def test_what_a_stopping_replica_has_not_seen_is_left_to_the_next(site, tmp_path
 
         assert api.video().numbers[-1] >= 58
         assert not api.http.get(CLIP).json()["final"]
-        assert read_orders(api.bus)[0].start_s == pytest.approx(T0 + 30, abs=0.6)
+        assert api.bus.requests.asked(VideoRequest)[0].start_s == pytest.approx(T0 + 30, abs=0.6)
 
 
 @pytest.mark.parametrize(
@@ -190,7 +190,8 @@ def test_a_step_of_the_clock_costs_no_frame(site, tmp_path, monkeypatch, step_s,
         return clock.now()
 
     clock = Clock(lambda: stamp(T0 + passed[0]), lambda: passed[0])
-    monkeypatch.setattr("oddframe.service.evidence.steps.CLOCK", clock)
+    for module in ("runtime.steps", "evidence.videos"):
+        monkeypatch.setattr(f"oddframe.service.{module}.CLOCK", clock)
     with site() as (api, ingest):
         watch(ingest, footage(tmp_path, 0, 75), 0, happen, read)
         found, seen = api.described(status="stored", final=True), api.video()
@@ -205,7 +206,8 @@ def test_an_offline_alert_after_a_step_back_has_the_last_seconds(site, tmp_path,
 
     ahead_s = [3600]
     clock = Clock(lambda: CLOCK.now() + ahead_s[0])
-    monkeypatch.setattr("oddframe.service.evidence.steps.CLOCK", clock)
+    for module in ("runtime.steps", "evidence.videos"):
+        monkeypatch.setattr(f"oddframe.service.{module}.CLOCK", clock)
     with site() as (api, ingest):
         play_into(ingest.ring, footage(tmp_path, 0, 20), clock.now() - 20)
         ahead_s[0] = 0

@@ -2,7 +2,7 @@
 
 import pytest
 
-from oddframe.service.evidence.orders import post_answer, read_orders
+from oddframe.service.bus.requests import VideoRequest
 from oddframe.service.ingest.cutter import cut
 from oddframe.service.ingest.ring import Ring
 from support.api import AUTH, NOON, at, event, running_api
@@ -74,8 +74,9 @@ def api(tmp_path_factory):
             api.commit(closed.model_copy(update={"alert": alert}))
 
         def answer():
-            for order in read_orders(api.bus) or ():
-                post_answer(api.bus, order, *cut(rings[order.camera], order))
+            for order in api.bus.requests.asked(VideoRequest) or ():
+                answer, mp4 = cut(rings[order.camera], order)
+                api.bus.requests.answer(order, answer.pack(mp4))
             return all(api.get(f"/api/v1/alerts/{name}/clip")["final"] for name in CAMERAS)
 
         wait_for(answer)

@@ -11,18 +11,17 @@ from unittest.mock import patch
 
 import pytest
 
+from oddframe.service.bus.requests import VideoAnswer
 from oddframe.service.config.settings import Settings
-from oddframe.service.evidence.files import find_video
-from oddframe.service.evidence.orders import Answer
-from oddframe.service.evidence.retention import Retention
-from oddframe.service.evidence.sweep import sweep
 from oddframe.service.evidence.videos import Videos
 from oddframe.service.runtime.clock import CLOCK, Expiry
 from oddframe.service.store import media
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.database import Database
+from oddframe.service.store.retention import Retention, sweep
 from oddframe.service.store.schema import MIGRATIONS
 from oddframe.service.store.scores import ROW_BYTES, ScoreStore
+from oddframe.service.store.videos import find_video
 from oddframe.service.store.window import Window
 from support.api import NOON, at, event, running_api, score
 from support.programs import wait_for
@@ -48,7 +47,7 @@ class Record:
 
     def save(self, id):
         [debt] = [debt for debt in self.videos.owed() if debt.alert.id == id]
-        self.videos.save(debt, Answer(start_s=debt.start_s, end_s=debt.end_s), bytes(900))
+        self.videos.save(debt, VideoAnswer(start_s=debt.start_s, end_s=debt.end_s), bytes(900))
 
     def sql(self, query, *values):
         return self.database.write(lambda db: db.execute(query, values).fetchall())

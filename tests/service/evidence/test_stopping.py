@@ -9,12 +9,12 @@ import pytest
 
 from oddframe.service import process
 from oddframe.service.bus.memory import MemoryBus
+from oddframe.service.bus.requests import VideoAnswer, VideoRequest
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
-from oddframe.service.evidence.files import find_video
-from oddframe.service.evidence.orders import Order, parse_answer, post_orders
 from oddframe.service.roles import Readiness
 from oddframe.service.store.database import Database
+from oddframe.service.store.videos import find_video
 from support.api import event
 from support.evidence import numbered, read_mp4
 from support.media import write_video
@@ -31,7 +31,7 @@ def site(tmp_path, monkeypatch):
 
     def run(role, before_the_signal):
         def wait(_):
-            wait_for(lambda: bus.take_clips(["yard"], 0.1))
+            wait_for(lambda: bus.streams.take_clips(["yard"], 0.1))
             before_the_signal()
             return True
 
@@ -48,8 +48,8 @@ def test_one_process_stores_those_of_open_and_just_closed_alerts(site, tmp_path,
         now = datetime.now(UTC)
         made = event(id, int(closed), closed, start=now)
         alert = made.alert.model_copy(update={"end": now if closed else None})
-        site.bus.put_event(made.model_copy(update={"alert": alert}))
-        wait_for(lambda: site.bus.committed({made.key}))
+        site.bus.streams.put_event(made.model_copy(update={"alert": alert}))
+        wait_for(lambda: site.bus.streams.committed({made.key}))
 
     inference = SimpleNamespace(
         start=lambda: None, stop=lambda: send("open", True), readiness=lambda: Readiness(True)
@@ -64,8 +64,8 @@ def test_one_process_stores_those_of_open_and_just_closed_alerts(site, tmp_path,
 
 def test_a_separate_ingest_answers_orders_that_are_not_due_yet(site, monkeypatch):
     monkeypatch.setattr(site.bus, "close", lambda: None)
-    order = Order(key="k", camera="yard", start_s=time.time(), end_s=time.time() + 600)
-    site.run("ingest", lambda: post_orders(site.bus, [order]))
+    order = VideoRequest(key="k", camera="yard", start_s=time.time(), end_s=time.time() + 600)
+    site.run("ingest", lambda: site.bus.requests.ask(VideoRequest, [order]))
 
-    _, mp4 = parse_answer(*site.bus.read(["k"]))
+    _, mp4 = VideoAnswer.unpack(*site.bus.requests.answers([order]))
     assert len(read_mp4(mp4).numbers) > 5

@@ -9,8 +9,7 @@ import pytest
 from oddframe.service.runtime.clock import Clock
 from oddframe.service.search import scan
 from oddframe.service.search.archive import SEGMENT_S, Archive
-from oddframe.service.search.moments import GAP_US, moments
-from oddframe.service.search.scan import HIT, Scope, best_clips
+from oddframe.service.search.scan import GAP_US, HIT, Scope, best_clips, moments
 from support.search import AN_HOUR_AGO_US, CLIP_US, WHITE, sighting, unit
 
 DAY_S = 86400

@@ -9,13 +9,13 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from oddframe.service.bus.redis import RedisBus
+from oddframe.service.bus.requests import SENTENCE_BACKBONE, SentenceRequest
 from oddframe.service.config.camera import Camera
 from oddframe.service.runtime.clock import CLOCK, Expiry
-from oddframe.service.search import intake, masks, part, routes, sentences
-from oddframe.service.search.reader import Reader
-from oddframe.service.search.sentences import READER, Sentences, Unavailable
-from oddframe.service.search.sighting import TRAY, UNWANTED
-from oddframe.service.search.tap import Sighter
+from oddframe.service.search import finder, routes, service
+from oddframe.service.search.finder import SearchUnavailableError, SentenceVectors
+from oddframe.service.search.sighting import SIGHTINGS, UNWANTED
+from oddframe.service.search.tap import SentenceEncoder, Sighter
 from oddframe.service.store.window import from_us
 from support.api import event, running_api
 from support.programs import wait_for
@@ -29,8 +29,7 @@ LEFT_HALF = [[[0, 0], [0.5, 0], [0.5, 1], [0, 1]]]
 
 @pytest.fixture(autouse=True)
 def _eager(monkeypatch):
-    monkeypatch.setattr(part, "TAKE_EVERY_S", 0.01)
-    monkeypatch.setattr(masks, "_FRESH_S", 0)
+    monkeypatch.setattr(service, "TAKE_EVERY_S", 0.01)
 
 
 @contextmanager
@@ -38,7 +37,9 @@ def worker(bus, engine):
     tap = Sighter(bus, engine, CollectorRegistry())
     tap.start()
     try:
-        wait_for(lambda: bus.read([READER]) == [engine.backbone.fingerprint.encode()])
+        wait_for(
+            lambda: bus.requests.read([SENTENCE_BACKBONE]) == [engine.backbone.fingerprint.encode()]
+        )
         yield engine
     finally:
         tap.stop()
@@ -52,7 +53,7 @@ def api(tmp_path):
 
 
 def put(api, *sightings):
-    api.bus.put_parcels(TRAY, [each.model_dump_json().encode() for each in sightings])
+    api.bus.streams.put_parcels(SIGHTINGS, [each.model_dump_json().encode() for each in sightings])
 
 
 def keep(api, *sightings):
@@ -157,21 +158,13 @@ def test_a_viewer_finds_and_sees_only_its_cameras(api):
     assert api.ask("GET", own).status_code == 401
 
 
-@pytest.mark.parametrize("role", ["api", "ingest", "inference"])
-def test_a_mask_added_later_by_any_role_holds_in_older_thumbnails(api, role):
+def test_a_mask_added_later_holds_in_older_thumbnails(api):
     api.http.post("/api/v1/cameras", json={"id": "gate", "url": "rtsp://gate.test/1"})
     keep(api, sighting(0, "gate"))
     (item,) = api.get(SEARCH, q="box")["items"]
     assert api.http.get(item["thumbnail_url"]).content == WHITE
 
-    masked = Camera(id="gate", url="rtsp://gate.test/1", privacy_masks=LEFT_HALF)
-    if role == "api":
-        api.http.patch("/api/v1/cameras/gate", json={"privacy_masks": LEFT_HALF})
-    elif role == "ingest":
-        api.bus.put_ingest_cameras([masked])
-    else:
-        control = api.role.controls.of("gate").model_copy(update={"masks": masked.privacy_masks})
-        api.bus.put_controls("inference", {"gate": control})
+    api.http.patch("/api/v1/cameras/gate", json={"privacy_masks": LEFT_HALF})
 
     reply = api.http.get(item["thumbnail_url"])
     picture = cv2.imdecode(np.frombuffer(reply.content, "u1"), 0)
@@ -179,32 +172,32 @@ def test_a_mask_added_later_by_any_role_holds_in_older_thumbnails(api, role):
     assert reply.headers["Cache-Control"] == "no-store"
 
     api.http.delete("/api/v1/cameras/gate")
-    if role != "ingest":
-        assert api.http.get(item["thumbnail_url"]).status_code == 404
-        assert find(api, q="box") == []
+    assert api.http.get(item["thumbnail_url"]).status_code == 404
+    assert find(api, q="box") == []
 
 
-def test_thumbnails_wait_until_a_workers_camera_is_known_again(tmp_path):
-    with running_api(tmp_path) as api, worker(api.bus, wordy_engine()):
-        api.bus.put_ingest_cameras([CAMERAS["yard"]])
-        keep(api, sighting(0))
-        url = wait_for(lambda: api.get(SEARCH, q="box")["items"])[0]["thumbnail_url"]
+def test_a_new_camera_with_an_old_id_finds_only_its_own_footage(api):
+    api.http.post("/api/v1/cameras", json={"id": "gate", "url": "rtsp://gate.test/1"})
+    keep(api, sighting(0, "gate"))
+    (old,) = api.get(SEARCH, q="box")["items"]
 
-    with running_api(tmp_path) as api:
-        assert api.http.get(url).status_code == 503
-        api.bus.put_ingest_cameras([CAMERAS["yard"]])
-        wait_for(lambda: api.http.get(url).content == WHITE)
+    api.http.delete("/api/v1/cameras/gate")
+    api.http.post("/api/v1/cameras", json={"id": "gate", "url": "rtsp://other.test/1"})
+    keep(api, sighting(100, "gate"))
+
+    assert find(api, q="box") == [("gate", 100, 101)]
+    assert api.http.get(old["thumbnail_url"]).status_code == 404
 
 
 def test_without_x_clip_only_sentences_asked_before_are_answered(tmp_path):
     with running_api(tmp_path, cameras=CAMERAS) as api:
-        Reader(api.bus, wordy_engine(dimensions=1024)).answer()
+        SentenceEncoder(api.bus, wordy_engine(dimensions=1024)).answer()
         reply = api.http.get(SEARCH, params={"q": "box"})
         assert (reply.status_code, "X-CLIP" in reply.json()["detail"]) == (409, True)
 
         with worker(api.bus, wordy_engine()) as engine:
             assert find(api, q="box") == find(api, q=" Box ") == []
-        api.bus.unpost(READER)
+        api.bus.requests.unpost(SENTENCE_BACKBONE)
 
         assert (find(api, q="box"), engine.asked) == ([], ["box"])
         assert api.http.get(SEARCH, params={"q": "dog"}).status_code == 409
@@ -213,14 +206,14 @@ def test_without_x_clip_only_sentences_asked_before_are_answered(tmp_path):
 def test_searches_past_the_limit_are_refused_and_a_silent_worker_is_given_up(tmp_path, monkeypatch):
     monkeypatch.setattr(routes, "MAX_SEARCHES", 1)
     with running_api(tmp_path, cameras=CAMERAS) as api, ThreadPoolExecutor() as pool:
-        api.bus.post(READER, b"one", 600)
+        api.bus.requests.post(SENTENCE_BACKBONE, b"one", 600)
         waiting = pool.submit(api.http.get, f"{SEARCH}?q=box")
-        wait_for(lambda: api.bus.take_parcels(sentences.questions("one")))
+        [request] = wait_for(lambda: api.bus.requests.asked(SentenceRequest))
         assert api.http.get(f"{SEARCH}?q=dog").status_code == 429
-        api.bus.post(sentences.answer_key("one", b"box"), unit().tobytes(), 600)
+        api.bus.requests.answer(request, unit().tobytes())
         assert waiting.result().status_code == 200
 
-        monkeypatch.setattr(sentences, "ANSWER_WITHIN_S", 0.05)
+        monkeypatch.setattr(finder, "ANSWER_WITHIN_S", 0.05)
         assert api.http.get(f"{SEARCH}?q=dog").status_code == 503
 
 
@@ -231,12 +224,27 @@ def test_sentences_cross_redis_and_its_outage_is_explained():
         closing(RedisBus(server.url, "token")) as there,
         worker(there, wordy_engine()),
     ):
-        asker = Sentences(here)
+        asker = SentenceVectors(here)
         backbone, vector = asker.vector("dog")
         assert (backbone, vector.tolist()) == ("one", unit(dog=1).tolist())
         server.stop()
-        with pytest.raises(Unavailable, match="cannot be reached"):
+        with pytest.raises(SearchUnavailableError, match="cannot be reached"):
             asker.vector("box")
+
+
+def test_a_sentence_is_asked_again_of_an_emptied_redis():
+    with (
+        redis_server() as server,
+        closing(RedisBus(server.url, "t")) as bus,
+        ThreadPoolExecutor() as pool,
+    ):
+        bus.requests.post(SENTENCE_BACKBONE, b"one", 600)
+        waiting = pool.submit(SentenceVectors(bus).vector, "dog")
+        wait_for(lambda: bus.requests.asked(SentenceRequest))
+        server.client.flushall()
+
+        with worker(bus, wordy_engine()):
+            assert waiting.result(30)[1].tolist() == unit(dog=1).tolist()
 
 
 def test_bad_requests_say_what_is_wrong(api):
@@ -271,21 +279,21 @@ def test_an_expired_clip_is_neither_found_nor_shown(tmp_path, monkeypatch):
 
     with running_api(tmp_path, search_retention_days=0) as api:
         put(api, sighting(1))
-        wait_for(lambda: api.bus.is_posted(UNWANTED))
+        wait_for(lambda: api.bus.requests.is_posted(UNWANTED))
     assert list(tmp_path.glob("search/*")) == []
 
 
 def test_search_gives_its_space_up_before_the_disk_is_full_and_recovers(api, monkeypatch):
     keep(api, sighting(0), sighting(10, backbone="two"))
-    disk = SimpleNamespace(total=10**12, free=intake.SPARE_BYTES - 1)
-    monkeypatch.setattr(intake, "shutil", SimpleNamespace(disk_usage=lambda _: disk))
+    disk = SimpleNamespace(total=10**12, free=service.SPARE_BYTES - 1)
+    monkeypatch.setattr(service, "shutil", SimpleNamespace(disk_usage=lambda _: disk))
     wait_for(lambda: api.metric("search_clips_dropped_total", reason="evicted") == 2)
     put(api, sighting(20))
     wait_for(lambda: "nearly full" in " ".join(api.role.readiness().problems))
     assert api.metric("search_clips_dropped_total", reason="unwritten") == 1
     assert api.metric("search_bytes") == 0
 
-    monkeypatch.setattr(intake, "shutil", shutil)
+    monkeypatch.setattr(service, "shutil", shutil)
     wait_for(lambda: not api.role.search.problems())
     keep(api, sighting(30))
     assert find(api, q="box") == [("yard", 30, 31)]

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from prometheus_client import CollectorRegistry
 
+from oddframe.models.core.types import WHOLE
 from oddframe.models.features.observation import Observation
-from oddframe.models.features.region import WHOLE
-from oddframe.models.watch import Result
+from oddframe.models.pipeline.camera import Result
 from oddframe.service.bus.base import BusError
-from oddframe.service.bus.memory import MemoryBus
-from oddframe.service.search.sighting import TRAY, UNWANTED, Sighting
+from oddframe.service.bus.memory import MemoryBus, MemoryStreams
+from oddframe.service.search.sighting import SIGHTINGS, UNWANTED, Sighting
 from oddframe.service.search.tap import MAX_WAITING, Sighter
 from support.search import unit, wordy_engine
 from support.service import camera_clip
@@ -34,7 +34,7 @@ def send(results, bus=None):
     tap.start()
     tap.stop()
     tap._sender.join(60)
-    sent = [Sighting.model_validate_json(parcel) for parcel in bus.take_parcels(TRAY)]
+    sent = [Sighting.model_validate_json(parcel) for parcel in bus.streams.take_parcels(SIGHTINGS)]
     return sent, registry.get_sample_value("oddframe_search_clips_unsent_total")
 
 
@@ -67,14 +67,14 @@ def test_what_does_not_fit_the_queue_is_counted():
 
 
 def test_what_the_bus_refuses_is_counted():
-    class Away(MemoryBus):
-        def put_parcels(self, tray, parcels):
+    class Away(MemoryStreams):
+        def put_parcels(self, queue, parcels):
             raise BusError("away")
 
-    assert send([result()] * 2, Away()) == ([], 2)
+    assert send([result()] * 2, MemoryBus(Away())) == ([], 2)
 
 
 def test_nothing_is_sent_to_an_api_that_keeps_nothing():
     bus = MemoryBus()
-    bus.post(UNWANTED, b"", 600)
+    bus.requests.post(UNWANTED, b"", 600)
     assert send([result()], bus) == ([], 0)

@@ -8,14 +8,14 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from oddframe.models.features.observation import Observation
+from oddframe.models.pipeline.camera import Result
 from oddframe.models.video.clip import Clip, Span
-from oddframe.models.watch import Result
 from oddframe.service.bus.redis import RedisBus
+from oddframe.service.bus.requests import PictureAnswer, PictureRequest
 from oddframe.service.config.camera import Camera
 from oddframe.service.messages import IngestReport
 from oddframe.service.wall import pictures
 from oddframe.service.wall.tap import PictureTap
-from oddframe.service.wall.wire import DEMAND_KEY, Demand, Still, picture_key
 from support.api import running_api
 from support.programs import wait_for
 from support.redis_server import redis_server
@@ -63,7 +63,7 @@ def test_pictures_are_made_only_on_demand_and_the_first_request_gets_one(rig):
 
     api.clock.now_s += pictures.WANTED_S
     api.role.wall.pictures.loop.wake()
-    wait_for(lambda: not api.bus.is_posted(DEMAND_KEY))
+    wait_for(lambda: not api.bus.requests.asked(PictureRequest))
     made = api.metric("pictures_total")
     tap.see("yard", result(api.clock.unix()))
     tap.serve()
@@ -80,10 +80,10 @@ def test_a_mask_holds_at_once_and_an_old_picture_looks_old(rig):
     assert picture[:, :150].max() < 16
     assert picture[:, 180:, 2].min() > 240
 
-    api.bus.put_reports([IngestReport(camera="yard", status="offline")])
+    api.bus.streams.put_reports([IngestReport(camera="yard", status="offline")])
     wait_for(lambda: look(api)[2])
     tap.stop()
-    api.bus.unpost(picture_key("yard", "small"))
+    api.bus.requests.discard(PictureRequest(camera="yard", size="small"))
     api.clock.now_s += 11
     picture, still_s, stale = look(api)
     assert (still_s, stale) == (captured_s, True)
@@ -121,10 +121,12 @@ def test_the_tap_answers_over_redis_and_drops_what_is_void():
         tap, now_s = PictureTap(worker, None, CollectorRegistry()), time.time()
         for camera in "ab":
             tap.see(camera, result(now_s))
-        demand = Demand(wanted=(("a", "small"), ("b", "small")), void={"b": now_s + 1})
-        api.post(DEMAND_KEY, demand.model_dump_json().encode(), 60)
+        wanted = [PictureRequest(camera=camera, size="small") for camera in "ab"]
+        api.requests.ask(
+            PictureRequest, [*wanted, PictureRequest(camera="b", void_until_s=now_s + 1)]
+        )
 
         tap.serve()
 
-        posted, void = api.read([picture_key(camera, "small") for camera in "ab"])
-        assert (Still.unpack(posted).jpeg[:2], void) == (b"\xff\xd8", None)
+        posted, void = api.requests.answers(wanted)
+        assert (PictureAnswer.unpack(posted).jpeg[:2], void) == (b"\xff\xd8", None)

@@ -5,18 +5,20 @@ import time
 from collections.abc import Iterator
 from itertools import chain
 
-from prometheus_client import Gauge
+from prometheus_client import CollectorRegistry, Gauge
 
-from oddframe.service.api.core import Core
-from oddframe.service.evidence.collector import Collector
-from oddframe.service.evidence.orders import POLL_S
-from oddframe.service.evidence.privacy import Privacy
-from oddframe.service.evidence.retention import Retention
-from oddframe.service.evidence.sweep import sweep
+from oddframe.service.bus.base import Bus
+from oddframe.service.bus.requests import VIDEO_POLL_S
+from oddframe.service.cameras.registry import CameraRegistry
+from oddframe.service.config.settings import Settings
+from oddframe.service.evidence.collector import VideoCollector
 from oddframe.service.evidence.videos import Videos
 from oddframe.service.runtime.loop import Loop
+from oddframe.service.store.alerts import AlertStore
+from oddframe.service.store.database import Database
+from oddframe.service.store.retention import Retention, sweep
+from oddframe.service.store.scores import ScoreStore
 
-NOTE_MASKS_EVERY_S = 1.0
 RETAIN_EVERY_S = 30.0
 SWEEP_EVERY_S = 86_400.0
 
@@ -26,26 +28,30 @@ _JOINING_S = 600.0
 
 
 class Evidence:
-    def __init__(self, core: Core) -> None:
-        self._database = core.database
-        self._media = core.alerts.snapshots.media
-        self.videos = Videos(core.database, self._media)
-        self._retention = Retention(core.settings, core.database, self._media, core.scores)
+    """Runs the collecting of alerts' videos, and the deleting of what is old."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        bus: Bus,
+        registry: CollectorRegistry,
+        database: Database,
+        alerts: AlertStore,
+        scores: ScoreStore,
+        cameras: CameraRegistry,
+    ) -> None:
+        self._database = database
+        self._media = alerts.snapshots.media
+        self.videos = Videos(database, self._media)
+        self._retention = Retention(settings, database, self._media, scores)
         self._pass: Iterator[None] | None = None
         self._swept_at = -math.inf
-        self._collecting = Loop(
-            "collect videos", Collector(core, self.videos).step, POLL_S, stuck_s=_JOINING_S
-        )
+        collector = VideoCollector(bus, registry, cameras, self.videos)
+        self._collecting = Loop("collect videos", collector.step, VIDEO_POLL_S, stuck_s=_JOINING_S)
         self._retaining = Loop("delete old media and alerts", self._retain, RETAIN_EVERY_S)
-        self.privacy = Privacy(core)
-        noting = Loop(
-            "note privacy masks",
-            lambda: self.privacy.note(core.directory.ids()),
-            NOTE_MASKS_EVERY_S,
-        )
-        self.loops = [self._collecting, self._retaining, noting]
+        self.loops = [self._collecting, self._retaining]
         Gauge(
-            "oddframe_media_bytes", "Size of the videos and snapshots", registry=core.registry
+            "oddframe_media_bytes", "Size of the videos and snapshots", registry=registry
         ).set_function(lambda: self._retention.media_bytes)
 
     def problems(self) -> list[str]:

@@ -1,0 +1,248 @@
+"""Clips, scores, alert events and reports on their way through Redis.
+
+Ages are measured on Redis's clock alone, so the roles' machines need not agree on the time.
+"""
+
+import logging
+import struct
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from threading import Lock
+from typing import Any, TypeVar
+
+import redis
+from pydantic import TypeAdapter
+
+from oddframe.models.settings import Polygon
+from oddframe.service.bus import base, scripts
+from oddframe.service.bus.base import BusError, CameraClip, NotOwnerError
+from oddframe.service.bus.connection import Connection
+from oddframe.service.bus.leases import WorkerRole
+from oddframe.service.bus.wire import decode_clip, encode_clip, unreadable, unwrap, wrap
+from oddframe.service.messages import AlertEvent, InferenceReport, IngestReport, ScoreItem
+
+T = TypeVar("T")
+Report = IngestReport | InferenceReport
+
+SCORES_CHANNEL = "oddframe:scores:"
+ALERTS_CHANNEL = "oddframe:alerts"
+
+_PARCELS = "oddframe:queue:parcels:"
+_CLIPS = "oddframe:queue:clips:"
+_SCORES = "oddframe:queue:scores"
+_EVENTS = "oddframe:queue:events"
+_EVENT_KEYS = [_EVENTS, "oddframe:events:waiting", "oddframe:events:committed"]
+_GROUP = "api"
+_REPORTS = "oddframe:reports:"
+_REPORTERS: dict[WorkerRole, type[Report]] = {"ingest": IngestReport, "inference": InferenceReport}
+_REFUSED_PAUSE_S = 0.05
+_CLIP_STREAM_LIFETIME_S = 60
+_SCORES_PER_TAKE = 5_000
+_TIME = struct.Struct("<d")
+_MASKS_JSON = TypeAdapter(tuple[Polygon, ...])
+
+log = logging.getLogger(__name__)
+
+
+class RedisStreams:
+    """The `Streams` between processes. `fence` gives the lock that a role's write depends on."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        fence: Callable[[WorkerRole, str], scripts.Fence],
+        clip_lifetime_s: float,
+        report_lifetime_s: float,
+    ) -> None:
+        self._redis = connection
+        self._fence = fence
+        self._clip_lifetime_s = clip_lifetime_s
+        self._report_lifetime_ms = round(report_lifetime_s * 1000)
+        self._discarded: Counter[str] = Counter()
+        self._discarded_lock = Lock()
+
+    def put_parcels(self, queue: str, parcels: Sequence[bytes]) -> int:
+        if not parcels:
+            return 0
+        with self._redis.use() as client, client.pipeline() as pipe:
+            pipe.rpush(_PARCELS + queue, *(wrap("") + parcel for parcel in parcels))
+            pipe.ltrim(_PARCELS + queue, -base.MAX_WAITING_PARCELS, -1)
+            return max(0, int(pipe.execute()[0]) - base.MAX_WAITING_PARCELS)
+
+    def take_parcels(self, queue: str) -> list[bytes]:
+        with self._redis.use() as client, client.pipeline() as pipe:
+            pipe.lrange(_PARCELS + queue, 0, -1)
+            pipe.unlink(_PARCELS + queue)
+            parcels, _ = pipe.execute()
+        return _parse_all(bytes, parcels)
+
+    def put_clip(self, item: CameraClip) -> int:
+        key = _CLIPS + item.camera
+        clip, captured = encode_clip(item.clip), _TIME.pack(item.captured_at_s)
+        masks = _MASKS_JSON.dump_json(item.masks)
+        fence = self._fence("ingest", item.camera)
+        with self._redis.use() as client:
+            fields = clip, captured, masks
+            return scripts.put_clip(client, key, fence, _CLIP_STREAM_LIFETIME_S, *fields)
+
+    def take_clips(self, cameras: Collection[str], timeout_s: float) -> list[CameraClip]:
+        # A stream that is never written lets a worker with no cameras wait like any other.
+        streams: Any = {_CLIPS + camera: 0 for camera in cameras or [""]}
+        for block_ms in self._redis.blocks_ms(timeout_s):
+            while found := self._pop_clips(streams, block_ms):
+                if clips := [clip for entry in found if (clip := self._read_clip(*entry))]:
+                    return clips
+                block_ms = None
+        return []
+
+    def _pop_clips(self, streams: Any, block_ms: int | None) -> list[tuple[str, float, Any]]:
+        """Each stream's first entry, as camera, age and fields."""
+        with self._redis.use() as client, client.pipeline(transaction=False) as pipe:
+            found: Any = client.xread(streams, count=1, block=block_ms)
+            if not found:
+                return []
+            for key, [(entry_id, _)] in found:
+                fence = self._fence("inference", key.decode().removeprefix(_CLIPS))
+                scripts.take_clip(pipe, key, fence, entry_id)
+            pipe.time()
+            *deleted, (seconds, microseconds) = pipe.execute()
+        if block_ms and max(deleted) < 0:
+            # The refused clips are still there, so the next read would not block.
+            time.sleep(_REFUSED_PAUSE_S)
+        now_ms = seconds * 1000 + microseconds / 1000
+        return [
+            (key.decode().removeprefix(_CLIPS), _age_s(fields, now_ms), fields)
+            # An entry that was trimmed meanwhile has been counted as dropped.
+            for (key, [(_, fields)]), ours in zip(found, deleted, strict=True)
+            if ours > 0
+        ]
+
+    def _read_clip(self, camera: str, age_s: float, fields: Any) -> CameraClip | None:
+        if age_s <= self._clip_lifetime_s:
+            try:
+                clip = decode_clip(fields.get(b"clip", b""))
+                (captured_at_s,) = _TIME.unpack(fields[b"captured_at_s"])
+                masks = _MASKS_JSON.validate_json(fields.get(b"masks", b""))
+                return CameraClip(camera, clip, captured_at_s, masks, time.monotonic() - age_s)
+            except ValueError as error:
+                log.error("%s", unreadable(f"a clip of {camera}", error))
+        with self._discarded_lock:
+            self._discarded[camera] += 1
+        return None
+
+    def discarded_clips(self) -> dict[str, int]:
+        with self._discarded_lock:
+            counts, self._discarded = self._discarded, Counter()
+        return dict(counts)
+
+    def put_scores(self, scores: Sequence[ScoreItem]) -> int:
+        entries = [
+            (self._fence("inference", s.camera), SCORES_CHANNEL + s.camera, s.model_dump_json())
+            for s in scores
+        ]
+        with self._redis.use() as client:
+            return scripts.put_scores(client, _SCORES, wrap(""), entries)
+
+    def take_scores(self, timeout_s: float) -> list[ScoreItem]:
+        for block_ms in self._redis.blocks_ms(timeout_s):
+            with self._redis.use() as client:
+                found: Any = client.xread({_SCORES: 0}, count=_SCORES_PER_TAKE, block=block_ms)
+                if found:
+                    entries = found[0][1]
+                    client.xdel(_SCORES, *(entry_id for entry_id, _ in entries))
+                    bodies = [fields.get(b"body", b"") for _, fields in entries]
+                    return _parse_all(ScoreItem.model_validate_json, bodies)
+        return []
+
+    def put_event(self, event: AlertEvent) -> None:
+        with self._redis.use() as client:
+            # Asking first saves sending the snapshot again every second while the API is down.
+            if client.hexists(_EVENT_KEYS[1], event.key):
+                return
+            body = wrap(event.model_dump_json())
+            camera = event.alert.camera
+            fence = scripts.OPEN if event.late else self._fence("inference", camera)
+            if (taken := scripts.put_event(client, _EVENT_KEYS, fence, event.key, body)) < 0:
+                raise NotOwnerError(f"this worker does not hold the lock of camera {camera}")
+            if not taken:
+                raise BusError(f"{base.MAX_WAITING_EVENTS} alert events are waiting for the API")
+
+    def take_events(self, timeout_s: float) -> list[AlertEvent]:
+        for block_ms in self._redis.blocks_ms(timeout_s):
+            with self._redis.use() as client:
+                entries = self._read_group(client, block_ms)
+                bodies = [fields.get(b"body", b"") for _, fields in entries]
+                events = _parse_all(AlertEvent.model_validate_json, bodies)
+                # Its sender keeps an unreadable event, so the queue need not stop for it.
+                keys = {fields.get(b"key", b"").decode() for _, fields in entries}
+                if damaged := keys - {event.key for event in events}:
+                    scripts.remove_events(client, _EVENT_KEYS, _GROUP, damaged, committed=False)
+            if events:
+                return events
+        return []
+
+    def _read_group(self, client: redis.Redis, block_ms: int | None) -> list[Any]:
+        """What was read before and never committed, or else what is new."""
+        try:
+            for start in ("0", ">"):
+                found: Any = client.xreadgroup(
+                    _GROUP, _GROUP, {_EVENTS: start}, base.EVENTS_PER_TAKE, block_ms
+                )
+                if found and found[0][1]:
+                    return list(found[0][1])
+        except redis.ResponseError as error:
+            if not str(error).startswith(("NOGROUP", "UNBLOCKED")):
+                raise
+            client.xgroup_create(_EVENTS, _GROUP, id="0", mkstream=True)
+            return self._read_group(client, None)
+        return []
+
+    def commit_events(self, events: Sequence[AlertEvent]) -> None:
+        with self._redis.use() as client:
+            keys = [event.key for event in events]
+            scripts.remove_events(client, _EVENT_KEYS, _GROUP, keys, committed=True)
+
+    def committed(self, keys: Collection[str]) -> set[str]:
+        with self._redis.use() as client:
+            found: Any = client.zmscore(_EVENT_KEYS[2], list(keys)) if keys else []
+        return {key for key, score in zip(keys, found, strict=True) if score is not None}
+
+    def announce(self, event_json: str) -> None:
+        with self._redis.use() as client:
+            client.publish(ALERTS_CHANNEL, event_json)
+
+    def put_reports(self, reports: Sequence[Report]) -> None:
+        for role, kind in _REPORTERS.items():
+            if bodies := {r.camera: wrap(r.model_dump_json()) for r in reports if type(r) is kind}:
+                with self._redis.use() as client:
+                    fence_of, lifetime_ms = partial(self._fence, role), self._report_lifetime_ms
+                    scripts.put_reports(client, _REPORTS + role, bodies, lifetime_ms, fence_of)
+
+    def reports(self) -> list[Report]:
+        with self._redis.use() as client:
+            ingest, inference = (
+                list(scripts.live_reports(client, _REPORTS + role).values()) for role in _REPORTERS
+            )
+        return [
+            *_parse_all(IngestReport.model_validate_json, ingest),
+            *_parse_all(InferenceReport.model_validate_json, inference),
+        ]
+
+
+def _age_s(fields: Any, now_ms: float) -> float:
+    """A clip from the future has waited since before the clock was set back."""
+    return abs(now_ms - int(fields.get(b"queued_ms", now_ms))) / 1000
+
+
+def _parse_all(parse: Callable[[bytes], T], bodies: Sequence[bytes]) -> list[T]:
+    messages, problems = [], []
+    for body in bodies:
+        try:
+            messages.append(parse(unwrap(body)))
+        except ValueError as error:
+            problems.append(error)
+    if problems:
+        log.error("%s", unreadable(f"{len(problems)} of {len(bodies)} messages", problems[0]))
+    return messages

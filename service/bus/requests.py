@@ -1,0 +1,136 @@
+"""What the roles ask of each other on `bus.requests`, and the form of each answer."""
+
+import hashlib
+import struct
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from oddframe.models.settings import Polygon
+from oddframe.service.bus.base import Request
+from oddframe.service.messages import Message
+
+PictureSize = Literal["small", "large"]
+VideoSize = tuple[int, int]
+
+# How often the API repeats its video requests, and ingest reads them.
+VIDEO_POLL_S = 0.25
+NOTHING_SEEN = "the camera sent no video at that time, or the service was restarted"
+# A worker that can answer a `SentenceRequest` keeps its backbone's fingerprint posted here.
+SENTENCE_BACKBONE = "search:reader"
+
+_TIME = struct.Struct("<d")
+
+
+class VideoRequest(Request):
+    """The API's request to ingest for video from `start_s` to `end_s`, in Unix time.
+
+    With `last_seen` it is as long as that, but ends with the last frame before `end_s`.
+    Both times, and the answer's, ignore any step of the clock since it read `stamp_s`.
+    A part that is to be joined to others must have their `size`. `masks` add to ingest's.
+    """
+
+    topic = "video"
+    # They outlive an API that is restarting, so that ingest holds on to their video.
+    lifetime_s = answer_lifetime_s = 300.0
+
+    key: str
+    camera: str
+    start_s: float
+    end_s: float
+    stamp_s: float | None = None
+    size: VideoSize | None = None
+    last_seen: bool = False
+    masks: tuple[Polygon, ...] = ()
+
+    def subject(self) -> str:
+        return self.key
+
+
+class VideoAnswer(Message):
+    """What a video covers and hides, or else the `failure` that says why there is none.
+
+    `last`: ingest is stopping, and has not seen the end of what was asked for.
+    """
+
+    version: Literal[1] = 1
+    start_s: float = 0.0
+    end_s: float = 0.0
+    masks: tuple[Polygon, ...] = ()
+    size: VideoSize | None = None
+    last: bool = False
+    failure: str = ""
+
+    def pack(self, mp4: bytes = b"") -> bytes:
+        return self.model_dump_json().encode() + b"\n" + mp4
+
+    @classmethod
+    def unpack(cls, data: bytes) -> tuple[Self, bytes]:
+        header, _, mp4 = data.partition(b"\n")
+        try:
+            return cls.model_validate_json(header), mp4
+        except ValueError:
+            return cls(failure="the service runs in more than one version"), b""
+
+
+class PictureRequest(Request):
+    """The API's request to inference for a camera's live picture, answered anew for each frame.
+
+    Frames from before `void_until_s`, in Unix time, show another source and are to be dropped.
+    A request with no `size` asks for only that.
+    """
+
+    topic = "picture"
+    lifetime_s = 4.0
+    answer_lifetime_s = 20.0
+
+    camera: str
+    size: PictureSize | None = None
+    void_until_s: float = 0.0
+
+    def subject(self) -> str:
+        return f"{self.size}:{self.camera}"
+
+
+@dataclass(frozen=True, slots=True)
+class PictureAnswer:
+    """A live picture, and the Unix time of its frame."""
+
+    captured_s: float
+    jpeg: bytes
+
+    def pack(self) -> bytes:
+        return _TIME.pack(self.captured_s) + self.jpeg
+
+    @classmethod
+    def unpack(cls, data: bytes) -> Self:
+        return cls(_TIME.unpack_from(data)[0], data[_TIME.size :])
+
+
+class SentenceRequest(Request):
+    """The API's request to inference for a sentence's vector, as little-endian float32.
+
+    `backbone` is a fingerprint: only a worker that has it can answer.
+    """
+
+    topic = "sentence"
+    lifetime_s = 4.0
+    answer_lifetime_s = 20.0
+
+    backbone: str
+    sentence: str
+
+    def subject(self) -> str:
+        return f"{self.backbone}:{hashlib.sha256(self.sentence.encode()).hexdigest()}"
+
+
+class CheckpointRequest(Request):
+    """Inference's request to the API for a deployed checkpoint, as a `Bundle`'s zip archive."""
+
+    topic = "checkpoint"
+    lifetime_s = 10.0
+    answer_lifetime_s = 30.0
+
+    digest: str
+
+    def subject(self) -> str:
+        return self.digest
