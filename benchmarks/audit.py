@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from oddframe.service.access.audit import MAX_ENTRIES
+from oddframe.service.store.audit import MAX_ENTRIES
 from oddframe.service.store.window import from_us
 from support.api import running_api
 

@@ -80,7 +80,7 @@ def record(story: Story, camera: str) -> list:
 def held_back(false_alarm: Story, others: Sequence[Story]) -> list[int | None]:
     """For each, how many messages came before one that notifies. None if it was silenced."""
     camera = uuid.uuid4().hex
-    API.review.judge(record(false_alarm, camera)[0].id, ROOT, "false_alarm", "")
+    API.review.judge(record(false_alarm, camera)[0].id, ROOT.name, "false_alarm", "")
     return [
         next((n for n, each in enumerate(record(story, camera)) if not each.suppressed_by), None)
         for story in others

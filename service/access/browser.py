@@ -10,7 +10,7 @@ from hashlib import sha256
 from starlette.requests import HTTPConnection
 from starlette.responses import Response
 
-from oddframe.service.access.principal import Forbidden
+from oddframe.service.runtime.errors import Forbidden
 
 CONSOLE_HEADER = "X-Oddframe-Console"
 READING = ("GET", "HEAD")

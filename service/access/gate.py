@@ -8,13 +8,13 @@ from hmac import compare_digest
 from prometheus_client import CollectorRegistry, Counter
 from starlette.requests import HTTPConnection
 
-from oddframe.models.errors import UserError
 from oddframe.service.access.browser import cookie_secrets, forbid_forgery, page_origin
-from oddframe.service.access.keyring import Keyring, digest_of
 from oddframe.service.access.principal import METRICS, ROOT, Principal
-from oddframe.service.access.sessions import Session, Sessions
 from oddframe.service.access.throttle import Throttle
+from oddframe.service.access.tokens import SessionRegistry, TokenRegistry, digest_of, holder_of
 from oddframe.service.config.tokens import Tokens
+from oddframe.service.runtime.errors import TooManyGuesses, Unauthorized
+from oddframe.service.store.tokens import Session
 
 SHORT_TOKEN_CHARS = 16
 NO_TOKEN = "the token is missing or wrong; send `Authorization: Bearer TOKEN`, or sign in"
@@ -22,17 +22,9 @@ NO_TOKEN = "the token is missing or wrong; send `Authorization: Bearer TOKEN`, o
 _STALE_TOKENS = 64
 
 
-class Unauthorized(UserError):
-    pass
-
-
-class TooManyGuesses(UserError):
-    pass
-
-
 @dataclass(frozen=True, slots=True)
 class Grant:
-    """`token` is a named token's digest, and is empty for the two configured ones."""
+    """What a request was let in with. `token` is a named token's digest, or else empty."""
 
     who: Principal
     token: bytes = b""
@@ -40,18 +32,21 @@ class Grant:
 
 
 class Gate:
-    """A process without the API role has no database, so it knows only the configured tokens."""
+    """Checks each request's token or cookie.
+
+    A process without the API role has no database, so it knows only the configured tokens.
+    """
 
     def __init__(
         self,
         tokens: Tokens,
         registry: CollectorRegistry,
-        keyring: Keyring | None = None,
-        sessions: Sessions | None = None,
+        named: TokenRegistry | None = None,
+        sessions: SessionRegistry | None = None,
     ) -> None:
         self._configured = ((digest_of(tokens.admin), ROOT), (digest_of(tokens.metrics), METRICS))
         self._guessable = min(len(tokens.admin), len(tokens.metrics)) < SHORT_TOKEN_CHARS
-        self._keyring = keyring
+        self._named = named
         self._sessions = sessions
         self._throttle = Throttle()
         self._stale: deque[bytes] = deque(maxlen=_STALE_TOKENS)
@@ -97,14 +92,18 @@ class Gate:
         raise TooManyGuesses("too many wrong tokens came from this address; wait a few seconds")
 
     def holds(self, grant: Grant) -> bool:
-        if grant.session and self._sessions:
-            return self._sessions.find(grant.session.digest) is not None
-        return not (grant.token and self._keyring and self._keyring.find(grant.token) is None)
+        """False once its session has ended, or its token is revoked or has other rights."""
+        if grant.session and self._sessions and not self._sessions.find(grant.session.digest):
+            return False
+        if not (grant.token and self._named):
+            return True
+        named = self._named.find(grant.token)
+        return named is not None and holder_of(named) == grant.who
 
     async def until_ended(self, grant: Grant) -> None:
-        if self._keyring is None:
+        if self._named is None:
             return await asyncio.Future()
-        with self._keyring.bell.listen() as news:
+        with self._named.bell.listen() as news:
             while self.holds(grant):
                 await news.wait()
                 news.clear()
@@ -113,8 +112,8 @@ class Gate:
         for configured, who in self._configured:
             if compare_digest(digest, configured):
                 return Grant(who)
-        named = self._keyring.find(digest) if self._keyring else None
-        return Grant(named.who, digest) if named else None
+        named = self._named.find(digest) if self._named else None
+        return Grant(holder_of(named), digest) if named else None
 
     def _by_cookie(self, connection: HTTPConnection) -> Grant:
         origin = page_origin(connection)

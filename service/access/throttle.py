@@ -12,7 +12,7 @@ MAX_ADDRESSES = 10_000
 
 
 class Throttle:
-    """For one event loop. It makes a client wait, and keeps no grudge once the guessing stops."""
+    """A rate limit on wrong tokens, by address. For use on one event loop."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock

@@ -37,6 +37,8 @@ Sink = Callable[[str], AbstractContextManager[IO[bytes]]]
 
 @dataclass(frozen=True, slots=True)
 class Contents:
+    """What was found in an archive."""
+
     files: int
     size_bytes: int
     created: str
@@ -49,7 +51,9 @@ def is_storable(name: str) -> bool:
     return len(parts) <= MAX_DEPTH and all(map(_PART.fullmatch, parts))
 
 
-class Writer:
+class ArchiveWriter:
+    """Adds files to an archive, and their checksums to its list."""
+
     def __init__(self, tar: tarfile.TarFile, sums: IO[bytes]) -> None:
         self._tar = tar
         self._sums = sums
@@ -81,7 +85,7 @@ class Writer:
 @contextmanager
 def writing(
     out: IO[bytes], scratch: Path, database_format: int, left_out: list[str]
-) -> Iterator[Writer]:
+) -> Iterator[ArchiveWriter]:
     fields = {
         "format": FORMAT,
         "database_format": database_format,
@@ -91,7 +95,7 @@ def writing(
     }
     manifest = json.dumps(fields, indent=2).encode()
     with tarfile.open(fileobj=out, mode="w|") as tar, TemporaryFile(dir=scratch) as sums:
-        writer = Writer(tar, sums)
+        writer = ArchiveWriter(tar, sums)
         writer.add(MANIFEST, io.BytesIO(manifest), len(manifest))
         yield writer
         size_bytes = sums.tell()

@@ -11,8 +11,9 @@ from typing import IO
 
 from oddframe.models.errors import UserError
 from oddframe.service.backup.archive import MAX_DEPTH, is_storable, writing
-from oddframe.service.backup.record import DATABASE, copied_record
+from oddframe.service.store.database import DATABASE
 from oddframe.service.store.media import FOLDERS
+from oddframe.service.store.read_only import copy_database
 
 VIDEOS = (FOLDERS["clip"],)
 MEDIA = (*FOLDERS.values(), "search")
@@ -26,6 +27,8 @@ _TRANSIENT = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Saved:
+    """What a backup holds."""
+
     files: int
     size_bytes: int
     has_database: bool
@@ -60,7 +63,7 @@ def stream(
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(_scratch(room)))
         # First: files are written before their rows, so all that this copy names are on disk.
-        copying = copied_record(data_dir, scratch / DATABASE)
+        copying = copy_database(data_dir, scratch / DATABASE)
         record = stack.enter_context(copying) if has_database else None
         version = record.format if record else 0
         writer = stack.enter_context(writing(out, scratch, version, sorted(left_out)))
@@ -72,7 +75,7 @@ def stream(
                 if folder in left_out:
                     record.leave_out(kind)
             if record.lists_media:
-                record.add_videos(writer)
+                record.add_videos(writer.add_file)
             writer.add_file(DATABASE, scratch / DATABASE)
     return Saved(writer.files, writer.size_bytes, has_database)
 

@@ -12,7 +12,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from oddframe.service.config.receiver import MqttReceiver
-from oddframe.service.notify.notice import TIMEOUT_S, Undelivered
+from oddframe.service.notify.notification import TIMEOUT_S, Undelivered
 
 KEEPALIVE_S = 20
 _CONNECTED = 0
@@ -20,14 +20,17 @@ _GOODBYE_S = 1.0
 
 
 class Refused(Undelivered):
+    """A publication that the broker has refused."""
+
     def __init__(self, topic: str, code: ReasonCode) -> None:
         super().__init__(f"the broker refuses {topic} ({code}); check its rights and limits")
         self.topic = topic
 
 
 class Connection:
-    """It never reconnects: paho would then resend what the outbox is about to send again.
+    """One connection to a broker.
 
+    It never reconnects: paho would then resend what the outbox is about to send again.
     It speaks MQTT 5, as in 3.1.1 a broker confirms even a message that it refuses.
     """
 

@@ -4,21 +4,30 @@ import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from threading import Lock
 
-from oddframe.service.access import audit
-from oddframe.service.access.principal import Forbidden, Principal
-from oddframe.service.api.core import Core
-from oddframe.service.notify.replies import MAX_MUTE_MINUTES, BegunMute, Mute
+from pydantic import BaseModel, Field
+
 from oddframe.service.runtime.clock import Clock
-from oddframe.service.store.database import StoreError
+from oddframe.service.store import audit
+from oddframe.service.store.database import Database, StoreError
+from oddframe.service.store.notifications import read_mutes, replace_mutes
 from oddframe.service.store.window import from_us, to_us
 
+MAX_MUTE_MINUTES = 30 * 24 * 60
 SAVE_EVERY_S = 10.0
 _ALL = ""
 # The two clocks are never read at the same instant, and `until` should not flicker for that.
 _DRIFT = timedelta(seconds=2)
+
+
+class Mute(BaseModel):
+    """A timed silence."""
+
+    camera: str | None = Field(description="Null for all cameras.")
+    until: datetime
+    by: str = Field(description="The token's name.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,26 +43,33 @@ class Mutes:
     Writers take turns and replace the whole map, so that readers never wait for the disk.
     """
 
-    def __init__(self, core: Core, clock: Clock, monotonic: Callable[[], float]) -> None:
-        self._core = core
+    def __init__(self, database: Database, clock: Clock, monotonic: Callable[[], float]) -> None:
+        self._database = database
         self._clock = clock
         self._monotonic = monotonic
         self._lock = Lock()
-        self._timers = self._read()
         self._save_at = 0.0
+        self._timers: dict[str, _Timer] = {}
+        self.reload()
+
+    def reload(self) -> None:
+        """Call it after deleting rows directly. A mute that is known keeps its own timer."""
+        with self._lock, self._database.read() as db:
+            rows, timers = read_mutes(db, self._clock.now(), 60 * MAX_MUTE_MINUTES), {}
+            for key, until_us, by, left_s in rows:
+                mute = Mute(camera=key or None, until=from_us(until_us), by=by)
+                timers[key] = self._timers.get(key) or _Timer(mute, self._monotonic() + left_s)
+            self._timers = timers
 
     def covers(self, camera: str) -> bool:
         timers = filter(None, map(self._timers.get, (_ALL, camera)))
         return any(timer.ends_s > self._monotonic() for timer in timers)
 
-    def listed(self, who: Principal) -> list[Mute]:
-        mutes = (timer.mute for timer in self._in_force().values())
-        return [mute for mute in mutes if mute.camera is None or who.sees(mute.camera)]
+    def listed(self) -> list[Mute]:
+        return [timer.mute for timer in self._in_force().values()]
 
-    def begin(self, who: Principal, camera: str | None, minutes: float) -> BegunMute:
-        _check_reach(who, camera)
-        if camera is not None:
-            self._core.directory.get(camera)
+    def begin(self, by: str, camera: str | None, minutes: float) -> tuple[Mute, Mute | None]:
+        """Also gives the mute that it replaces."""
         with self._lock:
             timers = self._in_force()
             subject = f"{camera or 'all cameras'} for {minutes:g} minutes"
@@ -61,18 +77,17 @@ class Mutes:
                 left = (old.ends_s - self._monotonic()) / 60
                 subject += f", replacing a mute by {old.mute.by} with {left:.0f} minutes left"
             until = self._clock.utc() + timedelta(minutes=minutes)
-            mute = Mute(camera=camera, until=until, by=who.name)
+            mute = Mute(camera=camera, until=until, by=by)
             timers[camera or _ALL] = _Timer(mute, self._monotonic() + 60 * minutes)
-            self._store(timers, lambda db: audit.record(db, who, "mute.begin", subject, camera))
-        return BegunMute(**dict(mute), replaced=old.mute if old else None)
+            self._store(timers, lambda db: audit.record(db, by, "mute.begin", subject, camera))
+        return mute, old.mute if old else None
 
-    def end(self, who: Principal, camera: str | None) -> None:
-        _check_reach(who, camera)
+    def end(self, by: str, camera: str | None) -> None:
         with self._lock:
             timers = self._in_force()
             if timers.pop(camera or _ALL, None):
                 subject = camera or "all cameras"
-                self._store(timers, lambda db: audit.record(db, who, "mute.end", subject, camera))
+                self._store(timers, lambda db: audit.record(db, by, "mute.end", subject, camera))
 
     def save(self) -> None:
         """Stores an ending or a step of the clock at once, and the time left now and then."""
@@ -99,32 +114,9 @@ class Mutes:
         rows = [(k, to_us(t.mute.until), t.mute.by, t.ends_s - now_s) for k, t in timers.items()]
 
         def write(db: sqlite3.Connection) -> None:
-            db.execute("DELETE FROM mutes")
-            db.executemany("INSERT INTO mutes VALUES (?, ?, ?, ?)", rows)
+            replace_mutes(db, rows)
             if record:
                 record(db)
 
-        self._core.database.write(write, vital=record is not None)
+        self._database.write(write, vital=record is not None)
         self._timers, self._save_at = timers, now_s + SAVE_EVERY_S
-
-    def _read(self) -> dict[str, _Timer]:
-        with self._core.database.read() as db:
-            rows = db.execute(
-                "SELECT camera, until_us, who, min(until_us / 1e6 - ?, coalesce(left_s, ?)) "
-                "FROM mutes",
-                [self._clock.now(), 60 * MAX_MUTE_MINUTES],
-            ).fetchall()
-        return {
-            camera: _Timer(
-                Mute(camera=camera or None, until=from_us(until_us), by=who),
-                self._monotonic() + left_s,
-            )
-            for camera, until_us, who, left_s in rows
-        }
-
-
-def _check_reach(who: Principal, camera: str | None) -> None:
-    if camera is not None:
-        who.require(camera)
-    elif who.cameras is not None:
-        raise Forbidden(f"{who.name} sees only some cameras; choose one of them")

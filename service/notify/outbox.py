@@ -1,26 +1,31 @@
-"""One receiver's notices, and its place in the alert log."""
+"""One receiver's notifications, and its place in the alert log."""
 
 import json
+import logging
 import sqlite3
-from collections.abc import Callable, Collection, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from threading import RLock
 
-from oddframe.service.notify.notice import Notice
+from oddframe.service.notify.notification import Notification
 from oddframe.service.runtime.clock import Expiry
 from oddframe.service.store.database import Database, StoreError
+from oddframe.service.store.notifications import read_outbox, write_outbox
 
 MAX_WAITING = 10_000
 MAX_AGE_S = 7 * 86_400
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(slots=True)
-class Entry:
-    """What is known of its attempts is not stored: a restart tries everything afresh."""
+class QueuedNotification:
+    """A notification and its attempts. Those are not stored: a restart tries everything afresh."""
 
     number: int
     queued_us: int
-    notice: Notice
+    notification: Notification
     failures: int = 0
     strikes: int = 0
     tried_at: float = 0.0
@@ -28,39 +33,37 @@ class Entry:
     words_only: bool = False
 
 
-class Outbox:
-    """It works in memory, and `save` stores its notices and its cursor in one transaction.
+class NotificationOutbox:
+    """The notifications that wait for one receiver.
 
-    So a disk that takes no writes stops nothing. Nor does a crash then lose anything: the stored
-    cursor is still before the unsaved notices, and the alert log makes them again.
+    It works in memory, and `save` stores them and the cursor in one transaction. So a disk that
+    takes no writes stops nothing. Nor does a crash then lose anything: the stored cursor is still
+    before the unsaved notifications, and the alert log makes them again.
 
     `followed` has the open alerts that concern the receiver: their camera, and the revision
     that it was last given, or None if it has not been told. Hold `lock` to use it or `cursor`.
     """
 
-    def __init__(
-        self, database: Database, name: str, log_end: int, on_drop: Callable[[str], None]
-    ) -> None:
+    def __init__(self, database: Database, name: str, log_end: int) -> None:
         self.lock = RLock()
+        self.dropped = Counter(overflow=0, age=0, unreadable=0)
         self._database = database
         self._name = name
-        self._on_drop = on_drop
         with database.read() as db:
-            found = db.execute("SELECT state FROM receivers WHERE name = ?", [name]).fetchall()
-            rows = db.execute(
-                "SELECT number, queued_us, id, step, alert, camera, kind, body FROM outbox "
-                "WHERE receiver = ? ORDER BY number",
-                [name],
-            ).fetchall()
-        self._saved_state: str = found[0][0] if found else ""
+            self._saved_state, rows = read_outbox(db, name)
         state = json.loads(self._saved_state or "{}")
         self.cursor: int = state.get("cursor", log_end)
         self.followed: dict[str, tuple[str, int | None]] = state.get("followed", {})
         self._standing: dict[str, tuple[str, str]] = state.get("standing", {})
-        self._entries = {row[0]: Entry(row[0], row[1], Notice(*row[2:])) for row in rows}
+        self._entries = {
+            number: QueuedNotification(number, queued_us, Notification(*fields))
+            for number, queued_us, *fields in rows
+        }
         self._number = max(self._entries, default=0)
-        self._added: dict[int, Entry] = {}
+        self._added: dict[int, QueuedNotification] = {}
         self._removed: list[int] = []
+        # Before anything can be recorded: a crash must not make a new receiver new again.
+        self.save()
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -70,10 +73,10 @@ class Outbox:
         with self.lock:
             return {(camera, kind) for camera, kind in self._standing.values()}
 
-    def add(self, notice: Notice, now_s: float) -> None:
+    def add(self, notification: Notification, now_s: float) -> None:
         with self.lock:
             self._number += 1
-            entry = Entry(self._number, round(now_s * 1e6), notice)
+            entry = QueuedNotification(self._number, round(now_s * 1e6), notification)
             self._entries[entry.number] = self._added[entry.number] = entry
             if len(self._entries) > MAX_WAITING:
                 self._drop(next(iter(self._entries.values())), "overflow")
@@ -83,20 +86,20 @@ class Outbox:
             for entry in [e for e in self._entries.values() if e.queued_us / 1e6 in expiry]:
                 self._drop(entry, "age")
 
-    def heads(self) -> Iterator[Entry]:
-        """Each alert's earliest notice, oldest first. Hold `lock` while iterating."""
+    def heads(self) -> Iterator[QueuedNotification]:
+        """Each alert's earliest notification, oldest first. Hold `lock` while iterating."""
         seen = set()
         for entry in self._entries.values():
-            if entry.notice.alert not in seen:
-                seen.add(entry.notice.alert)
+            if entry.notification.alert not in seen:
+                seen.add(entry.notification.alert)
                 yield entry
 
-    def delivered(self, entry: Entry) -> None:
-        notice = entry.notice
+    def delivered(self, entry: QueuedNotification) -> None:
+        notification = entry.notification
         with self.lock:
             # The closing of an alert may have been dropped while this was on its way.
-            if entry.number in self._entries and notice.step != "closed":
-                self._standing[notice.alert] = (notice.camera, notice.kind)
+            if entry.number in self._entries and notification.step != "closed":
+                self._standing[notification.alert] = (notification.camera, notification.kind)
             self._remove(entry)
 
     def forget(self, alert: str) -> None:
@@ -122,37 +125,21 @@ class Outbox:
                 return
             self._saved_state, self._added, self._removed = state, {}, []
 
+    def count_drop(self, cause: str) -> None:
+        if not self.dropped[cause]:
+            log.warning("notifications for %s are being dropped; cause: %s", self._name, cause)
+        self.dropped[cause] += 1
+
     def _write(self, db: sqlite3.Connection, state: str) -> None:
-        name = self._name
-        db.executemany(
-            "DELETE FROM outbox WHERE receiver = ? AND number = ?",
-            [(name, number) for number in self._removed],
-        )
-        db.executemany(
-            "INSERT INTO outbox VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [(name, e.number, e.queued_us, *astuple(e.notice)) for e in self._added.values()],
-        )
-        db.execute("REPLACE INTO receivers VALUES (?, ?)", [name, state])
+        rows = [(e.number, e.queued_us, *astuple(e.notification)) for e in self._added.values()]
+        write_outbox(db, self._name, state, rows, self._removed)
 
-    def _drop(self, entry: Entry, cause: str) -> None:
+    def _drop(self, entry: QueuedNotification, cause: str) -> None:
         self._remove(entry)
-        self._on_drop(cause)
+        self.count_drop(cause)
 
-    def _remove(self, entry: Entry) -> None:
-        if entry.notice.step == "closed":
-            self._standing.pop(entry.notice.alert, None)
+    def _remove(self, entry: QueuedNotification) -> None:
+        if entry.notification.step == "closed":
+            self._standing.pop(entry.notification.alert, None)
         if self._entries.pop(entry.number, None) and not self._added.pop(entry.number, None):
             self._removed.append(entry.number)
-
-
-def retire_others(db: sqlite3.Connection, names: Collection[str], expiry: Expiry) -> None:
-    """One that comes back gets what was waiting for it, but not what happened meanwhile."""
-    others = f"NOT IN ({','.join('?' * len(names))})"
-    db.execute(f"DELETE FROM receivers WHERE name {others}", [*names])
-    rows = db.execute(
-        f"SELECT receiver, number, queued_us FROM outbox WHERE receiver {others}", [*names]
-    )
-    db.executemany(
-        "DELETE FROM outbox WHERE receiver = ? AND number = ?",
-        [(name, number) for name, number, queued_us in rows if queued_us / 1e6 in expiry],
-    )

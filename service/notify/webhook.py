@@ -8,13 +8,21 @@ from email.utils import parsedate_to_datetime
 import httpx
 
 from oddframe.service.config.receiver import WebhookReceiver, signing_key
-from oddframe.service.notify.notice import TIMEOUT_S, Channel, Notice, Undelivered, rate_limited
+from oddframe.service.notify.notification import (
+    TIMEOUT_S,
+    Notification,
+    NotificationChannel,
+    Undelivered,
+    rate_limited,
+)
 from oddframe.service.runtime.clock import CLOCK
 
 MAX_RETRY_AFTER_S = 600.0
 
 
-class Webhook(Channel):
+class WebhookChannel(NotificationChannel):
+    """Posts each notification to one URL."""
+
     takes_pictures = False
 
     def __init__(self, receiver: WebhookReceiver) -> None:
@@ -22,20 +30,24 @@ class Webhook(Channel):
         self._key = signing_key(receiver.secret)
         self._http = httpx.Client(timeout=TIMEOUT_S, follow_redirects=False)
 
-    def send(self, notice: Notice, jpeg: bytes | None) -> None:
+    def send(self, notification: Notification, jpeg: bytes | None) -> None:
         timestamp = str(int(CLOCK.now()))
-        digest = hmac.digest(self._key, f"{notice.id}.{timestamp}.{notice.body}".encode(), "sha256")
+        digest = hmac.digest(
+            self._key, f"{notification.id}.{timestamp}.{notification.body}".encode(), "sha256"
+        )
         headers = {
             "content-type": "application/json",
             "user-agent": "oddframe",
-            "webhook-id": notice.id,
+            "webhook-id": notification.id,
             "webhook-timestamp": timestamp,
             "webhook-signature": f"v1,{base64.b64encode(digest).decode()}",
         }
         url = self._url.get_secret_value()
         try:
             # The reply's body is never read, so its size does not matter.
-            with self._http.stream("POST", url, content=notice.body, headers=headers) as reply:
+            with self._http.stream(
+                "POST", url, content=notification.body, headers=headers
+            ) as reply:
                 status = reply.status_code
         except httpx.TimeoutException:
             raise Undelivered(f"no answer in {TIMEOUT_S:g} s; check that it is running") from None

@@ -16,6 +16,8 @@ from oddframe.service.store.schema import APPLICATION_ID, MIGRATIONS
 
 T = TypeVar("T")
 
+DATABASE = "oddframe.db"
+
 # A full disk is SQLITE_FULL, but a quota or a failure to grow the WAL index is SQLITE_IOERR.
 _NO_SPACE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 _SPARE_PAGES = 256
@@ -32,10 +34,10 @@ class StoreError(OutageError):
 
 
 class Database:
-    """Raises `UserError` for a file that is newer, damaged or another program's."""
+    """The open SQLite file. Raises `UserError` if it is newer, damaged or another program's."""
 
     def __init__(self, data_dir: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
-        self.path = data_dir / "oddframe.db"
+        self.path = data_dir / DATABASE
         self._lock = Lock()
         self._readers: SimpleQueue[sqlite3.Connection] = SimpleQueue()
         with ExitStack() as opened:

@@ -1,7 +1,7 @@
 """Alerts' snapshots and videos: where the files lie, and which make way first.
 
 A file is written before its row and deleted before its row. So a crash can leave a new file with
-no row, or a row with no file, and `evidence.sweep` mends what it safely can.
+no row, or a row with no file, and `retention.sweep` mends what it safely can.
 """
 
 import errno
@@ -35,7 +35,7 @@ _FILE = "SELECT alert, media.kind, media.revision, size_bytes FROM media"
 
 @dataclass(frozen=True, slots=True)
 class File:
-    """`alert` is the alert's row, never its id, which is a worker's text."""
+    """A snapshot or a video. `alert` is the alert's row, never its id, which is a worker's text."""
 
     alert: int
     kind: Kind
@@ -49,7 +49,7 @@ class File:
 
 
 class Media:
-    """`evicted` counts the files that were deleted for room on a full disk."""
+    """Writes and deletes media files. `evicted` counts those deleted for room on a full disk."""
 
     def __init__(self, database: Database) -> None:
         self.data_dir = database.path.parent

@@ -39,6 +39,8 @@ class StoredScore(BaseModel):
 
 
 class ScoreStore:
+    """Every detector's scores, by camera and time."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

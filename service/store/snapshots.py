@@ -13,6 +13,8 @@ log = logging.getLogger(__name__)
 
 
 class Snapshots:
+    """Saves each alert's picture. `failed` counts those that could not be saved."""
+
     def __init__(self, database: Database) -> None:
         self.media = Media(database)
         self.failed = 0

@@ -25,7 +25,7 @@ def from_us(time_us: int) -> datetime:
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    """Up to `limit` rows that start from `since` to just before `until`, and follow `after`."""
+    """A page: up to `limit` rows that start from `since` to before `until`, and follow `after`."""
 
     limit: int = 100
     since: datetime | None = None

@@ -8,9 +8,9 @@ from fastapi.routing import iter_route_contexts
 from prometheus_client import CollectorRegistry
 from websockets.exceptions import InvalidStatus
 
-from oddframe.service.access.principal import Who
 from oddframe.service.api import app as application
 from oddframe.service.api.process_routes import WITHHELD
+from oddframe.service.api.rights import Who
 from oddframe.service.roles import Readiness
 from support.api import AUTH, TOKENS, event, receive, running_api, serving
 from support.site import CAMERAS, clip_of, furnished_api
@@ -164,7 +164,9 @@ def test_websockets_leave_out_a_hidden_camera(site, guard, stream):
         for number, query in enumerate(("after=0", "camera=vault&camera=yard", "camera=")):
             with site.websocket(f"{stream}?{query}", guard) as socket:
                 mark = f"{stream}{number}"
-                site.bus.put_scores([site.clock.score(camera=c, label=mark) for c in CAMERAS[::-1]])
+                site.bus.streams.put_scores(
+                    [site.clock.score(camera=c, label=mark) for c in CAMERAS[::-1]]
+                )
                 site.commit(*(event(c + mark, camera=c, label=mark) for c in CAMERAS[::-1]))
                 while (message := receive(socket)[0])["label"] != mark:
                     assert message["camera"] == "yard"

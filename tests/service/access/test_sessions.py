@@ -4,7 +4,8 @@ from http.cookies import SimpleCookie
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from oddframe.service.access import sessions, throttle
+from oddframe.service.access import throttle
+from oddframe.service.access.tokens import SESSION_LIFETIME_S
 from oddframe.service.config.tokens import Tokens
 from oddframe.service.runtime.clock import CLOCK, Expiry
 from support.api import TOKENS, running_api
@@ -36,7 +37,7 @@ def test_the_cookie_is_hidden_from_scripts_and_secure_under_https(api):
         reply = sign_in(api, f" {TOKENS.admin}\n", headers)
         [(name, morsel)] = SimpleCookie(reply.headers["Set-Cookie"]).items()
         assert (morsel["httponly"], morsel["samesite"]) == (True, "strict")
-        assert 0 < int(morsel["max-age"]) <= sessions.LIFETIME_S
+        assert 0 < int(morsel["max-age"]) <= SESSION_LIFETIME_S
         assert TOKENS.admin not in morsel.value + reply.text
         return name, bool(morsel["secure"])
 
@@ -72,7 +73,7 @@ def test_only_the_page_that_signed_in_can_use_the_cookie(api):
 @pytest.mark.parametrize("how", ["sign out", "revoke", "expire", "crowd out"])
 def test_a_session_ends_with_its_websockets(api, monkeypatch, how):
     token, other = secret(api.token("guard")), cookie(api)
-    monkeypatch.setattr(sessions, "MAX_PER_TOKEN", 1)
+    monkeypatch.setattr("oddframe.service.access.tokens.MAX_SESSIONS_PER_TOKEN", 1)
     jar = cookie(api, token)
 
     with api.websocket("alerts", jar, origin=PAGE) as socket:

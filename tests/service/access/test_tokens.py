@@ -9,10 +9,10 @@ from typer.testing import CliRunner
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from oddframe.models.errors import UserError
-from oddframe.service.access import audit
 from oddframe.service.access.principal import ROOT
 from oddframe.service.checkpoints.bundle import Bundle
 from oddframe.service.cli.main import app
+from oddframe.service.store import audit
 from oddframe.service.store.schema import MIGRATIONS
 from oddframe.service.store.window import Window
 from support.api import TOKENS, running_api
@@ -65,13 +65,23 @@ def test_an_unclear_request_makes_no_token(api):
     assert api.http.delete(f"{ROUTE}/root").status_code == 409
 
 
+def test_a_websocket_closes_when_its_tokens_cameras_change(api):
+    guard = api.token("guard", cameras=["yard"])
+    with api.websocket("scores", guard) as socket:
+        moved = """UPDATE tokens SET cameras = '["yard~1"]'"""
+        api.role.core.database.write(lambda db: db.execute(moved))
+        api.role.access.tokens.reload()
+        with pytest.raises(ConnectionClosed, match="1008"):
+            socket.recv(30)
+
+
 def test_revoking_closes_that_tokens_websockets_and_no_other(api):
     gone, kept = api.token("gone"), api.token("kept")
     with api.websocket("scores", gone) as closed, api.websocket("scores", kept) as open:
         api.http.delete(f"{ROUTE}/gone")
         with pytest.raises(ConnectionClosed, match="1008"):
             closed.recv(30)
-        api.bus.put_scores([api.clock.score()])
+        api.bus.streams.put_scores([api.clock.score()])
         assert "yard" in open.recv(30)
         wait_for(lambda: api.metric("websocket_clients", stream="scores") == 1)
     with pytest.raises(InvalidStatus, match="401"):
@@ -79,14 +89,14 @@ def test_revoking_closes_that_tokens_websockets_and_no_other(api):
 
 
 def test_a_change_whose_body_comes_after_the_revocation_is_refused(api, monkeypatch):
-    boss, keyring, admitted = api.token("boss", role="admin"), api.role.access.keyring, Event()
-    find = keyring.find
-    monkeypatch.setattr(keyring, "find", lambda digest: (find(digest), admitted.set())[0])
+    boss, tokens, admitted = api.token("boss", role="admin"), api.role.access.tokens, Event()
+    find = tokens.find
+    monkeypatch.setattr(tokens, "find", lambda digest: (find(digest), admitted.set())[0])
 
     def slowly():
         yield b'{"name": '
         assert admitted.wait(30)
-        keyring.revoke("boss", ROOT)
+        tokens.revoke("boss", ROOT)
         yield b'"late"}'
 
     reply = api.ask("POST", ROUTE, boss | {"Content-Type": "application/json"}, content=slowly())
@@ -133,7 +143,7 @@ def test_the_audit_log_keeps_only_the_latest(monkeypatch):
     with closing(sqlite3.connect(":memory:")) as db:
         db.executescript("".join(MIGRATIONS))
         for number in range(5):
-            audit.record(db, ROOT, "set", str(number) * 1000, "yard" if number % 2 else None)
+            audit.record(db, "root", "set", str(number) * 1000, "yard" if number % 2 else None)
         kept, more = audit.entries(db, Window(), None, None)
         assert audit.entries(db, Window(), "root", "yard") == ([kept[1]], None)
 

@@ -9,16 +9,16 @@ import pytest
 
 from oddframe.service.backup.restoring import restore
 from oddframe.service.backup.saving import MEDIA, VIDEOS, save, stream
+from oddframe.service.bus.requests import VideoAnswer
 from oddframe.service.checkpoints.bundle import Bundle
-from oddframe.service.evidence.files import find_video
-from oddframe.service.evidence.orders import Answer
-from oddframe.service.evidence.sweep import sweep
 from oddframe.service.evidence.videos import Videos
 from oddframe.service.search.archive import Archive
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.database import Database
 from oddframe.service.store.media import files_of
+from oddframe.service.store.retention import sweep
 from oddframe.service.store.schema import MIGRATIONS
+from oddframe.service.store.videos import find_video
 from support.api import event
 from support.checkpoints import head_checkpoint
 from support.media import write_video
@@ -42,7 +42,7 @@ class Site:
         self.alerts.record([event(id, closed, closed, jpeg=WHITE)])
         [debt] = [debt for debt in self.videos.owed() if debt.alert.id == id]
         self.videos.store(
-            debt, Answer(start_s=debt.start_s, end_s=debt.end_s), video, debt.end_s, ""
+            debt, VideoAnswer(start_s=debt.start_s, end_s=debt.end_s), video, debt.end_s, ""
         )
 
     def sql(self, query):

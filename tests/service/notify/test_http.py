@@ -15,9 +15,9 @@ import pytest
 
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.receiver import AppriseReceiver
-from oddframe.service.notify.notice import Undelivered, notice_of, trial_notice
-from oddframe.service.notify.people import People
-from oddframe.service.notify.webhook import Webhook
+from oddframe.service.notify.apprise_channel import AppriseChannel
+from oddframe.service.notify.notification import Undelivered, notification_of, trial_notification
+from oddframe.service.notify.webhook import WebhookChannel
 from oddframe.service.store.stored_alert import StoredAlert
 from support.api import NOON, event, running_api
 from support.programs import wait_for
@@ -59,15 +59,15 @@ def test_a_webhook_is_signed_and_a_retry_repeats_its_id_and_body(tmp_path, recei
 def test_redirects_are_not_followed_and_retry_after_is_kept(receiver):
     receiver.answer = lambda request: 307
     receiver.reply_headers = {"Location": f"{receiver.url}/elsewhere", "Retry-After": "120"}
-    hook = Webhook(receiver.webhook())
-    for channel in (hook, People(phone(receiver))):
+    hook = WebhookChannel(receiver.webhook())
+    for channel in (hook, AppriseChannel(phone(receiver))):
         with pytest.raises(Undelivered, match="307"):
-            channel.send(trial_notice(NOON, None), None)
+            channel.send(trial_notification(NOON, None), None)
     assert [request.path for request in receiver.requests] == ["/", "/"]
 
     receiver.answer = lambda request: 429
     with pytest.raises(Undelivered) as caught:
-        hook.send(trial_notice(NOON, None), None)
+        hook.send(trial_notification(NOON, None), None)
     assert caught.value.wait_s == 120
 
 
@@ -99,7 +99,9 @@ def test_a_server_that_refuses_pictures_still_gets_the_words(tmp_path, receiver)
 def send_marked_up(url):
     alert = dict(event("a", reason=NAME).alert)
     stored = StoredAlert(**alert, snapshot_status="none", snapshot_url=None)
-    People(AppriseReceiver(apprise=url)).send(notice_of(stored, "opened", NOON, NAME, None), None)
+    AppriseChannel(AppriseReceiver(apprise=url)).send(
+        notification_of(stored, "opened", NOON, NAME, None), None
+    )
 
 
 @pytest.mark.parametrize("url", ["tgram://123456789:abcdefg/42", "slack://T1JJ3/A1BRT/TIiaj"])

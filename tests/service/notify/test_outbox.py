@@ -2,26 +2,23 @@
 
 import random
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 from prometheus_client import CollectorRegistry
 
-from oddframe.service.access.principal import ROOT
 from oddframe.service.alerts.health import Health, Timing
-from oddframe.service.api.core import Core
-from oddframe.service.api.directory import Directory
-from oddframe.service.bus.memory import MemoryBus
+from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.receiver import AppriseReceiver, WebhookReceiver
 from oddframe.service.config.settings import Settings
+from oddframe.service.evidence.privacy import Privacy
 from oddframe.service.notify import outbox
-from oddframe.service.notify.courier import Courier
-from oddframe.service.notify.notice import Channel, Undelivered
-from oddframe.service.notify.part import Notifier
+from oddframe.service.notify.notification import NotificationChannel, Undelivered
+from oddframe.service.notify.notifier import Notifier
 from oddframe.service.runtime.clock import Clock
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.cameras import CameraStore
 from oddframe.service.store.database import Database, StoreError
-from oddframe.service.store.scores import ScoreStore
 from support.api import NOON, at, event
 from support.receivers import SECRET
 
@@ -38,7 +35,7 @@ def person(**fields):
     return AppriseReceiver(apprise="json://127.0.0.1/", **fields)
 
 
-class Site(Channel):
+class Site(NotificationChannel):
     """It is its own receivers' channel."""
 
     def __init__(self, database):
@@ -51,15 +48,18 @@ class Site(Channel):
 
     def start(self, **receivers):
         settings = Settings(notifications=receivers)
-        directory = Directory(settings, CameraStore(self.database), self.clock)
-        health = Health(Timing(), directory.fault)
-        shared = (self.database, directory, health, self.alerts, ScoreStore(self.database))
-        self.core = Core(settings, MemoryBus(), CollectorRegistry(), *shared)
-        self.notifier = Notifier(self.core, self.wall, self.clock)
-        self.couriers = {
-            name: Courier(name, self, outlet.outbox, lambda _: None, lambda _: False, self.clock)
-            for name, outlet in self.notifier.outlets.items()
-        }
+        cameras = CameraRegistry(settings, CameraStore(self.database), self.clock)
+        shared = (
+            self.alerts,
+            cameras,
+            Health(Timing(), cameras.fault),
+            Privacy(self.alerts, cameras),
+        )
+        self.registry = CollectorRegistry()
+        with patch.object(Notifier, "_channel", return_value=self):
+            self.notifier = Notifier(
+                settings, self.database, *shared, self.registry, self.wall, self.clock
+            )
 
     def clock(self):
         return self.now_s
@@ -72,13 +72,13 @@ class Site(Channel):
 
     def record(self, *events):
         self.alerts.record(events)
-        self.notifier.fill()
+        self.notifier.enqueue()
 
     def run(self, name, steps=20, step_s=0.0):
         before = len(self.got)
         for _ in range(steps):
-            self.notifier.fill()
-            self.couriers[name].step()
+            self.notifier.enqueue()
+            self.notifier.workers[name].step()
             self.now_s += step_s
         return [f"{notice.alert} {notice.step}" for notice in self.got[before:]]
 
@@ -92,11 +92,11 @@ class Site(Channel):
 
     def wait(self, seconds):
         self.now_s += seconds
-        self.notifier.fill()
+        self.notifier.enqueue()
 
     def minutes_muted(self):
         now_s = self.now_s + self.error_s
-        mutes = self.notifier.mutes.listed(ROOT)
+        mutes = self.notifier.mutes.listed()
         assert self.notifier.mutes.covers("yard") == bool(mutes)
         return [round((mute.until.timestamp() - now_s) / 60) for mute in mutes]
 
@@ -145,7 +145,7 @@ def test_only_an_alert_that_outlasts_the_silence_is_told(site, silence):
     fields = AFTERNOON if silence == "schedule" else {}
     site.start(hook=machine(**fields))
     if silence == "mute":
-        site.notifier.mutes.begin(ROOT, None, 60)
+        site.notifier.mutes.begin("root", None, 60)
     site.record(*life("brief"), event("lasting", kind="offline"))
     site.start(hook=machine(**fields))
     site.now_s += HOUR_S - 1
@@ -155,7 +155,7 @@ def test_only_an_alert_that_outlasts_the_silence_is_told(site, silence):
     assert site.run("hook") == ["lasting opened"]
 
     site.now_s += HOUR_S
-    site.notifier.mutes.begin(ROOT, None, 60)
+    site.notifier.mutes.begin("root", None, 60)
     site.record(*life("lasting", kind="offline")[1:])
     assert site.run("hook") == ["lasting closed"]
 
@@ -174,7 +174,7 @@ def test_a_suppressed_alert_is_told_only_once_that_is_lifted(site, monkeypatch):
     def suppress(db, number, *_):
         db.execute("UPDATE alerts SET suppressed_by = 'x' WHERE number = ?", [number])
 
-    monkeypatch.setattr("oddframe.service.review.lessons.on_opening", suppress)
+    monkeypatch.setattr("oddframe.service.store.lessons.on_opening", suppress)
     site.start(hook=machine(), phone=person())
     site.record(*life("stays"), event("grows"), event("last"))
     assert site.run("hook") == site.run("phone") == []
@@ -221,7 +221,7 @@ def test_overflow_and_age_drop_the_oldest_and_are_counted(site, monkeypatch):
 
     for cause in ("overflow", "age"):
         labels = {"receiver": "phone", "cause": cause}
-        value = site.core.registry.get_sample_value("oddframe_notifications_dropped_total", labels)
+        value = site.registry.get_sample_value("oddframe_notifications_dropped_total", labels)
         assert value == 2
 
 
@@ -241,7 +241,7 @@ def test_a_step_of_the_clock_drops_nothing_that_waits(site, step_s):
 @pytest.mark.parametrize("step_s", STEPS_S)
 def test_a_step_of_the_clock_neither_lengthens_nor_hides_a_mute(site, step_s):
     site.start()
-    site.notifier.mutes.begin(ROOT, None, 30)
+    site.notifier.mutes.begin("root", None, 30)
     site.error_s += step_s
     assert site.minutes_muted() == [30]
     site.wait(600)
@@ -253,7 +253,7 @@ def test_a_step_of_the_clock_neither_lengthens_nor_hides_a_mute(site, step_s):
 
 def test_a_mute_that_has_ended_stays_ended_when_the_clock_goes_back(site):
     site.start()
-    site.notifier.mutes.begin(ROOT, None, 30)
+    site.notifier.mutes.begin("root", None, 30)
     site.wait(1801)
     site.error_s -= HOUR_S
     assert site.minutes_muted() == []
@@ -263,7 +263,7 @@ def test_a_mute_that_has_ended_stays_ended_when_the_clock_goes_back(site):
 
 def test_a_clock_set_back_between_two_runs_does_not_lengthen_a_mute(site):
     site.start()
-    site.notifier.mutes.begin(ROOT, None, 30)
+    site.notifier.mutes.begin("root", None, 30)
     site.wait(600)
     site.restart(step_s=STEPS_S[-1])
     assert site.minutes_muted() == [20]

@@ -9,8 +9,8 @@ from datetime import datetime, timedelta
 import pytest
 
 from oddframe.service.config.receiver import AppriseReceiver
-from oddframe.service.notify.notice import trial_notice
-from oddframe.service.notify.people import People
+from oddframe.service.notify.apprise_channel import AppriseChannel
+from oddframe.service.notify.notification import trial_notification
 from support.api import NOON, event, running_api
 from support.messengers import Mail, Ntfy, Slack, Telegram
 from support.programs import wait_for
@@ -120,7 +120,7 @@ def test_a_refusal_is_retried_slowly_until_a_test_passes(guard, kind, fault, exp
         api.commit(event("a", jpeg=WHITE, reason="error=500"), event("b"))
         assert expected in wait_for(lambda: state(api)["problem"])
         for _ in range(5):
-            api.role.notify.outlets["guard"].courier.step()
+            api.role.notify.workers["guard"].step()
         assert api.metric("notifications_failed_total", receiver="guard") == 1
 
         service.token, service.limited = "s3cret", False
@@ -136,11 +136,11 @@ def test_local_time_going_back_holds_up_no_message(monkeypatch):
             return datetime.now(tz) - timedelta(hours=1)
 
     with Telegram().running() as telegram, monkeypatch.context() as patches:
-        people, slept = People(AppriseReceiver(apprise=telegram.url)), []
-        people.send(trial_notice(NOON, None), None)
+        people, slept = AppriseChannel(AppriseReceiver(apprise=telegram.url)), []
+        people.send(trial_notification(NOON, None), None)
         patches.setattr("apprise.url.datetime", Earlier)
         patches.setattr(time, "sleep", slept.append)
-        people.send(trial_notice(NOON, None), None)
+        people.send(trial_notification(NOON, None), None)
 
     assert len(telegram.messages) == 2
     assert max(slept) < 60

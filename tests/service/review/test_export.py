@@ -9,9 +9,9 @@ from oddframe.models.datasets.audit import audit
 from oddframe.models.datasets.reading import read_dataset, survey
 from oddframe.models.errors import UserError
 from oddframe.service.cli.main import app
-from oddframe.service.evidence.files import find_video
-from oddframe.service.review.export import export_alerts
+from oddframe.service.evidence.export import export_alerts
 from oddframe.service.store.media import File, note
+from oddframe.service.store.videos import find_video
 from oddframe.service.store.window import to_us
 from support.api import at, event
 from support.media import moving_pictures, write_video

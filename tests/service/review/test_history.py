@@ -130,7 +130,7 @@ def test_a_request_that_is_sent_twice_is_one_verdict(api):
 
 
 def test_a_full_history_takes_no_more_but_can_be_undone(api, monkeypatch):
-    monkeypatch.setattr("oddframe.service.review.history.MAX_ENTRIES", 1)
+    monkeypatch.setattr("oddframe.service.alerts.review.MAX_ENTRIES", 1)
     api.commit(event("a"))
     judge(api, "a")
 

@@ -27,7 +27,7 @@ def events_of(folder, pictures, **fields):
     door = camera(detectors=[str(folder / "scene")], learning="frozen", **fields)
     with running(folder / "worker", door) as rig:
         for count, clip in enumerate(clips_of(pictures), 1):
-            rig.bus.put_clip(CameraClip("door", clip, time.time()))
+            rig.bus.streams.put_clip(CameraClip("door", clip, time.time()))
             wait_for(lambda count=count: rig.count("scored") == count)
     return [AlertEvent.model_validate_json(each.model_dump_json()) for each in rig.events]
 

@@ -2,7 +2,7 @@ import json
 import random
 from dataclasses import replace
 
-from oddframe.service.review import lessons
+from oddframe.service.store import lessons
 from oddframe.service.store.window import Window
 from support.api import at, event, receive, running_api
 from support.review import BICYCLE, CART, judge, seen

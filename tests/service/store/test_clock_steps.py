@@ -6,17 +6,15 @@ from contextlib import closing
 
 import pytest
 
-from oddframe.service.access import audit
-from oddframe.service.access.keyring import Keyring
-from oddframe.service.access.principal import ROOT
-from oddframe.service.access.sessions import Sessions
+from oddframe.service.access.tokens import SessionRegistry, TokenRegistry
 from oddframe.service.config.settings import Settings
-from oddframe.service.evidence.retention import Retention
 from oddframe.service.runtime.clock import BELIEVED_AFTER_S, CLOCK
 from oddframe.service.search.archive import Archive
+from oddframe.service.store import audit
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.database import Database
 from oddframe.service.store.periods import keep_periods, resume_periods
+from oddframe.service.store.retention import Retention
 from oddframe.service.store.scores import ROW_BYTES, ScoreStore
 from oddframe.service.store.window import Window, from_us
 from support.api import event, score
@@ -37,7 +35,7 @@ class Site:
         self.machine.boot(self._monkeypatch)
         resume_periods(self.database)
         self.archive = Archive(self._folder / "search", 7 * DAY_S, 1e9)
-        self.sessions = Sessions(self.database, Keyring(self.database), "root")
+        self.sessions = SessionRegistry(self.database, TokenRegistry(self.database), "root")
 
     def set_clock(self, wall_s, *, restart=False):
         keep_periods(self.database)
@@ -146,7 +144,7 @@ def test_pages_of_the_audit_log_equal_a_plain_filter_however_the_clock_was_set(s
             if number % 1700 == 0:
                 site.machine.wall_s = first_s + rng.choice((-YEAR_S, -900, 0, YEAR_S))
             site.machine.wait(1)
-            audit.record(db, ROOT, "set", str(number))
+            audit.record(db, "root", "set", str(number))
         times.extend(from_us(us) for (us,) in db.execute("SELECT start_us FROM audit"))
 
     site.database.write(fill)

@@ -61,7 +61,7 @@ def on_a_small_disk(disk):
         assert "is full" in api.get("/readyz")["problems"][0]
 
         with api.websocket("scores") as scores:
-            api.bus.put_scores([score(now)])
+            api.bus.streams.put_scores([score(now)])
             assert receive(scores)[0]["camera"] == "yard"
         assert api.metric("score_history_dropped_total", cause="disk") == 1
 
@@ -73,7 +73,7 @@ def on_a_small_disk(disk):
         (disk / "filler").unlink()
         wait_for(lambda: api.metric("disk_full") == 0)
         api.commit(event("recovered", jpeg=JPEG))
-        api.bus.put_scores([score(now)])
+        api.bus.streams.put_scores([score(now)])
         assert api.http.get("/api/v1/alerts/recovered/snapshot.jpg").content == JPEG
         wait_for(lambda: api.http.get("/api/v1/cameras/yard/scores").json().get("items"))
         wait_for(lambda: api.get("/readyz")["problems"] == [])

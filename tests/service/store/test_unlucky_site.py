@@ -16,11 +16,11 @@ import pytest
 from oddframe.models.errors import UserError
 from oddframe.service.config.data_dir import claim_data_dir
 from oddframe.service.config.settings import Settings
-from oddframe.service.evidence.sweep import sweep
 from oddframe.service.search.archive import Archive
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.database import Database
 from oddframe.service.store.media import File, note
+from oddframe.service.store.retention import sweep
 from oddframe.service.store.scores import ScoreStore
 from oddframe.service.store.window import Window
 from support.api import at, event, running_api, score

@@ -1,20 +1,46 @@
-"""The database at one moment, and the videos that agree with it."""
+"""The database of a service that may be running, for commands that only read it."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from oddframe.models.errors import UserError
-from oddframe.service.backup.archive import Writer
+from oddframe.service.store.database import DATABASE, Database
 from oddframe.service.store.media import File, Kind
 from oddframe.service.store.schema import APPLICATION_ID, MIGRATIONS
 
-DATABASE = "oddframe.db"
+
+class ReadOnlyDatabase(Database):
+    """A database that is neither migrated nor written. It has only `path` and `read`."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self.path = data_dir / DATABASE
+        if not self.path.is_file():
+            raise UserError(f"There is no {self.path}. Give the API role's --data-dir.")
+        with self.read() as db:
+            version, is_ours = _identify(db)
+        if not is_ours:
+            raise UserError(f"{self.path} is another program's. Give the API role's --data-dir.")
+        if version != len(MIGRATIONS):
+            remedy = (
+                "Upgrade oddframe" if version > len(MIGRATIONS) else "Run `oddframe serve` once"
+            )
+            raise UserError(f"{self.path} has format {version}, not {len(MIGRATIONS)}. {remedy}.")
+
+    @contextmanager
+    def read(self) -> Iterator[sqlite3.Connection]:
+        """All that one block reads is of one moment."""
+        try:
+            with _connect(self.path) as db:
+                db.execute("BEGIN")
+                yield db
+        except sqlite3.Error as error:
+            raise UserError(f"{self.path}: {error}. Run this as the service's user.") from None
 
 
-class Record:
-    """A private copy. An older format stays as it is, and the service migrates it on starting."""
+class DatabaseCopy:
+    """The database at one moment, for a backup. An older format stays as it is."""
 
     def __init__(self, data_dir: Path, live: sqlite3.Connection, copy: sqlite3.Connection) -> None:
         self._data_dir, self._live, self._copy = data_dir, live, copy
@@ -28,7 +54,7 @@ class Record:
         if self.lists_media or kind == "snapshot":
             self._copy.execute(f"UPDATE alerts SET {kind} = 'deleted' WHERE {kind} = 'stored'")
 
-    def add_videos(self, writer: Writer) -> None:
+    def add_videos(self, add_file: Callable[[str, Path], bool]) -> None:
         """A video is cut again, under a new name, when its alert closes. The copy follows that."""
         query = (
             "SELECT alert, revision FROM media WHERE kind = 'clip' AND alert > ? "
@@ -37,12 +63,11 @@ class Record:
         alert = -1
         while row := self._copy.execute(query, [alert]).fetchone():
             alert, revision = row
-            while revision is not None and not self._add_video(writer, alert, revision):
+            while revision is not None:
+                name = File(alert, "clip", revision).under(Path())
+                if add_file(name.as_posix(), self._data_dir / name):
+                    break
                 revision = self._follow(alert, revision)
-
-    def _add_video(self, writer: Writer, alert: int, revision: int) -> bool:
-        name = File(alert, "clip", revision).under(Path())
-        return writer.add_file(name.as_posix(), self._data_dir / name)
 
     def _follow(self, alert: int, gone: int) -> int | None:
         """The revision that replaced this one, if any did."""
@@ -66,12 +91,12 @@ class Record:
 
 
 @contextmanager
-def copied_record(data_dir: Path, copy_path: Path) -> Iterator[Record]:
+def copy_database(data_dir: Path, copy_path: Path) -> Iterator[DatabaseCopy]:
     """The service goes on writing meanwhile: in WAL mode a reader holds up no writer."""
     path = data_dir / DATABASE
     try:
         with (
-            closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as live,
+            _connect(path) as live,
             closing(sqlite3.connect(copy_path, isolation_level=None)) as copy,
         ):
             _check_format(path, live)
@@ -82,7 +107,7 @@ def copied_record(data_dir: Path, copy_path: Path) -> Iterator[Record]:
             copy.execute("PRAGMA synchronous = OFF")
             if (verdict := copy.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                 raise UserError(f"{path} is damaged ({verdict!r}); keep your earlier backups")
-            yield Record(data_dir, live, copy)
+            yield DatabaseCopy(data_dir, live, copy)
     except sqlite3.Error as error:
         raise UserError(
             f"{path} cannot be copied ({error}); run this as the service's user, "
@@ -91,13 +116,23 @@ def copied_record(data_dir: Path, copy_path: Path) -> Iterator[Record]:
 
 
 def _check_format(path: Path, db: sqlite3.Connection) -> None:
-    query = "SELECT user_version, application_id FROM pragma_user_version, pragma_application_id"
-    ((version, owner),) = db.execute(query)
+    version, is_ours = _identify(db)
     if not path.stat().st_size:
         raise UserError(f"{path} is cut to 0 bytes; keep your earlier backups")
-    if owner != APPLICATION_ID:
+    if not is_ours:
         raise UserError(f"{path} is another program's; give oddframe's --data-dir")
     if version > len(MIGRATIONS):
         raise UserError(
             f"{path} has format {version}, newer than {len(MIGRATIONS)}; upgrade oddframe"
         )
+
+
+def _connect(path: Path) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True))
+
+
+def _identify(db: sqlite3.Connection) -> tuple[int, bool]:
+    """Its format, and whether it is oddframe's."""
+    query = "SELECT user_version, application_id FROM pragma_user_version, pragma_application_id"
+    ((version, owner),) = db.execute(query)
+    return version, owner == APPLICATION_ID

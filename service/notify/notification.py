@@ -11,7 +11,7 @@ from uuid import uuid4
 import cv2
 import numpy as np
 
-from oddframe.service.api.directory import Directory
+from oddframe.models.video.jpeg import encode_jpeg
 from oddframe.service.store.stored_alert import StoredAlert
 
 TIMEOUT_S = 15.0
@@ -20,8 +20,8 @@ Step = Literal["opened", "updated", "closed", "test"]
 
 
 @dataclass(frozen=True, slots=True)
-class Notice:
-    """`body` is the JSON that machines get. Every attempt sends the same bytes."""
+class Notification:
+    """One message to a receiver. `body` is the JSON that machines get, the same at each attempt."""
 
     id: str
     step: Step
@@ -35,14 +35,9 @@ class Notice:
         return dict(json.loads(self.body)["data"])
 
 
-def camera_name(directory: Directory, id: str) -> str:
-    entry = directory.find(id)
-    return (entry.camera.name if entry and entry.camera else None) or id
-
-
-def notice_of(
+def notification_of(
     alert: StoredAlert, step: Step, now: datetime, camera_name: str, public_url: str | None
-) -> Notice:
+) -> Notification:
     """Its id depends on the event alone, so it is the same if the log is read a second time."""
     event = f"{alert.id}/{step}/{alert.revision if step == 'updated' else ''}"
     id = f"msg_{hashlib.sha256(event.encode()).hexdigest()[:32]}"
@@ -50,19 +45,19 @@ def notice_of(
         "camera_name": camera_name,
         "url": public_url and f"{public_url}/#/alerts/{quote(alert.id, '')}",
     }
-    return Notice(id, step, alert.id, alert.camera, alert.kind, _body(id, step, now, data))
+    return Notification(id, step, alert.id, alert.camera, alert.kind, _body(id, step, now, data))
 
 
-def trial_notice(now: datetime, public_url: str | None) -> Notice:
+def trial_notification(now: datetime, public_url: str | None) -> Notification:
     id = f"msg_{uuid4().hex}"
-    return Notice(id, "test", "", "", "", _body(id, "test", now, {"url": public_url}))
+    return Notification(id, "test", "", "", "", _body(id, "test", now, {"url": public_url}))
 
 
 def trial_picture() -> bytes:
     """It shows no camera, as a receiver may be meant to see only some."""
     picture = np.full((360, 640), 48, np.uint8)
     cv2.putText(picture, "Test picture", (130, 200), cv2.FONT_HERSHEY_SIMPLEX, 2, (255,), 3)
-    return cv2.imencode(".jpg", picture)[1].tobytes()
+    return encode_jpeg(picture, 95)
 
 
 def _body(id: str, step: Step, now: datetime, data: dict[str, Any]) -> str:
@@ -76,7 +71,10 @@ def _body(id: str, step: Step, now: datetime, data: dict[str, Any]) -> str:
 
 
 class Undelivered(Exception):
-    """Its text is shown, so it quotes neither a library nor the other side: both repeat URLs."""
+    """A failed attempt, after which the next should wait `wait_s`.
+
+    Its text is shown, so it quotes neither a library nor the other side: both repeat URLs.
+    """
 
     def __init__(self, problem: str, wait_s: float = 0.0) -> None:
         super().__init__(problem)
@@ -84,11 +82,11 @@ class Undelivered(Exception):
 
 
 class Unanswered(Undelivered):
-    """It was sent and no reply came, so it may have arrived."""
+    """An attempt that got no reply, and so may have arrived."""
 
 
 class PictureLost(Exception):
-    """The words arrived without their picture, so they must not be sent again."""
+    """A message that arrived without its picture, and so must not be sent again."""
 
     def __init__(self, remedy: str = "check that the service takes pictures") -> None:
         super().__init__(f"its picture did not arrive; {remedy}")
@@ -98,17 +96,17 @@ def rate_limited(wait_s: float) -> Undelivered:
     return Undelivered(f"it asks for fewer messages; the next try waits {wait_s:.0f} s", wait_s)
 
 
-class Channel:
-    """A way of telling. One thread at a time uses it."""
+class NotificationChannel:
+    """A way of sending notifications. One thread at a time uses it."""
 
     takes_pictures = True
 
-    def send(self, notice: Notice, jpeg: bytes | None) -> None:
+    def send(self, notification: Notification, jpeg: bytes | None) -> None:
         """Returns once the other side has it all. Raises `Undelivered` or `PictureLost`."""
         raise NotImplementedError
 
     def tend(self) -> str:
-        """Called between notices, several times a second. Returns what is wrong, if anything."""
+        """Called between sends, several times a second. Returns what is wrong, if anything."""
         return ""
 
     def close(self) -> None:

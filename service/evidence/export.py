@@ -15,15 +15,17 @@ from oddframe.models.datasets.video import NORMAL
 from oddframe.models.errors import UserError
 from oddframe.models.progress import track
 from oddframe.models.video.files import VideoError, frame_times
-from oddframe.service.evidence.files import Video, find_video, noted_masks
-from oddframe.service.review.reader import Reader
+from oddframe.service.store.cameras import stored_masks
+from oddframe.service.store.read_only import ReadOnlyDatabase
 from oddframe.service.store.stored_alert import StoredAlert, read_alert
+from oddframe.service.store.verdicts import judged_anomalies
+from oddframe.service.store.videos import StoredVideo, find_video
 
 COLUMNS = ("video", "split", "label", "start_s", "end_s", "camera", "alert", "time", "by", "note")
 
 
 class _LeftOut(Exception):
-    pass
+    """The reason why an alert cannot be exported."""
 
 
 def export_alerts(
@@ -33,10 +35,10 @@ def export_alerts(
 
     `out` is whole, or has no table.
     """
-    reader = Reader(data_dir)
+    database = ReadOnlyDatabase(data_dir)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UserError(f"{out} is already there. Give a new or an empty folder.")
-    judged = _judged(reader, cameras)
+    judged = _judged(database, cameras)
     written, left_out, digests, rows = Counter[str](), Counter[str](), set[bytes](), []
     unmasked = 0
     # Like the data directory, it holds pictures of people.
@@ -47,12 +49,12 @@ def export_alerts(
         for number, split, alert in track(judged, "Copying"):
             name = f"videos/{_word(alert.camera)}-{alert.start:%Y%m%dT%H%M%SZ}-{number}.mp4"
             try:
-                video, (label, start_s, end_s) = _copy(reader, alert, draft / name, digests)
+                video, (label, start_s, end_s) = _copy(database, alert, draft / name, digests)
             except _LeftOut as why:
                 (draft / name).unlink(missing_ok=True)
                 left_out[str(why)] += 1
                 continue
-            unmasked += not noted_masks(reader, alert.camera) <= video.masks
+            unmasked += not stored_masks(database, alert.camera) <= video.masks
             assert alert.verdict
             about = (alert.id, alert.start.isoformat(), alert.verdict.by, alert.verdict.note)
             rows.append([name, split, label, start_s, end_s, alert.camera, *about])
@@ -70,16 +72,14 @@ def export_alerts(
     return written, left_out, unmasked
 
 
-def _judged(reader: Reader, cameras: Collection[str]) -> list[tuple[int, str, StoredAlert]]:
-    with reader.read() as db:
-        db.execute("BEGIN")
-        rows = db.execute(
-            "SELECT number, split, camera FROM alerts "
-            "WHERE review IN ('real', 'false_alarm') AND kind = 'anomaly' ORDER BY number"
-        ).fetchall()
+def _judged(
+    database: ReadOnlyDatabase, cameras: Collection[str]
+) -> list[tuple[int, str, StoredAlert]]:
+    with database.read() as db:
+        rows = judged_anomalies(db)
         known = sorted({camera for _, _, camera in rows})
         if not known:
-            raise UserError(f"No anomaly in {reader.path} has a verdict. Judge some first.")
+            raise UserError(f"No anomaly in {database.path} has a verdict. Judge some first.")
         if unknown := [camera for camera in cameras if camera not in known]:
             raise UserError(f"No anomaly of {unknown[0]} has a verdict. Try {', '.join(known)}.")
         return [
@@ -90,12 +90,12 @@ def _judged(reader: Reader, cameras: Collection[str]) -> list[tuple[int, str, St
 
 
 def _copy(
-    reader: Reader, alert: StoredAlert, to: Path, digests: set[bytes]
-) -> tuple[Video, tuple[str, str, str]]:
+    database: ReadOnlyDatabase, alert: StoredAlert, to: Path, digests: set[bytes]
+) -> tuple[StoredVideo, tuple[str, str, str]]:
     """Returns the video, with its label and the event's start and end in it."""
     if alert.state == "open":
         raise _LeftOut("still open")
-    video = _fetch(reader, alert, to)
+    video = _fetch(database, alert, to)
     try:
         last_s = float(frame_times(to)[-1])
     except VideoError:
@@ -119,10 +119,10 @@ def _copy(
     return video, cells
 
 
-def _fetch(reader: Reader, alert: StoredAlert, to: Path) -> Video:
+def _fetch(database: ReadOnlyDatabase, alert: StoredAlert, to: Path) -> StoredVideo:
     """The service replaces an alert's first video with the whole one, perhaps at this moment."""
     tried = None
-    while (video := find_video(reader, alert.id)) and video != tried:
+    while (video := find_video(database, alert.id)) and video != tried:
         try:
             shutil.copyfile(video.path, to)
         except FileNotFoundError:

@@ -1,36 +1,36 @@
-"""The API role's share of access: the named tokens, the sessions and the audit log."""
+"""The named tokens, the sessions and the audit log of one API role."""
 
 import logging
 import sqlite3
 from collections.abc import Sequence
 
-from prometheus_client import Counter
+from prometheus_client import CollectorRegistry, Counter
 
-from oddframe.service.access.audit import record
-from oddframe.service.access.keyring import Keyring
 from oddframe.service.access.principal import Principal
-from oddframe.service.access.sessions import Sessions
-from oddframe.service.api.core import Core
+from oddframe.service.access.tokens import SessionRegistry, TokenRegistry
 from oddframe.service.runtime.loop import Loop
-from oddframe.service.store.database import StoreError
+from oddframe.service.store.audit import record
+from oddframe.service.store.database import Database, StoreError
 
 END_SESSIONS_EVERY_S = 10.0
 
 log = logging.getLogger(__name__)
 
 
-class Access:
-    def __init__(self, core: Core) -> None:
+class AccessControl:
+    """Holds the tokens and sessions, and writes the audit log."""
+
+    def __init__(self, database: Database, registry: CollectorRegistry) -> None:
         self.loops = [Loop("end old sessions", self._end_sessions, END_SESSIONS_EVERY_S)]
-        self._sessions: Sessions | None = None
-        self.keyring = Keyring(core.database)
-        self._database = core.database
+        self.tokens = TokenRegistry(database)
+        self._sessions: SessionRegistry | None = None
+        self._database = database
         self._dropped = Counter(
-            "oddframe_audit_dropped", "Changes that only the log records", registry=core.registry
+            "oddframe_audit_dropped", "Changes that only the log records", registry=registry
         )
 
-    def open_sessions(self, root_token: str) -> Sessions:
-        self._sessions = Sessions(self._database, self.keyring, root_token)
+    def open_sessions(self, root_token: str) -> SessionRegistry:
+        self._sessions = SessionRegistry(self._database, self.tokens, root_token)
         return self._sessions
 
     def _end_sessions(self) -> None:
@@ -47,16 +47,10 @@ class Access:
 
         def write(db: sqlite3.Connection) -> None:
             for camera in cameras:
-                record(db, who, action, subject, camera)
+                record(db, who.name, action, subject, camera)
 
         try:
             self._database.write(write)
         except StoreError as error:
             self._dropped.inc()
             log.error("not in the audit log (%s): %r", error, (who.name, action, subject, cameras))
-
-    def problems(self) -> list[str]:
-        return []
-
-    def hear_alerts(self) -> None:
-        pass

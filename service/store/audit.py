@@ -3,21 +3,19 @@
 import sqlite3
 import unicodedata
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, Field
 
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.store.window import Position, Window, from_us
 
-if TYPE_CHECKING:
-    from oddframe.service.access.principal import Principal
-
 MAX_ENTRIES = 1_000_000
 MAX_SUBJECT_CHARS = 300
 
 
 class AuditEntry(BaseModel):
+    """One change, and who made it."""
+
     at: datetime
     who: str = Field(description="The token's name.")
     action: str
@@ -26,12 +24,12 @@ class AuditEntry(BaseModel):
 
 
 def record(
-    db: sqlite3.Connection, who: "Principal", action: str, subject: str, camera: str | None = None
+    db: sqlite3.Connection, who: str, action: str, subject: str, camera: str | None = None
 ) -> None:
     """Call it in the transaction that makes the change. Pass no secret."""
     number = db.execute(
         "INSERT INTO audit (start_us, who, action, subject, camera) VALUES (?, ?, ?, ?, ?)",
-        [round(CLOCK.now() * 1e6), who.name, action, subject[:MAX_SUBJECT_CHARS], camera],
+        [round(CLOCK.now() * 1e6), who, action, subject[:MAX_SUBJECT_CHARS], camera],
     ).lastrowid
     db.execute("DELETE FROM audit WHERE number <= ? - ?", [number, MAX_ENTRIES])
 

@@ -6,17 +6,19 @@ from collections.abc import Iterator
 
 from oddframe.models.likeness import SIGNATURE_VERSION, covers
 from oddframe.service.messages import Signature
+from oddframe.service.store.stored_alert import kind_in
 
 # For each camera. The oldest goes first, so a false alarm never outlives what overruled it.
 MAX_LESSONS = 200
 # How far back a `real` verdict looks for alerts that should not have been silenced.
 MAX_RECONSIDERED = 500
+LEARNING_KINDS = kind_in("learns_from_verdicts")
 
 
 def on_opening(
     db: sqlite3.Connection, number: int, camera: str, signature: Signature | None
 ) -> None:
-    """Only now can an alert be suppressed: later, its receivers have already been told."""
+    """An alert is suppressed only as it opens: later, its receivers have been told."""
     if signature is None or signature.version != SIGNATURE_VERSION:
         return
     body = signature.model_dump_json()
@@ -151,7 +153,7 @@ def _suppressed_like(db: sqlite3.Connection, camera: str, judged: Signature) -> 
     rows = db.execute(
         "SELECT number, signatures.body FROM alerts "
         "JOIN signatures ON alert = number WHERE alerts.camera = ? AND review = 'suppressed' "
-        "AND kind = 'anomaly' ORDER BY number DESC LIMIT ?",
+        f"AND {LEARNING_KINDS} ORDER BY number DESC LIMIT ?",
         [camera, MAX_RECONSIDERED],
     )
     for number, body in rows.fetchall():

@@ -1,0 +1,118 @@
+"""Verdicts and notes on alerts. `store.lessons` turns the verdicts into suppressions."""
+
+import sqlite3
+import time
+from collections.abc import Callable
+from functools import partial
+
+from oddframe.service.runtime.errors import NO_SUCH_ALERT, Conflict, NotFound
+from oddframe.service.store import audit, lessons, verdicts
+from oddframe.service.store.alerts import last_number
+from oddframe.service.store.database import Database
+from oddframe.service.store.stored_alert import StoredAlert, VerdictValue, read_alert
+
+CHANGES_PER_READ = 200
+# The history travels with its alert, in every list.
+MAX_ENTRIES = 200
+# An open alert can gain a cue after its verdict.
+_CUES_KEPT_S = 60.0
+
+# It runs inside a transaction, and returns the numbers of the alerts that it has changed.
+_Change = Callable[[sqlite3.Connection, StoredAlert], list[int]]
+
+
+class Review:
+    """Records what people make of alerts. `by` is the name of their token.
+
+    Verdicts stay out of the alert log, where nothing may follow an alert's closing.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._cues: dict[str, tuple[str, ...]] = {}
+        self._cues_as_of: tuple[int, float] | None = None
+
+    def judge(self, alert_id: str, by: str, value: VerdictValue, note: str) -> StoredAlert:
+        return self._change(alert_id, partial(_judge, by=by, value=value, note=note))
+
+    def annotate(self, alert_id: str, by: str, note: str) -> StoredAlert:
+        return self._change(alert_id, partial(_annotate, by=by, note=note))
+
+    def undo(self, alert_id: str, by: str) -> StoredAlert:
+        return self._change(alert_id, partial(_undo, by=by))
+
+    def real_cues(self) -> dict[str, tuple[str, ...]]:
+        """By camera, the cues of the anomalies that were judged real. They must not be learned."""
+        with self._database.read() as db:
+            as_of = last_number(db, "review_changes"), time.monotonic() // _CUES_KEPT_S
+            if as_of != self._cues_as_of:
+                self._cues, self._cues_as_of = lessons.real_cues(db), as_of
+        return self._cues
+
+    def changes(self, after: int | None) -> tuple[list[StoredAlert], int, bool]:
+        """Changed alerts, the `seq` to go on from, and whether there are more already.
+
+        A position beyond the log, as after restoring a backup, counts as its end.
+        """
+        with self._database.read() as db:
+            last = last_number(db, "review_changes")
+            rows = verdicts.changes(db, last if after is None else after, last, CHANGES_PER_READ)
+            alerts = [alert for _, number in rows if (alert := read_alert(db, number))]
+        more = len(rows) == CHANGES_PER_READ
+        return alerts, rows[-1][0] if more else last, more
+
+    def _change(self, alert_id: str, change: _Change) -> StoredAlert:
+        def write(db: sqlite3.Connection) -> StoredAlert:
+            verdicts.log_changes(db, change(db, _read(db, alert_id)))
+            return _read(db, alert_id)
+
+        return self._database.write(write)
+
+
+def _read(db: sqlite3.Connection, alert_id: str) -> StoredAlert:
+    number = verdicts.number_of(db, alert_id)
+    if number is not None and (alert := read_alert(db, number)):
+        return alert
+    raise NotFound(NO_SUCH_ALERT)
+
+
+def _judge(
+    db: sqlite3.Connection, alert: StoredAlert, by: str, value: VerdictValue, note: str
+) -> list[int]:
+    if alert.verdict and alert.review == value:
+        if note and note != alert.verdict.note:
+            return _annotate(db, alert, by, note)
+        if note or alert.verdict.by == by:
+            return []
+    turn = _add(db, alert, by, value, note)
+    assert turn is not None
+    verdicts.follow_verdict(db, alert.number)
+    verdicts.assign_split(db, alert.number, value)
+    return [alert.number, *lessons.learn(db, alert.number, alert.id, turn, real=value == "real")]
+
+
+def _annotate(db: sqlite3.Connection, alert: StoredAlert, by: str, note: str) -> list[int]:
+    _add(db, alert, by, "note", note)
+    return [alert.number]
+
+
+def _undo(db: sqlite3.Connection, alert: StoredAlert, by: str) -> list[int]:
+    if alert.verdict is None:
+        return []
+    if not verdicts.take_back(db, alert.number, by):
+        raise Conflict(
+            f"only {alert.verdict.by} can undo this verdict; to overrule it, give your own"
+        )
+    restored = _add(db, alert, by, "undo", "")
+    if alert.verdict.by != by:
+        return [alert.number]
+    verdicts.follow_verdict(db, alert.number)
+    return [alert.number, *lessons.unlearn(db, alert.id, restored)]
+
+
+def _add(db: sqlite3.Connection, alert: StoredAlert, by: str, action: str, note: str) -> int | None:
+    if action != "undo" and len(alert.history) >= MAX_ENTRIES:
+        raise Conflict(f"this alert has {MAX_ENTRIES} verdicts and notes, and takes no more")
+    logged = "alert.note" if action == "note" else f"verdict.{action}"
+    audit.record(db, by, logged, alert.id, alert.camera)
+    return verdicts.add_entry(db, alert.number, action, by, note)

@@ -1,0 +1,53 @@
+"""Turns a receiver's Apprise URL into its service. Import it only for such a receiver."""
+
+import logging
+import re
+
+from apprise import Apprise, AppriseAsset, NotifyBase
+
+from oddframe.models.errors import UserError
+from oddframe.service.config.receiver import AppriseReceiver
+
+# Apprise's own 4 s are too few for a picture, which then arrives although the attempt has failed.
+SOCKET_TIMEOUT_S = 30.0
+
+# Their warnings quote URLs, topics and replies, any of which can be the secret.
+for _name in ("apprise", "urllib3"):
+    logging.getLogger(_name).propagate = False
+    logging.getLogger(_name).addHandler(logging.NullHandler())
+# Only at this level does it log the replies, which `AppriseLog` reads.
+logging.getLogger("apprise").setLevel(logging.DEBUG)
+
+
+def load_service(receiver: AppriseReceiver) -> NotifyBase:
+    """Contacts nobody. Raises `UserError`."""
+    asset = AppriseAsset(
+        app_id="oddframe",
+        app_desc="oddframe",
+        app_url="",
+        image_url_mask="",
+        image_url_logo="",
+        async_mode=False,
+        http_redirects=False,
+        interpret_emojis=False,
+        # Past this limit Apprise would report a failure, and go on sending.
+        service_timeout=0,
+    )
+    url = receiver.apprise.get_secret_value().strip()
+    service = Apprise.instantiate(url, asset) if re.match(r"\w{1,32}://", url) else None
+    if service is None:
+        raise UserError(
+            "this is not a URL that Apprise can use; write one like tgram://BOT_TOKEN/CHAT_ID, "
+            "and try it with `apprise -vv -b test URL`"
+        )
+    if len(service) > 1:
+        raise UserError(
+            f"it has {len(service)} recipients, and retrying for one would repeat the message to "
+            "the others; give each a receiver of its own, or use a group or `cc=`"
+        )
+    # The first also bounds the upload, and all of a mail's exchange.
+    if not re.search(r"[?&;]cto=", url, re.IGNORECASE):
+        service.socket_connect_timeout = SOCKET_TIMEOUT_S
+    if not re.search(r"[?&;]rto=", url, re.IGNORECASE):
+        service.socket_read_timeout = SOCKET_TIMEOUT_S
+    return service

@@ -1,1 +1,0 @@
-"""Verdicts on alerts, and what is learned from them."""
