@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import version
 
-from fastapi import Depends, FastAPI
+from fastapi import APIRouter, Depends, FastAPI
 from prometheus_client import CollectorRegistry
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from oddframe.service.access.gate import Gate
-from oddframe.service.access.routes import access_routes
-from oddframe.service.access.session_routes import session_routes
+from oddframe.service.api.access_routes import access_routes, session_routes
 from oddframe.service.api.alert_routes import alert_routes
 from oddframe.service.api.auth import BEARER, RequireToken, admins_unless_opened, route_path
 from oddframe.service.api.camera_routes import camera_routes
@@ -18,15 +17,15 @@ from oddframe.service.api.certificate_routes import certificate_routes
 from oddframe.service.api.checkpoint_routes import checkpoint_routes
 from oddframe.service.api.errors import handle_errors, refusals
 from oddframe.service.api.headers import SecurityHeaders
+from oddframe.service.api.notification_routes import notification_routes
 from oddframe.service.api.process_routes import process_routes
 from oddframe.service.api.reference import reference_routes
+from oddframe.service.api.review_routes import review_routes
 from oddframe.service.api.role import ApiRole
 from oddframe.service.api.sockets import Sockets
 from oddframe.service.checkpoints.bundle import MAX_ARCHIVE_BYTES
 from oddframe.service.config.tokens import Tokens
 from oddframe.service.evidence.routes import evidence_routes
-from oddframe.service.notify.routes import notify_routes
-from oddframe.service.review.routes import review_routes
 from oddframe.service.roles import Role
 from oddframe.service.search.routes import search_routes
 from oddframe.service.wall.routes import wall_routes
@@ -35,17 +34,17 @@ from oddframe.service.web.routes import web_routes
 MAX_BODY_BYTES = 128 << 10
 
 _REFUSALS = refusals(401, 403, 422, 429, 503)
-_ROUTES = (
+_ROUTES: tuple[Callable[[ApiRole], APIRouter], ...] = (
     camera_routes,
     certificate_routes,
     checkpoint_routes,
     alert_routes,
     evidence_routes,
-    review_routes,
+    lambda api: review_routes(api.review, api.alerts),
     search_routes,
-    notify_routes,
+    lambda api: notification_routes(api.notify, api.directory),
     wall_routes,
-    access_routes,
+    lambda api: access_routes(api.access.tokens, api.core.database, api.directory),
 )
 
 _DESCRIPTION = """\
@@ -96,7 +95,7 @@ def create_app(
         app.include_router(process_routes(gate, registry, roles, worked_on))
     else:
         sessions = api.access.open_sessions(tokens.admin)
-        gate = Gate(tokens, registry, api.access.keyring, sessions)
+        gate = Gate(tokens, registry, api.access.tokens, sessions)
         app.include_router(
             process_routes(gate, registry, roles, lambda: (*worked_on(), *api.directory.ids()))
         )

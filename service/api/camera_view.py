@@ -1,29 +1,31 @@
 """A camera as the API shows it."""
 
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field, computed_field
 
-from oddframe.models.errors import UserError
-from oddframe.models.settings import Polygon
-from oddframe.service.api.directory import Entry, Origin
-from oddframe.service.api.role import ApiRole
+from oddframe.service.alerts.health import Condition
+from oddframe.service.api.camera_fields import as_shown, as_shown_or_empty, with_settings
 from oddframe.service.api.versions import version_of
-from oddframe.service.config.camera import detector_names
-from oddframe.service.control import Overrides
-from oddframe.service.ingest.source import Source
+from oddframe.service.cameras.registry import CameraEntry, CameraRegistry
+from oddframe.service.config.camera import (
+    CAMERA_KEYS,
+    LOGIN_KEYS,
+    TUNING_KEYS,
+    Origin,
+    detector_names,
+)
 from oddframe.service.messages import (
     Assignment,
     CameraStatus,
     DetectorReport,
     InferenceReport,
-    Learning,
     ScoreItem,
 )
 
-_SETTINGS = ("name", "url", "has_login", "detectors", "shadow", "learning", *Overrides.model_fields)
+_SHOWN_KEYS = tuple(key for key in CAMERA_KEYS if key not in LOGIN_KEYS)
 
 
 class DeployedView(BaseModel):
@@ -36,31 +38,20 @@ class DeployedView(BaseModel):
     detail: str = Field(description="Why it does not run.")
 
 
+@with_settings(_SHOWN_KEYS, as_shown_or_empty)
 class CameraView(BaseModel):
     """A camera's settings, without its login, and how it stands now."""
 
     id: str
-    name: str | None
     origin: Origin = Field(
         description="Of any but `api` cameras, only `learning` and `/tuning` can be changed."
     )
-    url: str | None = Field(
-        description="Without secrets. Null for viewers, and if only a worker knows it."
-    )
+    url: str | None = Field(description="Without secrets. Null for viewers.")
     has_login: bool
-    detectors: list[str] = Field(description="As configured; `detector_reports` says what runs.")
-    shadow: list[str]
     deployed: list[DeployedView]
     deployment_heard: bool = Field(description="Whether inference has heard of `deployed`.")
     can_roll_back: bool
-    prompts: list[str]
-    thresholds: dict[str, float] = Field(description="Fixed ones. Scores carry the one in force.")
-    false_alerts_per_day: float | None
-    learning: Learning | None
     reset_at: datetime | None = Field(description="When its learning was last reset.")
-    watch_zones: tuple[Polygon, ...]
-    ignore_zones: tuple[Polygon, ...]
-    privacy_masks: tuple[Polygon, ...]
     overridden: list[str] = Field(description="The fields that `/tuning` has laid over its file.")
     status: CameraStatus = Field(description="`online` means that video arrives and is scored.")
     tamper: str | None = Field(description="The label of its open tamper alert.")
@@ -77,43 +68,53 @@ class CameraView(BaseModel):
     @computed_field(description="Changes with its settings. Send it with a change.")  # type: ignore[prop-decorator]
     @property
     def version(self) -> str:
-        return version_of(*(getattr(self, key) for key in _SETTINGS))
+        return version_of(self.url, self.has_login, _values(self, _SHOWN_KEYS))
 
 
-def source_of(entry: Entry) -> Source | None:
-    with suppress(UserError):
-        return entry.camera.source() if entry.camera else None
-    return None
+@with_settings(TUNING_KEYS, as_shown)
+class TuningValues(BaseModel):
+    """A camera's zones, masks, prompts and sensitivity."""
 
 
-def camera_view(api: ApiRole, entry: Entry, *, admin: bool = True) -> CameraView:
-    control, condition = api.controls.of(entry.id), api.health.condition(entry.id)
-    deployed, report = api.deployments.of(entry.id), condition.inference
-    camera, ingest = entry.camera and entry.camera.under(control), condition.ingest
-    source = source_of(entry) if admin else None
+class Tuning(TuningValues):
+    """The tuning in force. `privacy_masks` begin with those of `base`, which cannot be removed."""
+
+    origin: Origin
+    base: TuningValues = Field(description="What a reset returns to.")
+    overridden: list[str] = Field(description="The fields that do not follow `base`.")
+    version: str = Field(description="Changes with these settings. Send it with a change.")
+
+
+def tuning_view(cameras: CameraRegistry, id: str) -> Tuning:
+    base, entry = _values(cameras.base(id), TUNING_KEYS), cameras.get(id)
+    now = _values(entry.camera, TUNING_KEYS)
+    return Tuning(
+        **now,
+        origin=entry.origin,
+        base=TuningValues(**base),
+        overridden=[key for key in now if now[key] != base[key] or key in _overridden(entry)],
+        version=version_of(now),
+    )
+
+
+def camera_view(
+    entry: CameraEntry, condition: Condition, unreadable: Mapping[str, str], *, admin: bool
+) -> CameraView:
+    """`unreadable` says, by digest, why a deployed checkpoint cannot be sent."""
+    camera, record, ingest = entry.camera, entry.record, condition.ingest
+    deployed, report = record.deployments[-1], condition.inference
+    settings = _shown(entry)
     return CameraView(
+        **settings,
         id=entry.id,
-        name=camera.name if camera else None,
         origin=entry.origin,
         url=camera.display if camera and admin else None,
-        has_login=source.has_login if source else False,
-        detectors=detector_names(camera.detectors) if camera else [],
-        shadow=detector_names(camera.shadow) if camera else [],
-        deployed=[
-            _deployed(each, report, api.deployments.unreadable.get(each.digest, ""))
-            for each in deployed
-        ],
+        has_login=camera.source().has_login if camera and camera.display and admin else False,
+        deployed=[_deployed(each, report, unreadable.get(each.digest, "")) for each in deployed],
         deployment_heard=report is not None and report.deployed == deployed,
-        can_roll_back=api.deployments.can_roll_back(entry.id),
-        prompts=list(camera.prompts) if camera else [],
-        thresholds=camera.thresholds if camera else {},
-        false_alerts_per_day=camera.false_alerts_per_day if camera else None,
-        learning=control.learning or (camera.learning if camera else None),
-        reset_at=datetime.fromtimestamp(control.reset_at_s, UTC) if control.reset_at_s else None,
-        watch_zones=camera.watch_zones if camera else (),
-        ignore_zones=camera.ignore_zones if camera else (),
-        privacy_masks=camera.privacy_masks if camera else api.directory.masks(entry.id),
-        overridden=[key for key, value in control.overrides if value is not None],
+        can_roll_back=len(record.deployments) > 1,
+        reset_at=datetime.fromtimestamp(record.reset_at_s, UTC) if record.reset_at_s else None,
+        overridden=_overridden(entry),
         status=condition.status,
         tamper=condition.tamper,
         detail=condition.detail if admin else condition.plain_detail,
@@ -124,6 +125,22 @@ def camera_view(api: ApiRole, entry: Entry, *, admin: bool = True) -> CameraView
         detector_reports=list(report.detectors) if report else [],
         latest_scores=list(condition.scores),
     )
+
+
+def _values(model: BaseModel | None, keys: Iterable[str]) -> dict[str, Any]:
+    return {key: getattr(model, key) for key in keys}
+
+
+def _shown(entry: CameraEntry) -> dict[str, Any]:
+    if entry.camera is None:
+        return {"name": entry.record.name, "privacy_masks": entry.record.masks}
+    # A checkpoint's folder is a path on the server.
+    names = {key: detector_names(getattr(entry.camera, key)) for key in ("detectors", "shadow")}
+    return _values(entry.camera, _SHOWN_KEYS) | names
+
+
+def _overridden(entry: CameraEntry) -> list[str]:
+    return [key for key in TUNING_KEYS if entry.origin != "api" and key in entry.record.settings]
 
 
 def _deployed(assignment: Assignment, report: InferenceReport | None, fault: str) -> DeployedView:

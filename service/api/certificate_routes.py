@@ -3,14 +3,14 @@
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
-from oddframe.service.access.principal import Admin
 from oddframe.service.api.errors import TOO_LARGE, refusals
+from oddframe.service.api.rights import Admin
 from oddframe.service.api.role import ApiRole
 from oddframe.service.ingest.source import tls_server
 
 
 class CertificateView(BaseModel):
-    """SHA-256 fingerprints. Cameras at one host and port share them."""
+    """A camera's certificates, as SHA-256 fingerprints. One host and port shares them."""
 
     trusted: str | None = Field(
         description="Null without TLS, and before the first connection. `authority` stands for "

@@ -9,10 +9,10 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from oddframe.models.checkpoints.checkpoint import Manifest
-from oddframe.service.access.principal import Admin
 from oddframe.service.api.camera_fields import Text
 from oddframe.service.api.errors import TOO_LARGE, refusals
 from oddframe.service.api.paging import DEFAULT_PAGE, Cursor, Limit, Page
+from oddframe.service.api.rights import Admin
 from oddframe.service.api.role import ApiRole
 from oddframe.service.checkpoints.bundle import Bundle, check_name
 from oddframe.service.config.camera import CameraId
@@ -109,7 +109,6 @@ def checkpoint_routes(api: ApiRole) -> APIRouter:
     def delete_checkpoint(id: str, who: Admin) -> None:
         deployments.delete(id)
         api.access.audit(who, "checkpoint.delete", id)
-        api.cameras_changed()
 
     @router.post(
         "/{id}/deploy",
@@ -122,7 +121,6 @@ def checkpoint_routes(api: ApiRole) -> APIRouter:
         upload = deployments.deploy(id, body.cameras, body.shadow, body.replaces)
         how = " in shadow" * body.shadow + f", replacing {body.replaces}" * bool(body.replaces)
         api.access.audit_each(who, "checkpoint.deploy", upload.id + how, sorted({*body.cameras}))
-        api.cameras_changed()
         return view(upload)
 
     return router

@@ -9,8 +9,9 @@ from threading import RLock
 from oddframe.models.checkpoints.checkpoint import Manifest
 from oddframe.models.errors import UserError
 from oddframe.service.alerts.health import Health
-from oddframe.service.api.directory import Conflict, Directory, NotFound
 from oddframe.service.bus.base import Bus
+from oddframe.service.bus.requests import CheckpointRequest
+from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.checkpoints.assigning import (
     Deployment,
     assigned,
@@ -18,10 +19,11 @@ from oddframe.service.checkpoints.assigning import (
     with_fallbacks,
     without,
 )
-from oddframe.service.checkpoints.bundle import POST_LIFETIME_S, Bundle, post_key
+from oddframe.service.checkpoints.bundle import Bundle
 from oddframe.service.config.camera import detector_names, suggest
 from oddframe.service.messages import Assignment
-from oddframe.service.store.checkpoints import CheckpointStore, History, Upload
+from oddframe.service.runtime.errors import Conflict, NotFound
+from oddframe.service.store.checkpoints import CheckpointStore, Upload
 from oddframe.service.store.database import StoreError
 
 MAX_UPLOADS = 4096
@@ -29,21 +31,22 @@ MAX_ROLLBACKS = 20
 # It goes out with every score.
 _MAX_LABEL_CHARS = 200
 
+History = tuple[Deployment, ...]
+
 
 class Deployments:
-    """Writers take turns and replace whole maps, so that readers never wait for the disk.
+    """Keeps the uploaded checkpoints, and changes which of them each camera has.
 
     `unreadable` says, by digest, why a checkpoint that a worker wants cannot be sent.
     """
 
-    def __init__(self, store: CheckpointStore, directory: Directory, health: Health) -> None:
+    def __init__(self, store: CheckpointStore, cameras: CameraRegistry, health: Health) -> None:
         self.unreadable: dict[str, str] = {}
         self._store = store
-        self._directory = directory
+        self._cameras = cameras
         self._health = health
         self._lock = RLock()
         self._uploads = store.uploads()
-        self._histories = store.histories()
 
     def uploads(self) -> list[Upload]:
         return self._uploads
@@ -55,22 +58,9 @@ class Deployments:
                 return upload
         raise NotFound("there is no such checkpoint; check its name and version")
 
-    def of(self, camera: str) -> Deployment:
-        return self._history(camera)[-1]
-
-    def can_roll_back(self, camera: str) -> bool:
-        return len(self._history(camera)) > 1
-
-    def all(self) -> dict[str, Deployment]:
-        return {camera: history[-1] for camera, history in self._histories.items() if history[-1]}
-
     def users(self, upload: Upload) -> list[str]:
         """The cameras that have it, or run it until its successor does."""
-        return [
-            camera
-            for camera in sorted(self._histories)
-            if self._directory.find(camera) and upload.id in self._in_use(camera)
-        ]
+        return [camera for camera in self._cameras.ids() if upload.id in self._in_use(camera)]
 
     def upload(self, name: str, bundle: Bundle) -> tuple[Upload, bool]:
         """Also says whether it is new: the same files as the latest version are that version."""
@@ -95,13 +85,12 @@ class Deployments:
                 raise UserError(f"give the version to delete, such as {upload.id}")
             if users := self.users(upload):
                 raise Conflict(f"{upload.id} is in use on {', '.join(users)}; withdraw it first")
-            changed = {
-                camera: _purged(history, upload.id) for camera, history in self._histories.items()
-            }
-            changed = {key: each for key, each in changed.items() if each != self._histories[key]}
-            self._store.remove(upload, changed)
+            records = self._cameras.records()
+            self._cameras.set_deployments(
+                {id: _purged(record.deployments, upload.id) for id, record in records.items()}
+            )
+            self._store.remove(upload)
             self._uploads = [each for each in self._uploads if each is not upload]
-            self._histories = self._histories | changed
 
     def deploy(self, id: str, cameras: Sequence[str], shadow: bool, replaces: str | None) -> Upload:
         """To all the cameras, or to none."""
@@ -120,68 +109,58 @@ class Deployments:
         with self._lock:
             kept = tuple(
                 each
-                for each in self.of(camera)
+                for each in self._history(camera)[-1]
                 if id.lower() not in (each.checkpoint.lower(), name_of(each.checkpoint).lower())
             )
-            if kept == self.of(camera):
+            if kept == self._history(camera)[-1]:
                 raise NotFound("the camera has no such checkpoint; check which are deployed to it")
             self._advance({camera: kept})
 
     def roll_back(self, camera: str) -> None:
         with self._lock:
-            if not self.can_roll_back(camera):
+            if len(self._history(camera)) == 1:
                 raise Conflict(f"{camera} has no deployment left to roll back")
-            self._put({camera: self._history(camera)[:-1]})
-
-    def forget(self, camera: str) -> None:
-        with self._lock:
-            if camera in self._histories:
-                self._put({camera: ((),)})
+            self._cameras.set_deployments({camera: self._history(camera)[:-1]})
 
     def send_wanted(self, bus: Bus) -> None:
         """Workers ask for what they lack, so Redis holds a checkpoint only for the hand-over."""
-        wanted = {digest for report in self._health.inference() for digest in report.wanted}
-        unreadable = {}
-        for digest, upload in {u.digest: u for u in self._uploads if u.digest in wanted}.items():
-            if not bus.is_posted(post_key(digest)):
+        uploads, unreadable = {upload.digest: upload for upload in self._uploads}, {}
+        for request in bus.requests.unanswered(CheckpointRequest):
+            if upload := uploads.get(request.digest):
                 try:
-                    bus.post(post_key(digest), self._store.archive(upload), POST_LIFETIME_S)
+                    bus.requests.answer(request, self._store.archive(upload))
                 except UserError as error:
-                    unreadable[digest] = str(error)
+                    unreadable[request.digest] = str(error)
         self.unreadable = unreadable
 
     def _history(self, camera: str) -> History:
-        return self._histories.get(camera, ((),))
+        return self._cameras.get(camera).record.deployments
 
     def _in_use(self, camera: str) -> set[str]:
         report = self._health.condition(camera).inference
-        deployed, standing_in = self.of(camera), report.detectors if report else ()
+        deployed, standing_in = self._history(camera)[-1], report.detectors if report else ()
         fallbacks = {each.checkpoint for each in with_fallbacks(deployed)}
         return {each.checkpoint for each in deployed} | (fallbacks & {d.name for d in standing_in})
 
     def _assigned(self, camera: str, new: Assignment) -> Deployment:
-        if (entry := self._directory.find(camera)) is None:
-            ids = self._directory.ids()
+        if (entry := self._cameras.find(camera)) is None:
+            ids = self._cameras.ids()
             remedy = suggest(camera, ids) if ids else "add it first"
             raise NotFound(f"there is no camera {camera}; {remedy}")
-        configured = detector_names(entry.camera.detectors) if entry.camera else None
+        configured = detector_names(entry.camera.detectors) if entry.camera else []
         try:
-            return assigned(self.of(camera), new, configured)
+            return assigned(self._history(camera)[-1], new, configured)
         except UserError as error:
             raise UserError(f"camera {camera}: {error}") from None
 
     def _advance(self, deployments: Mapping[str, Deployment]) -> None:
-        self._put(
+        self._cameras.set_deployments(
             {
                 camera: (*self._history(camera)[-MAX_ROLLBACKS:], deployment)
                 for camera, deployment in deployments.items()
-                if deployment != self.of(camera)
+                if deployment != self._history(camera)[-1]
             }
         )
-
-    def _put(self, histories: dict[str, History]) -> None:
-        self._store.put_histories(histories)
-        self._histories = self._histories | histories
 
     def _check_backbone(self, name: str, manifest: Manifest) -> None:
         loaded = {report.backbone for report in self._health.inference() if report.backbone}

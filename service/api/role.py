@@ -1,36 +1,34 @@
 """The role that owns the data directory: it keeps the record, and knows how each camera stands."""
 
 import time
-from collections.abc import Sequence
 
 from prometheus_client import CollectorRegistry
 
-from oddframe.service.access.part import Access
-from oddframe.service.alerts.continuity import Continuity
+from oddframe.service.access.control import AccessControl
 from oddframe.service.alerts.health import Health, Timing
 from oddframe.service.alerts.recorder import Recorder
+from oddframe.service.alerts.review import Review
 from oddframe.service.alerts.watchdog import Watchdog
-from oddframe.service.api.certificates import Certificates
-from oddframe.service.api.controls import Controls
-from oddframe.service.api.core import Core, Part
+from oddframe.service.api.core import Core
 from oddframe.service.api.deployments import Deployments
-from oddframe.service.api.directory import Directory
 from oddframe.service.api.feeds import AlertFeed, ScoreFeed
 from oddframe.service.api.metrics import ApiMetrics
 from oddframe.service.api.score_intake import ScoreIntake
 from oddframe.service.bus.base import Bus
+from oddframe.service.cameras.certificates import Certificates
+from oddframe.service.cameras.registry import CameraRegistry
+from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
-from oddframe.service.control import Control
-from oddframe.service.evidence.part import Evidence
+from oddframe.service.evidence.privacy import Privacy
+from oddframe.service.evidence.service import Evidence
 from oddframe.service.inference.shedding import OVERLOADED
-from oddframe.service.notify.part import Notifier
-from oddframe.service.review.part import Review
+from oddframe.service.notify.notifier import Notifier
 from oddframe.service.roles import Readiness
 from oddframe.service.runtime.loop import Loop
-from oddframe.service.search.part import Search
+from oddframe.service.search.service import Search
 from oddframe.service.state.mirror import Mirror
 from oddframe.service.state.shelf import Shelf
-from oddframe.service.store.alerts import AlertMessage, AlertStore
+from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.cameras import CameraStore
 from oddframe.service.store.checkpoints import CheckpointStore
 from oddframe.service.store.database import Database
@@ -50,7 +48,7 @@ _TIMING = Timing()
 
 
 class ApiRole:
-    """Opens the database at once, and raises `UserError` if it cannot be used."""
+    """Builds and runs all that is behind the API. Raises `UserError` if the database is unfit."""
 
     def __init__(
         self, settings: Settings, bus: Bus, registry: CollectorRegistry, timing: Timing = _TIMING
@@ -58,76 +56,60 @@ class ApiRole:
         self._settings = settings
         self._bus = bus
         self._running = False
-        self._database = Database(settings.data_dir)
-        resume_periods(self._database)
-        self.alerts = AlertStore(self._database)
-        self.scores = ScoreStore(self._database)
-        cameras = CameraStore(self._database)
-        self.directory = Directory(settings, cameras, timing.monotonic)
-        self.controls = Controls(cameras, timing.unix)
-        self.health = Health(timing, self.directory.fault)
-        self.deployments = Deployments(CheckpointStore(self._database), self.directory, self.health)
-        self.alert_feed = AlertFeed(self.alerts)
+        self._database = database = Database(settings.data_dir)
+        resume_periods(database)
+        # First, as it may move what the others then read.
+        self.directory = cameras = CameraRegistry(settings, CameraStore(database), timing.unix)
+        self.alerts = alerts = AlertStore(database)
+        self.scores = scores = ScoreStore(database)
+        self.health = health = Health(timing, cameras.fault, cameras.node)
+        self.core = Core(settings, bus, database, cameras, health, alerts)
+        self.deployments = Deployments(CheckpointStore(database), cameras, health)
+        self.certificates = Certificates(CameraStore(database), cameras, bus)
+        self.alert_feed = AlertFeed(alerts)
         self.score_feed = ScoreFeed()
-        self._intake = ScoreIntake(bus, self.scores, self.score_feed, self.health, registry)
-        continuity = Continuity(self._database, self.alerts)
-        recorder = Recorder(
-            bus, self.alerts, self._spread, registry, self.directory.masks, continuity
+        self.privacy = Privacy(alerts, cameras)
+        self.evidence = Evidence(settings, bus, registry, database, alerts, scores, cameras)
+        self.review = Review(database)
+        self.search = Search(settings, bus, registry, database, cameras.search_key)
+        self.notify = Notifier(settings, database, alerts, cameras, health, self.privacy, registry)
+        self.wall = Wall(self.core)
+        self.access = AccessControl(database, registry)
+        self._intake = ScoreIntake(bus, scores, self.score_feed, health, registry)
+        self._recorder = recorder = Recorder(
+            bus, alerts, health, registry, cameras.masks, cameras.current_id
         )
-        watchdog = Watchdog(
-            bus, self.directory, self.health, self.alerts, recorder.record, timing, continuity
-        )
+        recorder.listeners += [
+            self.alert_feed.bell.ring,
+            self.evidence.hear_alerts,
+            self.notify.hear_alerts,
+            self.wall.tiles.hear_alerts,
+        ]
+        watchdog = Watchdog(bus, cameras.ids, health, alerts, recorder)
         exchange = bus.state_exchange()
         self._mirror = exchange and Mirror(Shelf(settings.data_dir / "state"), exchange)
-        registry.register(
-            ApiMetrics(self.directory, self.health, self._database, self.alerts.snapshots)
-        )
+        registry.register(ApiMetrics(cameras, health, database, alerts.snapshots))
 
-        self.core = core = Core(
-            settings,
-            bus,
-            registry,
-            self._database,
-            self.directory,
-            self.health,
-            self.alerts,
-            self.scores,
-        )
-        self.evidence = Evidence(core)
-        self.review = Review(core)
-        self.search = Search(core)
-        self.notify = Notifier(core)
-        self.wall = Wall(core)
-        self.access = Access(core)
-        self.certificates = Certificates(core)
-        self._parts: tuple[Part, ...] = (
-            self.evidence,
-            self.review,
-            self.search,
-            self.notify,
-            self.wall,
-            self.access,
-            self.certificates,
-        )
-
-        self._recording = Loop("record alerts", lambda: recorder.take(_TAKE_S))
-        self._announcing = Loop("publish alerts", recorder.announce, PUBLISH_EVERY_S)
-        self._publishing = Loop("send the camera list", self._publish_cameras, PUBLISH_EVERY_S)
+        publishing = Loop("send the camera list", self._publish_cameras, PUBLISH_EVERY_S)
+        cameras.set_real_cues(self.review.real_cues())
+        cameras.on_change, cameras.on_move = publishing.wake, self._forget
         self._pruning = Loop("delete old scores", self._prune, PRUNE_EVERY_S)
+        parts = (self.evidence, self.search, self.notify, self.wall, self.access)
         self._loops = (
-            self._recording,
-            self._publishing,
+            recorder.recording,
+            publishing,
             self._pruning,
             Loop("take scores", lambda: self._intake.take(_TAKE_S)),
             Loop("hear from the workers", watchdog.listen, timing.tick_s),
             Loop("send checkpoints", lambda: self.deployments.send_wanted(bus), timing.tick_s),
+            Loop("keep camera certificates", self.certificates.hear_ingest, timing.tick_s),
             Loop("raise offline alerts", watchdog.check, timing.tick_s),
-            Loop("hold back disk space", self._database.reserve.refill, timing.tick_s),
-            Loop("note the time", lambda: keep_periods(self._database), KEEP_EVERY_S),
-            Loop("store alerts", recorder.check, 2.0, vital=True),
+            Loop("hold back disk space", database.reserve.refill, timing.tick_s),
+            Loop("note the time", lambda: keep_periods(database), KEEP_EVERY_S),
+            recorder.checking,
             Loop("keep learned state", self._keep_states, MIRROR_EVERY_S),
-            *(loop for part in self._parts for loop in part.loops),
-            self._announcing,
+            *(loop for part in parts for loop in part.loops),
+            recorder.announcing,
         )
 
     def start(self) -> None:
@@ -149,7 +131,7 @@ class ApiRole:
     def readiness(self) -> Readiness:
         problems = [loop.problem for loop in self._loops]
         problems += [self._intake.problem, *self.directory.problems()]
-        problems += [problem for part in self._parts for problem in part.problems()]
+        problems += [*self.evidence.problems(), *self.search.problems(), *self.notify.problems()]
         problems.append(self._mirror.problem if self._mirror else "")
         problems += self.deployments.unreadable.values()
         if not self._database.reserve.whole:
@@ -158,22 +140,23 @@ class ApiRole:
             if inference := self.health.condition(camera).inference:
                 problems += [d.detail for d in inference.detectors if d.status == "unavailable"]
                 problems.append(OVERLOADED if inference.overloaded else "")
-        ready = self._running and not self._recording.problem
+        ready = self._running and not self._recorder.recording.problem
         return Readiness(ready, tuple(dict.fromkeys(filter(None, problems))))
 
-    def cameras_changed(self) -> None:
-        self._publishing.wake()
+    def cameras(self) -> list[Camera]:
+        return self.directory.for_workers()
 
     def _publish_cameras(self) -> None:
-        deployed = {
-            camera: self.controls.of(camera).model_copy(update={"deployed": deployment})
-            for camera, deployment in self.deployments.all().items()
-        }
-        controls = {**self.controls.all(), **deployed}
-        for id, cues in self.review.real_cues().items():
-            controls[id] = controls.get(id, Control()).model_copy(update={"real_cues": cues})
-        self._bus.put_controls("api", controls)
-        self._bus.put_cameras(self.directory.for_workers())
+        # Sent first, so that a database that cannot be read holds back no mask.
+        self._bus.put_cameras(self.cameras())
+        self.directory.set_real_cues(self.review.real_cues())
+
+    def _forget(self, camera: str) -> None:
+        """The rows of this id have moved, so what is held of them in memory is read again."""
+        self.access.tokens.reload()
+        self.notify.mutes.reload()
+        self.wall.forget(camera)
+        self.wall.tiles.hear_alerts()
 
     def _keep_states(self) -> None:
         if self._mirror:
@@ -183,12 +166,3 @@ class ApiRole:
         while self._running and self._intake.prune(self._settings.score_retention_days):
             self._pruning.beat()
             time.sleep(_BETWEEN_PRUNES_S)
-
-    def _spread(self, news: Sequence[AlertMessage]) -> None:
-        for message in news:
-            if message.type == "opened":
-                self.health.count_alert(message.camera, message.kind)
-        self.alert_feed.bell.ring()
-        self._announcing.wake()
-        for part in self._parts:
-            part.hear_alerts()

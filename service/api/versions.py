@@ -9,7 +9,7 @@ from typing import Annotated
 from fastapi import Query
 from pydantic_core import to_json
 
-from oddframe.models.errors import UserError
+from oddframe.service.runtime.errors import StaleWrite
 
 Version = Annotated[
     str | None,
@@ -18,10 +18,6 @@ Version = Annotated[
 
 # One for all settings: they change seldom, and several routes write the same ones.
 _WRITING = Lock()
-
-
-class StaleWrite(UserError):
-    """The setting has changed since the client read it."""
 
 
 def version_of(*values: object) -> str:

@@ -17,12 +17,12 @@ def name_of(checkpoint: str) -> str:
     return checkpoint.partition("@")[0]
 
 
-def assigned(before: Deployment, new: Assignment, configured: Collection[str] | None) -> Deployment:
+def assigned(before: Deployment, new: Assignment, configured: Collection[str]) -> Deployment:
     """A name has one live version and one in shadow, and a detector has one stand-in.
 
-    `configured` names the camera's own detectors, if they are known.
+    `configured` names the camera's own detectors.
     """
-    if new.checkpoint in (configured or ()):
+    if new.checkpoint in configured:
         raise UserError(f"its config has a detector called {new.checkpoint}; use another name")
     kin = [each for each in before if name_of(each.checkpoint) == name_of(new.checkpoint)]
     same = next((each for each in kin if each.checkpoint == new.checkpoint), None)
@@ -40,7 +40,7 @@ def assigned(before: Deployment, new: Assignment, configured: Collection[str] | 
         displaced = [each for each in kin if each.shadow]
     else:
         named = []
-        if replaces and replaces not in (configured or ()) and "@" in replaces:
+        if replaces and replaces not in configured and "@" in replaces:
             # It may have had a new version since this one went into shadow.
             named = [each for each in live if name_of(each.checkpoint) == name_of(replaces)]
             replaces = named[0].replaces if named else None
@@ -74,13 +74,11 @@ def with_fallbacks(deployment: Deployment) -> Iterator[Assignment]:
         yield from with_fallbacks(each.fallback)
 
 
-def _known(replaces: str, live: list[Assignment], configured: Collection[str] | None) -> str:
+def _known(replaces: str, live: list[Assignment], configured: Collection[str]) -> str:
     """A deployed one comes back with its version, which tells it from a configured one."""
     deployed = [each.checkpoint for each in live]
-    if replaces in (known := [*(configured or ()), *deployed]):
+    if replaces in (known := [*configured, *deployed]):
         return replaces
     if versions := [each for each in deployed if name_of(each) == replaces]:
         return versions[0]
-    if configured is None:
-        return replaces
     raise UserError(f"it has no detector {replaces} to replace; {suggest(replaces, known)}")

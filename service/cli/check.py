@@ -35,9 +35,8 @@ def check(
 
 
 def _check_dataset(location: Path) -> None:
-    from oddframe.models.datasets.audit import audit
+    from oddframe.models.datasets.audit import audit, summary
     from oddframe.models.datasets.reading import survey
-    from oddframe.models.datasets.summary import summary
 
     dataset = survey(location)
     _show(summary(dataset, audit(dataset)))
@@ -96,7 +95,7 @@ def _summary(settings: "Settings") -> Iterator[str]:
     yield f"listen: {settings.host}, port {settings.port}"
     if settings.public_url or settings.notifications:
         yield f"links: {settings.public_url or 'none; set public_url to have them'}"
-    yield f"role: {settings.role}"
+    yield f"role: {settings.role}" + (f", node {settings.node}" if settings.node else "")
     yield f"bus: {redis_display(settings.redis.get_secret_value()) if settings.redis else 'memory'}"
     yield f"data: {settings.data_dir}, scores kept for {settings.score_retention_days:g} days"
     yield f"token: {'given' if settings.token else settings.token_file or 'generated'}"
@@ -118,19 +117,23 @@ def _receiver(name: str, receiver: "Receiver", settings: "Settings") -> Iterator
 
 
 def _camera(camera: "Camera") -> Iterator[str]:
-    from oddframe.service.config.camera import ZONE_KEYS
+    from oddframe.service.config.camera import CAMERA_KEYS, LOGIN_KEYS, ZONE_KEYS
 
-    source, watch = camera.source(), camera.watch_settings()
+    source = camera.source()
     yield f"\n{camera.id}" + (f" ({camera.name})" if camera.name else "")
     yield f"  source: {source}" + (", with a login" if source.has_login else "")
-    yield f"  detectors: {', '.join(watch.detectors)}"
-    if watch.shadow:
-        yield f"  shadow: {', '.join(watch.shadow)}"
-    if "prompts" in (*watch.detectors, *watch.shadow):
-        yield f"  prompts: {'; '.join(watch.prompts)}"
-    yield f"  false alerts a day: {camera.false_alerts_per_day:g}, learning {camera.learning}"
-    for key, shapes in vars(camera).items():
-        if key in ZONE_KEYS and shapes:
-            yield f"  {key.replace('_', ' ')}: {len(shapes)}"
-    if thresholds := sorted(watch.thresholds.items()):
-        yield f"  thresholds: {', '.join(f'{name} {value:g}' for name, value in thresholds)}"
+    unused = () if "prompts" in camera.detectors + camera.shadow else ("prompts",)
+    for key in CAMERA_KEYS:
+        value = getattr(camera, key)
+        if key not in (*LOGIN_KEYS, "name", *unused) and value not in (None, (), {}):
+            text = len(value) if key in ZONE_KEYS else _in_words(value)
+            yield f"  {key.replace('_', ' ')}: {text}"
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_in_words(each)}" for key, each in sorted(value.items()))
+    if isinstance(value, tuple):
+        words = [_in_words(each) for each in value]
+        return ("; " if any(" " in word for word in words) else ", ").join(words)
+    return f"{value:g}" if isinstance(value, float) else str(value)

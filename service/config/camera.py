@@ -1,11 +1,17 @@
-"""One camera's settings, whether they come from the config file or through the API."""
+"""The schema of a camera's settings, and the resolved camera that workers get.
+
+The file's keys, the API's bodies and replies, their versions and `oddframe check` all derive from
+`CameraSettings`. To add a setting, declare it there, or in `CameraDefaults` if `defaults:` may give
+it too, and read it from `Camera` where it is used.
+"""
 
 import hashlib
 import re
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
+from enum import Enum, auto
 from pathlib import PurePath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -21,6 +27,7 @@ from pydantic import (
 from oddframe.models.errors import UserError
 from oddframe.models.settings import (
     BUILT_IN_DETECTORS,
+    DEFAULT_DETECTORS,
     DEFAULT_FALSE_ALERTS_PER_DAY,
     DEFAULT_PROMPTS,
     MAX_PROMPT_CHARS,
@@ -29,22 +36,31 @@ from oddframe.models.settings import (
     Zones,
 )
 from oddframe.service.config.shapes import Shapes
-from oddframe.service.control import Control
 from oddframe.service.ingest.source import Source, parse_source
 from oddframe.service.messages import Assignment, Learning
 
 MAX_DETECTORS = 16
+LOGIN_KEYS = ("url", "username", "password")
 ZONE_KEYS = ("watch_zones", "ignore_zones", "privacy_masks")
 SEALED_PROBLEM = "its login was sealed with another token; give every role the same ODDFRAME_TOKEN"
+
+_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+_SHAPES = "Each is [[x, y], ...] or [left, top, right, bottom], in shares of the picture."
 
 
 def check_camera_id(text: str) -> str:
     """Ids become file names, Redis keys, metric labels and parts of a URL."""
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", text):
+    if not _ID.fullmatch(text):
         raise ValueError(
             "a camera id is 1 to 64 letters, digits, '.', '_' or '-' and starts with a letter or "
             "digit, such as front-door; any other text can go in its name"
         )
+    return text
+
+
+def _check_node(text: str) -> str:
+    if not _ID.fullmatch(text):
+        raise ValueError("a node is 1 to 64 letters, digits, '.', '_' or '-', such as warehouse-1")
     return text
 
 
@@ -60,6 +76,15 @@ def suggest(word: str, known: Collection[str]) -> str:
     return f"use one of {', '.join(known)}"
 
 
+class Editable(Enum):
+    """Marks a setting that an operator may change also on a camera from the config file."""
+
+    BY_PATCH = auto()
+    BY_PATCH_OR_TUNING = auto()
+
+
+Origin = Literal["config", "api", "demo"]
+NodeName = Annotated[str, AfterValidator(_check_node)]
 CameraId = Annotated[str, AfterValidator(check_camera_id)]
 Prompt = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_PROMPT_CHARS)
@@ -74,6 +99,8 @@ def _check_rate(per_day: float) -> float:
 
 
 AlertRate = Annotated[float, AfterValidator(_check_rate)]
+T = TypeVar("T")
+Tunable = Annotated[T, Editable.BY_PATCH_OR_TUNING]
 
 
 def _check_distinct(detectors: Sequence[str]) -> None:
@@ -93,15 +120,25 @@ def _watches(fields: dict[str, Any]) -> bool:
     return bool(watched_area(Zones(*(fields.get(key, ()) for key in ZONE_KEYS))))
 
 
-class _Watched(BaseModel):
+class CameraDefaults(BaseModel):
+    """The settings that `defaults:` may give to every camera."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
-    detectors: tuple[str, ...] = Field(default=BUILT_IN_DETECTORS, max_length=MAX_DETECTORS)
-    shadow: tuple[str, ...] = Field(default=(), max_length=MAX_DETECTORS)
-    prompts: tuple[Prompt, ...] = Field(default=DEFAULT_PROMPTS, max_length=MAX_PROMPTS)
-    thresholds: dict[str, Threshold] = Field(default_factory=dict)
-    false_alerts_per_day: AlertRate = DEFAULT_FALSE_ALERTS_PER_DAY
-    learning: Learning = "on"
+    detectors: tuple[str, ...] = Field(
+        default=DEFAULT_DETECTORS,
+        max_length=MAX_DETECTORS,
+        description="Built-in detectors, or checkpoints that the config file names.",
+    )
+    shadow: tuple[str, ...] = Field(
+        default=(), max_length=MAX_DETECTORS, description="Like `detectors`, but with no alerts."
+    )
+    prompts: Tunable[tuple[Prompt, ...]] = Field(default=DEFAULT_PROMPTS, max_length=MAX_PROMPTS)
+    thresholds: Tunable[dict[str, Threshold]] = Field(
+        default_factory=dict, description="Fixed ones. Scores carry the one in force."
+    )
+    false_alerts_per_day: Tunable[AlertRate] = DEFAULT_FALSE_ALERTS_PER_DAY
+    learning: Annotated[Learning, Editable.BY_PATCH] = "on"
 
     @field_validator("detectors")
     @classmethod
@@ -134,29 +171,33 @@ class _Watched(BaseModel):
                 raise ValueError(f"{name} is not a detector here; {suggest(name, known)}")
         return thresholds
 
+    def camera(self, **fields: Any) -> "Camera":
+        """A camera with these defaults. Lists replace them; thresholds merge by detector."""
+        given = {key: value for key, value in fields.items() if value is not None}
+        # A camera promotes one of the default shadow by listing it among its detectors.
+        live = given.get("detectors")
+        shadow = [
+            each for each in self.shadow if not isinstance(live, list | tuple) or each not in live
+        ]
+        camera = Camera(**self.model_dump(exclude={"thresholds"}) | {"shadow": shadow} | given)
+        names = detector_names(camera.detectors + camera.shadow)
+        inherited = {name: value for name, value in self.thresholds.items() if name in names}
+        return camera.model_copy(update={"thresholds": inherited | camera.thresholds})
 
-class Camera(_Watched):
-    """`sealed` marks a camera that came over the bus with a login this process cannot open.
 
-    `sealed_keys` then stand in for a secret path: its `state_key`, and its first `view_key`.
-    `reset_at_s` is the Unix time of its latest reset. Only the API gives it, `deployed` and
-    `real_cues`.
-    """
+class CameraSettings(CameraDefaults):
+    """Everything that a user can say of one camera, in the config file or through the API."""
 
-    id: CameraId
     url: SecretStr = Field(max_length=4096)
     username: str | None = Field(default=None, max_length=256)
     password: SecretStr | None = Field(default=None, max_length=1024)
     name: str | None = Field(default=None, max_length=200)
-    origin: Literal["config", "api"] = "config"
-    sealed: bool = False
-    sealed_keys: tuple[str, str] | None = None
-    watch_zones: Shapes = ()
-    ignore_zones: Shapes = ()
-    privacy_masks: Shapes = ()
-    reset_at_s: float = 0.0
-    deployed: tuple[Assignment, ...] = ()
-    real_cues: tuple[str, ...] = ()
+    node: NodeName | None = Field(
+        default=None, description="Only a worker with this `node` opens the camera."
+    )
+    watch_zones: Tunable[Shapes] = Field(default=(), description=_SHAPES)
+    ignore_zones: Tunable[Shapes] = Field(default=(), description=_SHAPES)
+    privacy_masks: Tunable[Shapes] = Field(default=(), description=_SHAPES)
 
     @field_validator(*ZONE_KEYS)
     @classmethod
@@ -165,23 +206,46 @@ class Camera(_Watched):
             raise ValueError("this leaves nothing of the picture to watch; make it smaller")
         return shapes
 
-    def under(self, control: Control) -> "Camera":
-        given = {key: value for key, value in control.overrides if value is not None}
-        masks = self.privacy_masks + control.masks + given.get("privacy_masks", ())
-        update = given | {
-            "thresholds": self.thresholds | given.get("thresholds", {}),
-            "learning": control.learning or self.learning,
-            "reset_at_s": max(control.reset_at_s, self.reset_at_s),
-            "privacy_masks": tuple(dict.fromkeys(masks)),
-            "deployed": control.deployed or self.deployed,
-            "real_cues": control.real_cues or self.real_cues,
+
+def _marked(*marks: Editable) -> tuple[str, ...]:
+    fields = CameraSettings.model_fields
+    return tuple(key for key in fields if any(mark in fields[key].metadata for mark in marks))
+
+
+CAMERA_KEYS = tuple(CameraSettings.model_fields)
+EDITABLE_KEYS = _marked(*Editable)
+TUNING_KEYS = _marked(Editable.BY_PATCH_OR_TUNING)
+
+
+class Camera(CameraSettings):
+    """A camera's settings with its identity. Workers get it resolved by the `CameraRegistry`."""
+
+    id: CameraId
+    origin: Origin = "config"
+    # Its id is only its place on the command line.
+    numbered: bool = False
+    # It came over the bus with a login that this process cannot open.
+    sealed: bool = False
+    # The internal id, which no other camera ever has. It names the folder of learned state.
+    key: str = Field(default="", pattern=r"^([A-Za-z0-9][A-Za-z0-9._-]*-[0-9a-f]{12})?$")
+    # A digest of the URL without its login.
+    address: str = ""
+    # Only alerts with the same one are compared. A reset changes it, and a new address does not.
+    view_key: str = ""
+    reset_at_s: float = 0.0
+    deployed: tuple[Assignment, ...] = ()
+    real_cues: tuple[str, ...] = ()
+    certificate: str | None = None
+
+    def model_post_init(self, context: object) -> None:
+        """Derives the keys that are not given. Stored data depends on these very formulas."""
+        view = self.view
+        derived = {
+            "key": f"{self.id}-{_digest(f'{self.id} {view}')[:12]}",
+            "address": _digest(view)[:16],
+            "view_key": _digest(ascii((view, self.reset_at_s)))[:16],
         }
-        camera = self.model_copy(update=update)
-        # The file may have changed since the zones were drawn, and together they must not blind it.
-        if given.keys() & ZONE_KEYS and not _watches(dict(camera)):
-            zones = {"watch_zones": self.watch_zones, "ignore_zones": self.ignore_zones}
-            return camera.model_copy(update=zones)
-        return camera
+        vars(self).update({key: value for key, value in derived.items() if not getattr(self, key)})
 
     def source(self) -> Source:
         """Raises `UserError` if the camera cannot be opened as given."""
@@ -205,24 +269,10 @@ class Camera(_Watched):
     @property
     def view(self) -> str:
         """What the camera looks at. Compare it, but never show it: its path may be a secret."""
-        if self.sealed:
-            return " ".join((self.display, *(self.sealed_keys or ())))
         try:
             return self.source().view
         except UserError:
             return ""
-
-    @property
-    def state_key(self) -> str:
-        """Names its learned state. Another URL changes it, and a new password does not."""
-        return self.sealed_keys[0] if self.sealed_keys else _digest(f"{self.id} {self.view}")[:12]
-
-    @property
-    def view_key(self) -> str:
-        """Which alerts compare. It changes with the view, and when the camera is reset."""
-        if self.sealed_keys and not self.reset_at_s:
-            return self.sealed_keys[1]
-        return _digest(ascii((self.view, self.reset_at_s)))[:16]
 
     def watch_settings(self) -> WatchSettings:
         """Without `deployed`, whose files only inference has."""
@@ -238,21 +288,5 @@ class Camera(_Watched):
             reset_at_s=self.reset_at_s,
             shadow=self.shadow,
             real_cues=frozenset(self.real_cues),
+            address=self.address,
         )
-
-
-class CameraDefaults(_Watched):
-    """What a camera gets unless it says otherwise."""
-
-    def camera(self, **fields: Any) -> Camera:
-        """A camera with these defaults. Lists replace them; thresholds merge by detector."""
-        given = {key: value for key, value in fields.items() if value is not None}
-        # A camera promotes one of the default shadow by listing it among its detectors.
-        live = given.get("detectors")
-        shadow = [
-            each for each in self.shadow if not isinstance(live, list | tuple) or each not in live
-        ]
-        camera = Camera(**self.model_dump(exclude={"thresholds"}) | {"shadow": shadow} | given)
-        names = detector_names(camera.detectors + camera.shadow)
-        inherited = {name: value for name, value in self.thresholds.items() if name in names}
-        return camera.model_copy(update={"thresholds": inherited | camera.thresholds})

@@ -29,7 +29,7 @@ _TEXT_TAG = "tag:yaml.org,2002:str"
 
 
 class Document:
-    """`values` is the file's top-level map. A key with no value maps to None."""
+    """A parsed config file. `values` is its top-level map; a key with no value maps to None."""
 
     def __init__(self, path: Path, environ: Mapping[str, str]) -> None:
         self.path = path

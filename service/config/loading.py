@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from oddframe.models.errors import UserError
 from oddframe.models.settings import BUILT_IN_DETECTORS
 from oddframe.service.config.camera import (
-    ZONE_KEYS,
+    CAMERA_KEYS,
     Camera,
     CameraDefaults,
     check_camera_id,
@@ -23,7 +23,6 @@ from oddframe.service.config.settings import MAX_CAMERAS, Settings
 PREFIX = "ODDFRAME_"
 _SECTIONS = ("defaults", "cameras", "notifications")
 PLAIN_KEYS = tuple(key for key in Settings.model_fields if key not in _SECTIONS)
-CAMERA_KEYS = ("url", "username", "password", "name", *CameraDefaults.model_fields, *ZONE_KEYS)
 
 
 def load_settings(
@@ -129,6 +128,7 @@ def _watch_fields(
 ) -> dict[str, Any]:
     known = CameraDefaults.model_fields if keys == ("defaults",) else CAMERA_KEYS
     fields = section(document, keys, values, known, _misplaced)
+    needed = settings.runs("inference") and fields.get("node") in (None, settings.node)
     if isinstance(fields.get("prompts"), str):
         fields["prompts"] = [fields["prompts"]]
     for key in ("detectors", "shadow"):
@@ -138,21 +138,22 @@ def _watch_fields(
         for number, name in enumerate(detectors if isinstance(detectors, list) else ()):
             if isinstance(name, str) and name not in BUILT_IN_DETECTORS:
                 try:
-                    fields[key][number] = _checkpoint(settings, document, name)
+                    fields[key][number] = _checkpoint(document, name, needed_here=needed)
                 except UserError as error:
                     raise document.error((*keys, key, number), str(error)) from None
     return fields
 
 
-def _checkpoint(settings: Settings, document: Document, name: str) -> str:
+def _checkpoint(document: Document, name: str, *, needed_here: bool) -> str:
     """Only the machine that runs inference needs to have the folder."""
     folder = beside(document, name)
-    if "/" in name and not settings.runs("inference"):
+    if "/" in name and not needed_here:
         return str(folder)
     if not name or not _is(Path.is_dir, folder):
         raise UserError(
             f"{name} is neither a detector nor a checkpoint folder; "
             f"{suggest(name, BUILT_IN_DETECTORS)}"
+            + ("" if needed_here else f" (write a folder that only a worker has as ./{name})")
         )
     from oddframe.service.checkpoints.vetting import vet
 
@@ -169,7 +170,7 @@ def _with_sources(settings: Settings, sources: Sequence[str]) -> Settings:
         try:
             if url.lower().endswith((".yml", ".yaml")):
                 raise UserError("this looks like a config file; put --config before it")
-            camera = settings.defaults.camera(id=name, url=url)
+            camera = settings.defaults.camera(id=name, url=url, numbered=True)
             cameras[name] = _located(camera, Path.cwd(), settings)
         except UserError as error:
             raise UserError(f"source {number}: {error}") from None
@@ -184,9 +185,10 @@ def _located(camera: Camera, folder: Path, settings: Settings) -> Camera:
     if source.kind != "file":
         return camera
     path = folder / source.target
-    if settings.runs("ingest") and not _is(Path.is_file, path):
+    opened_here = settings.role == "all" and camera.node in (None, settings.node)
+    if opened_here and not _is(Path.is_file, path):
         raise UserError(f"there is no file {path}; a camera's URL starts with rtsp:// or http://")
-    return Camera(**camera.model_dump() | {"url": str(path)})
+    return Camera(**camera.model_dump(exclude={"key", "address", "view_key"}) | {"url": str(path)})
 
 
 def _is(test: Callable[[Path], bool], path: Path) -> bool:

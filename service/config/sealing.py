@@ -43,15 +43,12 @@ class Sealer:
             or camera.password
         ):
             fields["login"] = self._fernet.encrypt(json.dumps(login).encode()).decode()
-        if camera.view != camera.display:
-            fields["sealed_keys"] = (camera.state_key, camera.view_key)
         return fields
 
     def _unseal(self, fields: dict[str, Any]) -> Camera:
         if "login" in fields:
             try:
                 fields |= json.loads(self._fernet.decrypt(fields.pop("login")))
-                fields["sealed_keys"] = None
             except InvalidToken:
                 fields["sealed"] = True
         return Camera(**fields)

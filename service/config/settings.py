@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
 from oddframe.models.settings import DEFAULT_BACKBONE
-from oddframe.service.config.camera import Camera, CameraDefaults
+from oddframe.service.config.camera import Camera, CameraDefaults, NodeName
 from oddframe.service.config.receiver import PublicUrl, Receiver
 from oddframe.service.config.redis_url import check_redis_url
 
@@ -50,6 +50,8 @@ Token = Annotated[SecretStr, AfterValidator(check_token)]
 
 
 class Settings(BaseModel):
+    """One process's settings. Its `cameras` are as the file gives them, not yet resolved."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
     host: str = Field(default="127.0.0.1", min_length=1)
@@ -60,6 +62,7 @@ class Settings(BaseModel):
     ] = ()
     data_dir: Path = Path("oddframe-data")
     role: Literal["all", "ingest", "inference", "api"] = "all"
+    node: NodeName | None = None
     redis: Annotated[SecretStr, AfterValidator(check_redis_url)] | None = None
     redis_password_file: Path | None = None
     token: Token | None = None

@@ -15,7 +15,7 @@ from oddframe.service.config.settings import Settings, check_token
 
 @dataclass(frozen=True, slots=True)
 class Tokens:
-    """`admin` opens everything, `metrics` only /metrics."""
+    """The configured tokens: `admin` opens everything, `metrics` only /metrics."""
 
     admin: str = field(repr=False)
     metrics: str = field(repr=False)

@@ -12,7 +12,9 @@ log = logging.getLogger(__name__)
 
 
 class Mirror:
-    """Whoever has the oldest copy of a file offers it. Redis may forget them all at any time.
+    """Copies learned state between a disk and the bus.
+
+    Whoever has the oldest copy of a file offers it. Redis may forget them all at any time.
 
     `problem` says why a file that is wanted here was not stored.
     """

@@ -17,11 +17,11 @@ _NAME = re.compile(r"[^/\\\0]+-[0-9a-f]{12}/[^/\\\0]+\.safetensors")
 
 
 def folder_name(camera: Camera) -> str:
-    return f"{camera.id}-{camera.state_key}"
+    return camera.key
 
 
 class Shelf:
-    """Files are named `<folder>/<detector>.safetensors`.
+    """Stores learned state, in files named `<folder>/<detector>.safetensors`.
 
     A file's age counts the clips that were scored, on any replica, up to its saving. The older
     of two copies has learned more, whatever the machines' clocks say, and is never replaced by

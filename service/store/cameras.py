@@ -1,57 +1,97 @@
-"""What the API's own config file does not hold of the cameras."""
+"""The stored record of every camera that there is or has been."""
 
 import json
 import sqlite3
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from oddframe.service.control import Control
+from pydantic import Field
+
+from oddframe.models.settings import Polygon
+from oddframe.service.config.camera import Origin
+from oddframe.service.messages import Assignment, Message
 from oddframe.service.store.database import Database
+
+# A camera's id before and after. No camera has the second at that moment.
+Move = tuple[str, str]
+
+_MOVING = (
+    "DELETE FROM cameras WHERE id = :old",
+    "UPDATE alerts SET camera = :new, body = json_set(body, '$.camera', :new) WHERE camera = :old",
+    "UPDATE alert_events SET camera = :new, message = json_set(message, '$.camera', :new) "
+    "WHERE camera = :old",
+    *(
+        f"UPDATE {table} SET camera = :new WHERE camera = :old"
+        for table in ("series", "signatures", "lessons", "audit")
+    ),
+    "UPDATE tokens SET cameras = replace(cameras, json_quote(:old), json_quote(:new))",
+    "DELETE FROM mutes WHERE camera = :old",
+    # Whoever has cached what verdicts taught each camera must read it again.
+    "UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'review_changes'",
+)
+
+
+class CameraRecord(Message):
+    """What the database keeps of one camera.
+
+    `settings` are those given through the API, with no defaults filled in: all of an added
+    camera's, or the changes to one from the config file. `key`, `address` and `view_key` are as in
+    `Camera`, and empty until it is first resolved. `name` and `masks` are those last in force.
+    """
+
+    origin: Origin
+    removed: bool = False
+    settings: dict[str, Any] = Field(default_factory=dict)
+    key: str = ""
+    address: str = ""
+    view_key: str = ""
+    search_key: str = ""
+    reset_at_s: float = 0.0
+    # Oldest first; the last is in force.
+    deployments: tuple[tuple[Assignment, ...], ...] = ((),)
+    name: str | None = None
+    masks: tuple[Polygon, ...] = ()
+
+    def but(self, **fields: Any) -> "CameraRecord":
+        return self.model_copy(update=fields)
 
 
 class CameraStore:
+    """Reads and writes the cameras' records and certificates."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
-        with database.read() as db:
-            rows = db.execute("SELECT id, control FROM controls").fetchall()
-        self._controls = {camera: Control.model_validate_json(text) for camera, text in rows}
 
-    def added(self) -> dict[str, dict[str, Any]]:
-        """By id, the fields given through the API, with no defaults filled in."""
+    def records(self) -> dict[str, CameraRecord]:
         with self._database.read() as db:
-            rows = db.execute("SELECT id, settings FROM api_cameras").fetchall()
-        return {camera: json.loads(settings) for camera, settings in rows}
+            rows = db.execute("SELECT id, record FROM cameras").fetchall()
+        return {id: CameraRecord.model_validate_json(record) for id, record in rows}
 
-    def put(self, camera: str, fields: dict[str, Any]) -> None:
-        row = [camera, json.dumps(fields)]
-        self._database.write(lambda db: db.execute("REPLACE INTO api_cameras VALUES (?, ?)", row))
+    def save(self, records: Mapping[str, CameraRecord], moves: Sequence[Move]) -> None:
+        """In one transaction, moves each camera's history to its new id and writes `records`."""
+        rows = [(id, record.model_dump_json()) for id, record in records.items()]
 
-    def remove(self, camera: str) -> None:
-        self._database.write(
-            lambda db: db.execute("DELETE FROM api_cameras WHERE id = ?", [camera])
-        )
+        def write(db: sqlite3.Connection) -> None:
+            for old, new in moves:
+                for statement in _MOVING:
+                    db.execute(statement, {"old": old, "new": new})
+            db.executemany("REPLACE INTO cameras VALUES (?, ?)", rows)
 
-    def controls(self) -> Mapping[str, Control]:
-        """From memory, as every picture needs its masks. Writers must take turns."""
-        return self._controls
+        self._database.write(write)
 
-    def put_control(self, camera: str, control: Control) -> None:
-        row = [camera, control.model_dump_json()]
-        self._database.write(lambda db: db.execute("REPLACE INTO controls VALUES (?, ?)", row))
-        self._controls = self._controls | {camera: control}
-
-    def remove_control(self, camera: str) -> None:
-        self._database.write(lambda db: db.execute("DELETE FROM controls WHERE id = ?", [camera]))
-        self._controls = {id: each for id, each in self._controls.items() if id != camera}
-
-    def of_ingest(self) -> set[str]:
-        """The ids last seen in the ingest role's config, so that they are missed if it dies."""
+    def certificates(self) -> dict[str, str]:
+        """The trusted fingerprint of each `host:port`."""
         with self._database.read() as db:
-            return {camera for (camera,) in db.execute("SELECT id FROM ingest_cameras")}
+            return dict(db.execute("SELECT server, fingerprint FROM certificates"))
 
-    def put_of_ingest(self, cameras: Collection[str]) -> None:
-        def replace(db: sqlite3.Connection) -> None:
-            db.execute("DELETE FROM ingest_cameras")
-            db.executemany("INSERT INTO ingest_cameras VALUES (?)", [(each,) for each in cameras])
+    def put_certificate(self, server: str, fingerprint: str) -> None:
+        row = [server, fingerprint]
+        self._database.write(lambda db: db.execute("REPLACE INTO certificates VALUES (?, ?)", row))
 
-        self._database.write(replace)
+
+def stored_masks(database: Database, camera: str) -> frozenset[Polygon]:
+    """For a command that reads the database and has no registry."""
+    with database.read() as db:
+        query = "SELECT json_extract(record, '$.masks') FROM cameras WHERE id = ?"
+        rows = db.execute(query, [camera]).fetchall()
+    return frozenset(tuple(map(tuple, mask)) for (masks,) in rows for mask in json.loads(masks))

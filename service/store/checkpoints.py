@@ -1,32 +1,25 @@
-"""Uploaded checkpoints, and which of them each camera has had."""
+"""Uploaded checkpoints."""
 
 import json
 import sqlite3
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
 from oddframe.models.atomic import write_atomically
 from oddframe.models.checkpoints.checkpoint import Manifest
 from oddframe.models.errors import UserError
-from oddframe.service.checkpoints.assigning import Deployment
 from oddframe.service.checkpoints.bundle import Bundle
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.store.database import Database, StoreError
 from oddframe.service.store.window import from_us, to_us
 
-# Oldest first; the last is in force.
-History = tuple[Deployment, ...]
-
-_HISTORY_JSON = TypeAdapter(History)
-
 
 @dataclass(frozen=True, slots=True)
 class Upload:
+    """One version of an uploaded checkpoint."""
+
     name: str
     version: int
     digest: str
@@ -40,7 +33,7 @@ class Upload:
 
 
 class CheckpointStore:
-    """The files are zip archives, named by their digests."""
+    """Stores uploaded checkpoints. The files are zip archives, named by their digests."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -88,13 +81,10 @@ class CheckpointStore:
                 return archive
         raise UserError(f"the stored copy of {upload.id} is missing or damaged; upload it again")
 
-    def remove(self, upload: Upload, histories: Mapping[str, History]) -> None:
-        """`histories` are those that change with its going."""
-
+    def remove(self, upload: Upload) -> None:
         def delete(db: sqlite3.Connection) -> bool:
             key = (upload.name, upload.version)
             db.execute("DELETE FROM checkpoints WHERE name = ? AND version = ?", key)
-            _put_histories(db, histories)
             twins = db.execute("SELECT 1 FROM checkpoints WHERE digest = ?", [upload.digest])
             return not twins.fetchall()
 
@@ -102,22 +92,5 @@ class CheckpointStore:
             with suppress(OSError):
                 self._path(upload.digest).unlink()
 
-    def histories(self) -> dict[str, History]:
-        with self._database.read() as db:
-            rows = db.execute("SELECT camera, history FROM deployments").fetchall()
-        return {camera: _HISTORY_JSON.validate_json(history) for camera, history in rows}
-
-    def put_histories(self, histories: Mapping[str, History]) -> None:
-        self._database.write(lambda db: _put_histories(db, histories))
-
     def _path(self, digest: str) -> Path:
         return self._folder / f"{digest}.zip"
-
-
-def _put_histories(db: sqlite3.Connection, histories: Mapping[str, History]) -> None:
-    for camera, history in histories.items():
-        if any(history):
-            row = [camera, _HISTORY_JSON.dump_json(history).decode()]
-            db.execute("REPLACE INTO deployments VALUES (?, ?)", row)
-        else:
-            db.execute("DELETE FROM deployments WHERE camera = ?", [camera])

@@ -12,21 +12,17 @@ _TIDY_EVERY_S = 60.0
 
 
 class Wall:
+    """Holds the live pictures, traces, tiles, previews and the connection test."""
+
     def __init__(self, core: Core) -> None:
         self._directory = core.directory
         self._traces = Traces(core.health.timing.unix, core.health.timing.monotonic)
         core.health.on_scores = self._traces.hear
-        self.pictures = Pictures(core)
+        self.pictures = Pictures(core.bus, core.directory, core.health)
         self.tiles = Tiles(core, self._traces, self.pictures)
         self.previews = Previews(core.database)
         self.prober = Prober(core)
         self.loops = [self.pictures.loop, Loop("drop old traces", self._tidy, _TIDY_EVERY_S)]
-
-    def problems(self) -> list[str]:
-        return []
-
-    def hear_alerts(self) -> None:
-        self.tiles.hear_alerts()
 
     def forget(self, camera: str) -> None:
         """The camera is gone, or has another source."""

@@ -7,15 +7,16 @@ from threading import Thread
 
 import numpy as np
 
+from oddframe.models.video.jpeg import encode_jpeg, frame_picture
 from oddframe.models.video.layout import Layout
-from oddframe.service.api.certificates import stored_pins
+from oddframe.models.zones import masked_cells
 from oddframe.service.api.core import Core
 from oddframe.service.ingest.connection import Patience
 from oddframe.service.ingest.failures import CameraError
-from oddframe.service.ingest.pins import Pins
 from oddframe.service.ingest.source import Source
 from oddframe.service.ingest.survey import survey
-from oddframe.service.wall.drawing import retouched, to_jpeg
+from oddframe.service.ingest.tunnel import Pins
+from oddframe.service.store.cameras import CameraStore
 from oddframe.service.wall.schemas import ProbeResult
 from oddframe.service.wall.turns import Turns
 
@@ -32,9 +33,11 @@ _ELSEWHERE = (
 
 
 class Prober:
+    """Runs connection tests, a few at a time."""
+
     def __init__(self, core: Core) -> None:
         self._directory = core.directory
-        self._database = core.database
+        self._store = CameraStore(core.database)
         self._notes = [] if core.settings.runs("ingest") else [_ELSEWHERE]
         self._turns = Turns(MAX_AT_ONCE, "connection tests")
 
@@ -64,13 +67,14 @@ class Prober:
 
     def _look(self, source: Source) -> ProbeResult:
         try:
-            pins = Pins(stored_pins(self._database))
+            pins = Pins(self._store.certificates())
             found = survey(source, PATIENCE, longest_s=_WATCH_S, pins=pins)
         except CameraError as error:
             return self._failed(source, str(error))
         layout = Layout(found.picture.frame, found.picture.pixel_aspect)
         layout.draw(found.picture.frame, frame := np.empty(layout.shape, np.uint8))
-        jpeg = retouched(to_jpeg(frame, "large"), self._directory.masks_of_view(source.view))
+        picture, masks = frame_picture(frame), self._directory.masks_of_view(source.view)
+        picture[masked_cells(masks, picture.shape[0], picture.shape[1])] = 0
         return ProbeResult(
             ok=True,
             url=source.display,
@@ -80,7 +84,7 @@ class Prober:
             height=found.size[1],
             fps=found.fps,
             first_frame_s=found.first_frame_s,
-            picture=f"data:image/jpeg;base64,{b64encode(jpeg).decode()}",
+            picture=f"data:image/jpeg;base64,{b64encode(encode_jpeg(picture)).decode()}",
         )
 
     def _failed(self, source: Source, problem: str) -> ProbeResult:

@@ -1,5 +1,6 @@
 """What the console shows of cameras, and the connection test."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
@@ -7,24 +8,21 @@ from fastapi import APIRouter, Query, Response
 from starlette.concurrency import run_in_threadpool
 
 from oddframe.models.errors import UserError
-from oddframe.service.access.principal import Admin, Who
-from oddframe.service.api.camera_fields import TuningChange, changed, source_in
 from oddframe.service.api.errors import TOO_LARGE, Refusal, refusals
 from oddframe.service.api.paging import Time
+from oddframe.service.api.rights import Admin, Who
 from oddframe.service.api.role import ApiRole
-from oddframe.service.api.versions import Version
+from oddframe.service.bus.requests import PictureSize
+from oddframe.service.cameras.logins import changed, source_in
 from oddframe.service.config.camera import MAX_DETECTORS, AlertRate
 from oddframe.service.wall.schemas import (
     Preview,
     ProbeRequest,
     ProbeResult,
     Timeline,
-    Tuning,
     WallView,
 )
 from oddframe.service.wall.timeline import MAX_BUCKETS, timeline
-from oddframe.service.wall.tuning import Tuner, parse_thresholds
-from oddframe.service.wall.wire import Size
 
 _BUSY: dict[int | str, dict[str, Any]] = {
     429: {"model": Refusal, "description": "Too many are running; try again"}
@@ -38,16 +36,9 @@ Until = Annotated[Time | None, Query(description="Now, if left out.")]
 
 def wall_routes(api: ApiRole) -> APIRouter:
     router = APIRouter(tags=["console"])
-    tuner = Tuner(api.directory, api.controls, api.core.settings)
 
     def now() -> datetime:
         return datetime.fromtimestamp(api.health.timing.unix(), UTC)
-
-    def tune(id: str, change: dict[str, Any], version: Version, who: Admin, action: str) -> Tuning:
-        tuner.change(id, change, version)
-        api.cameras_changed()
-        api.access.audit(who, action, ", ".join(sorted(change)), id)
-        return tuner.view(id)
 
     @router.get("/wall", summary="How every camera stands, in one reply")
     def get_wall(who: Who) -> WallView:
@@ -60,7 +51,7 @@ def wall_routes(api: ApiRole) -> APIRouter:
         responses={200: {"content": {"image/jpeg": {}}}, **refusals(404)},
     )
     async def get_picture(
-        id: str, who: Who, size: Size = "small", caption: bool = True
+        id: str, who: Who, size: PictureSize = "small", caption: bool = True
     ) -> Response:
         """`small` is up to 320 pixels and `large` up to 640. A new one comes every 1.6 s.
 
@@ -114,32 +105,8 @@ def wall_routes(api: ApiRole) -> APIRouter:
         if false_alerts_per_day is not None:
             change["false_alerts_per_day"] = false_alerts_per_day
         if thresholds is not None:
-            change["thresholds"] = parse_thresholds(thresholds)
-        return api.wall.previews.of(tuner.tried(id, change), _in_range(until or now()))
-
-    @router.get(
-        "/cameras/{id}/tuning",
-        summary="A camera's zones, masks, prompts and sensitivity",
-        responses=refusals(404, 409),
-    )
-    def get_tuning(id: str, who: Who) -> Tuning:
-        who.require(id)
-        return tuner.view(id)
-
-    @router.patch(
-        "/cameras/{id}/tuning",
-        summary="Change those, wherever the camera was defined",
-        responses=refusals(400, 404, 409, 412) | TOO_LARGE,
-    )
-    def change_tuning(id: str, body: TuningChange, who: Admin, version: Version = None) -> Tuning:
-        """`privacy_masks` add to those of `base`, and `thresholds` merge with them by detector."""
-        return tune(id, body.model_dump(exclude_unset=True), version, who, "camera.tune")
-
-    @router.delete(
-        "/cameras/{id}/tuning", summary="Reset all of those", responses=refusals(404, 409, 412)
-    )
-    def reset_tuning(id: str, who: Admin, version: Version = None) -> Tuning:
-        return tune(id, dict.fromkeys(TuningChange.model_fields), version, who, "camera.untune")
+            change["thresholds"] = _parse_thresholds(thresholds)
+        return api.wall.previews.of(api.directory.tried(id, change), _in_range(until or now()))
 
     @router.post(
         "/probe",
@@ -157,6 +124,14 @@ def wall_routes(api: ApiRole) -> APIRouter:
         return await api.wall.prober.probe(source)
 
     return router
+
+
+def _parse_thresholds(texts: Sequence[str]) -> dict[str, float]:
+    try:
+        parts = [text.rpartition(":") for text in texts if text]
+        return {name: float(value) for name, _, value in parts}
+    except ValueError:
+        raise UserError("thresholds: write each like scene:0.6, and repeat the parameter") from None
 
 
 def _in_range(time: datetime) -> datetime:

@@ -1,20 +1,18 @@
 """What the console's camera routes take and give."""
 
 from datetime import datetime
-from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from oddframe.models.settings import Polygon
+from oddframe.models.core.alert_kinds import AlertKindName
 from oddframe.service.api.camera_fields import Login, Secret
-from oddframe.service.api.directory import Origin
 from oddframe.service.config.camera import CameraId
 from oddframe.service.messages import CameraStatus
 
 
 class BriefAlert(BaseModel):
     id: str
-    kind: Literal["anomaly", "offline", "tamper"]
+    kind: AlertKindName
     label: str
     start: datetime
     end: datetime | None
@@ -52,10 +50,11 @@ class WallView(BaseModel):
     now: datetime = Field(description="The server's time.")
     trace_step_s: float
     items: list[Tile] = Field(description="Every camera: open anomalies, faults, then `unusual`.")
+    removed: dict[str, str] = Field(description="By id, the name of each removed camera.")
 
 
 class Series(BaseModel):
-    """One entry a bucket, for the score that came nearest to alerting. Null where none was."""
+    """One detector's scores: in each bucket the one nearest to alerting, or null if none was."""
 
     detector: str
     peak: list[float | None]
@@ -105,7 +104,7 @@ class ProbeRequest(Login):
 
 
 class ProbeResult(BaseModel):
-    """A camera that fails is still a 200, with `ok` false."""
+    """A connection test's result. A camera that fails is still a 200, with `ok` false."""
 
     ok: bool
     url: str = Field(description="Without secrets.")
@@ -117,21 +116,3 @@ class ProbeResult(BaseModel):
     fps: float | None = None
     first_frame_s: float | None = None
     picture: str | None = Field(default=None, description="A `data:image/jpeg;base64,` URL.")
-
-
-class TuningValues(BaseModel):
-    watch_zones: tuple[Polygon, ...]
-    ignore_zones: tuple[Polygon, ...]
-    privacy_masks: tuple[Polygon, ...]
-    prompts: tuple[str, ...]
-    false_alerts_per_day: float
-    thresholds: dict[str, float]
-
-
-class Tuning(TuningValues):
-    """What is in force. `privacy_masks` begin with those of `base`, which cannot be removed."""
-
-    origin: Origin
-    base: TuningValues = Field(description="What a reset returns to.")
-    overridden: list[str] = Field(description="The fields that do not follow `base`.")
-    version: str = Field(description="Changes with these settings. Send it with a change.")

@@ -3,10 +3,11 @@
 import time
 from datetime import UTC, datetime
 
+from oddframe.models.core.alert_kinds import ALERT_KINDS
 from oddframe.service.access.principal import Principal
 from oddframe.service.alerts.health import live_detectors
 from oddframe.service.api.core import Core
-from oddframe.service.api.directory import Entry
+from oddframe.service.cameras.registry import CameraEntry
 from oddframe.service.messages import Alert
 from oddframe.service.wall.pictures import Pictures
 from oddframe.service.wall.schemas import BriefAlert, Tile, WallView
@@ -17,6 +18,8 @@ _ALERTS_KEPT_S = 2.0
 
 
 class Tiles:
+    """Builds the wall's reply."""
+
     def __init__(self, core: Core, traces: Traces, pictures: Pictures) -> None:
         self._core = core
         self._traces = traces
@@ -32,16 +35,19 @@ class Tiles:
         entries = filter(None, map(directory.find, filter(who.sees, directory.ids())))
         tiles = [self._tile(entry, alerts.get(entry.id), who) for entry in entries]
         now = datetime.fromtimestamp(self._core.health.timing.unix(), UTC)
-        return WallView(now=now, trace_step_s=STEP_S, items=sorted(tiles, key=_place))
+        gone = [id for id, record in directory.records().items() if record.removed and who.sees(id)]
+        removed = {id: directory.name(id) for id in gone}
+        tiles.sort(key=_place)
+        return WallView(now=now, trace_step_s=STEP_S, items=tiles, removed=removed)
 
-    def _tile(self, entry: Entry, alert: BriefAlert | None, who: Principal) -> Tile:
+    def _tile(self, entry: CameraEntry, alert: BriefAlert | None, who: Principal) -> Tile:
         condition = self._core.health.condition(entry.id)
         scores = [unusualness(item) for item in condition.scores if not item.shadow]
         stages = live_detectors(condition.inference)
         learning = [s.progress for s in stages if s.status == "learning"]
         return Tile(
             id=entry.id,
-            name=entry.camera.name if entry.camera else None,
+            name=entry.record.name,
             status=condition.status,
             detail=condition.detail if who.admin else condition.plain_detail,
             tamper=condition.tamper,
@@ -58,9 +64,8 @@ class Tiles:
         if time.monotonic() >= self._reread_at:
             # Set first, so that news which comes during the read is not missed.
             self._reread_at = time.monotonic() + _ALERTS_KEPT_S
-            with self._core.database.read() as db:
-                rows = db.execute("SELECT camera, body, review FROM alerts WHERE state = 'open'")
-                found = [(camera, brief(*rest)) for camera, *rest in rows.fetchall()]
+            rows = self._core.alerts.open_with_review()
+            found = [(camera, brief(body, review)) for camera, body, review in rows]
             self._open = dict(sorted(found, key=lambda each: _urgency(each[1])))
         return self._open
 
@@ -76,9 +81,11 @@ def brief(body: str, review: str) -> BriefAlert:
 def _urgency(alert: BriefAlert | None) -> int:
     if alert is None or alert.suppressed or alert.false_alarm:
         return 0
-    return {"offline": 1, "tamper": 2, "anomaly": 3}[alert.kind]
+    return ALERT_KINDS[alert.kind].urgency
 
 
 def _place(tile: Tile) -> tuple[int, float]:
-    fault = 2 if tile.tamper else int(tile.status == "offline")
+    fault = ALERT_KINDS["offline"].urgency if tile.status == "offline" else 0
+    if tile.tamper:
+        fault = ALERT_KINDS["tamper"].urgency
     return -max(_urgency(tile.alert), fault), -(tile.unusual or 0.0)

@@ -18,7 +18,7 @@ from oddframe.service.alerts.health import Timing
 from oddframe.service.api.app import create_app
 from oddframe.service.api.role import ApiRole
 from oddframe.service.bus.base import REPORT_LIFETIME_S
-from oddframe.service.bus.memory import MemoryBus
+from oddframe.service.bus.memory import MemoryBus, MemoryStreams
 from oddframe.service.config.settings import Settings
 from oddframe.service.config.tokens import Tokens
 from oddframe.service.messages import Alert, AlertEvent, ScoreItem
@@ -71,7 +71,7 @@ class Clock:
         return score(datetime.fromtimestamp(self.unix() - age_s - 1.6, UTC), **fields)
 
 
-class ClockedBus(MemoryBus):
+class ClockedStreams(MemoryStreams):
     """Its reports expire by a `Clock`."""
 
     def __init__(self, clock):
@@ -79,21 +79,17 @@ class ClockedBus(MemoryBus):
         self._clock = clock
         self._heard = {}
 
-    def _fresh(self):
-        oldest = self._clock.now_s - REPORT_LIFETIME_S
-        return {key: value for key, (at, value) in self._heard.copy().items() if at > oldest}
-
     def put_reports(self, reports):
         self._heard |= {(type(each), each.camera): (self._clock.now_s, each) for each in reports}
 
     def reports(self):
-        return [report for key, report in self._fresh().items() if key != "cameras"]
+        oldest = self._clock.now_s - REPORT_LIFETIME_S
+        return [report for at, report in self._heard.copy().values() if at > oldest]
 
-    def put_ingest_cameras(self, cameras):
-        self._heard["cameras"] = (self._clock.now_s, cameras)
 
-    def ingest_cameras(self):
-        return self._fresh().get("cameras")
+class ClockedBus(MemoryBus):
+    def __init__(self, clock):
+        super().__init__(ClockedStreams(clock))
 
 
 @dataclass
@@ -136,9 +132,9 @@ class Api:
 
     def commit(self, *events):
         for each in events:
-            self.bus.put_event(each)
+            self.bus.streams.put_event(each)
         keys = {each.key for each in events}
-        wait_for(lambda: self.bus.committed(keys) == keys)
+        wait_for(lambda: self.bus.streams.committed(keys) == keys)
 
     def metric(self, name, **labels):
         return self.registry.get_sample_value(f"oddframe_{name}", labels)

@@ -2,15 +2,12 @@
 
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import get_args
 
+from oddframe.service.bus.requests import VideoAnswer, VideoRequest
 from oddframe.service.config.camera import Camera
-from oddframe.service.evidence.orders import Answer, post_answer, read_orders
-from oddframe.service.search.sentences import READER, answer_key
-from oddframe.service.wall.wire import Size, Still, picture_key
 from support.api import event, running_api
 from support.programs import wait_for
-from support.search import AN_HOUR_AGO_US, WHITE, sighting, unit
+from support.search import AN_HOUR_AGO_US, WHITE, show, sighting, understand, unit
 
 CAMERAS = ("yard", "vault")
 
@@ -24,16 +21,16 @@ def furnished_api(data_dir):
         api.role.search.archive.add(
             [sighting(index, id, unit(box=0.9)) for index in (-100, 0) for id in CAMERAS]
         )
-        api.bus.post(READER, b"one", 86_400)
-        api.bus.post(answer_key("one", b"box"), unit(box=1).tobytes(), 86_400)
+        understand(api.bus, "box")
         for id in CAMERAS:
             api.commit(event(f"{id}-alert", camera=id, start=start, jpeg=WHITE, label=f"in {id}"))
-            api.bus.put_scores([api.clock.score(camera=id)])
-            for size in get_args(Size):
-                api.bus.post(picture_key(id, size), Still(api.clock.unix(), WHITE).pack(), 86_400)
-        wait_for(lambda: len(read_orders(api.bus) or ()) == len(CAMERAS))
-        for order in read_orders(api.bus):
-            post_answer(api.bus, order, Answer(start_s=order.start_s, end_s=order.end_s), b"mp4")
+            api.bus.streams.put_scores([api.clock.score(camera=id)])
+            show(api.bus, id, api.clock.unix())
+        wait_for(lambda: len(api.bus.requests.asked(VideoRequest) or ()) == len(CAMERAS))
+        for order in api.bus.requests.asked(VideoRequest):
+            api.bus.requests.answer(
+                order, VideoAnswer(start_s=order.start_s, end_s=order.end_s).pack(b"mp4")
+            )
         for id in CAMERAS:
             wait_for(lambda id=id: api.get(f"/api/v1/alerts/{id}-alert")["clip_url"])
             wait_for(lambda id=id: api.get(f"/api/v1/cameras/{id}/scores")["items"])

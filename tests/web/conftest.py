@@ -9,12 +9,10 @@ from starlette.responses import PlainTextResponse
 
 from oddframe.service.config.camera import Camera
 from oddframe.service.messages import IngestReport
-from oddframe.service.search.sentences import READER, answer_key
-from oddframe.service.wall.wire import Still, picture_key
 from support.api import event, running_api, serving
 from support.browser import chromium, console
 from support.programs import wait_for
-from support.search import WHITE, sighting, unit
+from support.search import show, sighting, understand, unit
 
 PREFIX = "/site/video"
 
@@ -55,11 +53,10 @@ class Site:
     def watch(self, *ids):
         """They are online and calm, with a white picture."""
         api = self.api
-        api.bus.put_reports([IngestReport(camera=id, status="online") for id in ids])
-        api.bus.put_scores([api.clock.score(camera=id, score=0.1, age_s=0.5) for id in ids])
+        api.bus.streams.put_reports([IngestReport(camera=id, status="online") for id in ids])
+        api.bus.streams.put_scores([api.clock.score(camera=id, score=0.1, age_s=0.5) for id in ids])
         for id in ids:
-            for size in ("small", "large"):
-                api.bus.post(picture_key(id, size), Still(api.clock.unix(), WHITE).pack(), 600)
+            show(api.bus, id, api.clock.unix())
         wait_for(lambda: all(api.role.health.condition(id).status == "online" for id in ids))
 
     def incident(self, id, ago_s, length_s, **fields):
@@ -70,9 +67,7 @@ class Site:
     def film(self, camera, *queries):
         """Footage that each of the queries finds."""
         self.api.role.search.archive.add([sighting(0, camera, unit(box=0.9))])
-        self.api.bus.post(READER, b"one", 600)
-        for query in queries:
-            self.api.bus.post(answer_key("one", query.lower().encode()), unit(box=1).tobytes(), 600)
+        understand(self.api.bus, *queries)
 
     def token(self, name, **rights):
         return self.api.token(name, **rights)["Authorization"].removeprefix("Bearer ")

@@ -94,7 +94,7 @@ def test_fingers_draw_and_reshape_a_zone_and_pinch_the_timeline(site):
 def test_the_timeline_shows_a_gap_as_a_hole_and_zooms_pans_and_leads_to_alerts(site):
     site = site({"yard": {}})
     ages = [1.6 * n for n in range(2, 500) if not 175 <= n < 225]
-    site.api.bus.put_scores(
+    site.api.bus.streams.put_scores(
         [site.api.clock.score(age, score=0.9 if age == 80 else 0.1) for age in ages]
     )
     site.incident("a", 82, 12)
@@ -152,3 +152,10 @@ def test_a_camera_is_tested_added_and_removed(site):
     press(page, "Remove the camera")
     press(page, "Remove")
     expect(page.get_by_text("No cameras yet")).to_be_visible()
+
+    page.get_by_role("link", name="Add a camera").first.click()
+    for name, offered in (("Café door", "cafe-door-2"), ("Вход 2", "")):
+        page.get_by_label("Name", exact=True).fill(name)
+        expect(page.get_by_placeholder("loading-dock")).to_have_value(offered)
+    page.goto(f"{site.base}#/alerts")
+    expect(page.get_by_label("Camera", exact=True)).to_contain_text("Café door (removed)")

@@ -58,11 +58,13 @@ def test_pages_entered_during_an_outage_recover_by_themselves(site):
 def test_an_offline_camera_runs_no_detector_and_its_picture_has_the_local_time(site):
     site = site({"yard": {}})
     running = DetectorReport(name="scene", status="running")
-    site.api.bus.put_reports([InferenceReport(camera="yard", detectors=(running,))])
+    site.api.bus.streams.put_reports([InferenceReport(camera="yard", detectors=(running,))])
     page = site.open("cameras/yard")
     expect(page.locator(".detectors")).to_contain_text("Running")
 
-    site.api.bus.put_reports([IngestReport(camera="yard", status="offline", detail="no route")])
+    site.api.bus.streams.put_reports(
+        [IngestReport(camera="yard", status="offline", detail="no route")]
+    )
 
     expect(page.locator(".detectors")).to_contain_text("Not scoring")
     expect(page.locator(".veil")).to_contain_text(re.compile("No route.*Last picture"))

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from playwright.sync_api import expect
 
-from oddframe.service.evidence.orders import Answer, post_answer, read_orders
+from oddframe.service.bus.requests import VideoAnswer, VideoRequest
 from support.api import event
 from support.browser import PHONE, hurry, press, visit
 from support.media import write_video
@@ -26,9 +26,9 @@ def with_alerts(site, count):
 def film(site, tmp_path):
     site.incident("a", 60, 4)
     start_s = site.time(65).timestamp()
-    [order] = wait_for(lambda: read_orders(site.api.bus))
+    [order] = wait_for(lambda: site.api.bus.requests.asked(VideoRequest))
     mp4 = write_video(tmp_path / "a.mp4", 100).read_bytes()
-    post_answer(site.api.bus, order, Answer(start_s=start_s, end_s=start_s + 10), mp4)
+    site.api.bus.requests.answer(order, VideoAnswer(start_s=start_s, end_s=start_s + 10).pack(mp4))
     wait_for(lambda: site.api.get("/api/v1/alerts/a")["clip_url"])
 
 

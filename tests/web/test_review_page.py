@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from oddframe.service.evidence.orders import Answer, post_answer, read_orders
+from oddframe.service.bus.requests import VideoAnswer, VideoRequest
 from support.api import event
 from support.browser import PHONE, hurry, visit
 from support.media import write_video
@@ -73,8 +73,8 @@ def test_the_video_arrives_plays_and_seeks_with_the_boxes_in_their_place(site, t
 
     mp4 = write_video(tmp_path / "a.mp4", 100).read_bytes()
     start_s = site.time(65).timestamp()
-    [order] = wait_for(lambda: read_orders(site.api.bus))
-    post_answer(site.api.bus, order, Answer(start_s=start_s, end_s=start_s + 10), mp4)
+    [order] = wait_for(lambda: site.api.bus.requests.asked(VideoRequest))
+    site.api.bus.requests.answer(order, VideoAnswer(start_s=start_s, end_s=start_s + 10).pack(mp4))
     wait_for(lambda: site.api.get("/api/v1/alerts/a")["clip_url"])
     hurry(page)
     video = page.locator("video")
@@ -117,9 +117,9 @@ def test_a_video_that_is_refused_gives_the_servers_reason(site, tmp_path):
     site = site({"yard": {}})
     site.incident("a", 60, 4, jpeg=WHITE)
     start_s = site.time(65).timestamp()
-    [order] = wait_for(lambda: read_orders(site.api.bus))
+    [order] = wait_for(lambda: site.api.bus.requests.asked(VideoRequest))
     mp4 = write_video(tmp_path / "a.mp4", 10).read_bytes()
-    post_answer(site.api.bus, order, Answer(start_s=start_s, end_s=start_s + 10), mp4)
+    site.api.bus.requests.answer(order, VideoAnswer(start_s=start_s, end_s=start_s + 10).pack(mp4))
     wait_for(lambda: site.api.get("/api/v1/alerts/a")["clip_url"])
     page = site.open("search")
     refusal = {"detail": "it is for admins only"}

@@ -26,7 +26,7 @@ def tile(page, id):
 def test_the_pressing_come_first_but_no_tile_moves_under_the_pointer(site):
     site = site({id: {} for id in ("calm", "dead", "fight", "new", "yard")})
     learning = DetectorReport(name="scene", status="learning", progress=0.4)
-    site.api.bus.put_reports(
+    site.api.bus.streams.put_reports(
         [
             IngestReport(camera="dead", status="offline", detail="it refused the login"),
             InferenceReport(camera="new", detectors=(learning,)),
@@ -108,7 +108,7 @@ def test_a_camera_is_only_partly_watched_while_a_live_detector_does_not_run(site
         "slow": DetectorReport(name="prompts", status="loading"),
         "trial": DetectorReport(name="events", status="loading", shadow=True),
     }
-    site.api.bus.put_reports(
+    site.api.bus.streams.put_reports(
         [InferenceReport(camera=id, detectors=(scene, other)) for id, other in others.items()]
     )
     page = site.open()
@@ -124,7 +124,7 @@ def test_a_camera_is_only_partly_watched_while_a_live_detector_does_not_run(site
     expect(guard.locator(".banner.problems")).to_contain_text("1 problem")
     assert "backbone" not in guard.inner_text(".banner.problems")
 
-    site.api.bus.put_reports([InferenceReport(camera="broken", detectors=(scene,))])
+    site.api.bus.streams.put_reports([InferenceReport(camera="broken", detectors=(scene,))])
     wait_for(lambda: not site.api.get("/readyz")["problems"])
     hurry(page)
     expect(tile(page, "broken")).to_contain_text("Calm")

@@ -109,7 +109,6 @@ def test_a_saved_camera_is_tested_with_its_secrets_and_no_other_server_gets_them
 def test_the_demo_camera_can_be_removed(tmp_path):
     with running_api(tmp_path) as api:
         assert api.role.directory.start_demo()
-        api.role.cameras_changed()
         wait_for(api.bus.cameras)
 
         assert api.http.delete(f"{CAMERAS}/demo").status_code == 204

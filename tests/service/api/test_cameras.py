@@ -2,8 +2,9 @@ import logging
 
 import pytest
 
-from oddframe.service.api import directory
-from oddframe.service.api.camera_fields import build_camera, changed
+from oddframe.service.cameras import registry
+from oddframe.service.cameras.logins import changed
+from oddframe.service.cameras.resolving import build_camera
 from oddframe.service.config.camera import CameraDefaults
 from oddframe.service.config.settings import Settings
 from oddframe.service.messages import DetectorReport, InferenceReport, IngestReport
@@ -43,7 +44,7 @@ def test_conflicts_name_the_remedy(api, monkeypatch):
         (api.http.post(CAMERAS, json=DOOR | {"id": "yard"}), "another id"),
         (api.http.post(CAMERAS, json=DOOR | {"id": "YARD"}), "another id"),
     ]
-    monkeypatch.setattr(directory, "MAX_CAMERAS", 1)
+    monkeypatch.setattr(registry, "MAX_CAMERAS", 1)
     replies.append((api.http.post(CAMERAS, json=DOOR), "remove one"))
 
     for reply, remedy in replies:
@@ -86,6 +87,12 @@ def test_refusals_change_nothing_and_no_output_holds_a_password(api, caplog):
         {"detectors": ["../scene"]},
         {"detectors": []},
         {"prompts": [" "]},
+        {"prompts": ["a\x1b"]},
+        {"name": "a\n"},
+        {"node": "a b"},
+        {"key": "door-0123456789ab"},
+        {"false_alerts_per_day": "3"},
+        {"thresholds": {"scene": True}},
         {"thresholds": {"scene": 2}},
         {"thresholds": {"sceen": 0.5}},
     ):
@@ -148,13 +155,13 @@ def test_sending_back_the_shown_url_keeps_its_hidden_parts():
 
 def test_a_camera_shows_its_state_only_while_that_is_fresh(api):
     missing = DetectorReport(name="events", status="unavailable", detail="set ODDFRAME_BACKBONE")
-    api.bus.put_reports(
+    api.bus.streams.put_reports(
         [
             IngestReport(camera="yard", status="online", width=640, height=360, codec="h264"),
             InferenceReport(camera="yard", detectors=[missing]),
         ]
     )
-    api.bus.put_scores([api.clock.score(score=0.125)])
+    api.bus.streams.put_scores([api.clock.score(score=0.125)])
     wait_for(lambda: api.metric("camera_online", camera="yard"))
     yard = api.get(f"{CAMERAS}/yard")
     assert (yard["status"], yard["width"], yard["latest_scores"][0]["score"]) == (
@@ -179,21 +186,20 @@ def test_removal_closes_the_offline_alert_and_ends_the_series_despite_late_repor
 
     def alerted():
         api.clock.now_s += 0.01 if api.clock.now_s > 20 else 0.5
-        api.bus.put_reports([IngestReport(camera="door", status="offline", detail="refused")])
+        api.bus.streams.put_reports(
+            [IngestReport(camera="door", status="offline", detail="refused")]
+        )
         return api.metric("alerts_total", camera="door", kind="offline") == 1
 
     with api.websocket("alerts?camera=door") as alerts:
         wait_for(alerted)
         api.http.delete(f"{CAMERAS}/door")
         opened, closed = receive(alerts, 2)
-    api.bus.put_scores([api.clock.score(camera="door")])
+    api.bus.streams.put_scores([api.clock.score(camera="door")])
     api.commit(event("late", camera="door"))
-    api.bus.put_reports([IngestReport(camera="shed", status="connecting")])
-    shed = wait_for(lambda: api.http.get(f"{CAMERAS}/shed").json().get("origin"))
+    api.bus.streams.put_reports([IngestReport(camera="shed", status="connecting")])
+    wait_for(lambda: api.role.health.condition("shed").ingest)
 
     assert (opened["kind"], opened["reason"], closed["state"]) == ("offline", "refused", "closed")
-    assert (shed, [camera["id"] for camera in api.everything(CAMERAS)]) == (
-        "worker",
-        ["shed", "yard"],
-    )
+    assert [camera["id"] for camera in api.everything(CAMERAS)] == ["yard"]
     assert "door" not in api.http.get("/metrics").text

@@ -5,11 +5,11 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import numpy as np
 
 from oddframe.models.checkpoints.checkpoint import PRECOMPUTED
+from oddframe.service.bus.requests import CheckpointRequest
 from oddframe.service.checkpoints.bundle import (
     MAX_ARCHIVE_BYTES,
     MAX_CHECKPOINT_BYTES,
     Bundle,
-    post_key,
 )
 from oddframe.service.config.camera import Camera
 from oddframe.service.messages import DetectorReport, InferenceReport, IngestReport
@@ -101,7 +101,7 @@ def test_what_cannot_run_is_refused_with_the_cause_and_not_kept(api, tmp_path):
 
 def test_another_backbone_is_refused_once_a_worker_has_named_its_own(api, tmp_path):
     upload(api, folder := head_checkpoint(tmp_path / "a"))
-    api.bus.put_reports([InferenceReport(camera="yard", detectors=(), backbone="other")])
+    api.bus.streams.put_reports([InferenceReport(camera="yard", detectors=(), backbone="other")])
     wait_for(api.role.health.inference)
 
     for reply in (upload(api, folder, "again"), deploy(api, "fights")):
@@ -120,7 +120,7 @@ def test_shadow_promotion_and_rollback_on_a_config_camera_survive_a_restart(tmp_
         assert deploy(api, "fights@2").json()["cameras"] == ["yard"]
 
     with running_api(tmp_path, cameras=CAMERAS) as api:
-        [sent] = wait_for(lambda: api.bus.controls("api"))["yard"].deployed
+        [sent] = next(c for c in wait_for(api.bus.cameras) if c.id == "yard").deployed
         assert (sent.checkpoint, sent.replaces) == ("fights@2", "events")
         api.http.post(f"{YARD}/rollback")
         assert deployed(api) == [("fights@1", False), ("fights@2", True)]
@@ -131,7 +131,7 @@ def test_shadow_promotion_and_rollback_on_a_config_camera_survive_a_restart(tmp_
         assert deployed(api) == [("fights@1", False)]
         assert api.http.post(f"{YARD}/rollback").json()["deployed"] == []
         assert api.http.post(f"{YARD}/rollback").status_code == 409
-        wait_for(lambda: api.bus.controls("api") == {})
+        wait_for(lambda: not any(camera.deployed for camera in api.bus.cameras()))
 
 
 def test_a_stored_copy_that_is_damaged_is_never_sent_and_an_upload_mends_it(api, tmp_path):
@@ -139,13 +139,14 @@ def test_a_stored_copy_that_is_damaged_is_never_sent_and_an_upload_mends_it(api,
     deploy(api, "fights")
     [stored] = tmp_path.glob("checkpoints/*")
     stored.write_bytes(stored.read_bytes()[1:])
-    api.bus.put_reports([InferenceReport(camera="yard", detectors=(), wanted=(stored.stem,))])
+    request = CheckpointRequest(digest=stored.stem)
+    api.bus.requests.ask(CheckpointRequest, [request])
 
     wait_for(lambda: "upload it again" in api.get(YARD)["deployed"][0]["detail"])
-    assert api.bus.read([post_key(stored.stem)])[0] is None
+    assert api.bus.requests.answers([request])[0] is None
 
     upload(api, folder)
-    assert Bundle.unzip(wait_for(lambda: api.bus.read([post_key(stored.stem)])[0])) == Bundle.read(
+    assert Bundle.unzip(wait_for(lambda: api.bus.requests.answers([request])[0])) == Bundle.read(
         folder
     )
 
@@ -154,8 +155,8 @@ def test_shadow_scores_are_marked_and_do_not_make_a_camera_look_watched(api):
     report = InferenceReport(
         camera="yard", detectors=(DetectorReport(name="scene", status="running", shadow=True),)
     )
-    api.bus.put_reports([IngestReport(camera="yard", status="online"), report])
-    api.bus.put_scores([api.clock.score(shadow=True)])
+    api.bus.streams.put_reports([IngestReport(camera="yard", status="online"), report])
+    api.bus.streams.put_scores([api.clock.score(shadow=True)])
 
     [stored] = wait_for(lambda: api.get(f"{YARD}/scores")["items"])
     wait_for(lambda: api.get(YARD)["detector_reports"])

@@ -45,19 +45,19 @@ def test_a_config_camera_is_frozen_and_reset_and_that_survives_a_restart(tmp_pat
         assert api.http.post(f"{CAMERAS}/nothing/reset").status_code == 404
 
     with running_api(tmp_path, cameras=YARD) as api:
-        control = wait_for(lambda: api.bus.controls("api"))["yard"]
-        assert (control.learning, control.reset_at_s > 0) == ("frozen", True)
+        [yard] = wait_for(api.bus.cameras)
+        assert (yard.learning, yard.reset_at_s > 0) == ("frozen", True)
         thawed = api.http.patch(f"{CAMERAS}/yard", json={"learning": None}).json()
         assert (thawed["learning"], thawed["reset_at"]) == ("on", second["reset_at"])
 
 
 def test_a_tampered_camera_does_not_look_calm(api):
     online = IngestReport(camera="yard", status="online")
-    api.bus.put_scores([api.clock.score()])
-    api.bus.put_reports([online, InferenceReport(camera="yard", detectors=())])
+    api.bus.streams.put_scores([api.clock.score()])
+    api.bus.streams.put_reports([online, InferenceReport(camera="yard", detectors=())])
     wait_for(lambda: api.get(f"{CAMERAS}/yard")["status"] == "online")
 
-    api.bus.put_reports([InferenceReport(camera="yard", detectors=(), tamper="covered")])
+    api.bus.streams.put_reports([InferenceReport(camera="yard", detectors=(), tamper="covered")])
     wait_for(lambda: api.metric("camera_tampered", camera="yard"))
 
     yard = api.get(f"{CAMERAS}/yard")

@@ -54,13 +54,15 @@ def test_it_fails_unless_inference_runs_it(api):
         deploy("fights", ["door, yard"], wait=0.01)
 
     refused = DetectorReport(name="fights@1", status="unavailable", detail="no such luck")
-    heard = api.role.deployments.of("door")
-    api.bus.put_reports([InferenceReport(camera="door", detectors=(refused,), deployed=heard)])
+    heard = api.role.directory.get("door").camera.deployed
+    api.bus.streams.put_reports(
+        [InferenceReport(camera="door", detectors=(refused,), deployed=heard)]
+    )
     with pytest.raises(UserError, match=r"fights@1 was refused.*no such luck"):
         deploy("fights@1", ["door"])
 
     rollback(["door"], ["yard"], wait=0)
-    assert api.role.deployments.all() == {}
+    assert not any(camera.deployed for camera in api.role.cameras())
 
 
 def test_the_token_follows_no_redirect_and_takes_no_proxy(api, monkeypatch):

@@ -3,12 +3,7 @@
 import pytest
 
 from oddframe.models.errors import UserError
-from oddframe.service.bus.memory import MemoryBus
-from oddframe.service.bus.roster import Roster
-from oddframe.service.config.camera import Camera
 from oddframe.service.config.loading import load_settings
-from oddframe.service.config.settings import Settings
-from oddframe.service.control import Control
 
 CORNER = ((0, 0), (0.5, 0), (0.5, 0.25), (0, 0.25))
 
@@ -77,19 +72,3 @@ def test_a_camera_follows_the_defaults_unless_it_says_otherwise(door):
     assert (plain.false_alerts_per_day, plain.frozen) == (1, False)
     assert (one.false_alerts_per_day, one.frozen) == (0.5, False)
     assert (other.false_alerts_per_day, other.frozen) == (3, True)
-
-
-def test_every_roles_masks_and_the_apis_controls_reach_both_workers():
-    bus, rosters = MemoryBus(), []
-    api, *own = (Camera(id="a", url="demo:", privacy_masks=[0, 0, n, n]) for n in (0.1, 0.2, 0.3))
-    bus.put_cameras([api])
-    bus.put_controls("api", {"a": Control(learning="frozen", reset_at_s=5), "gone": Control()})
-    for role, camera in zip(("ingest", "inference"), own, strict=True):
-        rosters.append(Roster(Settings(role=role, cameras={"a": camera}), bus))
-    for roster in rosters * 2:
-        roster.refresh()
-
-    for roster in rosters:
-        [camera] = roster.cameras()
-        assert sorted(mask[2][0] for mask in camera.privacy_masks) == [0.1, 0.2, 0.3]
-        assert (camera.learning, camera.reset_at_s) == ("frozen", 5)

@@ -1,7 +1,7 @@
 import pytest
 
+from oddframe.service.bus.requests import PictureAnswer, PictureRequest
 from oddframe.service.config.camera import Camera
-from oddframe.service.wall.wire import Still, picture_key
 from support.api import running_api
 from support.programs import wait_for
 from support.search import WHITE
@@ -22,7 +22,7 @@ def test_the_trace_goes_on_unbroken(api, step_s):
 
     for value in (0.1, 0.2):
         api.clock.now_s += 10
-        api.bus.put_scores([api.clock.score(score=value)])
+        api.bus.streams.put_scores([api.clock.score(score=value)])
         wait_for(lambda value=value: 2 * value in trace(), 10)
         api.clock._started_s += step_s * (value == 0.1)
 
@@ -36,7 +36,10 @@ def test_pictures_stay_live_also_just_after_a_change_of_address(api, step_s):
     for step in (0, step_s):
         api.clock.now_s += 20
         api.clock._started_s += step
-        api.bus.post(picture_key("yard", "small"), Still(api.clock.unix(), WHITE).pack(), 600)
+        api.bus.requests.answer(
+            PictureRequest(camera="yard", size="small"),
+            PictureAnswer(api.clock.unix(), WHITE).pack(),
+        )
 
         reply = api.http.get("/api/v1/cameras/yard/picture.jpg")
 

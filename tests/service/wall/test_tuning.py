@@ -1,8 +1,4 @@
-import pytest
-
-from oddframe.service.bus.roster import Roster
 from oddframe.service.config.camera import Camera
-from oddframe.service.config.settings import Settings
 from oddframe.service.config.shapes import parse_shapes
 from support.api import running_api
 from support.programs import wait_for
@@ -19,42 +15,36 @@ CHANGE = {
 }
 
 
-def at_worker(api, until, **own):
-    roster = Roster(Settings(role="ingest", cameras=own), api.bus)
-
+def at_worker(api, until):
     def settings():
-        roster.refresh()
-        found = [camera.watch_settings() for camera in roster.cameras()]
+        found = [camera.watch_settings() for camera in api.bus.cameras() or ()]
         return found and until(found[0]) and found[0]
 
     return wait_for(settings)
 
 
-@pytest.mark.parametrize("origin", ["config", "worker"])
-def test_overrides_reach_the_workers_outlast_a_restart_and_are_reset(tmp_path, origin):
-    here, there = ({"yard": YARD}, {}) if origin == "config" else ({}, {"yard": YARD})
+def test_overrides_reach_the_workers_outlast_a_restart_and_are_reset(tmp_path):
     tuning = f"{CAMERAS}/yard/tuning"
-    with running_api(tmp_path, cameras=here) as api:
-        api.bus.put_ingest_cameras(list(there.values()))
-        wait_for(lambda: api.http.get(tuning).is_success)
+    with running_api(tmp_path, cameras={"yard": YARD}) as api:
         tuned = api.http.patch(tuning, json=CHANGE).json()
-        assert (tuned["origin"], set(tuned["overridden"])) == (origin, set(CHANGE))
+        assert (tuned["origin"], set(tuned["overridden"])) == ("config", set(CHANGE))
         assert tuned["base"]["thresholds"] == {"events": 0.7}
         yard = api.get(f"{CAMERAS}/yard")
         assert (yard["prompts"], set(yard["overridden"])) == (["smoke"], set(CHANGE))
-        assert api.http.patch(f"{CAMERAS}/yard", json={"prompts": ["x"]}).status_code == 409
+        assert api.http.patch(f"{CAMERAS}/yard", json={"name": "x"}).status_code == 409
+        api.http.patch(f"{CAMERAS}/yard", json={"false_alerts_per_day": 5})
+        assert api.get(tuning)["false_alerts_per_day"] == 5
 
-    with running_api(tmp_path, cameras=here) as api:
-        watch = at_worker(api, lambda watch: watch.prompts == ("smoke",), **there)
-        assert (watch.zones.masks, watch.false_alerts_per_day) == ((FILED, DRAWN), 4)
+    with running_api(tmp_path, cameras={"yard": YARD}) as api:
+        watch = at_worker(api, lambda watch: watch.prompts == ("smoke",))
+        assert (watch.zones.masks, watch.false_alerts_per_day) == ((FILED, DRAWN), 5)
         assert watch.thresholds == {"events": 0.7, "scene": 0.6}
-        wait_for(lambda: api.http.get(tuning).is_success)
 
         unmasked = api.http.patch(tuning, json={"privacy_masks": []}).json()
         assert parse_shapes(unmasked["privacy_masks"]) == (FILED,)
         assert set(unmasked["overridden"]) == set(CHANGE) - {"privacy_masks"}
         assert api.http.delete(tuning).json()["overridden"] == []
-        at_worker(api, lambda watch: watch == YARD.watch_settings(), **there)
+        at_worker(api, lambda watch: watch == YARD.watch_settings())
 
 
 def test_an_added_camera_has_one_record_for_both_routes(tmp_path):

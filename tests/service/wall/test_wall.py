@@ -14,7 +14,7 @@ def api(tmp_path):
     cameras = {id: Camera(id=id, url=f"rtsp://10.1.2.3/{id}", name=id.title()) for id in IDS}
     with running_api(tmp_path, cameras=cameras) as api:
         learning = DetectorReport(name="scene", status="learning", progress=0.4)
-        api.bus.put_reports(
+        api.bus.streams.put_reports(
             [IngestReport(camera=id, status="online") for id in IDS if id != "dead"]
             + [
                 IngestReport(camera="dead", status="offline", detail=REFUSED),
@@ -32,7 +32,7 @@ def tiles(api):
 
 def test_the_wall_puts_the_unusual_first_and_never_shows_a_blind_camera_as_calm(api):
     score = api.clock.score
-    api.bus.put_scores(
+    api.bus.streams.put_scores(
         [
             score(camera="calm", score=0.1),
             score(camera="calm", detector="trial", score=0.9, shadow=True),
@@ -64,7 +64,9 @@ def test_the_wall_puts_the_unusual_first_and_never_shows_a_blind_camera_as_calm(
 
 def test_a_trace_has_holes_only_where_nothing_was_scored(api):
     ages_s = [n * 1.6 for n in range(250) if not 100 < n * 1.6 < 160]
-    api.bus.put_scores([api.clock.score(age_s, camera="calm") for age_s in reversed(ages_s)])
+    api.bus.streams.put_scores(
+        [api.clock.score(age_s, camera="calm") for age_s in reversed(ages_s)]
+    )
 
     trace = wait_for(lambda: (trace := tiles(api)["calm"]["trace"])[-1] and trace)
 
@@ -77,7 +79,7 @@ def test_a_trace_has_holes_only_where_nothing_was_scored(api):
 def test_a_viewer_sees_only_chosen_cameras_and_no_address(api):
     made = api.http.post("/api/v1/tokens", json={"name": "guard", "cameras": ["dead"]})
     viewer = {"Authorization": f"Bearer {made.json()['token']}"}
-    api.bus.put_scores([api.clock.score(camera="calm")])
+    api.bus.streams.put_scores([api.clock.score(camera="calm")])
     wait_for(lambda: api.role.scores.knows("calm"))
 
     def ask(path, method="GET", **options):

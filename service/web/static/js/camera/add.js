@@ -8,15 +8,16 @@ import { VERBATIM, field, form, submit } from "../ui/forms.js";
 import { toast } from "../ui/toast.js";
 import { sourceFields } from "./source.js";
 
-/** A free id that resembles the name. */
+/** An id that resembles the name, and that no camera has had. Not every name suggests one. */
 function idFor(name) {
   const plain = name.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
-  const stem =
-    plain
-      .match(/[a-z0-9]+/g)
-      ?.join("-")
-      .slice(0, 56) ?? "camera";
-  const taken = new Set([...cameras.byId.keys()].map((id) => id.toLowerCase()));
+  if (!/[a-z]/.test(plain)) return "";
+  const stem = plain
+    .match(/[a-z0-9]+/g)
+    .join("-")
+    .slice(0, 56);
+  const used = [...cameras.byId.keys(), ...cameras.removed.keys()];
+  const taken = new Set(used.map((id) => id.toLowerCase()));
   let id = stem;
   for (let n = 2; taken.has(id); n += 1) id = `${stem}-${n}`;
   return id;
@@ -33,7 +34,7 @@ export function addCameraPage({ signal }) {
   const source = sourceFields(signal);
   let suggested = "";
   const oninput = () => {
-    if (id.value === suggested) id.value = suggested = name.value && idFor(name.value);
+    if (id.value === suggested) id.value = suggested = idFor(name.value);
   };
   set(name, { oninput });
 

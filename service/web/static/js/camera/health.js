@@ -18,7 +18,7 @@ const STAGES = {
   idle: ["quiet", "offline", "Not scoring"],
 };
 
-const ORIGINS = { config: "The config file", worker: "A worker's config file" };
+const ORIGINS = { config: "The config file" };
 
 /** A detector that is ready has nothing to do until the camera's video arrives. */
 const stageOf = (report, { status }) =>
@@ -43,11 +43,12 @@ function detectorRow({ name, status, progress, detail, shadow }, scores) {
   );
 }
 
-function factsOf({ id, origin, url, width, height, codec, learning }) {
+function factsOf({ id, origin, node, url, width, height, codec, learning }) {
   const facts = [
     ["Id", id],
     ["Source", url],
     ["Set up in", ORIGINS[origin]],
+    ["Node", node],
     ["Video", width && `${width}×${height}, ${codec}`],
     ["Learning", learning && (learning === "frozen" ? "Frozen" : "On")],
   ];

@@ -3,6 +3,7 @@
 import { get, path, remove } from "../core/api.js";
 import { cameras, nameOf, refreshCameras } from "../core/cameras.js";
 import { h, refiller } from "../core/dom.js";
+import { KINDS } from "../core/kinds.js";
 import { poll } from "../core/poll.js";
 import { go, href } from "../core/route.js";
 import { session } from "../core/session.js";
@@ -94,7 +95,8 @@ function headingOf({ id, origin }, signal) {
       h("h1", h("bdi", nameOf(id))),
       badge(tone, symbol, text),
     ]);
-    const alert = tile?.alert?.kind === "anomaly" && !isDismissed(tile.alert) && tile.alert;
+    const seen = Boolean(tile?.alert) && !KINDS[tile.alert.kind].fault;
+    const alert = seen && !isDismissed(tile.alert) && tile.alert;
     const fault = (tile?.tamper || tile?.status === "online") && tile.detail;
     rewarning([alert.id, alert.label, tile?.tamper, fault], () => {
       if (alert)

@@ -3,6 +3,7 @@
 import { scoreChart } from "../charts/chart.js";
 import { fetchSeries } from "../charts/series.js";
 import { clamp, fill, h, set } from "../core/dom.js";
+import { KINDS } from "../core/kinds.js";
 import { debounce, poll } from "../core/poll.js";
 import { href } from "../core/route.js";
 import { DAY, HOUR, MINUTE, SECOND, moment, now, when } from "../core/time.js";
@@ -26,7 +27,7 @@ const markOf = (camera) => (alert) => ({
   start: Date.parse(alert.start),
   end: alert.end ? Date.parse(alert.end) : now(),
   label: `${titleOf(alert)}, ${moment(alert.start)}${alert.suppressed ? ", suppressed" : ""}${alert.false_alarm ? ", false alarm" : ""}`,
-  tone: isDismissed(alert) ? "quiet" : alert.kind === "anomaly" ? "warn" : "bad",
+  tone: isDismissed(alert) ? "quiet" : KINDS[alert.kind].fault ? "bad" : "warn",
   href: href(["alerts", alert.id], { review: "all", camera }),
 });
 

@@ -10,23 +10,31 @@ const ALPHABET = new Intl.Collator(undefined, { numeric: true });
 
 /**
  * Fires `change`. `lost` is why the last word may no longer be true. It came at `heardAt` by the
- * server's clock, and at `heardHereAt` by the browser's.
+ * server's clock, and at `heardHereAt` by the browser's. `removed` has the names of those that are
+ * gone, by id.
  */
 export const cameras = Object.assign(new EventTarget(), {
   byId: new Map(),
+  removed: new Map(),
   heardAt: null,
   lost: null,
 });
 
-export const nameOf = (id) => cameras.byId.get(id)?.name || id;
+export const nameOf = (id) =>
+  cameras.removed.has(id)
+    ? `${cameras.removed.get(id)} (removed)`
+    : cameras.byId.get(id)?.name || id;
 
 export const byName = (a, b) => ALPHABET.compare(nameOf(a), nameOf(b)) || ALPHABET.compare(a, b);
 
-/** For a select. `also` is an id to offer even if that camera is gone. */
-export function cameraChoices(also) {
-  const ids = new Set([...cameras.byId.keys(), also].filter(Boolean));
+/** For a select. `also` are ids to offer even if their cameras are gone. */
+export function cameraChoices(...also) {
+  const ids = new Set([...cameras.byId.keys(), ...also].filter(Boolean));
   return [["", "All cameras"], ...[...ids].sort(byName).map((id) => [id, nameOf(id)])];
 }
+
+/** For a filter of what has happened, which outlives its camera. */
+export const historyChoices = (chosen) => cameraChoices(chosen, ...cameras.removed.keys());
 
 function tell(facts) {
   Object.assign(cameras, facts).dispatchEvent(new Event("change"));
@@ -38,9 +46,10 @@ let answered = 0;
 export async function refreshCameras(signal) {
   const turn = ++asked;
   const facts = await get("wall", {}, { signal, timeoutMs: PATIENCE_MS }).then(
-    ({ items, trace_step_s: stepS }) => {
+    ({ items, removed: names, trace_step_s: stepS }) => {
       const byId = new Map(items.map((tile) => [tile.id, tile]));
-      return { byId, stepS, heardAt: now(), heardHereAt: Date.now(), lost: null };
+      const removed = new Map(Object.entries(names));
+      return { byId, removed, stepS, heardAt: now(), heardHereAt: Date.now(), lost: null };
     },
     (error) => ({ lost: error.message }),
   );
@@ -50,7 +59,7 @@ export async function refreshCameras(signal) {
 }
 
 export function followCameras(signal) {
-  Object.assign(cameras, { byId: new Map(), heardAt: null, lost: null });
+  Object.assign(cameras, { byId: new Map(), removed: new Map(), heardAt: null, lost: null });
   poll(() => refreshCameras(signal), ASK_EVERY_MS, signal, { whileHidden: true });
   // A computer that wakes from sleep shows an old wall, though no request has failed.
   const overdue = () =>

@@ -3,6 +3,7 @@
 import { scoreChart } from "../charts/chart.js";
 import { fetchSeries } from "../charts/series.js";
 import { fill, h, set } from "../core/dom.js";
+import { KINDS } from "../core/kinds.js";
 import { MINUTE, SECOND, now } from "../core/time.js";
 import { sentence } from "../core/words.js";
 import { titleOf } from "./labels.js";
@@ -42,7 +43,7 @@ export function alertCurve(onSeek, signal) {
           series,
           known,
           marks: [
-            { start, end, tone: alert.kind === "anomaly" ? "warn" : "bad", label: titleOf(alert) },
+            { start, end, tone: KINDS[alert.kind].fault ? "bad" : "warn", label: titleOf(alert) },
           ],
         });
         fill(problem);

@@ -3,6 +3,7 @@
 import { get, path, urlOf } from "../core/api.js";
 import { cameras, nameOf } from "../core/cameras.js";
 import { fill, h, refiller, set } from "../core/dom.js";
+import { KINDS } from "../core/kinds.js";
 import { announce, news } from "../core/news.js";
 import { poll } from "../core/poll.js";
 import { href } from "../core/route.js";
@@ -93,7 +94,7 @@ export function alertDetail(id, { known, sudden }, hooks, signal) {
     screen.show(alert, clip);
     verdict.show(alert);
     set(boxes, { hidden: !alert.boxes.length || !clip?.url });
-    set(similar, { hidden: alert.kind !== "anomaly" });
+    set(similar, { hidden: KINDS[alert.kind].fault });
     set(download, { hidden: !clip?.url, href: clip?.url && urlOf(clip.url) });
   }
 

@@ -10,12 +10,6 @@ export const REVIEWS = {
   suppressed: { title: "Suppressed", tone: "quiet", symbol: "muted" },
 };
 
-export const KINDS = {
-  anomaly: { title: "Anomaly", symbol: "alert" },
-  tamper: { title: "Tamper", symbol: "tamper" },
-  offline: { title: "Offline", symbol: "offline" },
-};
-
 export const titleOf = (alert) => capital(alert.label || alert.kind);
 
 export function reviewBadge({ review }) {

@@ -1,7 +1,8 @@
 // The review queue: filters, the list, and the selected alert.
 
-import { cameraChoices, cameras } from "../core/cameras.js";
+import { cameras, historyChoices } from "../core/cameras.js";
 import { fill, h, refiller } from "../core/dom.js";
+import { KINDS } from "../core/kinds.js";
 import { latestOnly } from "../core/poll.js";
 import { go, guardLeaving, href, note } from "../core/route.js";
 import { attempt, button, select } from "../ui/forms.js";
@@ -11,7 +12,7 @@ import { toast } from "../ui/toast.js";
 import { alertDetail } from "./detail.js";
 import { hasOwnVerdict } from "./history.js";
 import { listenToKeys, showKeys } from "./keys.js";
-import { KINDS, REVIEWS } from "./labels.js";
+import { REVIEWS } from "./labels.js";
 import { alertQueue } from "./queue.js";
 import { pressGuard, undoVerdict } from "./verdict.js";
 
@@ -51,7 +52,7 @@ function filterBar(query, review, signal) {
   const camera = choice("camera", "Camera", []);
   const reoffer = refiller(camera);
   function offerCameras() {
-    const choices = cameraChoices(query.camera);
+    const choices = historyChoices(query.camera);
     const option = ([id, name]) => new Option(name, id, false, id === (query.camera ?? ""));
     reoffer(choices, () => choices.map(option));
   }

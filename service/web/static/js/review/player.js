@@ -2,11 +2,11 @@
 
 import { get, urlOf } from "../core/api.js";
 import { clamp, fill, h, refiller, set } from "../core/dom.js";
+import { KINDS } from "../core/kinds.js";
 import { SECOND } from "../core/time.js";
 import { sentence } from "../core/words.js";
 import { overlay, rectangles } from "../ui/boxes.js";
 import { empty } from "../ui/states.js";
-import { KINDS } from "./labels.js";
 
 const RETRY_MS = 2000;
 

@@ -3,6 +3,7 @@
 import { get, path, urlOf } from "../core/api.js";
 import { nameOf } from "../core/cameras.js";
 import { arrange, fill, h, refiller, set } from "../core/dom.js";
+import { KINDS } from "../core/kinds.js";
 import { news } from "../core/news.js";
 import { poll } from "../core/poll.js";
 import { MINUTE, when } from "../core/time.js";
@@ -10,7 +11,7 @@ import { button } from "../ui/forms.js";
 import { icon } from "../ui/icons.js";
 import { failure, loading } from "../ui/states.js";
 import { isOlder } from "./history.js";
-import { KINDS, ongoingBadge, protectedBadge, reviewBadge, titleOf } from "./labels.js";
+import { ongoingBadge, protectedBadge, reviewBadge, titleOf } from "./labels.js";
 
 const PAGE = 50;
 const RETRY_MS = 2000;

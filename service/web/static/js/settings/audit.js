@@ -1,7 +1,7 @@
 // Who changed what, newest first.
 
 import { get } from "../core/api.js";
-import { cameraChoices, nameOf } from "../core/cameras.js";
+import { historyChoices, nameOf } from "../core/cameras.js";
 import { h } from "../core/dom.js";
 import { go, href } from "../core/route.js";
 import { moment } from "../core/time.js";
@@ -80,7 +80,7 @@ export function auditSection(signal, { who, camera }) {
       value: who,
       onchange: filter("who"),
     }),
-    select(cameraChoices(camera), camera, { "aria-label": "Camera", onchange: filter("camera") }),
+    select(historyChoices(camera), camera, { "aria-label": "Camera", onchange: filter("camera") }),
   );
   return h("section.card", filters, list);
 }

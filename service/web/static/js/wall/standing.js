@@ -1,5 +1,6 @@
 // What a camera's state comes to, in a word, and its place on the wall.
 
+import { KINDS } from "../core/kinds.js";
 import { capital } from "../core/words.js";
 
 // A camera counts as unusual for this many steps of its trace, so it does not bob up and down.
@@ -21,7 +22,7 @@ export function gapOf({ not_running: names, detail, tamper }) {
 /** `rank` is lowest for the most pressing. `veil` is set if the picture must not pass for live. */
 export function standingOf(tile) {
   const { alert, status, tamper } = tile;
-  const anomaly = alert?.kind === "anomaly" ? alert : null;
+  const seen = alert && !KINDS[alert.kind].fault ? alert : null;
   const say = (rank, group, tone, symbol, text, veil) => ({
     rank,
     group,
@@ -31,14 +32,14 @@ export function standingOf(tile) {
     veil,
   });
   if (status === "offline") return say(2, "faulty", "bad", "offline", "Offline", true);
-  if (anomaly && !isDismissed(anomaly)) return say(0, "alerting", "warn", "alert", "Alert");
+  if (seen && !isDismissed(seen)) return say(0, "alerting", "warn", "alert", "Alert");
   if (tamper) return say(1, "faulty", "bad", "tamper", capital(tamper));
   if (status === "connecting") return say(4, "faulty", "quiet", "clock", "Connecting", true);
   if (tile.scores_stale) return say(2, "faulty", "bad", "clock", "Not scored", true);
   if (gapOf(tile)) return say(isUnusual(tile) ? 3 : 4, "partly", "warn", "info", "Partly watched");
   if (tile.picture_stale) return say(3, "watching", "warn", "clock", "Delayed");
-  if (anomaly?.false_alarm) return say(3, "watching", "quiet", "close", "False alarm");
-  if (anomaly) return say(3, "watching", "quiet", "muted", "Suppressed");
+  if (seen?.false_alarm) return say(3, "watching", "quiet", "close", "False alarm");
+  if (seen) return say(3, "watching", "quiet", "muted", "Suppressed");
   if (tile.learning !== null)
     return say(
       isUnusual(tile) ? 3 : 5,

@@ -34,7 +34,7 @@ export function wallTile(id, pictures) {
     const tile = cameras.byId.get(id);
     if (!tile) return;
     const { group, tone, symbol, text, veil: veiled } = presentStanding(tile);
-    const alert = tile.alert?.kind === "anomaly" && group === "alerting" && tile.alert;
+    const alert = group === "alerting" && tile.alert;
     set(element, { "data-tone": alert ? "alert" : tone });
     rename(nameOf(id), () => nameOf(id));
     restate([tone, text], () => badge(tone, symbol, text));

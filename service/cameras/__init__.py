@@ -1,0 +1,1 @@
+"""The one owner of the cameras: their settings, identity, deployments and certificates."""
