@@ -12,7 +12,7 @@ from oddframe.models.features.region import Gaze
 from oddframe.models.memory import TAMPER_STATE, SavedStates
 from oddframe.models.settings import WatchSettings, Zones
 from oddframe.models.tamper.monitor import TamperMonitor, Verdict
-from oddframe.models.video.clip import Clip, Span
+from oddframe.models.video.clip import CLIP_S, Clip, Span
 from oddframe.models.zones import black_out, hidden_cells, watched_cells
 
 # Two days of them.
@@ -40,7 +40,7 @@ class Observer:
         self._zones: Zones | None = None
         self._doubted: deque[Span] = deque(maxlen=_REMEMBERED_DOUBTS)
         self.verdict = self._verdict_before = Verdict()
-        self.last_span = Span(0.0, 0.0)
+        self.last_span = Span(-CLIP_S, 0.0)
         self.context_lost = False
 
     def observe(self, clip: Clip, settings: WatchSettings, *, tampered: bool) -> Observation:

@@ -9,7 +9,7 @@ import pytest
 from oddframe.models.checkpoints.state import load_state, save_state
 from oddframe.models.engine import Engine
 from oddframe.models.settings import BUILT_IN_DETECTORS, WatchSettings
-from oddframe.models.training.normal.methods import load_method, normal_methods
+from oddframe.models.training.normal.methods import normal_method, normal_methods
 from oddframe.models.video.clip import CLIP_FPS
 from support.methods import trained
 from support.scenes import clips_of, loaded_engine, replay, scores_of, walker
@@ -35,7 +35,7 @@ def feed(engine, watch, clips):
 
 
 def test_later_video_never_changes_a_score(engine, kind, name):
-    delay_s = 0 if kind == name else load_method(kind).card.delay_frames / CLIP_FPS
+    delay_s = 0 if kind == name else normal_method(kind).card.delay_frames / CLIP_FPS
     calm = replay(engine, clips_of(walker(6.4)), name)
     wild = replay(engine, clips_of(walker(6.4, lambda t: 30 if t < 4 else 150)), name)
 
