@@ -186,6 +186,8 @@ def _forget_members(tar: tarfile.TarFile) -> None:
 
 
 class _PlainMember(tarfile.TarInfo):
+    """A tar header that must be a plain file's."""
+
     def _proc_member(self, tar: tarfile.TarFile) -> object:
         """`tarfile`'s hook for each header, before it reads an extended one whole into memory."""
         extended = self.type == tarfile.XHDTYPE and self.size <= _MAX_HEADER_BYTES
@@ -195,6 +197,8 @@ class _PlainMember(tarfile.TarInfo):
 
 
 class _Hashing:
+    """A file that is hashed as it is read."""
+
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self.digest = hashlib.sha256()

@@ -32,6 +32,8 @@ class Mute(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class _Timer:
+    """A mute, and its end on the monotonic clock."""
+
     mute: Mute
     ends_s: float
 

@@ -1,9 +1,12 @@
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
 
 from oddframe.models.errors import UserError
+from oddframe.service.cameras.registry import CameraRegistry
+from oddframe.service.config.settings import Settings
 from oddframe.service.store.cameras import CameraStore
 from oddframe.service.store.database import Database
 from oddframe.service.store.schema import MIGRATIONS
@@ -11,11 +14,18 @@ from oddframe.service.store.scores import ScoreStore
 from oddframe.service.store.window import Window
 
 
+def cameras_of(database):
+    return CameraRegistry(Settings(), CameraStore(database), time.time)
+
+
 def test_only_the_owner_can_read_passwords_and_a_removed_one_is_gone(tmp_path):
     with closing(Database(tmp_path)) as database:
-        CameraStore(database).put("yard", {"password": "hunter2"})
+        cameras_of(database).add(
+            "yard", {"url": "rtsp://127.0.0.1/a", "username": "a", "password": "hunter2"}
+        )
+        assert any(b"hunter2" in path.read_bytes() for path in tmp_path.glob("oddframe.db*"))
         modes = {path.name: path.stat().st_mode & 0o777 for path in tmp_path.glob("oddframe.db*")}
-        CameraStore(database).remove("yard")
+        cameras_of(database).remove("yard")
 
     assert modes == {"oddframe.db": 0o600, "oddframe.db-wal": 0o600, "oddframe.db-shm": 0o600}
     assert not any(b"hunter2" in path.read_bytes() for path in tmp_path.glob("oddframe.db*"))
@@ -23,9 +33,9 @@ def test_only_the_owner_can_read_passwords_and_a_removed_one_is_gone(tmp_path):
 
 def test_a_migration_keeps_the_data_and_an_older_program_then_refuses_the_file(tmp_path):
     with closing(Database(tmp_path)) as database:
-        CameraStore(database).put("yard", {"url": "demo:"})
+        cameras_of(database).add("yard", {"url": "demo:"})
     with closing(Database(tmp_path, (*MIGRATIONS, "CREATE TABLE later (a)"))) as database:
-        assert CameraStore(database).added() == {"yard": {"url": "demo:"}}
+        assert CameraStore(database).records()["yard"].settings == {"url": "demo:"}
     before = database.path.read_bytes()
 
     with pytest.raises(UserError, match=r"newer.*upgrade"):
@@ -69,5 +79,5 @@ def test_scores_and_controls_of_the_first_format_are_kept(tmp_path):
 
     with closing(Database(tmp_path)) as database:
         [score], _ = ScoreStore(database).page("yard", None, Window(10, None, None, None, True))
-        assert CameraStore(database).controls()["yard"].learning == "frozen"
+        assert CameraStore(database).records()["yard"].settings["learning"] == "frozen"
     assert (score.score, score.learning, score.shadow, score.label) == (0.25, True, False, "fight")
