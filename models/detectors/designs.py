@@ -11,7 +11,9 @@ LEAST_DISTANCE = 0.05
 
 @dataclass(frozen=True, slots=True)
 class Design:
-    """The hidden layer also reads the mean of the `memory_clips` before this one, and how this one
+    """The shape of one weakly supervised network.
+
+    The hidden layer also reads the mean of the `memory_clips` before this one, and how this one
     differs from the mean of the `contrast_clips` before it. The score reads the length of that
     difference too. A first clip stands in for its own past.
 

@@ -122,7 +122,10 @@ class HeadDetector:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Clip:
-    """`votes` is the hidden vector, already multiplied by the attention's weights."""
+    """One clip, as a scorer remembers it.
+
+    `votes` is the hidden vector, already multiplied by the attention's weights.
+    """
 
     span: Span
     value: float
@@ -132,6 +135,8 @@ class _Clip:
 
 
 class HeadScorer:
+    """Scores one camera's clips with a weakly supervised network, given the clips before."""
+
     def __init__(self, detector: HeadDetector) -> None:
         self._detector, self._design = detector, detector.design
         self._past = {name: deque[Vector](maxlen=clips) for name, clips in detector.windows.items()}

@@ -35,6 +35,8 @@ _Clip = tuple[str, float, list[MatLike]]
 
 
 class _Model:
+    """X-CLIP as transformers gives it."""
+
     def __init__(self, backbone: str, device: str) -> None:
         self._device = torch_device(device)
         model = XCLIPModel.from_pretrained(find_weights(backbone).folder, use_safetensors=True)

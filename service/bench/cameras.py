@@ -34,7 +34,10 @@ _PUSH = {"rtsp_transport": "tcp", "timeout": "10000000", "pkt_size": "1440"}
 
 @dataclass(frozen=True, slots=True)
 class Cameras:
-    """`cpu_s` is what playing them has cost so far, with the watching of the results."""
+    """Simulated cameras that are playing.
+
+    `cpu_s` is what playing them has cost so far, with the watching of the results.
+    """
 
     sources: list[str]
     cpu_s: Callable[[], float]
@@ -88,6 +91,8 @@ def cameras(reel: Path, count: int, mediamtx: str | None) -> Iterator[Cameras]:
 
 
 class _Tape:
+    """A video's packets, to be sent in a loop."""
+
     def __init__(self, stream: VideoStream) -> None:
         self.stream = stream
         container = stream.container

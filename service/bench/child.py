@@ -17,6 +17,8 @@ _LOG_LINES = 5
 
 
 class Child:
+    """A process that the benchmark has started."""
+
     def __init__(self, name: str, process: "subprocess.Popen[bytes]", log: IO[bytes]) -> None:
         self._name, self._process, self._log = name, process, log
         self._usage = psutil.Process(process.pid)

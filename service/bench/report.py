@@ -16,7 +16,10 @@ STILL_CYCLE_S = STILL_LOOK_EVERY_S + CLIP_S / 2
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """`videos` is 0 for generated footage. A run that is `fixed` has one trial."""
+    """The benchmark's results.
+
+    `videos` is 0 for generated footage. A run that is `fixed` has one trial.
+    """
 
     cores: int
     videos: int

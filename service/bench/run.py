@@ -26,7 +26,10 @@ _BARE_DECODING_S = 8.0
 
 @dataclass(frozen=True, slots=True)
 class Bench:
-    """`settings` are ODDFRAME_ variables for `serve`. `tell` hears of each trial as it ends."""
+    """Runs trials to find how many cameras this machine sustains.
+
+    `settings` are ODDFRAME_ variables for `serve`. `tell` hears of each trial as it ends.
+    """
 
     reel: Path
     mediamtx: str | None

@@ -75,6 +75,8 @@ def serve_trial(
 
 
 class _Service:
+    """A client of the `oddframe serve` under test."""
+
     def __init__(self, process: Child, http: httpx.Client, scores: ClientConnection) -> None:
         self.process, self._http, self._scores = process, http, scores
         self.arrivals: list[Arrival] = []

@@ -26,7 +26,9 @@ class Arrival:
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """`clips` were due. `dropped` ones got no score, and `shed` ones no look by the backbone.
+    """The figures of one run with a fixed number of cameras.
+
+    `clips` were due. `dropped` ones got no score, and `shed` ones no look by the backbone.
 
     `cores` leaves out `publisher_cores`. The lags are None if nothing was scored.
     """

@@ -2,17 +2,19 @@
 
 from threading import BoundedSemaphore
 
-from fastapi import HTTPException
+from oddframe.service.runtime.errors import TooManyGuesses
 
 
 class Turns:
+    """Refuses a request while `count` others of its kind are running."""
+
     def __init__(self, count: int, what: str) -> None:
         self._free = BoundedSemaphore(count)
         self._refusal = f"{count} {what} are running, the limit; try again in a few seconds"
 
     def take(self) -> None:
         if not self._free.acquire(blocking=False):
-            raise HTTPException(429, self._refusal, {"Retry-After": "5"})
+            raise TooManyGuesses(self._refusal)
 
     def give_back(self) -> None:
         self._free.release()

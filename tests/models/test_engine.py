@@ -3,10 +3,11 @@ import sys
 
 import pytest
 
+from oddframe.models.detectors.catalogue import BUILT_IN, find_detector
 from oddframe.models.engine import Engine
 from oddframe.models.errors import UserError
 from oddframe.models.pipeline.detectors import Budget
-from oddframe.models.settings import WatchSettings
+from oddframe.models.settings import BUILT_IN_DETECTORS, WatchSettings
 from support.scenes import clips_of, loaded_engine, replay, walker
 
 
@@ -65,3 +66,7 @@ def test_scoring_on_a_cpu_does_not_import_torch():
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-P", "-c", code]).returncode == 0
+
+
+def test_each_built_in_name_has_a_spec_of_that_name():
+    assert tuple(find_detector(name, ()).name for name in BUILT_IN) == BUILT_IN_DETECTORS

@@ -220,3 +220,32 @@ def test_a_mask_that_comes_a_moment_after_a_restart_does_not_wipe_scene():
     engine.process([(second, clips[4])])
 
     assert second.detectors.runners[0].progress >= first.detectors.runners[0].progress > 0.09
+
+
+def at_address(address, states):
+    watch = Engine().watch(replace(SCENE, address=address), states)
+    return watch, watch.observer
+
+
+def test_a_new_address_that_shows_the_same_view_keeps_what_was_learned():
+    old, _ = at_address("old", learned())
+    feed(old, usual()[:2])
+    watch, observer = at_address("new", old.states())
+
+    assert feed(watch, usual()) == []
+    assert (progress(watch), observer.view_epoch) == (1, "")
+    assert watch.states()[TAMPER_STATE].values["address"] == "new"
+
+
+@pytest.mark.parametrize("late_clips", [0, 2])
+def test_a_new_address_that_shows_another_view_starts_afresh_and_raises_nothing(late_clips):
+    watch, observer = at_address("old", learned())
+    feed(watch, usual()[:2])
+    assert watch.configure(replace(SCENE, address="new"))
+
+    # Clips from the old address may still be on their way.
+    changes = feed(watch, usual()[2 : 2 + late_clips] + clips_of(walker(16, seed=7)))
+
+    assert changes == []
+    assert (progress(watch) < 1, observer.view_epoch) == (True, "new")
+    assert at_address("new", watch.states())[1].view_epoch == "new"

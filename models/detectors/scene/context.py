@@ -20,6 +20,8 @@ _REPEAT_S = 1.0
 
 
 class Context:
+    """One camera's tracks, cues and background since its last gap."""
+
     def __init__(self, seen: Observation) -> None:
         _, rows, columns = seen.motion.speed.shape
         self.tracks = Tracks((rows, columns))

@@ -14,7 +14,10 @@ _MOST_BOXES = 4
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Finding:
-    """`excess` is 1 at the limit of what is usual. `cells` marks where, on the motion grid."""
+    """One cue's verdict on one moment.
+
+    `excess` is 1 at the limit of what is usual. `cells` marks where, on the motion grid.
+    """
 
     cue: str
     excess: float

@@ -74,7 +74,7 @@ class Lesson:
 
 
 class Habits:
-    """The sums of one lighting.
+    """What has been learned of one view in one kind of light, as sums.
 
     A verdict may come hours after an alert was learned. So from the first such lesson, `unalerted`
     goes on without them, and `alert_cues` are the cues that they had.

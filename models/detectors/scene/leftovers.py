@@ -21,7 +21,10 @@ _RELIT_SHARE = 0.25
 
 
 class Leftovers:
-    """The background is context, not learning: it starts again after a gap."""
+    """Finds objects that have been left in the view.
+
+    The background is context, not learning: it starts again after a gap.
+    """
 
     _background: Floats
     _resting: Floats

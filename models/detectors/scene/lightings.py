@@ -20,6 +20,8 @@ def light_of(clip: Clip, slot: int) -> NDArray[np.float64]:
 
 
 class Lightings:
+    """One camera's models of its view, one for each kind of light."""
+
     def __init__(self, state: State) -> None:
         self._lights: list[NDArray[np.float64]] = []
         self.habits: list[Habits] = []
