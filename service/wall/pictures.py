@@ -46,7 +46,7 @@ class LivePicture:
 
 
 @dataclass(slots=True)
-class _Held:
+class _HeldPicture:
     """A picture as it came, and what was last made of it, for the inputs in `shown_for`.
 
     `captured_at` is on the monotonic clock.
@@ -69,7 +69,7 @@ class Pictures:
         self._timing = health.timing
         self._lock = Lock()
         self._asked_at: dict[tuple[str, PictureSize], float] = {}
-        self._held: dict[tuple[str, PictureSize], _Held] = {}
+        self._held: dict[tuple[str, PictureSize], _HeldPicture] = {}
         self._void: dict[str, float] = {}
 
     async def latest(self, camera: str, size: PictureSize, caption: bool = True) -> LivePicture:
@@ -140,9 +140,9 @@ class Pictures:
             return
         captured_at = now - max(0.0, age_s)
         if held is None or captured_at >= held.captured_at:
-            self._held[camera, size] = _Held(still, captured_at)
+            self._held[camera, size] = _HeldPicture(still, captured_at)
 
-    def _show(self, camera: str, held: _Held, caption: bool) -> LivePicture:
+    def _show(self, camera: str, held: _HeldPicture, caption: bool) -> LivePicture:
         """The masks are those of this moment, which the workers may not have heard of."""
         old = self._timing.monotonic() - held.captured_at > STALE_S
         stale = old or _cut_off(self._health.condition(camera))
