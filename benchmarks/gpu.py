@@ -20,10 +20,14 @@ import torch
 # This comes first: it makes `oddframe` importable where it is not installed.
 bare = runpy.run_path(str(Path(__file__).resolve().parents[1] / "tests/gpu/bare.py"))
 
-from oddframe.models.features.gpu_graphs import SIZES, TOLERANCE, distance  # noqa: E402
-from oddframe.models.features.gpu_network import LeanNetwork  # noqa: E402
-from oddframe.models.features.gpu_runner import GpuRunner  # noqa: E402
-from oddframe.models.features.torch_tower import Reference  # noqa: E402
+from oddframe.models.backbones.gpu_runner import (  # noqa: E402
+    SIZES,
+    TOLERANCE,
+    GpuRunner,
+    distance,
+)
+from oddframe.models.backbones.xclip_fused import FusedXClip  # noqa: E402
+from oddframe.models.backbones.xclip_torch import ReferenceRunner  # noqa: E402
 
 H100_TARGET_CLIPS_PER_S = 2000
 
@@ -49,8 +53,8 @@ def main() -> None:
 
     model = bare["random_model"](options.tiny)
     views = bare["random_views"](max(SIZES), model.config.vision_config.image_size)
-    expected = torch.from_numpy(Reference(model).embed(views))
-    runner = GpuRunner(LeanNetwork(model), options.device, torch.float16)
+    expected = torch.from_numpy(ReferenceRunner(model).embed(views))
+    runner = GpuRunner(FusedXClip(model), options.device, torch.float16)
     name = torch.cuda.get_device_name(options.device) if runner.on_gpu else "CPU"
     print(f"{name}, torch {torch.__version__}, {'toy model' if options.tiny else 'X-CLIP B/32'}")
     print("mode    batch   clips/s  ms a batch  off fp32")

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from oddframe.models.atomic import write_atomically
 from oddframe.models.checkpoints.state import load_state, save_state
-from oddframe.models.detectors.base import State
+from oddframe.models.core.types import State
 from oddframe.models.errors import UserError
 from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, CLIP_MAX_SIDE
 
@@ -21,17 +21,23 @@ _MANIFEST, _WEIGHTS = "manifest.json", "weights.safetensors"
 
 
 class ClipSettings(BaseModel):
+    """The clips that a checkpoint was trained on."""
+
     frames: int = CLIP_FRAMES
     fps: int = CLIP_FPS
     max_side: int = CLIP_MAX_SIDE
 
 
 class BackboneName(BaseModel):
+    """The backbone that a checkpoint was trained on."""
+
     name: str
     fingerprint: str
 
 
 class Manifest(BaseModel):
+    """What `manifest.json` says of a checkpoint."""
+
     format: int = CHECKPOINT_FORMAT
     method: str
     causal: bool = True
@@ -48,6 +54,8 @@ class Manifest(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
+    """A trained detector, as it is stored."""
+
     manifest: Manifest
     weights: State
 

@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from oddframe.models.atomic import write_atomically
-from oddframe.models.detectors.base import State
+from oddframe.models.core.types import State
 from oddframe.models.errors import UserError
 
 STATE_FORMAT = 1

@@ -1,4 +1,4 @@
-"""Reads every video of a data set, to find what its labels alone cannot show."""
+"""Reads every video of a data set, to count it and to find what its labels alone cannot show."""
 
 import math
 from collections import Counter, defaultdict
@@ -7,18 +7,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddframe.models.datasets.findings import Findings
-from oddframe.models.datasets.footage import digest, rows_of, times_of
+from oddframe.models.datasets.footage import ROW_FRAMES, digest, rows_of, times_of
 from oddframe.models.datasets.reading import Dataset
-from oddframe.models.datasets.video import Video
+from oddframe.models.datasets.video import Findings, Video
 from oddframe.models.parallel import CORES, each
 from oddframe.models.progress import track
 from oddframe.models.video.files import VideoError
 from oddframe.models.video.frames import frame_files, read_image
 
+_HEADER = ("split", "videos", "normal", "with events", "intervals", "frames", "in events", "time")
+_MAX_NAMES = 20
+
 
 @dataclass(frozen=True, slots=True)
-class Measured:
+class MeasuredVideo:
     """A video that reads. `digests` has one for each stream; `width` is 0 for footage."""
 
     video: Video
@@ -29,7 +31,7 @@ class Measured:
     width: int
 
 
-def audit(dataset: Dataset) -> list[Measured]:
+def audit(dataset: Dataset) -> list[MeasuredVideo]:
     """Adds to the data set's findings."""
     findings, measured = dataset.findings, []
     for one, own in track(_inspected(dataset.videos), "Reading", len(dataset.videos)):
@@ -42,19 +44,19 @@ def audit(dataset: Dataset) -> list[Measured]:
     return measured
 
 
-def _inspected(videos: Sequence[Video]) -> Iterator[tuple[list[Measured], Findings]]:
+def _inspected(videos: Sequence[Video]) -> Iterator[tuple[list[MeasuredVideo], Findings]]:
     for start in range(0, len(videos), 4 * CORES):
         yield from each(_inspect, videos[start : start + 4 * CORES])
 
 
-def _inspect(video: Video) -> tuple[list[Measured], Findings]:
+def _inspect(video: Video) -> tuple[list[MeasuredVideo], Findings]:
     findings = Findings()
     with findings.noting():
         return [_measure(video, findings)], findings
     return [], findings
 
 
-def _measure(video: Video, findings: Findings) -> Measured:
+def _measure(video: Video, findings: Findings) -> MeasuredVideo:
     width = rows_of(video).shape[1] if video.features else 0
     times_s = times_of(video)
     length_s = float(times_s[-1] + (times_s[-1] - times_s[-2] if len(times_s) > 1 else 0.1))
@@ -69,11 +71,11 @@ def _measure(video: Video, findings: Findings) -> Measured:
     else:
         digests = [digest([path]) for path in video.features or [video.path]]
     event_frames = int(np.count_nonzero(video.truth(times_s)))
-    return Measured(video, len(times_s), event_frames, length_s, tuple(digests), width)
+    return MeasuredVideo(video, len(times_s), event_frames, length_s, tuple(digests), width)
 
 
-def _find_copies(measured: Sequence[Measured], findings: Findings) -> None:
-    holders: dict[tuple[int, str], list[Measured]] = defaultdict(list)
+def _find_copies(measured: Sequence[MeasuredVideo], findings: Findings) -> None:
+    holders: dict[tuple[int, str], list[MeasuredVideo]] = defaultdict(list)
     for one in measured:
         for stream, key in enumerate(one.digests):
             earlier = holders[stream, key]
@@ -83,7 +85,9 @@ def _find_copies(measured: Sequence[Measured], findings: Findings) -> None:
             earlier.append(one)
 
 
-def _note_copy(first: Measured, second: Measured, stream: int, findings: Findings) -> None:
+def _note_copy(
+    first: MeasuredVideo, second: MeasuredVideo, stream: int, findings: Findings
+) -> None:
     a, b = first.video, second.video
     if first.digests != second.digests:
         # The other stream differs, so the extraction is at fault more likely than the split.
@@ -108,7 +112,7 @@ def _note_copy(first: Measured, second: Measured, stream: int, findings: Finding
         findings.warnings.append(f"{a.path} and {b.path} are the same video, so it counts twice.")
 
 
-def _find_odd_widths(measured: Sequence[Measured], findings: Findings) -> None:
+def _find_odd_widths(measured: Sequence[MeasuredVideo], findings: Findings) -> None:
     features = [one for one in measured if one.width]
     for usual, _ in Counter(one.width for one in features).most_common(1):
         findings.errors += [
@@ -136,3 +140,44 @@ def _gaps(videos: Sequence[Video]) -> Iterator[str]:
 
 def _is_all_event(video: Video) -> bool:
     return any((event.start_s, event.end_s) == (0, math.inf) for event in video.events)
+
+
+def summary(dataset: Dataset, measured: Sequence[MeasuredVideo]) -> Iterator[str]:
+    """Frames and time are those of the videos that could be read."""
+    videos = dataset.videos
+    yield f"layout: {dataset.layout}"
+    if widths := sorted({one.width for one in measured if one.width}):
+        yield f"features: {' or '.join(map(str, widths))} values a row"
+    if unknown := sum(bool(video.features) and not video.frames for video in videos):
+        yield f"videos of unstated length, counted as {ROW_FRAMES} frames a row: {unknown}"
+    if labels := Counter(label for video in videos for label in {e.label for e in video.events}):
+        yield f"events: {_tally(labels)}"
+    if cameras := Counter(video.camera for video in videos if video.camera):
+        yield f"cameras: {_tally(cameras)}"
+    rows: list[tuple[object, ...]] = [_HEADER]
+    for split in ("train", "val", "test", ""):
+        if own := [video for video in videos if video.split == split]:
+            read = [one for one in measured if one.video.split == split]
+            with_events = sum(bool(video.events) for video in own)
+            minutes, seconds = divmod(round(sum(one.length_s for one in read)), 60)
+            rows.append(
+                (
+                    split or "none",
+                    len(own),
+                    len(own) - with_events,
+                    with_events,
+                    sum(len(video.events) for video in own),
+                    sum(one.frames for one in read),
+                    sum(one.event_frames for one in read),
+                    f"{minutes // 60}:{minutes % 60:02}:{seconds:02}",
+                )
+            )
+    sizes = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  ".join(str(cell).rjust(size) for cell, size in zip(row, sizes, strict=True))
+
+
+def _tally(counts: Counter[str]) -> str:
+    shown = [f"{name} ({count})" for name, count in sorted(counts.items())[:_MAX_NAMES]]
+    rest = len(counts) - len(shown)
+    return ", ".join(shown) + (f" and {rest} more" if rest else "")

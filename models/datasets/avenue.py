@@ -9,10 +9,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.datasets.findings import Findings
-from oddframe.models.datasets.names import rate_of
-from oddframe.models.datasets.tree import Tree
-from oddframe.models.datasets.video import Video, from_flags
+from oddframe.models.datasets.tree import FileTree, rate_of
+from oddframe.models.datasets.video import Findings, Video, from_flags
 from oddframe.models.errors import UserError
 
 FPS = 25.0
@@ -20,11 +18,11 @@ _CAMERA = "avenue"
 _FOLDERS = {"training_videos": "train", "testing_videos": "test"}
 
 
-def recognises(tree: Tree) -> bool:
+def recognises(tree: FileTree) -> bool:
     return any(_split(path) for path in tree.footage)
 
 
-def read(tree: Tree, findings: Findings) -> list[Video]:
+def read(tree: FileTree, findings: Findings) -> list[Video]:
     masks = {int(path.name.partition("_")[0]): path for path in tree.named(r"\d+_label\.mat")}
     if not masks:
         raise UserError(

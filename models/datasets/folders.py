@@ -4,10 +4,8 @@ import hashlib
 import re
 from pathlib import Path
 
-from oddframe.models.datasets.findings import Findings
-from oddframe.models.datasets.names import video_of
-from oddframe.models.datasets.tree import Tree
-from oddframe.models.datasets.video import DEFAULT_FPS, NORMAL, SPLITS, Video, throughout
+from oddframe.models.datasets.tree import FileTree, video_of
+from oddframe.models.datasets.video import DEFAULT_FPS, NORMAL, SPLITS, Findings, Video, throughout
 from oddframe.models.errors import UserError
 from oddframe.models.video.frames import frame_files
 
@@ -16,11 +14,11 @@ _SAMPLE_BYTES = 1 << 16
 _NOTES = re.compile(r"\.(csv|json|log|md|pdf|srt|txt|xlsx?|xml|ya?ml)")
 
 
-def recognises(tree: Tree) -> bool:
+def recognises(tree: FileTree) -> bool:
     return any(_place(tree, path)[1] == NORMAL for path in _items(tree))
 
 
-def read(tree: Tree, findings: Findings) -> list[Video]:
+def read(tree: FileTree, findings: Findings) -> list[Video]:
     places = {path: _place(tree, path) for path in _items(tree)}
     has_splits = any(split for split, _ in places.values())
     videos = []
@@ -57,12 +55,12 @@ def read(tree: Tree, findings: Findings) -> list[Video]:
     return videos
 
 
-def _items(tree: Tree) -> list[Path]:
+def _items(tree: FileTree) -> list[Path]:
     """Masks may lie beside footage, and figures beside features."""
     return tree.footage if len(tree.footage) >= len(tree.arrays) else tree.arrays
 
 
-def _place(tree: Tree, path: Path) -> tuple[str, str]:
+def _place(tree: FileTree, path: Path) -> tuple[str, str]:
     """The split and the label that its folders give, in either order. Each may be empty."""
     folders = tree.parts(path if path.is_dir() else path.parent)[:2]
     split = next((SPLITS[name] for name in folders if name in SPLITS), "")

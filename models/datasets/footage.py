@@ -4,11 +4,11 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.datasets.arrays import open_features, read_features
 from oddframe.models.datasets.video import Video
 from oddframe.models.errors import UserError
 from oddframe.models.video.clip import Clip, Span
@@ -17,6 +17,9 @@ from oddframe.models.video.frames import frame_files, read_frame_clips
 
 # What I3D and C3D extractors take for one row.
 ROW_FRAMES = 16
+
+MAX_BYTES = 4 * 2**30
+_CROP_COUNTS = (1, 2, 3, 5, 10)
 
 
 def clips_of(video: Video) -> Iterator[Clip]:
@@ -79,3 +82,51 @@ def digest(files: Iterable[Path], salt: str = "") -> str:
         except OSError as error:
             raise VideoError(path, f"it cannot be read ({error.strerror})") from None
     return whole.hexdigest()
+
+
+def normal_clips(video: Video) -> Iterator[Clip]:
+    """Those that touch no event."""
+    for clip in clips_of(video):
+        if not video.truth(clip.span.start_s + clip.offsets_s).any():
+            yield clip
+    video.check_length(clip.span.end_s)
+
+
+def open_array(path: Path) -> NDArray[Any]:
+    """Mapped rather than read. A pickle cannot be mapped, so none is ever loaded."""
+    try:
+        array: NDArray[Any] = np.lib.format.open_memmap(path, "r")
+    except OSError as error:
+        raise UserError(f"{path}: it cannot be read ({error.strerror}).") from None
+    except Exception:  # The header is Python source, and its parser raises many kinds.
+        raise UserError(
+            f"{path}: it is cut off, a pickle or not a .npy file. "
+            "Save one array of numbers with numpy.save."
+        ) from None
+    if array.dtype.kind not in "biuf":
+        raise UserError(f"{path}: it holds {array.dtype}, not numbers.")
+    if array.nbytes > MAX_BYTES:
+        raise UserError(f"{path} is over the limit of {MAX_BYTES >> 30} GB. Split the video.")
+    return array
+
+
+def open_features(path: Path) -> NDArray[Any]:
+    """`(rows, crops, width)`, not yet read."""
+    array = open_array(path)
+    shaped = array[:, None] if array.ndim == 2 else array
+    # Counting the crops tells (10, T, D), which some tools write, from (T, 10, D).
+    if shaped.ndim != 3 or not shaped.size or shaped.shape[1] not in _CROP_COUNTS:
+        raise UserError(
+            f"{path}: its shape is {array.shape}. Features are (rows, width), or "
+            "(rows, crops, width) with 1, 2, 3, 5 or 10 crops."
+        )
+    return shaped
+
+
+def read_features(path: Path) -> NDArray[np.float32]:
+    """`(rows, width)`, finite, with the crops averaged."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        rows = np.asarray(open_features(path).mean(axis=1, dtype=np.float32))
+    if len(bad := np.flatnonzero(~np.isfinite(rows).all(axis=1))):
+        raise UserError(f"{path}: row {bad[0]} has NaN or infinity. Extract it again.")
+    return rows

@@ -7,10 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 from unicodedata import normalize
 
-from oddframe.models.datasets.findings import Findings
-from oddframe.models.datasets.names import is_features, video_of
 from oddframe.models.datasets.table import read_rows, seconds
-from oddframe.models.datasets.video import DEFAULT_FPS, MAX_FRAMES, NORMAL, SPLITS, Event, Video
+from oddframe.models.datasets.tree import is_features, video_of
+from oddframe.models.datasets.video import (
+    DEFAULT_FPS,
+    MAX_FRAMES,
+    NORMAL,
+    SPLITS,
+    Event,
+    Findings,
+    Video,
+)
 from oddframe.models.errors import UserError
 from oddframe.models.video.timeline import MAX_HOLD_S
 

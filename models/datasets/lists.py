@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from oddframe.models.datasets.findings import Findings
-from oddframe.models.datasets.names import Names, key_of, video_of
 from oddframe.models.datasets.table import read_text
-from oddframe.models.datasets.tree import Tree
-from oddframe.models.datasets.video import ANOMALY, NORMAL, SPLITS, Video, throughout
+from oddframe.models.datasets.tree import FileTree, NameIndex, key_of, video_of
+from oddframe.models.datasets.video import ANOMALY, NORMAL, SPLITS, Findings, Video, throughout
 from oddframe.models.errors import UserError
 
 # A name may hold spaces, so only numbers after it are further fields.
@@ -18,8 +16,8 @@ _MAX_LINE = 4096
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
-    """`numbers` are those that follow the name on its line."""
+class ListEntry:
+    """One line of a list. `numbers` are those that follow the name."""
 
     name: str
     numbers: tuple[int, ...]
@@ -36,14 +34,14 @@ def lines_of(path: Path) -> Iterator[tuple[str, str]]:
             yield f"{path}, line {number}", line.strip()
 
 
-def entries_of(path: Path, split: str) -> Iterator[Entry]:
+def entries_of(path: Path, split: str) -> Iterator[ListEntry]:
     for place, line in lines_of(path):
         name = _NUMBERS.sub("", line)
         numbers = tuple(map(int, re.findall(r"-?\d+", line[len(name) :])))
-        yield Entry(name.strip('"'), numbers, split, place)
+        yield ListEntry(name.strip('"'), numbers, split, place)
 
 
-def list_files(tree: Tree) -> dict[Path, str]:
+def list_files(tree: FileTree) -> dict[Path, str]:
     """The lists, each with the split that is a word of its name."""
     lists = {}
     for path in tree.named(r".*\.(list|txt)"):
@@ -60,17 +58,19 @@ def list_files(tree: Tree) -> dict[Path, str]:
     return lists
 
 
-def read_lists(tree: Tree, findings: Findings) -> list[Entry]:
-    entries: list[Entry] = []
+def read_lists(tree: FileTree, findings: Findings) -> list[ListEntry]:
+    entries: list[ListEntry] = []
     for path, split in list_files(tree).items():
         with findings.noting():
             entries += entries_of(path, split)
     return entries
 
 
-def locate(entries: list[Entry], names: Names, findings: Findings) -> dict[tuple[Path, ...], Entry]:
+def locate(
+    entries: list[ListEntry], names: NameIndex, findings: Findings
+) -> dict[tuple[Path, ...], ListEntry]:
     """Each listed video's files, with the first line that names it."""
-    located: dict[tuple[Path, ...], Entry] = {}
+    located: dict[tuple[Path, ...], ListEntry] = {}
     for entry in entries:
         with findings.noting():
             first = located.setdefault(names.find(entry.name, entry.place), entry)
@@ -82,9 +82,9 @@ def locate(entries: list[Entry], names: Names, findings: Findings) -> dict[tuple
     return located
 
 
-def recognises(tree: Tree) -> bool:
+def recognises(tree: FileTree) -> bool:
     """A `test notes.txt` is no list: it names no video."""
-    keys = Names(tree).paths
+    keys = NameIndex(tree).paths
     with Findings().noting():
         for path in list_files(tree):
             if any(key_of(entry.name) in keys for entry in entries_of(path, "")):
@@ -92,8 +92,8 @@ def recognises(tree: Tree) -> bool:
     return False
 
 
-def read(tree: Tree, findings: Findings) -> list[Video]:
-    located = locate(read_lists(tree, findings), Names(tree), findings)
+def read(tree: FileTree, findings: Findings) -> list[Video]:
+    located = locate(read_lists(tree, findings), NameIndex(tree), findings)
     videos = [
         video_of(paths, entry.split, throughout(_label(tree, paths[0], entry), entry.place))
         for paths, entry in located.items()
@@ -106,7 +106,7 @@ def read(tree: Tree, findings: Findings) -> list[Video]:
     return videos
 
 
-def _label(tree: Tree, path: Path, entry: Entry) -> str:
+def _label(tree: FileTree, path: Path, entry: ListEntry) -> str:
     if entry.numbers[:1] in ((0,), (1,)):
         return ANOMALY if entry.numbers[0] else NORMAL
     names = [*tree.parts(path), *re.split(r"[/\\]", entry.name.casefold())[-2:]]

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oddframe.models.datasets import avenue, folders, labels, lists, shanghaitech, ucf_crime, ucsd
-from oddframe.models.datasets.findings import Findings
-from oddframe.models.datasets.tree import Tree, is_video, list_tree
-from oddframe.models.datasets.video import NORMAL, SPLITS, Video
+from oddframe.models.datasets.tree import FileTree, is_video, list_tree
+from oddframe.models.datasets.video import NORMAL, SPLITS, Findings, Video
 from oddframe.models.errors import UserError
 from oddframe.models.video.urls import name_of
 
@@ -24,7 +23,7 @@ _PUBLISHED = {
 
 @dataclass(frozen=True, slots=True)
 class Dataset:
-    """`videos` are those whose labels could be read, in the order of their paths."""
+    """A data set as read. `videos` are those whose labels could be, in the order of their paths."""
 
     layout: str
     videos: list[Video]
@@ -96,7 +95,7 @@ def _read(location: Path, findings: Findings) -> tuple[str, list[Video]]:
     )
 
 
-def _unwrapped(tree: Tree) -> Tree:
+def _unwrapped(tree: FileTree) -> FileTree:
     """Without the folders that unpacking an archive puts round a data set."""
     paths = [*tree.footage, *tree.arrays, *tree.others]
     root = tree.root
@@ -106,4 +105,4 @@ def _unwrapped(tree: Tree) -> Tree:
         if inner in paths or name in SPLITS or name.startswith(NORMAL):
             break
         root = inner
-    return Tree(root, tree.footage, tree.arrays, tree.others)
+    return FileTree(root, tree.footage, tree.arrays, tree.others)

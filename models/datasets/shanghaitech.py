@@ -8,12 +8,10 @@ split anew for weak supervision, as by Zhong et al. (CVPR 2019).
 import re
 from pathlib import Path
 
-from oddframe.models.datasets.arrays import open_array
-from oddframe.models.datasets.findings import Findings
-from oddframe.models.datasets.lists import Entry, locate, read_lists
-from oddframe.models.datasets.names import Names, key_of, rate_of, video_of
-from oddframe.models.datasets.tree import Tree
-from oddframe.models.datasets.video import ANOMALY, Video, from_flags, throughout
+from oddframe.models.datasets.footage import open_array
+from oddframe.models.datasets.lists import ListEntry, locate, read_lists
+from oddframe.models.datasets.tree import FileTree, NameIndex, key_of, rate_of, video_of
+from oddframe.models.datasets.video import ANOMALY, Findings, Video, from_flags, throughout
 from oddframe.models.errors import UserError
 
 FPS = 24.0
@@ -21,14 +19,14 @@ FPS = 24.0
 _NAME = re.compile(r"(\d\d)_\d{3}(\d?)")
 
 
-def recognises(tree: Tree) -> bool:
+def recognises(tree: FileTree) -> bool:
     return bool(_masks(tree))
 
 
-def read(tree: Tree, findings: Findings) -> list[Video]:
-    names, masks = Names(tree), _masks(tree)
+def read(tree: FileTree, findings: Findings) -> list[Video]:
+    names, masks = NameIndex(tree), _masks(tree)
     entries = read_lists(tree, findings) or [
-        Entry(key, (), "test" if key in masks else "train", str(masks.get(key, tree.root)))
+        ListEntry(key, (), "test" if key in masks else "train", str(masks.get(key, tree.root)))
         for key in sorted({*names.paths, *masks})
         if _NAME.fullmatch(key)
     ]
@@ -39,11 +37,11 @@ def read(tree: Tree, findings: Findings) -> list[Video]:
     return videos
 
 
-def _masks(tree: Tree) -> dict[str, Path]:
+def _masks(tree: FileTree) -> dict[str, Path]:
     return {key_of(p.name): p for p in tree.arrays if p.parent.name.casefold() == "test_frame_mask"}
 
 
-def _video(paths: tuple[Path, ...], entry: Entry, mask: Path | None) -> Video:
+def _video(paths: tuple[Path, ...], entry: ListEntry, mask: Path | None) -> Video:
     name = _NAME.fullmatch(key_of(entry.name))
     if name is None:
         raise UserError(f"{entry.place}: {entry.name} is not named like 01_0014.")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from oddframe.models.datasets.findings import Findings
+from oddframe.models.datasets.video import Findings
 from oddframe.models.errors import UserError
 
 COLUMNS = ("video", "split", "label", "start_s", "end_s", "camera", "fps", "frames")

@@ -7,11 +7,16 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from oddframe.models.datasets.findings import Findings
-from oddframe.models.datasets.lists import Entry, entries_of, lines_of, locate, read_lists
-from oddframe.models.datasets.names import Names, key_of, rate_of, video_of
-from oddframe.models.datasets.tree import Tree
-from oddframe.models.datasets.video import MAX_FRAMES, NORMAL, Video, from_frames, throughout
+from oddframe.models.datasets.lists import ListEntry, entries_of, lines_of, locate, read_lists
+from oddframe.models.datasets.tree import FileTree, NameIndex, key_of, rate_of, video_of
+from oddframe.models.datasets.video import (
+    MAX_FRAMES,
+    NORMAL,
+    Findings,
+    Video,
+    from_frames,
+    throughout,
+)
 from oddframe.models.errors import UserError
 
 FPS = 30.0
@@ -23,24 +28,26 @@ _NAME = re.compile(r"([a-z]+)(_videos)?_?\d+(_x264)?")
 
 @dataclass(frozen=True, slots=True)
 class _Annotation:
+    """One test video's intervals, in frames."""
+
     intervals: tuple[tuple[int, int], ...]
     frames: int
-    entry: Entry
+    entry: ListEntry
 
 
-def recognises(tree: Tree) -> bool:
+def recognises(tree: FileTree) -> bool:
     return bool(tree.named(f"{_OFFICIAL}|{_COUNTED}|Anomaly_(Train|Test)\\.txt"))
 
 
-def read(tree: Tree, findings: Findings) -> list[Video]:
-    names, annotations = Names(tree), _annotations(tree, findings)
+def read(tree: FileTree, findings: Findings) -> list[Video]:
+    names, annotations = NameIndex(tree), _annotations(tree, findings)
     entries = read_lists(tree, findings)
     listed = {(key_of(entry.name), entry.split) for entry in entries}
     entries += [known.entry for key, known in annotations.items() if (key, "test") not in listed]
     if not any(entry.split == "train" for entry in entries):
         taken = {key_of(entry.name) for entry in entries}
         entries += [
-            Entry(paths[0].name, (), "train", str(paths[0]))
+            ListEntry(paths[0].name, (), "train", str(paths[0]))
             for key, paths in names.paths.items()
             if key not in taken and _NAME.fullmatch(key)
         ]
@@ -51,7 +58,7 @@ def read(tree: Tree, findings: Findings) -> list[Video]:
     return videos
 
 
-def _video(paths: tuple[Path, ...], entry: Entry, known: _Annotation | None) -> Video:
+def _video(paths: tuple[Path, ...], entry: ListEntry, known: _Annotation | None) -> Video:
     name = _NAME.fullmatch(key_of(entry.name))
     if name is None:
         raise UserError(f"{entry.place}: {entry.name} is not named like Arson011_x264.mp4.")
@@ -65,7 +72,7 @@ def _video(paths: tuple[Path, ...], entry: Entry, known: _Annotation | None) -> 
     return video_of(paths, entry.split, events, fps=fps, frames=known.frames)
 
 
-def _annotations(tree: Tree, findings: Findings) -> dict[str, _Annotation]:
+def _annotations(tree: FileTree, findings: Findings) -> dict[str, _Annotation]:
     found: list[_Annotation] = []
     for path in tree.named(_COUNTED):
         for entry in entries_of(path, "test"):
@@ -95,13 +102,13 @@ def _official(line: str, place: str) -> _Annotation:
     match = re.fullmatch(r"(\S+)\s+(?:(\d+)\s+)?[A-Za-z]+((?:\s+-?\d+)+)", line)
     if match is None:
         raise UserError(f"{place}: expected a line like `Abuse028_x264.mp4 Abuse 165 240 -1 -1`.")
-    entry, numbers = Entry(match[1], (), "test", place), tuple(map(int, match[3].split()))
+    entry, numbers = ListEntry(match[1], (), "test", place), tuple(map(int, match[3].split()))
     if len(numbers) == 5:
         return _annotation(entry, numbers[4:], numbers[:4])
     return _annotation(entry, (int(match[2] or 0),), numbers)
 
 
-def _annotation(entry: Entry, count: tuple[int, ...], bounds: tuple[int, ...]) -> _Annotation:
+def _annotation(entry: ListEntry, count: tuple[int, ...], bounds: tuple[int, ...]) -> _Annotation:
     used = [bound for bound in bounds if bound != -1]
     if len(used) % 2 or not count or not 0 <= count[0] <= MAX_FRAMES:
         raise UserError(f"{entry.place}: expected a frame count, and a start for every end.")

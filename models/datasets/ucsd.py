@@ -9,21 +9,20 @@ from pathlib import Path
 
 import numpy as np
 
-from oddframe.models.datasets.findings import Findings
 from oddframe.models.datasets.lists import lines_of
-from oddframe.models.datasets.tree import Tree
-from oddframe.models.datasets.video import ANOMALY, Event, Video, from_flags, from_frames
+from oddframe.models.datasets.tree import FileTree
+from oddframe.models.datasets.video import ANOMALY, Event, Findings, Video, from_flags, from_frames
 from oddframe.models.errors import UserError
 from oddframe.models.video.frames import frame_files, read_image
 
 FPS = 10.0
 
 
-def recognises(tree: Tree) -> bool:
+def recognises(tree: FileTree) -> bool:
     return any(_split(path) for path in tree.footage)
 
 
-def read(tree: Tree, findings: Findings) -> list[Video]:
+def read(tree: FileTree, findings: Findings) -> list[Video]:
     """A folder that holds both Ped1 and Ped2 gives two cameras."""
     videos = []
     for path in tree.footage:
@@ -40,7 +39,7 @@ def _split(path: Path) -> str:
     return match[1] if match else ""
 
 
-def _events(tree: Tree, folder: Path) -> tuple[Event, ...]:
+def _events(tree: FileTree, folder: Path) -> tuple[Event, ...]:
     stated = [
         (place, match[1])
         for script in tree.named(r".*\.m")

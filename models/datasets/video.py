@@ -1,8 +1,9 @@
-"""A labelled video, whichever layout it came from."""
+"""A labelled video, whichever layout it came from, and the faults found in its data set."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,7 @@ _ROUNDING_S = 0.001
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """`place` is the file and line that state it. Without times, it covers the whole video."""
+    """A labelled interval, or a whole video. `place` is the file and line that state it."""
 
     label: str
     start_s: float
@@ -39,7 +40,8 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class Video:
-    """`split` is empty in a data set that has no splits: the video then serves for either.
+    """A labelled video. `split` is empty in a data set that has no splits: the video then serves
+    for either.
 
     `path` is a video file or a folder of frames. A video that comes as precomputed `features` has
     one `.npy` file for each stream, and `path` is the first.
@@ -115,3 +117,21 @@ def select(videos: Sequence[Video], split: str, camera: str | None = None) -> li
         return own
     names = ", ".join(sorted({video.camera for video in chosen}))
     raise UserError(f"The {split} split has no camera {camera!r}. It has: {names}.")
+
+
+@dataclass(slots=True)
+class Findings:
+    """A data set's faults. `errors` make it unfit; `warnings` say what was assumed or left out."""
+
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        """Bad input in the block is noted, and the work goes on after the block."""
+        try:
+            yield
+        except UserError as error:
+            self.errors.append(str(error))
+        except OSError as error:
+            self.errors.append(f"{error.filename}: {error.strerror}.")

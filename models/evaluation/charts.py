@@ -15,8 +15,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from oddframe.models.evaluation.matching import false_alerts
-from oddframe.models.evaluation.outcome import Mistake, Outcome
+from oddframe.models.evaluation.outcome import Mistake, Outcome, false_alerts
 from oddframe.models.evaluation.ranking import Curve, Floats
 from oddframe.models.evaluation.wording import clock
 

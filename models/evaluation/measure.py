@@ -1,25 +1,122 @@
-"""How one detector does on labelled video, scored by the code that runs live."""
+"""How one detector does on labelled video: each figure, with a bootstrap interval, and caveats."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from oddframe.models.checkpoints.checkpoint import Manifest
 from oddframe.models.datasets.footage import times_of
 from oddframe.models.datasets.video import Video
 from oddframe.models.detectors.base import Score
-from oddframe.models.evaluation.caveats import caveats
-from oddframe.models.evaluation.figures import Estimate, counts, estimate
 from oddframe.models.evaluation.outcome import Outcome, join, score_places
-from oddframe.models.evaluation.ranking import Floats
+from oddframe.models.evaluation.ranking import Floats, Ranking, ScoreRuns
 from oddframe.models.evaluation.subject import Subject
 from oddframe.models.progress import track
+
+RESAMPLES, SEED = 1000, 0
+_PERCENTILES = (2.5, 97.5)
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A figure and its interval. `value` is None where the videos do not define it.
+
+    `interval` holds 95% of the resamples. It is None if they all agree, as with one video or with
+    no false alert: a width of nothing would claim a certainty that is not there.
+    """
+
+    value: float | None
+    interval: tuple[float, float] | None
+
+
+def estimate(outcomes: Sequence[Outcome]) -> dict[str, Estimate]:
+    """Frames of one video are far from independent, so whole videos are drawn."""
+    figures, count = Figures(outcomes), len(outcomes)
+    random = np.random.default_rng(SEED)
+    draws = [
+        figures.at(np.bincount(random.integers(count, size=count), minlength=count).astype(float))
+        for _ in range(RESAMPLES)
+    ]
+    return {
+        name: Estimate(None if math.isnan(value) else value, _interval([d[name] for d in draws]))
+        for name, value in figures.at(np.ones(count)).items()
+    }
+
+
+def counts(outcomes: Sequence[Outcome]) -> dict[str, float]:
+    """What the figures rest on."""
+    return {
+        "videos": len(outcomes),
+        "normal_videos": sum(not each.incidents for each in outcomes),
+        "macro_videos": sum(not math.isnan(each.auc) for each in outcomes),
+        "frames": sum(each.frames for each in outcomes),
+        "anomalous_frames": sum(each.anomalous_frames for each in outcomes),
+        "normal_hours": sum(each.normal_s for each in outcomes) / 3600,
+        "incidents": sum(len(each.incidents) for each in outcomes),
+        "incidents_caught": sum(len(each.incidents) - len(each.misses) for each in outcomes),
+        "delay_incidents": sum(len(each.delays_s) for each in outcomes),
+        "false_alerts": sum(len(each.false_alerts) for each in outcomes),
+        "tamper_alerts": sum(each.tamper_alerts for each in outcomes),
+    }
+
+
+class Figures:
+    """Every figure, as a function of how many times each video counts."""
+
+    def __init__(self, outcomes: Sequence[Outcome]) -> None:
+        self._frames = Ranking([each.runs for each in outcomes])
+        self._videos = Ranking([_as_one_frame(each) for each in outcomes])
+        shares = [_shares(each) for each in outcomes]
+        self._shares = {name: np.array([each[name] for each in shares]) for name in shares[0]}
+        self._delays_s = np.array([delay_s for each in outcomes for delay_s in each.delays_s])
+        self._delayed = np.repeat(np.arange(len(outcomes)), [len(o.delays_s) for o in outcomes])
+
+    def at(self, weights: Floats) -> dict[str, float]:
+        """`weights` holds whole numbers. An undefined figure is NaN."""
+        curve = self._frames.curve(weights)
+        figures = {
+            "frame_auc": curve.auc(),
+            "frame_ap": curve.average_precision(),
+            "video_auc": self._videos.curve(weights).auc(),
+        }
+        for name, pairs in self._shares.items():
+            part, whole = weights @ pairs
+            figures[name] = float(part / whole) if whole else math.nan
+        delays_s = np.repeat(self._delays_s, weights[self._delayed].astype(int))
+        return figures | {"delay_s": float(np.median(delays_s)) if len(delays_s) else math.nan}
+
+
+def _shares(video: Outcome) -> dict[str, tuple[float, float]]:
+    """What one video adds to the numerator and the denominator of each ratio."""
+    normal, incidents = not video.incidents, len(video.incidents)
+    return {
+        "macro_auc": (0, 0) if math.isnan(video.auc) else (video.auc, 1),
+        "false_alarm_rate": (video.over_half, video.frames) if normal else (0, 0),
+        "false_alarm_rate_at_threshold": (video.over_threshold, video.frames) if normal else (0, 0),
+        "caught_share": (incidents - len(video.misses), incidents),
+        "false_alerts_per_hour": (len(video.false_alerts), video.normal_s / 3600),
+    }
+
+
+def _as_one_frame(video: Outcome) -> ScoreRuns:
+    anomalous = np.array([bool(video.incidents)], np.int64)
+    return ScoreRuns(np.array([video.peak]), anomalous, 1 - anomalous)
+
+
+def _interval(draws: Sequence[float]) -> tuple[float, float] | None:
+    defined = [value for value in draws if not math.isnan(value)]
+    if not defined:
+        return None
+    low, high = map(float, np.percentile(defined, _PERCENTILES))
+    return None if math.isclose(low, high) else (low, high)
 
 
 @dataclass(frozen=True, slots=True)
 class Evaluation:
-    """`dataset` is the folder's last name. `threshold` is the one that each video starts with."""
+    """One detector's figures on the folder named `dataset`. Each video starts at `threshold`."""
 
     detector: str
     dataset: str
@@ -63,3 +160,43 @@ def evaluate(subject: Subject, videos: Sequence[Video], dataset: str) -> Evaluat
 def frame_values(scores: Sequence[Score], times_s: Floats) -> Floats:
     """Each frame takes the score of the span that it lies in."""
     return np.array([score.value for score in scores])[score_places(scores, times_s)]
+
+
+def caveats(manifest: Manifest | None, outcomes: Sequence[Outcome], dataset: str) -> Iterator[str]:
+    if manifest and not manifest.causal:
+        yield (
+            f"Non-causal: {manifest.method} reads later video, so no camera can reach these "
+            "figures, and there is no delay."
+        )
+    if not outcomes[0].video.split:
+        yield f"The data set has no splits, so every video is used.{_overlap(manifest, dataset)}"
+    frames = sum(each.frames for each in outcomes)
+    anomalous = sum(each.anomalous_frames for each in outcomes)
+    if anomalous in (0, frames):
+        kind = "normal" if anomalous else "anomalous"
+        yield f"The videos have no {kind} frame, so there is nothing to rank: no AUC and no AP."
+    if whole := sum(not incident.timed for each in outcomes for incident in each.incidents):
+        yield (
+            f"Videos that are labelled whole: {whole}. All their frames count as anomalous, "
+            "and they give no delay."
+        )
+    if learning := sum(each.learning for each in outcomes):
+        yield (
+            f"Frames that could raise no alert: {learning:,} of {frames:,}. The detector was "
+            "still learning the view, or the picture was in doubt."
+        )
+
+
+def _overlap(manifest: Manifest | None, dataset: str) -> str:
+    """A manifest names its data set but not the videos, so only the name can be compared."""
+    if manifest is None:
+        return ""
+    if manifest.training_data.startswith(f"{dataset}, "):
+        return (
+            f" The checkpoint was trained on a data set of this name ({manifest.training_data}): "
+            "these are figures on training videos, and too good. Set a test split aside."
+        )
+    return (
+        f" If any is among those that the checkpoint was trained on ({manifest.training_data}), "
+        "the figures are too good."
+    )

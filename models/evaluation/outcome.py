@@ -1,20 +1,80 @@
-"""One video's scores and alerts, joined with its labels and boiled down."""
+"""One video's scores and alerts, joined with its labels: what was caught, missed and false."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.datasets.video import Video
-from oddframe.models.detectors.base import Box, Score
-from oddframe.models.evaluation.matching import Alert, Labelled, false_alerts, incidents_of
-from oddframe.models.evaluation.ranking import Floats, Ranking, Runs
+from oddframe.models.core.alert_kinds import ALERT_KINDS
+from oddframe.models.core.types import Box
+from oddframe.models.datasets.video import Event, Video
+from oddframe.models.detectors.base import Score
+from oddframe.models.evaluation.ranking import Floats, Ranking, ScoreRuns
 from oddframe.models.incidents import Incident
+
+# Labels are drawn by eye, and a clip lasts 1.6 s: an alert this near an incident is about it.
+SLACK_S = 2.0
 
 # The level at which papers give the false-alarm rate.
 PAPER_THRESHOLD = 0.5
 TRACE_STEPS = 400
+
+
+@dataclass(frozen=True, slots=True)
+class RaisedAlert:
+    """An alert that began at `start_s`, was raised at `raised_s` and held to `end_s`."""
+
+    start_s: float
+    raised_s: float
+    end_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledIncident:
+    """An incident. It is not `timed` if its label covers the whole video."""
+
+    label: str
+    start_s: float
+    end_s: float
+    timed: bool
+
+    def touches(self, start_s: float, end_s: float) -> bool:
+        return start_s < self.end_s + SLACK_S and end_s > self.start_s - SLACK_S
+
+    def raised(self, alert: RaisedAlert) -> bool:
+        return self.touches(alert.start_s, alert.raised_s)
+
+    def caught_by(self, alerts: Sequence[RaisedAlert]) -> bool:
+        return any(self.touches(alert.start_s, alert.end_s) for alert in alerts)
+
+    def delay_s(self, alerts: Sequence[RaisedAlert]) -> float | None:
+        """None also under an alert that was already open: a stuck detector is not a quick one."""
+        first = next((a for a in alerts if self.touches(a.start_s, a.end_s)), None)
+        if first is None or not self.timed or not self.raised(first):
+            return None
+        return max(0.0, first.raised_s - self.start_s)
+
+
+def incidents_of(events: Sequence[Event], length_s: float) -> list[LabelledIncident]:
+    """Intervals that overlap or meet are one incident, under the first one's label."""
+    incidents: list[LabelledIncident] = []
+    for event in sorted(events, key=lambda event: (event.start_s, event.end_s)):
+        end_s = min(event.end_s, length_s)
+        timed = (event.start_s, event.end_s) != (0, math.inf)
+        if incidents and event.start_s <= (last := incidents[-1]).end_s:
+            incidents[-1] = replace(last, end_s=max(last.end_s, end_s), timed=last.timed and timed)
+        else:
+            incidents.append(LabelledIncident(event.label, event.start_s, end_s, timed))
+    return incidents
+
+
+def false_alerts(
+    alerts: Sequence[RaisedAlert], incidents: Sequence[LabelledIncident]
+) -> list[RaisedAlert]:
+    """One that was raised for nothing stays false if it then lasts into an incident."""
+    return [alert for alert in alerts if not any(each.raised(alert) for each in incidents)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +91,7 @@ class Mistake:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Trace:
+class ScoreTrace:
     """The scores for drawing: each of at most `TRACE_STEPS` steps keeps its highest."""
 
     edges_s: Floats
@@ -41,20 +101,21 @@ class Trace:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Outcome:
-    """`over_half`, `over_threshold` and `learning` count frames. `auc` is NaN with one class.
+    """One video's results. `over_half`, `over_threshold` and `learning` count frames. `auc` is NaN
+    with one class.
 
     `caught` has each caught incident's peak, and `near_false` the peak away from all incidents.
     """
 
     video: Video
-    runs: Runs
-    trace: Trace
+    runs: ScoreRuns
+    trace: ScoreTrace
     auc: float
     over_half: int
     over_threshold: int
     learning: int
-    incidents: Sequence[Labelled]
-    alerts: Sequence[Alert]
+    incidents: Sequence[LabelledIncident]
+    alerts: Sequence[RaisedAlert]
     tamper_alerts: int
     delays_s: Sequence[float]
     misses: Sequence[Mistake]
@@ -108,7 +169,7 @@ def join(
     thresholds = np.array([score.threshold for score in scores])
     runs = _runs(values[frames > 0], anomalous[frames > 0], (frames - anomalous)[frames > 0])
     incidents = incidents_of(video.events, length_s)
-    alerts = [_alert(each, scores, causal) for each in raised if each.kind == "anomaly"]
+    alerts = [_alert(each, scores, causal) for each in raised if ALERT_KINDS[each.kind].scored]
     delays_s = [incident.delay_s(alerts) for incident in incidents if causal]
     calm = [
         score
@@ -141,26 +202,28 @@ def join(
     )
 
 
-def _runs(values: Floats, anomalous: NDArray[np.int64], normal: NDArray[np.int64]) -> Runs:
+def _runs(values: Floats, anomalous: NDArray[np.int64], normal: NDArray[np.int64]) -> ScoreRuns:
     firsts = np.flatnonzero(np.diff(values, prepend=-1))
-    return Runs(values[firsts], np.add.reduceat(anomalous, firsts), np.add.reduceat(normal, firsts))
+    return ScoreRuns(
+        values[firsts], np.add.reduceat(anomalous, firsts), np.add.reduceat(normal, firsts)
+    )
 
 
-def _trace(scores: Sequence[Score], values: Floats, thresholds: Floats) -> Trace:
+def _trace(scores: Sequence[Score], values: Floats, thresholds: Floats) -> ScoreTrace:
     firsts = np.arange(0, len(scores), -(-len(scores) // TRACE_STEPS))
     edges_s = [scores[first].span.start_s for first in firsts.tolist()] + [scores[-1].span.end_s]
-    return Trace(np.array(edges_s), np.maximum.reduceat(values, firsts), thresholds[firsts])
+    return ScoreTrace(np.array(edges_s), np.maximum.reduceat(values, firsts), thresholds[firsts])
 
 
-def _alert(incident: Incident, scores: Sequence[Score], causal: bool) -> Alert:
+def _alert(incident: Incident, scores: Sequence[Score], causal: bool) -> RaisedAlert:
     if causal:
-        return Alert(incident.start_s, incident.opened_s, incident.end_s)
+        return RaisedAlert(incident.start_s, incident.opened_s, incident.end_s)
     # All of these open when the video ends, which would tie each to every later incident.
     opener = next(score for score in scores if score.span.start_s >= incident.start_s)
-    return Alert(incident.start_s, opener.span.end_s, incident.end_s)
+    return RaisedAlert(incident.start_s, opener.span.end_s, incident.end_s)
 
 
-def _false_until_s(alert: Alert, incidents: Sequence[Labelled]) -> float:
+def _false_until_s(alert: RaisedAlert, incidents: Sequence[LabelledIncident]) -> float:
     return min([alert.end_s, *(each.start_s for each in incidents if each.start_s > alert.start_s)])
 
 

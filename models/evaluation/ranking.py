@@ -11,7 +11,7 @@ Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Runs:
+class ScoreRuns:
     """One video's scores, and how many anomalous and normal frames have each. All `(runs,)`."""
 
     values: Floats
@@ -52,9 +52,9 @@ class Curve:
 
 
 class Ranking:
-    """Sorts once, so that each resample of the videos costs one pass over the runs."""
+    """Ranks runs of scores. It sorts once, so each resample of the videos costs one pass."""
 
-    def __init__(self, videos: Sequence[Runs]) -> None:
+    def __init__(self, videos: Sequence[ScoreRuns]) -> None:
         self._videos = count = len(videos)
         owners = np.repeat(np.arange(count), [len(runs.values) for runs in videos])
         anomalous = np.concatenate([runs.anomalous for runs in videos])

@@ -8,25 +8,31 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+import cv2
 import jinja2
+import numpy as np
 
 from oddframe.models.atomic import write_atomically
+from oddframe.models.datasets.footage import clips_of
+from oddframe.models.datasets.video import Video
 from oddframe.models.evaluation import charts
-from oddframe.models.evaluation.figures import RESAMPLES
-from oddframe.models.evaluation.matching import SLACK_S
-from oddframe.models.evaluation.measure import Evaluation
-from oddframe.models.evaluation.outcome import Mistake, Outcome
-from oddframe.models.evaluation.page import PAGE
+from oddframe.models.evaluation.measure import RESAMPLES, Evaluation
+from oddframe.models.evaluation.outcome import SLACK_S, Mistake, Outcome
 from oddframe.models.evaluation.ranking import Ranking
-from oddframe.models.evaluation.stills import still
 from oddframe.models.evaluation.wording import clock, lines
+from oddframe.models.video.jpeg import draw_boxes, encode_jpeg
 
 REPORT_NAME = "report.html"
+_TEMPLATE = Path(__file__).with_name(REPORT_NAME)
 MAX_PICTURES, MAX_TIMELINES, MAX_ROWS = 6, 24, 1000
+
+_BOX_BGR = (56, 52, 230)
 
 
 @dataclass(frozen=True, slots=True)
-class _Picture:
+class _Illustration:
+    """A mistake, with its picture as a data URL."""
+
     outcome: Outcome
     mistake: Mistake
     source: str
@@ -49,7 +55,7 @@ def _render(evaluation: Evaluation) -> str:
     environment.filters["clock"] = clock
     environment.filters["name"] = _names(outcomes).get
     environment.filters["auc"] = lambda each: "" if math.isnan(each.auc) else f"{each.auc:.3f}"
-    return environment.from_string(PAGE).render(
+    return environment.from_string(_TEMPLATE.read_text("utf-8")).render(
         evaluation=evaluation,
         detector=Path(evaluation.detector).resolve().name,
         lines=lines(evaluation),
@@ -86,11 +92,11 @@ def _badness(outcome: Outcome) -> tuple[int, float]:
 
 def _pictures(
     outcomes: Sequence[Outcome], mistakes: Callable[[Outcome], Sequence[Mistake]], sign: int
-) -> list[_Picture]:
+) -> list[_Illustration]:
     """By `sign` times the score. One for each video, or one bad camera would fill the page."""
     worst = [(o, min(mistakes(o), key=lambda m: sign * m.value)) for o in outcomes if mistakes(o)]
     worst.sort(key=lambda pair: sign * pair[1].value)
-    return [_Picture(*pair, _picture(*pair)) for pair in worst[:MAX_PICTURES]]
+    return [_Illustration(*pair, _picture(*pair)) for pair in worst[:MAX_PICTURES]]
 
 
 def _picture(outcome: Outcome, mistake: Mistake) -> str:
@@ -105,3 +111,13 @@ def _svg(content: bytes) -> str:
 
 def _inline(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def still(video: Video, mistake: Mistake) -> bytes:
+    """JPEG, at the size that the detector saw. The video is read again as far as that frame."""
+    for clip in clips_of(video):
+        if clip.span.end_s > mistake.at_s:
+            break
+    slot = int(np.abs(clip.span.start_s + clip.offsets_s - mistake.at_s).argmin())
+    picture = cv2.cvtColor(clip.rgb(slot), cv2.COLOR_RGB2BGR)
+    return encode_jpeg(draw_boxes(picture, mistake.boxes, _BOX_BGR))

@@ -31,14 +31,16 @@ _FIGURES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class FigureText:
+    """One figure, in words."""
+
     title: str
     value: str
     interval: str
     basis: str
 
 
-def lines(evaluation: Evaluation) -> dict[str, Line]:
+def lines(evaluation: Evaluation) -> dict[str, FigureText]:
     """By the figures' JSON keys."""
     counts = evaluation.counts
     facts = {
@@ -50,7 +52,7 @@ def lines(evaluation: Evaluation) -> dict[str, Line]:
     worded = {}
     for name, (title, form, basis) in _FIGURES.items():
         figure = evaluation.figures[name]
-        worded[name] = Line(
+        worded[name] = FigureText(
             title if evaluation.causal else f"{title} (non-causal)",
             "n/a" if figure.value is None else form.format(figure.value),
             " to ".join(map(form.format, figure.interval or ())),
@@ -61,7 +63,7 @@ def lines(evaluation: Evaluation) -> dict[str, Line]:
 
 def table(evaluation: Evaluation) -> str:
     kind = "causal" if evaluation.causal else "non-causal"
-    heading = Line("", "", "95% interval", "")
+    heading = FigureText("", "", "95% interval", "")
     rows = [heading, *lines(evaluation).values()]
     width = max(len(row.title) for row in rows)
     text = [f"{r.title:{width}} {r.value:>8}   {r.interval:19} {r.basis}".rstrip() for r in rows]

@@ -11,18 +11,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.detectors.base import Box
+from oddframe.models.core.timing import timed
+from oddframe.models.core.types import WHOLE, Box, Cells
 from oddframe.models.errors import UserError, cause_of
-from oddframe.models.features.i3d_view import whole_view
-from oddframe.models.features.i3d_weights import I3dWeights, find_i3d
-from oddframe.models.features.region import WHOLE, cut_view
-from oddframe.models.features.weights import DIMENSIONS, FRAMES, Weights, find_weights
+from oddframe.models.features.i3d_weights import I3dWeights, find_i3d, whole_view
+from oddframe.models.features.weights import DIMENSIONS, FRAMES, SIDE, XClipWeights, find_weights
 from oddframe.models.settings import DEFAULT_BACKBONE
 from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, CLIP_S, Clip, Span
-from oddframe.models.zones import Cells, paint_black
+from oddframe.models.zones import paint_black
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,8 @@ _REMEMBERED_SENTENCES = 8192
 
 
 class Tower(Protocol):
+    """Runs a backbone's video network on one kind of device."""
+
     description: str
 
     def embed(self, views: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
@@ -38,7 +40,8 @@ class Tower(Protocol):
 
 
 class Backbone:
-    """`device` is `auto`, `cpu`, `cuda`, `cuda:N`, or `reference`: eager fp32 torch on the CPU.
+    """Embeds clips and sentences. `device` is `auto`, `cpu`, `cuda`, `cuda:N`, or `reference`:
+    eager fp32 torch on the CPU.
 
     `fingerprint` tells weights apart, and `arithmetic` the ways to run them, whose results differ
     a little. `name` is never a path. `batches`: clips are cheaper together than one by one.
@@ -74,6 +77,7 @@ class Backbone:
         self._sentences: dict[str, NDArray[np.float32]] = {}
         log.info("The backbone, %s, runs in %s", self.name, self.arithmetic)
 
+    @timed("cropping")
     def view(self, clip: Clip, region: Box, watched: Cells | None = None) -> NDArray[np.uint8]:
         """X-CLIP is shown the region, and I3D the whole picture."""
         # A whole picture follows no motion, so nothing else keeps it from an ignored television.
@@ -83,6 +87,7 @@ class Backbone:
             return whole_view(clip, with_flow=self._i3d_streams > 1)
         return cut_view(clip, region, self._frames)
 
+    @timed("backbone")
     def embed_views(self, views: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
         """Unit vectors, in which two streams weigh the same. Raises `UserError` if it fails."""
         streams = self._i3d_streams or 1
@@ -96,7 +101,7 @@ class Backbone:
 
     def embed_sentences(self, sentences: Sequence[str]) -> NDArray[np.float32]:
         """Unit vectors."""
-        from oddframe.models.features.text import embed_sentences
+        from oddframe.models.backbones.xclip_text import embed_sentences
 
         if isinstance(self._weights, I3dWeights):
             raise UserError(
@@ -137,6 +142,16 @@ class Backbone:
             ) from error
 
 
+def cut_view(clip: Clip, region: Box, frames: int = FRAMES) -> NDArray[np.uint8]:
+    """The backbone's input: the region of evenly spread frames, as RGB `(frames, 224, 224, 3)`."""
+    left, right = int(region[0] * clip.width), int(np.ceil(region[2] * clip.width))
+    top, bottom = int(region[1] * clip.height), int(np.ceil(region[3] * clip.height))
+    method = cv2.INTER_AREA if bottom - top > SIDE else cv2.INTER_CUBIC
+    step = CLIP_FRAMES // frames
+    crops = (clip.rgb(slot)[top:bottom, left:right] for slot in range(step - 1, CLIP_FRAMES, step))
+    return np.stack([cv2.resize(crop, (SIDE, SIDE), interpolation=method) for crop in crops])
+
+
 def grey_clip() -> Clip:
     """To try a model with."""
     frames = np.full((CLIP_FRAMES, 48 * 3 // 2, 64), 128, np.uint8)
@@ -149,15 +164,15 @@ def check_backbone(source: str) -> None:
         find_weights(source)
 
 
-def _x_clip_tower(weights: Weights, device: str) -> Tower:
+def _x_clip_tower(weights: XClipWeights, device: str) -> Tower:
     if device == "cpu":
-        from oddframe.models.features.onnx_tower import OnnxTower
+        from oddframe.models.backbones.xclip_onnx import OnnxTower
 
         return OnnxTower(weights)
 
     import torch
 
-    from oddframe.models.features.torch_tower import TorchTower
+    from oddframe.models.backbones.xclip_torch import TorchTower
 
     if device == "reference":
         return TorchTower(weights, "cpu", torch.float32)
@@ -166,11 +181,11 @@ def _x_clip_tower(weights: Weights, device: str) -> Tower:
 
 def _i3d_tower(weights: I3dWeights, device: str) -> Tower:
     if device == "cpu":
-        from oddframe.models.features.i3d_onnx import I3dOnnxTower
+        from oddframe.models.backbones.i3d_onnx import I3dOnnxTower
 
         return I3dOnnxTower(weights)
 
-    from oddframe.models.features.i3d_torch import I3dTorchTower
+    from oddframe.models.backbones.i3d_torch import I3dTorchTower
 
     return I3dTorchTower(weights, "cpu" if device == "reference" else device)
 

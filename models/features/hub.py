@@ -4,7 +4,10 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from oddframe.models.errors import UserError
+
 _TIMEOUT_S = 20
+PRETRAINED_FILES = ("config.json", "model.safetensors")
 # The commits that the figures were measured with. A model that the user names follows its main.
 REVISIONS = {
     "microsoft/xclip-base-patch32": "a2e27a78a2b5d802e894b8a1ef14f3a8ce490963",
@@ -14,7 +17,7 @@ REVISIONS = {
 
 
 class HubError(Exception):
-    """Its text names the kind of failure, and holds no address, which might hold a password."""
+    """A failed download. Its text holds no address, which might hold a password."""
 
 
 def download(model: str, files: Sequence[str]) -> Path:
@@ -35,3 +38,19 @@ def download(model: str, files: Sequence[str]) -> Path:
     except Exception as error:
         raise HubError(type(error).__name__) from None
     return Path(str(paths[-1])).parent
+
+
+class PretrainedError(UserError):
+    """A pretrained network cannot be had."""
+
+
+def fetch(model: str) -> Path:
+    """The folder of a hub model's `PRETRAINED_FILES`."""
+    try:
+        return download(model, PRETRAINED_FILES)
+    except HubError as error:
+        raise PretrainedError(
+            f"This method needs {model}, which could not be downloaded ({error}). Run "
+            f"`hf download {model} {' '.join(PRETRAINED_FILES)}` where there is a network, copy "
+            "its cache folder here, and name that in HF_HOME."
+        ) from None

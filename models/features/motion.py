@@ -35,7 +35,8 @@ _ACTIVE_CELLS = 24
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Motion:
-    """`velocity` is float32 `(16, rows, columns, 2)`: x and y, in long sides per second.
+    """A clip's optical flow. `velocity` is float32 `(16, rows, columns, 2)`: x and y, in long sides
+    per second.
 
     Slot i holds the motion from the frame before it. `measured` is false for slot 0, for repeated
     frames and for flashes, whose velocity is zero. `speed` is the length of `velocity`.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.detectors.base import Box
+from oddframe.models.core.types import Box
 from oddframe.models.features.backbone import Backbone
 from oddframe.models.features.motion import Motion
 from oddframe.models.features.region import Gaze
@@ -16,8 +16,9 @@ from oddframe.models.video.clip import Clip
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Observation:
-    """`embedding` is the backbone's unit vector for `region`. Both are None if it did not look.
-    I3D's is for the whole picture, and `region` then only says where the motion is.
+    """A clip, with all that perception has computed for it. `embedding` is the backbone's unit
+    vector for `region`. Both are None if it did not look. I3D's is for the whole picture, and
+    `region` then only says where the motion is.
 
     A detector learns from the clip only if `learn` is true, and looks only where `watched` is:
     bool `(rows, columns)` like the motion's grid, or None for everywhere. `alerted` means that an
@@ -45,8 +46,8 @@ def confined(seen: Observation, watched: NDArray[np.bool_] | None) -> Observatio
     return replace(seen, motion=motion, watched=watched)
 
 
-def aimed(seen: Observation, gaze: Gaze | None) -> Observation:
-    return replace(seen, region=gaze.choose(seen.clip, seen.motion)) if gaze else seen
+def aimed(seen: Observation, selector: Gaze | None) -> Observation:
+    return replace(seen, region=selector.choose(seen.clip, seen.motion)) if selector else seen
 
 
 def look(batch: Sequence[Observation], backbone: Backbone) -> list[Observation]:

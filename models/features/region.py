@@ -1,15 +1,13 @@
-"""Chooses what the backbone looks at, and when."""
+"""Selects the region of a clip that the backbone embeds, and the clips that it skips."""
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.detectors.base import Box
+from oddframe.models.core.types import WHOLE, Box
 from oddframe.models.features.motion import Motion
-from oddframe.models.features.weights import FRAMES, SIDE
-from oddframe.models.video.clip import CLIP_FRAMES, Clip
+from oddframe.models.video.clip import Clip
 
-WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
 STILL_LOOK_EVERY_S = 30.0
 # In long sides per second. Flow that claims more is seldom right.
 _FASTEST = 0.6
@@ -42,18 +40,8 @@ def moving_region(motion: Motion) -> Box:
     return (x / columns, y / rows, (x + side) / columns, (y + side) / rows)
 
 
-def cut_view(clip: Clip, region: Box, frames: int = FRAMES) -> NDArray[np.uint8]:
-    """The backbone's input: the region of evenly spread frames, as RGB `(frames, 224, 224, 3)`."""
-    left, right = int(region[0] * clip.width), int(np.ceil(region[2] * clip.width))
-    top, bottom = int(region[1] * clip.height), int(np.ceil(region[3] * clip.height))
-    method = cv2.INTER_AREA if bottom - top > SIDE else cv2.INTER_CUBIC
-    step = CLIP_FRAMES // frames
-    crops = (clip.rgb(slot)[top:bottom, left:right] for slot in range(step - 1, CLIP_FRAMES, step))
-    return np.stack([cv2.resize(crop, (SIDE, SIDE), interpolation=method) for crop in crops])
-
-
 class Gaze:
-    """One camera's choice of where to look.
+    """Selects the region of one camera's clip that the backbone embeds.
 
     A still clip is skipped, but for one look at the place where motion just ended, for a person
     who lies still, and one at the whole view every 30 s, for slow smoke.

@@ -28,14 +28,16 @@ _REMEDY = (
 
 
 class BackboneError(UserError):
+    """X-CLIP cannot be loaded."""
+
     def __init__(self, problem: str) -> None:
         super().__init__(
             f"The X-CLIP backbone, which `events` and `prompts` need, {problem}. {_REMEDY}."
         )
 
 
-class Weights:
-    """Reads one tensor at a time, so that the 786 MB are never in memory together."""
+class XClipWeights:
+    """X-CLIP's files. It reads a tensor at a time, so the 786 MB are never in memory together."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -81,14 +83,14 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "oddframe"
 
 
-def find_weights(source: str) -> Weights:
+def find_weights(source: str) -> XClipWeights:
     """`source` is a folder or a model hub name. What is cached is used without the network."""
     folder = Path(source).expanduser()
     if folder.is_dir():
-        return Weights(folder)
+        return XClipWeights(folder)
     if source.count("/") != 1 or source.startswith(("/", ".", "~")):
         raise BackboneError(f"is not at {source}: there is no such folder")
     try:
-        return Weights(download(source, FILES))
+        return XClipWeights(download(source, FILES))
     except HubError as error:
         raise BackboneError(f"could not be downloaded as {source} ({error})") from None

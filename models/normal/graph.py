@@ -3,20 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from oddframe.models.detectors.base import State
+from oddframe.models.backbones.onnx_runtime import open_session
+from oddframe.models.core.types import Floats, State
 from oddframe.models.errors import UserError
-from oddframe.models.features.onnx_tower import open_session
 
 GRAPH = "graph"
-Floats = NDArray[np.float32]
 
 
 class Graph:
-    """Runs on the caller's thread, and gives up the GIL meanwhile."""
+    """A checkpoint's network. It runs on the caller's thread, and gives up the GIL meanwhile."""
 
     def __init__(self, weights: State) -> None:
         content = weights.arrays[GRAPH].tobytes()

@@ -8,7 +8,7 @@ from oddframe.models.datasets.video import Video
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """`data` and `command` go into the manifest."""
+    """One training's videos and settings. `data` and `command` go into the manifest."""
 
     videos: Sequence[Video]
     data: str

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from oddframe.models.checkpoints.checkpoint import Checkpoint, Manifest
-from oddframe.models.datasets.footage import clips_of
-from oddframe.models.detectors.base import State
+from oddframe.models.core.types import UNUSUAL_MOTION, State
+from oddframe.models.datasets.footage import normal_clips
 from oddframe.models.detectors.scene.detector import THRESHOLD, SceneScorer
 from oddframe.models.detectors.scene.habits import LOOKED
 from oddframe.models.errors import UserError
 from oddframe.models.features.motion import measure_motion
 from oddframe.models.features.observation import Observation
-from oddframe.models.incidents import UNUSUAL_MOTION
 from oddframe.models.progress import track
 from oddframe.models.training.run import Run
 
@@ -24,10 +23,7 @@ def train_scene(run: Run) -> Checkpoint:
 
     def footage() -> Iterator[Observation]:
         for video in track(run.videos, "Learning"):
-            for clip in clips_of(video):
-                if not video.truth(clip.span.start_s + clip.offsets_s).any():
-                    yield Observation(clip, measure_motion(clip))
-            video.check_length(clip.span.end_s)
+            yield from (Observation(clip, measure_motion(clip)) for clip in normal_clips(video))
 
     learned = learn(footage)
     manifest = Manifest(

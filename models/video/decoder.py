@@ -9,6 +9,7 @@ from av.format import Flags
 from av.stream import Disposition
 from av.video.stream import VideoStream
 
+from oddframe.models.core.timing import timed
 from oddframe.models.video.hardware import Codec, Hardware
 from oddframe.models.video.timeline import MAX_HOLD_S, Timeline
 
@@ -69,6 +70,7 @@ class Decoder:
         self._fruitless = 0
         self._damaged_at_s: float | None = None
 
+    @timed("decoding")
     def decode(self, packet: "av.Packet[VideoStream] | None") -> list[Picture]:
         """The pictures that this packet completes. None drains the decoder."""
         try:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import cv2
 import numpy as np
 from av import VideoFrame
 from numpy.typing import NDArray
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from oddframe.models.video.clip import Clip
 from oddframe.models.video.decoder import Picture
 from oddframe.models.video.files import VideoError
+from oddframe.models.video.jpeg import decode_image
 from oddframe.models.video.sampler import ClipSampler
 
 log = logging.getLogger(__name__)
@@ -38,10 +38,9 @@ def frame_files(folder: Path) -> list[Path]:
 def read_image(path: Path) -> NDArray[np.uint8] | None:
     """BGR `(height, width, 3)`, or None for a file that does not decode."""
     try:
-        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
-    except (cv2.error, OSError):
+        return decode_image(path.read_bytes())
+    except OSError:
         return None
-    return None if image is None else np.asarray(image, np.uint8)
 
 
 def read_frame_clips(folder: Path, fps: float) -> Iterator[Clip]:

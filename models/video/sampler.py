@@ -5,6 +5,7 @@ import math
 import numpy as np
 from av import VideoFrame
 
+from oddframe.models.core.timing import timed
 from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, Clip, Span
 from oddframe.models.video.decoder import Picture
 from oddframe.models.video.layout import Layout
@@ -15,7 +16,8 @@ _MIN_SPAN_S = 0.001
 
 
 class ClipSampler:
-    """Each tenth of a second takes its first frame, or repeats the last if it has none.
+    """Makes clips of a stream's frames. Each tenth of a second takes its first frame, or repeats
+    the last if it has none.
 
     A run ends at a gap, a damaged frame or a change of size. Its last clip is filled up with the
     frames before it, or in a run shorter than a clip by repeating the last frame. The spans of a
@@ -27,6 +29,7 @@ class ClipSampler:
         self._covered_s = -math.inf
         self._shown_until_s = -math.inf
 
+    @timed("sampling")
     def feed(self, picture: Picture) -> list[Clip]:
         """The clips that a decoder's next picture completes."""
         clips = self.finish(picture.time_s) if picture.after_gap or picture.damaged else []
@@ -60,7 +63,7 @@ class ClipSampler:
 
 
 class _Run:
-    """Frames are drawn straight into the array that their clip will own."""
+    """An unbroken run of frames, drawn straight into the array that their clip will own."""
 
     def __init__(self, layout: Layout, origin_s: float) -> None:
         self.layout = layout

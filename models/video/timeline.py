@@ -8,7 +8,7 @@ _MIN_STEP_S = 0.001
 
 
 class Timeline:
-    """Times from the first frame.
+    """Gives each frame its time from the first.
 
     A frame with no timestamp, or with the last one's, follows the last frame. So does one whose
     timestamp goes back, after a gap. A leap forward is a gap too. It keeps its length, as in a

@@ -14,7 +14,7 @@ def methods(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list.")] = False,
 ) -> None:
     """List the methods, with the labels that each needs, its delay and its cost."""
-    from oddframe.models.detectors.overview import describe, known_method, method_names
+    from oddframe.models.training.overview import describe, known_method, method_names
 
     found = [describe(each) for each in ([known_method(name)] if name else method_names())]
     if as_json:

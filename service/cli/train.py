@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from oddframe.models.detectors.normal.options import Measure, Options
 from oddframe.models.errors import UserError
-from oddframe.models.normal import registry
-from oddframe.models.normal.options import Measure, Options
 from oddframe.models.settings import DEFAULT_BACKBONE
+from oddframe.models.training.normal.methods import normal_methods
 from oddframe.service.cli.offline import BackboneOption, DeviceOption
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def train(
     from oddframe.models.datasets.reading import read_dataset, read_normal_footage
     from oddframe.models.datasets.video import select
     from oddframe.models.detectors.designs import DESIGNS
-    from oddframe.models.detectors.overview import known_method
+    from oddframe.models.training.overview import known_method
     from oddframe.models.training.run import Run
 
     method = known_method(method)
@@ -81,7 +81,7 @@ def train(
     chosen = tuple((name.strip(), value.strip()) for name, _, value in pairs)
     options = Options(steps, tuple(range(1, max_stride + 1)), score, refeed, chosen)
     extra = _words(options) + (["--adapt", adapt.resolve().name] if adapt else [])
-    if extra and method not in registry.names("methods"):
+    if extra and method not in normal_methods():
         raise UserError(f"{extra[0]} is not for {method}. `oddframe train --help` says for which.")
     if adapt and adapt.resolve() == out.resolve():
         raise UserError(f"--adapt would overwrite {adapt}. Give --out a new folder.")
@@ -105,15 +105,13 @@ def train(
 
         checkpoint = train_scene(run)
     elif method in DESIGNS:
-        from oddframe.models.training.weak import train_weak
+        from oddframe.models.training.events.train import train_events
 
-        checkpoint = train_weak(run, method)
+        checkpoint = train_events(run, method)
     else:
-        from oddframe.models.normal import training
+        from oddframe.models.training.normal.train import adapt_normal, train_normal
 
-        checkpoint = (
-            training.adapt(run, source) if source else training.train_normal(run, method, options)
-        )
+        checkpoint = adapt_normal(run, source) if source else train_normal(run, method, options)
     save_checkpoint(out, checkpoint)
     for figure, value in checkpoint.manifest.metrics.items():
         print(f"{figure}: {value:.4g}", file=sys.stderr)

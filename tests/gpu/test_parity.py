@@ -15,10 +15,9 @@ import torch
 # This comes first: it makes `oddframe` importable where it is not installed.
 bare = runpy.run_path(str(Path(__file__).with_name("bare.py")))
 
-from oddframe.models.features.gpu_graphs import SIZES, TOLERANCE, distance  # noqa: E402
-from oddframe.models.features.gpu_network import LeanNetwork  # noqa: E402
-from oddframe.models.features.gpu_runner import MAX_BATCH, GpuRunner  # noqa: E402
-from oddframe.models.features.torch_tower import Reference  # noqa: E402
+from oddframe.models.backbones.gpu_runner import MAX_BATCH, SIZES, TOLERANCE, GpuRunner, distance  # noqa: E402  # noqa: E402
+from oddframe.models.backbones.xclip_fused import FusedXClip  # noqa: E402
+from oddframe.models.backbones.xclip_torch import ReferenceRunner  # noqa: E402
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -28,7 +27,7 @@ def model():
 
 
 def runner(dtype):
-    return GpuRunner(LeanNetwork(model()), DEVICE, dtype)
+    return GpuRunner(FusedXClip(model()), DEVICE, dtype)
 
 
 class Parity(unittest.TestCase):
@@ -37,7 +36,7 @@ class Parity(unittest.TestCase):
         reference = model()
         cls.views = bare["random_views"](MAX_BATCH + 3, reference.config.vision_config.image_size)
         cls.views[1][:], cls.views[2][:] = 0, 255
-        cls.expected = Reference(reference).embed(cls.views)
+        cls.expected = ReferenceRunner(reference).embed(cls.views)
 
     def assert_near(self, found, expected, tolerance):
         self.assertEqual((found.shape, found.dtype), (expected.shape, np.float32))
@@ -78,7 +77,7 @@ class Parity(unittest.TestCase):
         torch.cuda.set_per_process_memory_fraction(allowed_bytes / torch.cuda.mem_get_info()[1])
         self.addCleanup(torch.cuda.set_per_process_memory_fraction, 1.0)
 
-        with self.assertLogs("oddframe.models.features.gpu_memory", "WARNING"):
+        with self.assertLogs("oddframe.models.backbones.gpu_runner", "WARNING"):
             self.assert_near(half.embed(self.views), self.expected, TOLERANCE)
 
 

@@ -8,14 +8,13 @@ import pytest
 import torch
 from gpu.bare import random_model, random_views
 
+from oddframe.models.backbones.gpu_runner import RECOVER_AFTER_S, GpuRunner
+from oddframe.models.backbones.xclip_fused import FusedXClip
+from oddframe.models.backbones.xclip_torch import ReferenceRunner
 from oddframe.models.errors import UserError
-from oddframe.models.features.gpu_memory import RECOVER_AFTER_S
-from oddframe.models.features.gpu_network import LeanNetwork
-from oddframe.models.features.gpu_runner import GpuRunner
-from oddframe.models.features.torch_tower import Reference
 
 VIEWS = random_views(40, 24)
-EXPECTED = Reference(random_model(tiny=True)).embed(VIEWS)
+EXPECTED = ReferenceRunner(random_model(tiny=True)).embed(VIEWS)
 
 
 class Gpu:
@@ -24,7 +23,7 @@ class Gpu:
     def __init__(self, room=32, error=None):
         self.room, self.batches, self.now_s = room, [], 0.0
         self.error = error or torch.OutOfMemoryError("no room")
-        network = LeanNetwork(random_model(tiny=True))
+        network = FusedXClip(random_model(tiny=True))
         network.register_forward_pre_hook(self._allocate)
         self.runner = GpuRunner(network, "cpu", torch.float32, lambda: self.now_s)
 
@@ -149,12 +148,12 @@ def test_a_model_with_another_activation_is_refused():
     model.config.vision_config.hidden_act = "gelu"
 
     with pytest.raises(UserError, match="not gelu"):
-        LeanNetwork(model)
+        FusedXClip(model)
 
 
 def test_the_network_reads_no_value_on_the_host_which_a_graph_could_not_hold():
     # A meta tensor has no values, and cannot be mixed with one that was left on the CPU.
-    network = LeanNetwork(random_model(tiny=True)).to("meta", torch.float16)
+    network = FusedXClip(random_model(tiny=True)).to("meta", torch.float16)
 
     output = network(torch.empty((3, *network.view_shape), dtype=torch.uint8, device="meta"))
 

@@ -7,7 +7,7 @@ import pytest
 from filelock import FileLock
 
 from oddframe.models.errors import UserError
-from oddframe.models.normal import registry
+from oddframe.models.training.normal.methods import normal_method
 from support.media import write_video
 from support.scenes import walker
 
@@ -73,7 +73,7 @@ def trained(method, tmp_path_factory):
     out = data.with_name(f"trained-{method}")
     with FileLock(f"{out}.lock"):
         if not (out / "manifest.json").exists():
-            offered = registry.method(method).choices
+            offered = normal_method(method).choices
             cheap = [f"--variant={k}={v}" for k, v in _CHEAP.items() if v in offered.get(k, ())]
             try:
                 train(method, data, "--out", out, "--steps", STEPS, *cheap)

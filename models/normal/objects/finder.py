@@ -1,8 +1,17 @@
-"""The objects of a clip, in the last frame of each step of 0.4 s."""
+"""The objects in the last frame of each step of 0.4 s, and their sequences.
+
+A sequence is an object's box, cut from the frames round the one that it was found in. DETR takes
+about 0.17 CPU seconds a picture with bfloat16. Blobs of motion cost nothing more.
+"""
 
 import hashlib
+import logging
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, Literal
 
@@ -12,15 +21,16 @@ from numpy.typing import NDArray
 
 from oddframe.models.detectors.steps import STEP_FRAMES
 from oddframe.models.errors import UserError
+from oddframe.models.features.hub import fetch
+from oddframe.models.features.motion import MOVING_SPEED, Motion
 from oddframe.models.features.observation import Observation
-from oddframe.models.normal.objects.blobs import blobs
-from oddframe.models.normal.objects.cache import DetectionCache
-from oddframe.models.normal.objects.sequences import Picture, cut, own_slots
-from oddframe.models.normal.pretrained import fetch
-from oddframe.models.video.clip import Clip
+from oddframe.models.features.weights import cache_folder
+from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, Clip
+
+log = logging.getLogger(__name__)
 
 if TYPE_CHECKING:
-    from oddframe.models.normal.objects.detr import Detr
+    from oddframe.models.backbones.detr import Detr
 
 Source = Literal["detr", "motion"]
 DETR = "facebook/detr-resnet-50"
@@ -34,10 +44,23 @@ _LEAST_HEIGHT = 0.04
 _LIVE_FROM_S = 1e9
 _LOADING = Lock()
 
+_LEAST_CELLS = 6
+
+SIDE, LOOK_AHEAD = 64, 3
+LENGTH = 2 * LOOK_AHEAD + 1
+
+Picture = NDArray[np.uint8]
+
+# It names the file. Raise it when the rows change, or anything that decides their values.
+CACHE_FORMAT = 1
+# Over five hours of video. A picture takes 200 bytes for each object.
+MAX_PICTURES = 50_000
+
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Objects:
-    """`boxes` is `(count, 4)` in shares of the picture, and `classes` `(count, 91)`.
+class FrameObjects:
+    """One frame's objects. `boxes` is `(count, 4)` in shares of the picture, and `classes`
+    `(count, 91)`.
 
     The probabilities add up to that of there being an object. A blob's are all zero.
     """
@@ -46,8 +69,8 @@ class Objects:
     classes: NDArray[np.float32]
 
 
-class Finder:
-    """DETR, and with it torch, is loaded by `prepare`, or else at the first uncached picture."""
+class ObjectFinder:
+    """Finds a clip's objects. DETR, with torch, loads in `prepare` or at the first new picture."""
 
     def __init__(self, source: Source) -> None:
         self._source, self._cache = source, DetectionCache()
@@ -57,20 +80,20 @@ class Finder:
             with _LOADING:
                 detect(np.zeros((_LEAST_SIDE, _DETR_SIDE, 3), np.uint8))
 
-    def find(self, seen: Observation) -> dict[int, Objects]:
+    def find(self, seen: Observation) -> dict[int, FrameObjects]:
         """By the frame's slot."""
         slots = own_slots(seen.clip)[STEP_FRAMES - 1 :: STEP_FRAMES]
         return {slot: self._find(seen, slot) for slot in slots}
 
-    def _find(self, seen: Observation, slot: int) -> Objects:
+    def _find(self, seen: Observation, slot: int) -> FrameObjects:
         moving = blobs(seen.motion, slot)[:MAX_OBJECTS]
         if self._source == "motion" or not len(moving):
-            return Objects(moving, np.zeros((len(moving), CLASSES), np.float32))
+            return FrameObjects(moving, np.zeros((len(moving), CLASSES), np.float32))
         rows = _distinct(self._detect(seen.clip, slot), seen.clip)
         if seen.watched is not None:
             watched = seen.watched.astype(np.uint8) * np.uint8(255)
             rows = rows[[cut([watched], row[:4]).mean() > 127 for row in rows]]
-        return Objects(rows[:, :4], rows[:, 4:-1])
+        return FrameObjects(rows[:, :4], rows[:, 4:-1])
 
     def _detect(self, clip: Clip, slot: int) -> NDArray[np.float32]:
         # A camera never shows a picture twice, and would only wear the disk.
@@ -109,9 +132,87 @@ def detect(picture: Picture) -> bytes:
 @cache
 def _detr() -> "Detr":
     try:
-        from oddframe.models.normal.objects.detr import Detr
+        from oddframe.models.backbones.detr import Detr
     except ImportError as error:
         raise UserError(
             f"DETR needs torch ({error}). Serve it from a full install or the GPU image."
         ) from None
     return Detr(fetch(DETR))
+
+
+def blobs(motion: Motion, slot: int) -> NDArray[np.float32]:
+    """Boxes, `(count, 4)`, the largest first. Things that touch are one."""
+    # Two frames, since a leg that stands still in one would cut a walker in half.
+    latest = np.flatnonzero(motion.measured[: slot + 1])[-2:]
+    moving = np.asarray((motion.speed[latest] > MOVING_SPEED).any(0), np.uint8)
+    stats = np.asarray(cv2.connectedComponentsWithStats(moving)[2], np.int32)[1:]
+    stats = stats[np.argsort(-stats[:, 4], kind="stable")]
+    stats = stats[stats[:, 4] >= _LEAST_CELLS]
+    corners = np.hstack([stats[:, :2] - 1, stats[:, :2] + stats[:, 2:4] + 1])
+    return np.asarray(corners / np.tile(moving.shape[::-1], 2), np.float32).clip(0, 1)
+
+
+def own_slots(clip: Clip) -> range:
+    """Without the frames that an earlier clip has covered, or that pad a short run."""
+    count = max(1, round((clip.span.end_s - clip.span.start_s) * CLIP_FPS))
+    return range(clip.context, min(CLIP_FRAMES, clip.context + count))
+
+
+def cut(pictures: Sequence[Picture], box: NDArray[np.float32]) -> Picture:
+    """From RGB pictures and a box in shares of them, to uint8 `(pictures, 64, 64, 3)`."""
+    return np.stack([_cut(picture, *box.tolist()) for picture in pictures])
+
+
+def _cut(picture: Picture, left: float, top: float, right: float, bottom: float) -> Picture:
+    part = picture[_pixels(top, bottom, picture.shape[0]), _pixels(left, right, picture.shape[1])]
+    how = cv2.INTER_AREA if min(part.shape[:2]) > SIDE else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(part, (SIDE, SIDE), interpolation=how), np.uint8)
+
+
+def _pixels(start: float, end: float, whole: int) -> slice:
+    first = min(round(start * whole), whole - 1)
+    return slice(first, max(first + 1, round(end * whole)))
+
+
+class DetectionCache:
+    """DETR's results by each picture's content, shared by processes. The oldest make room.
+
+    It only saves time, so one that cannot be used is reported once and then done without.
+    """
+
+    def __init__(self, most: int = MAX_PICTURES) -> None:
+        self.path: Path = cache_folder() / f"detections-v{CACHE_FORMAT}.sqlite"
+        self._most, self._usable = most, True
+
+    def get(self, key: bytes) -> bytes | None:
+        for (objects,) in self._run(("SELECT objects FROM pictures WHERE key = ?", (key,))):
+            return bytes(objects)
+        return None
+
+    def put(self, key: bytes, objects: bytes) -> None:
+        self._run(
+            ("INSERT OR IGNORE INTO pictures VALUES (?, ?)", (key, objects)),
+            ("DELETE FROM pictures WHERE rowid <= last_insert_rowid() - ?", (self._most,)),
+        )
+
+    def _run(self, *statements: tuple[str, tuple[bytes | int, ...]]) -> list[tuple[bytes]]:
+        try:
+            if self._usable:
+                with self._transaction() as database:
+                    return [row for each in statements for row in database.execute(*each)]
+        except (sqlite3.Error, OSError) as error:
+            self._usable = False
+            log.warning(
+                "Detections are not cached: %s cannot be used (%s). Delete it, or move the folder "
+                "with XDG_CACHE_HOME",
+                self.path,
+                error,
+            )
+        return []
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(self.path, timeout=30)) as database, database:
+            database.execute("CREATE TABLE IF NOT EXISTS pictures (key BLOB UNIQUE, objects BLOB)")
+            yield database

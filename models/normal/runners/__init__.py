@@ -1,1 +1,1 @@
-"""Ways to run a checkpoint on clips. Each module has a `detector(checkpoint)`."""
+"""The ways to run a checkpoint on clips."""

@@ -1,6 +1,7 @@
 """Scores each 0.4 s by the oddest object in its last frame. Delay: the three frames after it.
 
-A clip's last step therefore leaves with the next clip. Blind to what is not found as an object.
+A clip's last step therefore leaves with the next clip. Blind to what DETR does not find, to
+what is lower than 4% of the picture's long side, and to everything while nothing moves.
 """
 
 from collections import deque
@@ -10,16 +11,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from oddframe.models.checkpoints.checkpoint import Checkpoint
-from oddframe.models.detectors.base import Box, Score, State
+from oddframe.models.core.types import Box, State
+from oddframe.models.detectors.base import Score
+from oddframe.models.detectors.normal.calibration import (
+    MAX_BOXES,
+    FrameLossTracker,
+    ScoreCalibrator,
+)
 from oddframe.models.detectors.steps import STEP_FRAMES, steps
 from oddframe.models.features.observation import Observation
-from oddframe.models.normal.gauge import Gauge
 from oddframe.models.normal.graph import Graph
-from oddframe.models.normal.maps import MAX_BOXES
-from oddframe.models.normal.objects.finder import Finder, Objects, Source
-from oddframe.models.normal.objects.sequences import LENGTH, LOOK_AHEAD, Picture, cut, own_slots
-from oddframe.models.normal.pace import Pace
+from oddframe.models.normal.objects.finder import (
+    LENGTH,
+    LOOK_AHEAD,
+    FrameObjects,
+    ObjectFinder,
+    Picture,
+    Source,
+    cut,
+    own_slots,
+)
 from oddframe.models.video.clip import Span
 
 _SMOOTHED_STEPS = 3
@@ -27,34 +38,44 @@ _SMOOTHED_STEPS = 3
 _DEVIATIONS = 2
 # Besides the oddest object, those with this share of its error get a box.
 _BOX_SHARE = 0.8
-Verdict = tuple[float, list[Box]]
+Judgement = tuple[float, list[Box]]
 
 
-class Settings(BaseModel):
+class ObjectSettings(BaseModel):
+    """What a checkpoint tells this runner."""
+
     model_config = ConfigDict(extra="forbid")
 
     objects: Source
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Found:
+class ClipObjects:
+    """A clip, and its objects by the frame's slot."""
+
     seen: Observation
-    objects: dict[int, Objects]
+    objects: dict[int, FrameObjects]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Step:
-    """`centre` counts the frames since the last gap."""
+class _PendingStep:
+    """A step that waits for its look-ahead. `centre` counts the frames since the last gap."""
 
     span: Span
     centre: int
-    objects: Objects | None
+    objects: FrameObjects | None
     learn: bool
 
 
 class ObjectDetector:
+    """Runs a checkpoint's graph on the sequence of each object. Checkpoints store its `name`."""
+
+    name = "objects"
+
     def __init__(self, weights: State) -> None:
-        self._finder = Finder(Settings.model_validate(weights.values["settings"]).objects)
+        self._finder = ObjectFinder(
+            ObjectSettings.model_validate(weights.values["settings"]).objects
+        )
         self._graph, fitted = Graph(weights), weights.values["scale"]
         # The footage that set the scale may have had no object, and then every object would alert.
         self.scale = {**fitted, "level": max(fitted["level"], 1.0)}
@@ -62,13 +83,13 @@ class ObjectDetector:
     def prepare(self) -> None:
         self._finder.prepare()
 
-    def encode(self, clips: Sequence[Observation]) -> Sequence[Found]:
-        return [Found(seen, self._finder.find(seen)) for seen in clips]
+    def encode(self, clips: Sequence[Observation]) -> Sequence[ClipObjects]:
+        return [ClipObjects(seen, self._finder.find(seen)) for seen in clips]
 
     def start(self, state: State | None) -> "ObjectScorer":
         return ObjectScorer(self, state)
 
-    def judge(self, pictures: Sequence[Picture], objects: Objects) -> Verdict:
+    def judge(self, pictures: Sequence[Picture], objects: FrameObjects) -> Judgement:
         """One object a call, so that its error depends on no other."""
         errors = np.array(
             [
@@ -83,29 +104,29 @@ class ObjectDetector:
 
 
 class ObjectScorer:
+    """Scores one camera's objects."""
+
     def __init__(self, detector: ObjectDetector, state: State | None) -> None:
         self._detector = detector
-        self._gauge = Gauge(detector.scale, state, _SMOOTHED_STEPS)
+        self._calibrator = ScoreCalibrator(detector.scale, state, _SMOOTHED_STEPS)
         self._pictures: deque[Picture] = deque(maxlen=LENGTH)
-        self._waiting: deque[_Step] = deque()
-        self._pace, self._stumbles = Pace(), deque[bool](maxlen=LENGTH - 1)
+        self._waiting: deque[_PendingStep] = deque()
+        self._losses, self._skips = FrameLossTracker(), deque[bool](maxlen=LENGTH - 1)
         self._count = 0
-        self._latest: Verdict = 0.0, []
+        self._latest: Judgement = 0.0, []
 
-    def push(self, span: Span, features: Found) -> list[Score]:
+    def push(self, span: Span, features: ClipObjects) -> list[Score]:
         seen, scores = features.seen, []
         for part, slots in steps(span, seen.clip.context):
             slot = slots[0] + STEP_FRAMES - 1
             centre = self._count + slot - seen.clip.context
-            self._waiting.append(_Step(part, centre, features.objects.get(slot), seen.learn))
-        for slot, stumbled in zip(
-            own_slots(seen.clip), self._pace.stumbles(seen.clip), strict=False
-        ):
-            self._stumbles.append(stumbled)
+            self._waiting.append(_PendingStep(part, centre, features.objects.get(slot), seen.learn))
+        for slot, skipped in zip(own_slots(seen.clip), self._losses.skips(seen.clip), strict=False):
+            self._skips.append(skipped)
             self._pictures.append(seen.clip.rgb(slot))
             while self._waiting and self._waiting[0].centre + LOOK_AHEAD <= self._count:
                 step = self._waiting.popleft()
-                if step.objects and not self._pace.spare(any(self._stumbles)):
+                if step.objects and not self._losses.spare(any(self._skips)):
                     self._latest = self._detector.judge(list(self._pictures), step.objects)
                 scores.append(self._score(step))
             self._count += 1
@@ -119,24 +140,20 @@ class ObjectScorer:
         scores = [self._score(replace(step, learn=False)) for step in self._waiting]
         self._waiting.clear()
         self._pictures.clear()
-        self._gauge.flush()
-        self._stumbles.clear()
-        self._count, self._latest, self._pace = 0, (0.0, []), Pace()
+        self._calibrator.flush()
+        self._skips.clear()
+        self._count, self._latest, self._losses = 0, (0.0, []), FrameLossTracker()
         return scores
 
     def state(self) -> State:
-        return State({}, self._gauge.values())
+        return State({}, self._calibrator.values())
 
     def progress(self) -> float:
-        return self._gauge.progress()
+        return self._calibrator.progress()
 
-    def _score(self, step: _Step) -> Score:
+    def _score(self, step: _PendingStep) -> Score:
         error, boxes = self._latest
         if not boxes:
-            self._gauge.flush()
+            self._calibrator.flush()
         # An empty view says nothing of how odd its objects usually are.
-        return self._gauge.score(step.span, error, boxes, learn=step.learn and bool(boxes))
-
-
-def detector(checkpoint: Checkpoint) -> ObjectDetector:
-    return ObjectDetector(checkpoint.weights)
+        return self._calibrator.score(step.span, error, boxes, learn=step.learn and bool(boxes))

@@ -12,7 +12,7 @@ from oddframe.models.checkpoints.checkpoint import (
     load_checkpoint,
     save_checkpoint,
 )
-from oddframe.models.detectors.base import State
+from oddframe.models.core.types import State
 from oddframe.models.detectors.head import HeadDetector
 from oddframe.models.errors import UserError
 from oddframe.models.video.clip import Span

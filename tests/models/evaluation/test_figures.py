@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from oddframe.models.evaluation.figures import Estimate, Figures, counts, estimate
+from oddframe.models.evaluation.measure import Estimate, Figures, counts, estimate
 from oddframe.models.evaluation.outcome import TRACE_STEPS
 from support.outcomes import FPS, outcome, pulses
 

@@ -9,10 +9,9 @@ import numpy as np
 
 from oddframe.models.datasets.video import Video
 from oddframe.models.evaluation import report
-from oddframe.models.evaluation.figures import counts, estimate
-from oddframe.models.evaluation.measure import Evaluation
+from oddframe.models.evaluation.measure import Evaluation, counts, estimate
 from oddframe.models.evaluation.outcome import Mistake
-from oddframe.models.evaluation.stills import still
+from oddframe.models.evaluation.report import still
 from support.media import write_video
 from support.outcomes import outcome, pulses
 

@@ -4,12 +4,12 @@ import torch
 from safetensors.numpy import save_file
 from transformers import AutoTokenizer, XCLIPModel
 
+from oddframe.models.backbones import xclip_onnx
+from oddframe.models.backbones.xclip_torch import TorchTower
+from oddframe.models.core.types import WHOLE
 from oddframe.models.engine import Engine
 from oddframe.models.errors import UserError
-from oddframe.models.features import onnx_tower
-from oddframe.models.features.backbone import Backbone
-from oddframe.models.features.region import WHOLE, cut_view
-from oddframe.models.features.torch_tower import TorchTower
+from oddframe.models.features.backbone import Backbone, cut_view
 from oddframe.models.features.weights import FILES, find_weights
 from oddframe.models.settings import DEFAULT_BACKBONE
 from oddframe.models.video.files import read_clips
@@ -86,12 +86,12 @@ def test_a_damaged_cache_is_rebuilt_and_seven_bit_weights_hold_up(
     views, reference, tmp_path, monkeypatch
 ):
     weights = find_weights(DEFAULT_BACKBONE)
-    monkeypatch.setattr(onnx_tower, "cache_folder", lambda: tmp_path)
-    monkeypatch.setattr(onnx_tower, "_integer_sums_overflow", lambda: True)
-    cached = tmp_path / f"xclip-{weights.fingerprint()}-w63-v{onnx_tower.GRAPH_VERSION}.onnx"
+    monkeypatch.setattr(xclip_onnx, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(xclip_onnx, "_integer_sums_overflow", lambda: True)
+    cached = tmp_path / f"xclip-{weights.fingerprint()}-w63-v{xclip_onnx.GRAPH_VERSION}.onnx"
     cached.write_bytes(b"half a model")
 
-    embedded = onnx_tower.OnnxTower(weights).embed(views)
+    embedded = xclip_onnx.OnnxTower(weights).embed(views)
 
     assert cached.stat().st_size > 10**8
     assert cosines(embedded, reference.load_backbone().embed_views(doubled(views))).min() > 0.98

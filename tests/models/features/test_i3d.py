@@ -13,9 +13,7 @@ from oddframe.models.engine import Engine
 from oddframe.models.errors import UserError
 from oddframe.models.features.backbone import Backbone, check_backbone
 from oddframe.models.features.extraction import describe_clips
-from oddframe.models.features.i3d_layers import tensor_shapes
-from oddframe.models.features.i3d_view import stream_inputs, whole_view
-from oddframe.models.features.i3d_weights import find_i3d
+from oddframe.models.features.i3d_weights import find_i3d, stream_inputs, tensor_shapes, whole_view
 from oddframe.models.settings import WatchSettings
 from support.i3d import random_tensors, write_two_streams
 from support.scenes import clips_of, texture, walker
@@ -141,11 +139,11 @@ def test_events_and_prompts_say_why_they_cannot_run_and_scene_goes_on(engine):
 
     (result,) = engine.process([(watch, clips_of(walker(1.6, speed=0))[0])])
 
-    scene, events, prompts = watch.status()
+    scene, events, prompts = watch.detectors.runners
     assert {name for name, _ in result.scores} == {"scene"}
     assert (scene.status, events.status, prompts.status) == ("learning", *["unavailable"] * 2)
-    assert "backbone" in events.detail
-    assert "I3D two-stream, which reads no sentences" in prompts.detail
+    assert "backbone" in events.problem
+    assert "I3D two-stream, which reads no sentences" in prompts.problem
 
 
 def test_on_a_cpu_it_needs_no_torch(folder):

@@ -12,9 +12,10 @@ from support.scenes import loaded_engine
 def test_the_build_ends_with_the_process_that_started_it(tmp_path):
     loaded_engine()
     code = (
-        "import sys, pathlib; from oddframe.models.features import onnx_tower, weights\n"
-        "onnx_tower.cache_folder = lambda: pathlib.Path(sys.argv[1])\n"
-        "onnx_tower.OnnxTower(weights.find_weights(sys.argv[2]))"
+        "import sys, pathlib; from oddframe.models.backbones import xclip_onnx\n"
+        "from oddframe.models.features.weights import find_weights\n"
+        "xclip_onnx.cache_folder = lambda: pathlib.Path(sys.argv[1])\n"
+        "xclip_onnx.OnnxTower(find_weights(sys.argv[2]))"
     )
     command = [sys.executable, "-c", code, os.fspath(tmp_path), DEFAULT_BACKBONE]
 

@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 import torch
 
+from oddframe.models.backbones.resnet import RESNET, resnet50
+from oddframe.models.detectors.normal.options import Options
 from oddframe.models.errors import UserError
-from oddframe.models.features.hub import REVISIONS
+from oddframe.models.features.hub import PRETRAINED_FILES, REVISIONS, PretrainedError, fetch
 from oddframe.models.features.motion import measure_motion
 from oddframe.models.features.observation import Observation
-from oddframe.models.normal import pretrained, registry
-from oddframe.models.normal.cells import FEATURES
-from oddframe.models.normal.loop import fit, measure_batch_norms
-from oddframe.models.normal.methods.anomalynet import dynamic_image
-from oddframe.models.normal.methods.deep_anomaly import Gaussian
-from oddframe.models.normal.methods.tsc import ATOMS
-from oddframe.models.normal.options import Options
+from oddframe.models.training.normal.cells import FEATURES
+from oddframe.models.training.normal.density import Gaussian
+from oddframe.models.training.normal.methods import normal_method
+from oddframe.models.training.normal.sparse_coding import ATOMS, dynamic_image
+from oddframe.models.training.normal.train import fit, measure_batch_norms
 from support.scenes import clips_of, walker
 
 
@@ -29,8 +29,8 @@ def seeded():
 
 def network(name, **options):
     try:
-        return registry.method(name)(Options(**options))
-    except pretrained.PretrainedError as error:
+        return normal_method(name)(Options(**options))
+    except PretrainedError as error:
         pytest.skip(str(error))
 
 
@@ -156,15 +156,15 @@ def offline_cache(tmp_path, monkeypatch):
 
 def test_a_network_that_cannot_be_had_is_named_with_a_remedy(offline_cache):
     with pytest.raises(UserError, match=r"microsoft/resnet-50, which could not be .*hf download"):
-        pretrained.resnet50()
+        resnet50()
 
 
 def test_the_cache_serves_without_the_network_and_damage_in_it_is_named(offline_cache):
-    folder = offline_cache / "snapshots" / REVISIONS[pretrained.RESNET]
+    folder = offline_cache / "snapshots" / REVISIONS[RESNET]
     folder.mkdir(parents=True)
-    for name in pretrained.FILES:
+    for name in PRETRAINED_FILES:
         (folder / name).write_text("{}")
 
-    assert pretrained.fetch(pretrained.RESNET) == folder
+    assert fetch(RESNET) == folder
     with pytest.raises(UserError, match=f"Delete {offline_cache} to download it again"):
-        pretrained.resnet50()
+        resnet50()

@@ -6,20 +6,21 @@ from pathlib import Path
 import pytest
 from sklearn.metrics import roc_auc_score
 
+import oddframe.models
 from oddframe.models.checkpoints.checkpoint import load_checkpoint
-from oddframe.models.detectors.base import State
+from oddframe.models.core.types import State
 from oddframe.models.detectors.catalogue import find_detector
 from oddframe.models.engine import Engine
 from oddframe.models.features.motion import measure_motion
 from oddframe.models.features.observation import Observation
-from oddframe.models.normal import registry
+from oddframe.models.training.normal.methods import normal_methods
 from oddframe.models.video.files import read_clips
 from oddframe.service.checkpoints.bundle import Bundle
 from support.methods import CART_S, HEIGHT, WIDTH, cart_box, dataset, trained
 from support.scenes import replay
 
 
-@pytest.fixture(scope="module", params=registry.names("methods"))
+@pytest.fixture(scope="module", params=normal_methods())
 def folder(request, tmp_path_factory):
     return trained(request.param, tmp_path_factory)
 
@@ -43,7 +44,7 @@ def test_a_planted_anomaly_ranks_above_normal_frames_and_has_a_box(folder, clips
 
 
 def test_a_gap_leaves_no_context_and_a_new_view_cannot_alert(folder, clips):
-    detector = find_detector(str(folder), ()).detector
+    detector = find_detector(str(folder), ()).build(None)
     before, cart = (Observation(c, measure_motion(c), learn=False) for c in (clips[3], clips[4]))
 
     def run(scorer, seen):
@@ -61,6 +62,6 @@ def test_a_gap_leaves_no_context_and_a_new_view_cannot_alert(folder, clips):
 def test_its_checkpoint_can_be_deployed_and_tells_nothing_of_this_machine(folder):
     bundle = Bundle.read(folder)
 
-    for place in (folder.parent, Path(registry.__file__).parents[2], "site-packages"):
+    for place in (folder.parent, Path(oddframe.models.__file__).parents[1], "site-packages"):
         assert str(place).encode() not in bundle.weights + bundle.manifest
     assert load_checkpoint(folder).manifest.backbone is None

@@ -7,18 +7,24 @@ import numpy as np
 import onnx
 import pytest
 
-from oddframe.models.detectors.base import State
+from oddframe.models.core.types import State
+from oddframe.models.detectors.normal.calibration import (
+    MAX_BOXES,
+    RELEARN_STEPS,
+    ErrorScale,
+    ScoreCalibrator,
+    error_of,
+    fit_scale,
+)
+from oddframe.models.detectors.normal.options import Measure
 from oddframe.models.errors import UserError
-from oddframe.models.normal.gauge import RELEARN_STEPS, Gauge, Scale, error_of, fit_scale
 from oddframe.models.normal.graph import GRAPH, Graph
-from oddframe.models.normal.maps import MAX_BOXES, judge
-from oddframe.models.normal.options import Measure
-from oddframe.models.normal.runners.windows import window
+from oddframe.models.normal.runners.windows import judge, window
 from oddframe.models.video.clip import Span
 from support.checkpoints import onnx_model
 
 SPAN, BOX = Span(0, 0.4), (0.1, 0.1, 0.2, 0.2)
-TRAINED = asdict(Scale(2.0, 2.0))
+TRAINED = asdict(ErrorScale(2.0, 2.0))
 
 
 @pytest.mark.parametrize("spread", [0, 0.01, 0.5, 3])
@@ -37,30 +43,32 @@ def test_usual_errors_stay_under_the_threshold_and_large_ones_are_printed_apart(
 def test_calibration_gets_the_errors_back_from_the_default_scale():
     errors = np.geomspace(1e-6, 1e4, 30)
 
-    assert [error_of(Scale().value(error)) for error in errors] == pytest.approx(errors)
+    assert [error_of(ErrorScale().value(error)) for error in errors] == pytest.approx(errors)
 
 
 def test_the_mean_trails_and_a_gap_clears_it():
-    gauge = Gauge(TRAINED, None, 2)
-    values = [gauge.score(SPAN, error, [BOX], learn=True).value for error in (4.0, 0.0, 0.0, 4.0)]
-    gauge.flush()
+    calibrator = ScoreCalibrator(TRAINED, None, 2)
+    values = [
+        calibrator.score(SPAN, error, [BOX], learn=True).value for error in (4.0, 0.0, 0.0, 4.0)
+    ]
+    calibrator.flush()
 
     assert values == [0.75, 0.5, 0, 0.5]
-    assert gauge.score(SPAN, 0.0, [BOX], learn=True).boxes == ()
-    assert gauge.score(SPAN, 9.0, [BOX], learn=True).boxes == (BOX,)
+    assert calibrator.score(SPAN, 0.0, [BOX], learn=True).boxes == ()
+    assert calibrator.score(SPAN, 9.0, [BOX], learn=True).boxes == (BOX,)
 
 
 @pytest.mark.parametrize(("usual", "level"), [(40.0, 50.0), (0.001, 2.0)])
 def test_a_new_view_gets_a_new_scale_across_restarts_but_never_a_touchier_one(usual, level):
-    gauge = Gauge(TRAINED, State(), 1)
+    calibrator = ScoreCalibrator(TRAINED, State(), 1)
     for _ in range(RELEARN_STEPS):
-        gauge.score(SPAN, 1e3, [BOX], learn=False)
-        score = gauge.score(SPAN, usual, [BOX], learn=True)
+        calibrator.score(SPAN, 1e3, [BOX], learn=False)
+        score = calibrator.score(SPAN, usual, [BOX], learn=True)
         assert (score.learning, score.value < score.threshold, score.boxes) == (True, True, ())
-        gauge = Gauge(TRAINED, State(values=gauge.values()), 1)
+        calibrator = ScoreCalibrator(TRAINED, State(values=calibrator.values()), 1)
 
-    after = gauge.score(SPAN, level, [BOX], learn=True)
-    assert (gauge.progress(), after.learning, after.value) == (1, False, pytest.approx(0.5))
+    after = calibrator.score(SPAN, level, [BOX], learn=True)
+    assert (calibrator.progress(), after.learning, after.value) == (1, False, pytest.approx(0.5))
 
 
 @pytest.mark.parametrize(
@@ -68,12 +76,12 @@ def test_a_new_view_gets_a_new_scale_across_restarts_but_never_a_touchier_one(us
 )
 def test_another_detectors_state_is_refused(values):
     with pytest.raises(UserError):
-        Gauge(TRAINED, State(values=values), 1)
+        ScoreCalibrator(TRAINED, State(values=values), 1)
 
 
 def test_an_error_that_is_no_number_is_no_score():
     with pytest.raises(UserError, match="nan"):
-        Gauge(TRAINED, None, 1).score(SPAN, math.nan, [], learn=True)
+        ScoreCalibrator(TRAINED, None, 1).score(SPAN, math.nan, [], learn=True)
 
 
 def test_a_window_at_the_start_of_a_run_mirrors_the_past_and_never_reads_ahead():

@@ -8,15 +8,15 @@ import typer
 from oddframe.models.checkpoints.checkpoint import load_checkpoint
 from oddframe.models.datasets.reading import read_dataset
 from oddframe.models.datasets.video import select
+from oddframe.models.detectors.normal.options import Options
 from oddframe.models.engine import Engine
 from oddframe.models.errors import UserError
 from oddframe.models.features.motion import measure_motion
 from oddframe.models.features.observation import Observation
-from oddframe.models.normal import registry
-from oddframe.models.normal.blocks import moving
-from oddframe.models.normal.footage import Footage, sample
 from oddframe.models.normal.graph import Graph
-from oddframe.models.normal.options import Options
+from oddframe.models.training.normal.blocks import moving
+from oddframe.models.training.normal.footage import NormalFootage, sample
+from oddframe.models.training.normal.methods import normal_method
 from oddframe.models.video.files import read_clips
 from support.media import write_video
 from support.methods import SIZE, dataset, train, trained, walkway
@@ -38,7 +38,7 @@ def one_video(folder, pictures, rows="a.mp4,normal,,"):
 
 
 def split(folder):
-    footage = Footage(select(read_dataset(folder), "train", None))
+    footage = NormalFootage(select(read_dataset(folder), "train", None))
     parts = footage.fitted, footage.for_scale
     fitted, scale = ([[seen.clip.index for seen in each] for each in part()] for part in parts)
     return [fitted, [each for each in scale if each not in fitted]]
@@ -82,7 +82,7 @@ def test_passers_by_are_held_out_too_in_footage_that_is_mostly_still(tmp_path):
 def test_training_windows_take_every_nth_frame_for_each_stride(strides):
     ramp = [np.full((48, 64, 3), 20 + 6 * number, np.uint8) for number in range(32)]
     passage = [Observation(clip, measure_motion(clip)) for clip in clips_of(ramp)]
-    method = registry.method(METHOD)(Options(strides=strides))
+    method = normal_method(METHOD)(Options(strides=strides))
 
     batch = next(method.study([passage], np.random.default_rng(0)))
 
@@ -102,7 +102,7 @@ def test_the_same_seed_gives_the_same_checkpoint(data, tmp_path):
 
 def test_refeed_and_psnr_reach_the_checkpoint(data, tmp_path):
     stored = weights(data, tmp_path / "c", "--steps", 3, "--refeed", "--score", "PSNR")
-    network = registry.method(METHOD)(Options()).eval()
+    network = normal_method(METHOD)(Options()).eval()
     layers = {k.removeprefix("network."): torch.tensor(a) for k, a in stored.arrays.items()}
     network.load_state_dict(layers, strict=False)
     width, height = stored.values["settings"]["size"]

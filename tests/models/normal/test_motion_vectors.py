@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from oddframe.models.checkpoints.checkpoint import load_checkpoint
+from oddframe.models.detectors.normal.planes import block_speeds, interpolated
 from oddframe.models.features.motion import measure_motion
 from oddframe.models.features.observation import Observation
-from oddframe.models.normal.planes import block_speeds
-from oddframe.models.normal.runners.windows import detector
+from oddframe.models.normal.runners.windows import WindowDetector
 from oddframe.models.video.files import read_clips
 from oddframe.models.zones import black_out
 from oddframe.service.bus.wire import decode_clip, encode_clip
@@ -24,7 +24,7 @@ def observed(clip):
 
 
 def pixels_a_second(clip):
-    return block_speeds.read(observed(clip), SIZE)[:, 0] * max(SIZE)
+    return block_speeds(observed(clip), SIZE)[:, 0] * max(SIZE)
 
 
 def street(seconds, far=SLOW, near=FAST):
@@ -38,7 +38,7 @@ def trained_on(pictures, folder, *options):
     write_video(folder / "usual.mp4", pictures)
     (folder / "labels.csv").write_text("video,split,label\nusual.mp4,train,normal\n")
     train("motion-vectors", folder, "--out", folder / "out", *options)
-    return detector(load_checkpoint(folder / "out"))
+    return WindowDetector(load_checkpoint(folder / "out").weights)
 
 
 def scores_of(trained, clips):
@@ -63,7 +63,7 @@ def trained(tmp_path_factory):
 def test_speeds_are_in_long_sides_a_second_at_any_rate_and_size(fps, speed, width):
     clip = clips_of(walker(1.6, speed, fps, size=(width, width * 3 // 4), top=96), fps)[0]
 
-    speeds = block_speeds.read(observed(clip), SIZE)
+    speeds = block_speeds(observed(clip), SIZE)
 
     usual = [np.median(frame[frame > 0]) for frame in speeds]
     assert usual == pytest.approx([speed / width] * 16, rel=0.15)
@@ -79,7 +79,7 @@ def test_a_missing_vector_takes_the_mean_of_those_round_it():
     lengths = np.full((4, 8), np.nan, np.float32)
     lengths[0, 0], lengths[2, 2] = 2, 6
 
-    filled = block_speeds.interpolated(lengths)
+    filled = interpolated(lengths)
 
     assert filled[1, 1] == 4
     assert (filled[0, 0], filled[2, 2], filled[1, 3]) == (2, 6, 6)

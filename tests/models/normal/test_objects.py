@@ -12,13 +12,12 @@ import numpy as np
 import pytest
 
 from oddframe.models.checkpoints.checkpoint import load_checkpoint
-from oddframe.models.detectors.base import State
+from oddframe.models.core.types import State
+from oddframe.models.features.hub import PretrainedError, fetch
 from oddframe.models.features.motion import measure_motion
 from oddframe.models.features.observation import Observation, confined
 from oddframe.models.normal.objects import finder
-from oddframe.models.normal.objects.cache import DetectionCache
-from oddframe.models.normal.objects.sequences import cut
-from oddframe.models.normal.pretrained import PretrainedError, fetch
+from oddframe.models.normal.objects.finder import DetectionCache, cut
 from oddframe.models.normal.runners import objects
 from oddframe.models.video.clip import Span
 from oddframe.models.video.files import read_clips
@@ -62,7 +61,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def detector(folder):
-    return objects.detector(load_checkpoint(folder))
+    return objects.ObjectDetector(load_checkpoint(folder).weights)
 
 
 @pytest.fixture
@@ -127,7 +126,7 @@ def test_any_box_gives_a_crop():
 def test_a_blob_holds_the_thing_that_moves():
     (clip,) = clips_of(pacing(1.6))
 
-    found = finder.Finder("motion").find(observed(clip))
+    found = finder.ObjectFinder("motion").find(observed(clip))
 
     assert list(found) == [3, 7, 11, 15]
     for slot, each in found.items():
@@ -146,7 +145,7 @@ from oddframe.models.engine import Engine, WatchSettings
 from pathlib import Path
 folder = Path({str(folder)!r})
 assert list(Engine().replay(WatchSettings((str(folder),)), read_clips(folder.parent / "a.mp4")))
-detector = find_detector(str(folder), ()).detector
+detector = find_detector(str(folder), ()).build(None)
 detector._finder = Finder("detr")
 _try_out(detector)
 assert not {{"torch", "huggingface_hub"}} & set(sys.modules)
@@ -185,11 +184,11 @@ def test_detr_finds_a_truck_among_people_and_only_files_are_cached(cache, folder
     x, y, width, height = cv2.boundingRect(marked.astype(np.uint8))
 
     live = replace(seen, clip=replace(seen.clip, span=Span(1.8e9, 1.8e9 + 0.4)))
-    (from_camera,) = finder.Finder("detr").find(live).values()
+    (from_camera,) = finder.ObjectFinder("detr").find(live).values()
     assert not cache.path.exists()
-    (cold,) = finder.Finder("detr").find(seen).values()
+    (cold,) = finder.ObjectFinder("detr").find(seen).values()
     monkeypatch.setattr(finder, "detect", None)
-    (warm,) = finder.Finder("detr").find(seen).values()
+    (warm,) = finder.ObjectFinder("detr").find(seen).values()
 
     kinds = cold.classes.argmax(1).tolist()
     assert kinds.count(PERSON) >= 5
@@ -203,7 +202,7 @@ def test_detr_finds_a_truck_among_people_and_only_files_are_cached(cache, folder
 
     left = np.zeros(seen.motion.speed.shape[1:], bool)
     left[:, :30] = True
-    (watched,) = finder.Finder("detr").find(confined(seen, left)).values()
+    (watched,) = finder.ObjectFinder("detr").find(confined(seen, left)).values()
     assert len(watched.boxes) and watched.boxes[:, 0].max() < 30 / left.shape[1]
 
 

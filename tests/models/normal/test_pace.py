@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from av import VideoFrame
 
+from oddframe.models.detectors.normal.calibration import FrameLossTracker
 from oddframe.models.engine import Engine
-from oddframe.models.normal.pace import Pace
 from oddframe.models.video.sampler import ClipSampler
 from support.methods import trained, walkway
 from support.scenes import clips_of, replay, walker
@@ -19,22 +19,22 @@ def without(pictures, lost):
     return clips + sampler.flush((number + 1) / 10)
 
 
-def stumbles(clips):
-    pace = Pace()
-    return np.flatnonzero([each for clip in clips for each in pace.stumbles(clip)]).tolist()
+def skips(clips):
+    pace = FrameLossTracker()
+    return np.flatnonzero([each for clip in clips for each in pace.skips(clip)]).tolist()
 
 
 @pytest.mark.parametrize("fps", [1, 2, 3, 4, 5, 6, 7.5, 8, 10, 12, 12.5, 15, 20, 25, 29.97, 60])
 def test_a_steady_camera_never_stumbles(fps):
-    assert stumbles(clips_of(walker(8, fps=fps, size=(48, 160)), fps)) == []
+    assert skips(clips_of(walker(8, fps=fps, size=(48, 160)), fps)) == []
 
 
 def test_a_hole_stumbles_where_it_begins_and_where_it_ends():
-    assert stumbles(without(walker(4.8, size=(48, 160)), {14, 15, 16, 17, 30})) == [14, 18, 30, 31]
+    assert skips(without(walker(4.8, size=(48, 160)), {14, 15, 16, 17, 30})) == [14, 18, 30, 31]
 
 
 def test_a_camera_that_always_stumbles_is_scored_all_the_same():
-    pace = Pace()
+    pace = FrameLossTracker()
 
     assert [pace.spare(True) for _ in range(7)] == [True] * 4 + [False] * 3
 

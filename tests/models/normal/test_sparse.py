@@ -8,14 +8,26 @@ import torch
 from sklearn.linear_model import Lasso
 
 from oddframe.models.detectors.catalogue import find_detector
+from oddframe.models.detectors.normal.options import Options
+from oddframe.models.detectors.normal.planes import (
+    CHANNELS,
+    DIRECTIONS,
+    OCTAVES,
+    ORIENTATIONS,
+    histograms,
+)
 from oddframe.models.features.motion import measure_motion
 from oddframe.models.features.observation import Observation
-from oddframe.models.normal.blocks import patches
-from oddframe.models.normal.methods import dynamic_sparse
-from oddframe.models.normal.options import Options
-from oddframe.models.normal.planes import histograms
 from oddframe.models.normal.runners.windows import MEMORY
-from oddframe.models.normal.sparse import Dictionary, descend, misfit, steepness
+from oddframe.models.training.normal.blocks import patches
+from oddframe.models.training.normal.sparse_coding import (
+    Dictionary,
+    DynamicSparseCoding,
+    descend,
+    misfit,
+    roughness,
+    steepness,
+)
 from oddframe.models.video.files import read_clips
 from support.methods import dataset, trained
 from support.scenes import clips_of, walker
@@ -57,14 +69,14 @@ def test_the_neighbour_term_pulls_down_the_gradient_of_its_cost():
 
     (0.5 * sum(codes.diff(dim=axis).square().sum() for axis in (1, 2))).backward()
 
-    torch.testing.assert_close(dynamic_sparse.roughness(codes), codes.grad)
+    torch.testing.assert_close(roughness(codes), codes.grad)
 
 
 def flow_bins(pictures):
     """The share of each octave and direction in a clip's HOF."""
-    planes = histograms.read(observed(clips_of(pictures))[0], (48, 32))
-    bins = planes.sum((0, 2, 3))[histograms.ORIENTATIONS :]
-    return bins.reshape(histograms.OCTAVES, histograms.DIRECTIONS) / bins.sum()
+    planes = histograms(observed(clips_of(pictures))[0], (48, 32))
+    bins = planes.sum((0, 2, 3))[ORIENTATIONS:]
+    return bins.reshape(OCTAVES, DIRECTIONS) / bins.sum()
 
 
 @pytest.mark.parametrize(("speed", "octave"), [(10, 1), (20, 2), (40, 3)])
@@ -78,17 +90,17 @@ def test_flow_falls_in_the_bin_of_its_speed_and_direction(speed, octave, directi
 def test_histograms_are_empty_where_nothing_moves():
     still, moving = (observed(clips_of(walker(1.6, speed)))[0] for speed in (0, 30))
 
-    assert not histograms.read(still, (48, 32)).any()
-    planes = histograms.read(moving, (48, 32))
-    assert planes[:, : histograms.ORIENTATIONS, 13:20, :12].any(axis=(2, 3)).all()
+    assert not histograms(still, (48, 32)).any()
+    planes = histograms(moving, (48, 32))
+    assert planes[:, :ORIENTATIONS, 13:20, :12].any(axis=(2, 3)).all()
     assert not planes[:, :, :11].any() and not planes[..., 16:].any()
 
 
 @pytest.mark.parametrize("scale", [0.1, 1, 100])
 @torch.no_grad()
 def test_an_online_step_fits_the_window_better_and_keeps_atoms_short(scale):
-    network = dynamic_sparse.Network(Options())
-    windows = scale * torch.rand(1, 4, histograms.CHANNELS, 16, 16)
+    network = DynamicSparseCoding(Options())
+    windows = scale * torch.rand(1, 4, CHANNELS, 16, 16)
     cuboids, before = patches(windows.mean(1), 2), network.first_memory()
     codes = network.code(cuboids, before[:, :-1])
 
@@ -102,7 +114,7 @@ def test_an_online_step_fits_the_window_better_and_keeps_atoms_short(scale):
 
 
 def test_the_dictionary_learns_from_usual_windows_alone_and_is_restored(tmp_path_factory):
-    detector = find_detector(str(trained("dynamic-sparse", tmp_path_factory)), ()).detector
+    detector = find_detector(str(trained("dynamic-sparse", tmp_path_factory)), ()).build(None)
     *usual, _, cart = observed(read_clips(dataset(tmp_path_factory) / "cart.mp4"))
 
     def run(scorer, seen):

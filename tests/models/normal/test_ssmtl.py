@@ -4,22 +4,21 @@ import numpy as np
 import pytest
 import torch
 
+from oddframe.models.backbones.onnx_runtime import open_session
+from oddframe.models.detectors.normal.options import Measure, Options
 from oddframe.models.errors import UserError
 from oddframe.models.features.motion import measure_motion
 from oddframe.models.features.observation import Observation
-from oddframe.models.features.onnx_tower import open_session
-from oddframe.models.normal.methods.ssmtl import TASKS, Network
-from oddframe.models.normal.objects import samples
-from oddframe.models.normal.objects.layers import SIZES
-from oddframe.models.normal.options import Measure, Options
-from oddframe.models.normal.training import _export
+from oddframe.models.training.normal.objects import SIZES, ObjectSample, batches
+from oddframe.models.training.normal.ssmtl import TASKS, Ssmtl
+from oddframe.models.training.normal.train import _export
 from support.scenes import clips_of, walker
 
 
 def network(**variant):
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    return Network(Options(variant=tuple(variant.items()))).eval()
+    return Ssmtl(Options(variant=tuple(variant.items()))).eval()
 
 
 def noise(seed=0):
@@ -76,7 +75,7 @@ def test_only_the_chosen_tasks_are_trained_and_scored(typed, tasks):
 )
 def test_options_that_mean_nothing_are_refused(options, message):
     with pytest.raises(UserError, match=message):
-        Network(options)
+        Ssmtl(options)
 
 
 @pytest.mark.parametrize(("task", "read"), [("middle", [0, 1, 2, 4, 5, 6]), ("distil", [3])])
@@ -97,11 +96,9 @@ def test_a_head_is_shown_only_its_own_frames(task, read):
 def test_sequences_are_centred_with_even_or_with_random_gaps(strides):
     numbered = [np.full((4, 4, 3), number, np.uint8) for number in range(30)]
     box, classes = np.float32([0, 0, 1, 1]), np.eye(30, dtype=np.float32)
-    found = [samples.Sample(numbered, centre, box, classes[centre]) for centre in range(3, 27)]
+    found = [ObjectSample(numbered, centre, box, classes[centre]) for centre in range(3, 27)]
 
-    regular, irregular, centres = next(
-        samples.batches(found, 200, strides, np.random.default_rng(0))
-    )
+    regular, irregular, centres = next(batches(found, 200, strides, np.random.default_rng(0)))
 
     even, uneven = (each[:, :, 0, 0, 0].int().diff() for each in (regular, irregular))
     assert even.eq(even[:, :1]).all()

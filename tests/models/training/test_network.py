@@ -3,15 +3,20 @@ import pytest
 import torch
 
 from oddframe.models.checkpoints.checkpoint import Checkpoint, Manifest
-from oddframe.models.detectors.base import State
+from oddframe.models.core.types import State
 from oddframe.models.detectors.designs import DESIGNS
 from oddframe.models.detectors.head import HeadDetector
-from oddframe.models.detectors.overview import method_names
-from oddframe.models.training.bags import Bag, batch_of
-from oddframe.models.training.losses import diversity_loss, ranking_loss, top_share_loss
-from oddframe.models.training.network import Build, Head
-from oddframe.models.training.pseudo_labels import certain_labels, departure_labels
-from oddframe.models.training.recipes import RECIPES
+from oddframe.models.training.events.bags import Bag, batch_of
+from oddframe.models.training.events.losses import (
+    certain_labels,
+    departure_labels,
+    diversity_loss,
+    ranking_loss,
+    top_share_loss,
+)
+from oddframe.models.training.events.network import Head, HeadLayers
+from oddframe.models.training.events.recipes import RECIPES
+from oddframe.models.training.overview import method_names
 from oddframe.models.video.clip import Span
 
 WIDTH = 20
@@ -19,7 +24,9 @@ WIDTH = 20
 
 def random_head(method, seed=0, neck=0):
     torch.manual_seed(seed)
-    head = Head(DESIGNS[method], Build(0.5, 16, neck, 0.5), torch.randn(WIDTH), torch.rand(WIDTH))
+    head = Head(
+        DESIGNS[method], HeadLayers(0.5, 16, neck, 0.5), torch.randn(WIDTH), torch.rand(WIDTH)
+    )
     for parameter in head.parameters():
         torch.nn.init.normal_(parameter, 0, 0.05 if parameter.numel() == 2 else 0.3)
     return head.eval()

@@ -10,9 +10,9 @@ from oddframe.models.datasets.footage import row_spans, rows_of
 from oddframe.models.datasets.reading import read_dataset
 from oddframe.models.datasets.video import select
 from oddframe.models.detectors.head import HeadDetector
-from oddframe.models.training import loop, recipes
+from oddframe.models.training.events import loop, recipes
+from oddframe.models.training.events.train import train_events
 from oddframe.models.training.run import Run
-from oddframe.models.training.weak import train_weak
 from support.features import write_features
 from support.media import write_video
 from support.service import oddframe
@@ -27,7 +27,9 @@ def brief(monkeypatch, tmp_path):
 
 
 def train(folder, method, seed=0, device="cpu"):
-    return train_weak(Run(select(read_dataset(folder), "train"), "", "", seed, "", device), method)
+    return train_events(
+        Run(select(read_dataset(folder), "train"), "", "", seed, "", device), method
+    )
 
 
 def clip_auc(checkpoint, folder):

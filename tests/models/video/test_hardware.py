@@ -14,8 +14,7 @@ from oddframe.models.video.hardware import MAX_FRUITLESS_PACKETS, Hardware
 from oddframe.models.video.layout import Layout
 from oddframe.service.config.settings import Settings
 from oddframe.service.ingest import connection
-from oddframe.service.ingest.ring import Ring
-from oddframe.service.ingest.taping import Taping
+from oddframe.service.ingest.ring import Ring, Taping
 from support.media import write_video
 from support.rtsp import mediamtx, publish
 

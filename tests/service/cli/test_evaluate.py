@@ -91,7 +91,7 @@ def write_features(folder, width):
 def features(tmp_path_factory):
     folder = write_features(tmp_path_factory.mktemp("features"), 8)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("oddframe.models.training.recipes.STEPS", 80)
+        patch.setattr("oddframe.models.training.events.recipes.STEPS", 80)
         for method in ("mcr", "mcr-offline"):
             run("train", method, folder, "--out", folder / method)
     return folder

@@ -4,8 +4,8 @@ import json
 
 from typer.testing import CliRunner
 
-from oddframe.models.detectors.overview import method_names
 from oddframe.models.errors import UserError
+from oddframe.models.training.overview import method_names
 from oddframe.service.cli.main import app
 
 

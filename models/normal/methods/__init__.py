@@ -1,1 +1,0 @@
-"""One module for each method, named after it, with one `Method` called `Network`."""

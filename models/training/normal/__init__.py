@@ -1,0 +1,1 @@
+"""Trains the methods that learn from normal footage alone."""
