@@ -1,8 +1,14 @@
-"""Trains and measures the normal-only methods, and rewrites their rows in docs/leaderboard.md.
+"""Trains and measures the normal-only methods, and rewrites their rows in docs/methods.md.
 
 python benchmarks/leaderboard.py PED2 UMN [METHOD...] [--jobs N]
 
 Each method runs in a process of its own on one thread, with an empty cache, and times are CPU time.
+
+- Ped2: `oddframe train` with its defaults. Training's time and memory are that whole command's.
+- UMN: a checkpoint for each of the three cameras, with a third of the steps. Scores are pooled.
+- Ped2 to UMN: the Ped2 checkpoint as it is, and after AdaBN on each camera; the cameras' mean.
+- UMN to Ped2: the same, with the checkpoint of UMN's largest camera.
+- Cameras a core: from scoring a busy 360p file at 25 fps with this detector alone, with decoding.
 """
 
 import argparse
@@ -25,20 +31,20 @@ from oddframe.models.checkpoints.checkpoint import load_checkpoint, save_checkpo
 from oddframe.models.datasets.footage import clips_of, times_of
 from oddframe.models.datasets.reading import read_dataset
 from oddframe.models.datasets.video import select
-from oddframe.models.detectors.overview import COSTS
+from oddframe.models.detectors.normal.options import Options
 from oddframe.models.engine import Engine
 from oddframe.models.evaluation.measure import frame_values
-from oddframe.models.normal import registry, training
-from oddframe.models.normal.loop import batch_norms
-from oddframe.models.normal.options import Options
 from oddframe.models.settings import DEFAULT_BACKBONE, WatchSettings
+from oddframe.models.training.normal.methods import normal_method, normal_methods
+from oddframe.models.training.normal.train import adapt_normal, batch_norms, train_normal
+from oddframe.models.training.overview import COSTS
 from oddframe.models.training.run import Run
 from oddframe.models.training.scene import train_scene
 from oddframe.models.video.clip import CLIP_S
 from oddframe.models.video.files import read_clips
 from oddframe.service.bench.footage import reel
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "leaderboard.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "methods.md"
 TIMED_CLIPS = 12
 
 
@@ -80,7 +86,7 @@ def train_as_a_user(method, dataset, out):
 def measure(method, ped2_folder, umn_folder, footage, work):
     ped2, umn = read_dataset(ped2_folder), read_dataset(umn_folder)
     cameras = sorted({video.camera for video in umn})
-    network = None if method == "scene" else registry.method(method)
+    network = None if method == "scene" else normal_method(method)
 
     def saved(name, make, videos):
         (work / name).mkdir()
@@ -90,14 +96,14 @@ def measure(method, ped2_folder, umn_folder, footage, work):
     def trained(name, videos, steps):
         if network is None:
             return saved(name, train_scene, videos)
-        return saved(name, lambda run: training.train_normal(run, method, Options(steps)), videos)
+        return saved(name, lambda run: train_normal(run, method, Options(steps)), videos)
 
     def moved(source, videos):
         """The checkpoint as it is and, if it has any statistics to measure, after AdaBN."""
         if not (network and batch_norms(network(Options()))):
             return [source]
         name, checkpoint = f"{source.name}-to-{videos[0].camera}", load_checkpoint(source)
-        return [source, saved(name, lambda run: training.adapt(run, checkpoint), videos)]
+        return [source, saved(name, lambda run: adapt_normal(run, checkpoint), videos)]
 
     walkway = work / "ped2"
     row = dict(zip(("train_s", "gb"), train_as_a_user(method, ped2_folder, walkway), strict=True))
@@ -125,7 +131,7 @@ def measure(method, ped2_folder, umn_folder, footage, work):
 
 
 def line(method, row):
-    card = None if method == "scene" else registry.method(method).card
+    card = None if method == "scene" else normal_method(method).card
     figure = f"{card.paper_auc:.3f}" if card and card.paper_auc else ""
     cells = [
         f"`{method}`",
@@ -139,12 +145,13 @@ def line(method, row):
 
 
 def publish(method, row):
-    """The page's first table, best on Ped2 first."""
-    before, rule, rest = PAGE.read_text().partition("---|\n")
+    """The first table under the page's heading, best on Ped2 first."""
+    above, heading, section = PAGE.read_text().partition("## Leaderboard\n")
+    before, rule, rest = section.partition("---|\n")
     table, _, after = ("\n" + rest).partition("\n\n")
     rows = [each for each in table.splitlines() if each and not each.startswith(f"| `{method}` ")]
     rows = sorted([*rows, line(method, row)], key=lambda each: -float(each.split("|")[2]))
-    PAGE.write_text(before + rule + "\n".join(rows) + "\n\n" + after)
+    PAGE.write_text(above + heading + before + rule + "\n".join(rows) + "\n\n" + after)
     note_cost(method, row["cores"])
 
 
@@ -166,7 +173,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("ped2", type=Path)
     parser.add_argument("umn", type=Path)
-    parser.add_argument("methods", nargs="*", default=["scene", *registry.names("methods")])
+    parser.add_argument("methods", nargs="*", default=["scene", *normal_methods()])
     parser.add_argument("--jobs", type=int, default=1, help="methods at once")
     parser.add_argument("--worker", nargs=2, type=Path, help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args()
