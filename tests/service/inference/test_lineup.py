@@ -49,7 +49,11 @@ def test_the_old_one_runs_until_the_new_one_has_come_and_returns_with_its_learni
         rig.bus.requests.answer(CheckpointRequest(digest=new.digest), b"noise")
         assert "damaged" in give(rig, new, status="unavailable").detail
         assert scorers(rig, count=2) == {("scene", False)}
-        assert rig.bus.streams.reports()[0].wanted == (new.digest,)
+        wait_for(
+            lambda: (
+                rig.bus.requests.asked(CheckpointRequest) == [CheckpointRequest(digest=new.digest)]
+            )
+        )
 
         send(rig, good)
         give(rig, new)
