@@ -32,7 +32,7 @@ def with_settings(
 ) -> Callable[[M], M]:
     """Gives a model a field for each of these settings, unless it declares that one itself."""
 
-    def extend(model: M) -> Any:
+    def extend(model: type[BaseModel]) -> Any:
         schema = CameraSettings.model_fields
         fields: dict[str, Any] = {
             key: declare(schema[key]) for key in keys if key not in model.model_fields

@@ -73,7 +73,7 @@ class ApiRole:
         self.review = Review(database)
         self.search = Search(settings, bus, registry, database, cameras.search_key)
         self.notify = Notifier(settings, database, alerts, cameras, health, self.privacy, registry)
-        self.wall = Wall(self.core)
+        self.wall = Wall(settings, bus, database, cameras, health, alerts)
         self.access = AccessControl(database, registry)
         self._intake = ScoreIntake(bus, scores, self.score_feed, health, registry)
         self._recorder = recorder = Recorder(

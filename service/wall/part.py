@@ -1,7 +1,13 @@
 """The part of the API role behind the console's wall and camera pages."""
 
-from oddframe.service.api.core import Core
+from oddframe.service.alerts.health import Health
+from oddframe.service.bus.base import Bus
+from oddframe.service.cameras.registry import CameraRegistry
+from oddframe.service.config.settings import Settings
 from oddframe.service.runtime.loop import Loop
+from oddframe.service.store.alerts import AlertStore
+from oddframe.service.store.cameras import CameraStore
+from oddframe.service.store.database import Database
 from oddframe.service.wall.pictures import Pictures
 from oddframe.service.wall.preview import Previews
 from oddframe.service.wall.probe import Prober
@@ -14,14 +20,22 @@ _TIDY_EVERY_S = 60.0
 class Wall:
     """Holds the live pictures, traces, tiles, previews and the connection test."""
 
-    def __init__(self, core: Core) -> None:
-        self._directory = core.directory
-        self._traces = Traces(core.health.timing.unix, core.health.timing.monotonic)
-        core.health.on_scores = self._traces.hear
-        self.pictures = Pictures(core.bus, core.directory, core.health)
-        self.tiles = Tiles(core, self._traces, self.pictures)
-        self.previews = Previews(core.database)
-        self.prober = Prober(core)
+    def __init__(
+        self,
+        settings: Settings,
+        bus: Bus,
+        database: Database,
+        cameras: CameraRegistry,
+        health: Health,
+        alerts: AlertStore,
+    ) -> None:
+        self._cameras = cameras
+        self._traces = Traces(health.timing.unix, health.timing.monotonic)
+        health.on_scores = self._traces.hear
+        self.pictures = Pictures(bus, cameras, health)
+        self.tiles = Tiles(cameras, health, alerts, self._traces, self.pictures)
+        self.previews = Previews(database)
+        self.prober = Prober(cameras, CameraStore(database), runs_ingest=settings.runs("ingest"))
         self.loops = [self.pictures.loop, Loop("drop old traces", self._tidy, _TIDY_EVERY_S)]
 
     def forget(self, camera: str) -> None:
@@ -30,4 +44,4 @@ class Wall:
         self.pictures.forget(camera)
 
     def _tidy(self) -> None:
-        self._traces.keep_only(set(self._directory.ids()))
+        self._traces.keep_only(set(self._cameras.ids()))

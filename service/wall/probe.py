@@ -10,7 +10,7 @@ import numpy as np
 from oddframe.models.video.jpeg import encode_jpeg, frame_picture
 from oddframe.models.video.layout import Layout
 from oddframe.models.zones import masked_cells
-from oddframe.service.api.core import Core
+from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.ingest.connection import Patience
 from oddframe.service.ingest.failures import CameraError
 from oddframe.service.ingest.source import Source
@@ -35,10 +35,10 @@ _ELSEWHERE = (
 class Prober:
     """Runs connection tests, a few at a time."""
 
-    def __init__(self, core: Core) -> None:
-        self._directory = core.directory
-        self._store = CameraStore(core.database)
-        self._notes = [] if core.settings.runs("ingest") else [_ELSEWHERE]
+    def __init__(self, cameras: CameraRegistry, store: CameraStore, *, runs_ingest: bool) -> None:
+        self._cameras = cameras
+        self._store = store
+        self._notes = [] if runs_ingest else [_ELSEWHERE]
         self._turns = Turns(MAX_AT_ONCE, "connection tests")
 
     async def probe(self, source: Source) -> ProbeResult:
@@ -73,7 +73,7 @@ class Prober:
             return self._failed(source, str(error))
         layout = Layout(found.picture.frame, found.picture.pixel_aspect)
         layout.draw(found.picture.frame, frame := np.empty(layout.shape, np.uint8))
-        picture, masks = frame_picture(frame), self._directory.masks_of_view(source.view)
+        picture, masks = frame_picture(frame), self._cameras.masks_of_view(source.view)
         picture[masked_cells(masks, picture.shape[0], picture.shape[1])] = 0
         return ProbeResult(
             ok=True,

@@ -5,19 +5,20 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
+from pydantic import ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
 from oddframe.models.errors import UserError
+from oddframe.service.api.camera_fields import Login, Secret
 from oddframe.service.api.errors import TOO_LARGE, Refusal, refusals
 from oddframe.service.api.paging import Time
 from oddframe.service.api.rights import Admin, Who
 from oddframe.service.api.role import ApiRole
 from oddframe.service.bus.requests import PictureSize
 from oddframe.service.cameras.logins import changed, source_in
-from oddframe.service.config.camera import MAX_DETECTORS, AlertRate
+from oddframe.service.config.camera import MAX_DETECTORS, AlertRate, CameraId
 from oddframe.service.wall.schemas import (
     Preview,
-    ProbeRequest,
     ProbeResult,
     Timeline,
     WallView,
@@ -34,6 +35,19 @@ _EARLIEST, _LATEST = datetime(1969, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzin
 Until = Annotated[Time | None, Query(description="Now, if left out.")]
 
 
+class ProbeRequest(Login):
+    """An address to test, with its login."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"url": "demo:"}]})
+
+    url: Secret
+    camera: CameraId | None = Field(
+        default=None,
+        description="One that was added through the API. Its stored login and secrets are used as "
+        "a change to this `url` would use them.",
+    )
+
+
 def wall_routes(api: ApiRole) -> APIRouter:
     router = APIRouter(tags=["console"])
 
@@ -42,7 +56,7 @@ def wall_routes(api: ApiRole) -> APIRouter:
 
     @router.get("/wall", summary="How every camera stands, in one reply")
     def get_wall(who: Who) -> WallView:
-        return api.wall.tiles.view(who)
+        return api.wall.tiles.view(who.sees, admin=who.admin)
 
     @router.get(
         "/cameras/{id}/picture.jpg",

@@ -2,11 +2,9 @@
 
 from datetime import datetime
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from oddframe.models.core.alert_kinds import AlertKindName
-from oddframe.service.api.camera_fields import Login, Secret
-from oddframe.service.config.camera import CameraId
 from oddframe.service.messages import CameraStatus
 
 
@@ -90,17 +88,6 @@ class Preview(BaseModel):
     thresholds: dict[str, float] = Field(description="Each detector's, at the end of the replay.")
     alerts: list[ReplayedAlert] = Field(description="The first 200 of `would_raise`.")
     caveats: list[str] = Field(description="Sentences on how far to trust it.")
-
-
-class ProbeRequest(Login):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"url": "demo:"}]})
-
-    url: Secret
-    camera: CameraId | None = Field(
-        default=None,
-        description="One that was added through the API. Its stored login and secrets are used as "
-        "a change to this `url` would use them.",
-    )
 
 
 class ProbeResult(BaseModel):

@@ -1,14 +1,14 @@
 """The wall: every camera at a glance, from what the API holds in memory."""
 
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from oddframe.models.core.alert_kinds import ALERT_KINDS
-from oddframe.service.access.principal import Principal
-from oddframe.service.alerts.health import live_detectors
-from oddframe.service.api.core import Core
-from oddframe.service.cameras.registry import CameraEntry
+from oddframe.service.alerts.health import Health, live_detectors
+from oddframe.service.cameras.registry import CameraEntry, CameraRegistry
 from oddframe.service.messages import Alert
+from oddframe.service.store.alerts import AlertStore
 from oddframe.service.wall.pictures import Pictures
 from oddframe.service.wall.schemas import BriefAlert, Tile, WallView
 from oddframe.service.wall.traces import STEP_S, Traces, unusualness
@@ -20,8 +20,17 @@ _ALERTS_KEPT_S = 2.0
 class Tiles:
     """Builds the wall's reply."""
 
-    def __init__(self, core: Core, traces: Traces, pictures: Pictures) -> None:
-        self._core = core
+    def __init__(
+        self,
+        cameras: CameraRegistry,
+        health: Health,
+        alerts: AlertStore,
+        traces: Traces,
+        pictures: Pictures,
+    ) -> None:
+        self._cameras = cameras
+        self._health = health
+        self._alerts = alerts
         self._traces = traces
         self._pictures = pictures
         self._open: dict[str, BriefAlert] = {}
@@ -30,18 +39,18 @@ class Tiles:
     def hear_alerts(self) -> None:
         self._reread_at = 0.0
 
-    def view(self, who: Principal) -> WallView:
-        directory, alerts = self._core.directory, self._open_alerts()
-        entries = filter(None, map(directory.find, filter(who.sees, directory.ids())))
-        tiles = [self._tile(entry, alerts.get(entry.id), who) for entry in entries]
-        now = datetime.fromtimestamp(self._core.health.timing.unix(), UTC)
-        gone = [id for id, record in directory.records().items() if record.removed and who.sees(id)]
-        removed = {id: directory.name(id) for id in gone}
+    def view(self, sees: Callable[[str], bool], *, admin: bool) -> WallView:
+        cameras, alerts = self._cameras, self._open_alerts()
+        entries = filter(None, map(cameras.find, filter(sees, cameras.ids())))
+        tiles = [self._tile(entry, alerts.get(entry.id), admin) for entry in entries]
+        now = datetime.fromtimestamp(self._health.timing.unix(), UTC)
+        gone = [id for id, record in cameras.records().items() if record.removed and sees(id)]
+        removed = {id: cameras.name(id) for id in gone}
         tiles.sort(key=_place)
         return WallView(now=now, trace_step_s=STEP_S, items=tiles, removed=removed)
 
-    def _tile(self, entry: CameraEntry, alert: BriefAlert | None, who: Principal) -> Tile:
-        condition = self._core.health.condition(entry.id)
+    def _tile(self, entry: CameraEntry, alert: BriefAlert | None, admin: bool) -> Tile:
+        condition = self._health.condition(entry.id)
         scores = [unusualness(item) for item in condition.scores if not item.shadow]
         stages = live_detectors(condition.inference)
         learning = [s.progress for s in stages if s.status == "learning"]
@@ -49,7 +58,7 @@ class Tiles:
             id=entry.id,
             name=entry.record.name,
             status=condition.status,
-            detail=condition.detail if who.admin else condition.plain_detail,
+            detail=condition.detail if admin else condition.plain_detail,
             tamper=condition.tamper,
             scores_stale=not scores,
             picture_stale=self._pictures.is_stale(entry.id, condition),
@@ -64,7 +73,7 @@ class Tiles:
         if time.monotonic() >= self._reread_at:
             # Set first, so that news which comes during the read is not missed.
             self._reread_at = time.monotonic() + _ALERTS_KEPT_S
-            rows = self._core.alerts.open_with_review()
+            rows = self._alerts.open_with_review()
             found = [(camera, brief(body, review)) for camera, body, review in rows]
             self._open = dict(sorted(found, key=lambda each: _urgency(each[1])))
         return self._open
