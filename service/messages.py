@@ -148,7 +148,7 @@ class InferenceReport(Message):
     """A camera as inference sees it. `open_alerts` also lists those with events undelivered.
 
     `tamper` is the label of its open tamper alert. `backbone` is the loaded one's fingerprint.
-    `deployed` repeats what it has heard, and `wanted` are the digests of checkpoints that it lacks.
+    `deployed` repeats what it has heard.
     `overloaded`: some of its recent clips were kept from the backbone or a costly detector.
     """
 
@@ -158,5 +158,4 @@ class InferenceReport(Message):
     tamper: str | None = None
     backbone: str | None = None
     deployed: tuple[Assignment, ...] = ()
-    wanted: tuple[str, ...] = ()
     overloaded: bool = False
