@@ -1,4 +1,4 @@
-"""What one cue makes of one moment."""
+"""What one cue makes of one moment, and descriptors of the things that it points at."""
 
 from dataclasses import dataclass
 
@@ -7,9 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.models.detectors.base import Box
+from oddframe.models.detectors.scene.tracks import DIRECTIONS, Movers
+from oddframe.models.likeness import Glimpse
 
 CUES = ("speed", "crowd", "looks", "way", "place", "stay")
 _MOST_BOXES = 4
+# Below this excess, a score of a third, nothing is described: that is most of any busy day.
+LEAST_EXCESS = 0.5
+_MOST_THINGS = 4
+# Cells whose speeds are within this factor belong to one body.
+_TOGETHER = 1.35
+
+Cells = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -43,3 +52,52 @@ def mild(share_of_limit: float) -> float:
     threshold and is learned, well before that threshold hides a runner.
     """
     return share_of_limit**4 if share_of_limit < 1 else share_of_limit
+
+
+def things(finding: Finding, movers: Movers) -> list[Glimpse]:
+    """The largest first. Specks beside something four times their size are left out."""
+    joined = cv2.dilate(finding.cells.astype(np.uint8), np.ones((3, 3), np.uint8))
+    _, parts, extents, _ = cv2.connectedComponentsWithStats(joined)
+    areas = extents[1:, 4]
+    found = [
+        _describe(finding.cue, _body((parts == part + 1) & finding.cells, movers), movers)
+        for part in np.argsort(-areas)[:_MOST_THINGS]
+        if 4 * areas[part] >= areas.max()
+    ]
+    return sorted(found, key=lambda thing: -thing.size)
+
+
+def _body(core: Cells, movers: Movers) -> Cells:
+    """A cue marks only a thing's most unusual cells. The rest are those that move with them."""
+    inside = core[movers.y, movers.x]
+    if not inside.any():
+        return core
+    speed, way = np.median(movers.speed[inside]), np.bincount(movers.direction[inside]).argmax()
+    along = (movers.speed < speed * _TOGETHER) & (movers.speed > speed / _TOGETHER)
+    along &= (movers.direction - way + 1) % DIRECTIONS <= 2
+    cells = core.astype(np.uint8)
+    cells[movers.y[along], movers.x[along]] = 1
+    parts = cv2.connectedComponents(cells)[1]
+    return np.isin(parts, parts[core])
+
+
+def _describe(cue: str, body: Cells, movers: Movers) -> Glimpse:
+    (rows, columns), (y, x) = body.shape, np.nonzero(body)
+    inside = body[movers.y, movers.x]
+    speed = gait = across = down = 0.0
+    if inside.any():
+        angles = movers.direction[inside] * (2 * np.pi / DIRECTIONS)
+        across, down = float(np.cos(angles).mean()), float(np.sin(angles).mean())
+        speed, gait = float(np.median(movers.speed[inside])), float(np.median(movers.gait[inside]))
+    return Glimpse(
+        cue,
+        x=float(x.mean() + 0.5) / columns,
+        y=float(y.mean() + 0.5) / rows,
+        size=float(np.sqrt(body.mean())),
+        aspect=float((x.std() + 0.3) / (y.std() + 0.3)),
+        speed=speed,
+        gait=gait,
+        across=across,
+        down=down,
+        cut=bool(body[[0, -1]].any() or body[:, [0, -1]].any()),
+    )
