@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, cast
 
 from oddframe.service.bus import base, scripts
 from oddframe.service.bus.base import BusError, Requests
@@ -77,13 +77,17 @@ class RedisExchange:
         return {name.decode(): int(age) for name, age in found.items()}
 
     def put(self, name: str, age: int, file: bytes, owned_camera: str | None) -> None:
-        fence = self._fence_of(owned_camera) if owned_camera else scripts.OPEN
+        lock, token = self._fence_of(owned_camera) if owned_camera else scripts.OPEN
         with self._redis.use() as client:
-            scripts.put_state(client, [_STATE_AGES, _STATE_FILES + name], fence, name, age, file)
+            keys = [_STATE_AGES, _STATE_FILES + name, lock]
+            scripts.run(
+                client, scripts.PUT_STATE, keys, token, name, age, file, base.STATE_LIFETIME_S
+            )
 
     def get(self, name: str) -> bytes | None:
         with self._redis.use() as client:
-            return scripts.get_state(client, [_STATE_AGES, _STATE_FILES + name], name)
+            keys = [_STATE_AGES, _STATE_FILES + name]
+            return cast(bytes | None, scripts.run(client, scripts.GET_STATE, keys, name))
 
 
 class RedisBus:

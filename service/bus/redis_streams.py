@@ -79,13 +79,15 @@ class RedisStreams:
         return _parse_all(bytes, parcels)
 
     def put_clip(self, item: CameraClip) -> int:
-        key = _CLIPS + item.camera
+        lock, token = self._fence("ingest", item.camera)
+        keys, limits = (
+            [_CLIPS + item.camera, lock],
+            (_CLIP_STREAM_LIFETIME_S, base.CLIPS_PER_CAMERA),
+        )
         clip, captured = encode_clip(item.clip), _TIME.pack(item.captured_at_s)
-        masks = _MASKS_JSON.dump_json(item.masks)
-        fence = self._fence("ingest", item.camera)
+        fields = clip, captured, _MASKS_JSON.dump_json(item.masks)
         with self._redis.use() as client:
-            fields = clip, captured, masks
-            return scripts.put_clip(client, key, fence, _CLIP_STREAM_LIFETIME_S, *fields)
+            return int(scripts.run(client, scripts.PUT_CLIP, keys, token, *limits, *fields))
 
     def take_clips(self, cameras: Collection[str], timeout_s: float) -> list[CameraClip]:
         # A stream that is never written lets a worker with no cameras wait like any other.
@@ -104,8 +106,8 @@ class RedisStreams:
             if not found:
                 return []
             for key, [(entry_id, _)] in found:
-                fence = self._fence("inference", key.decode().removeprefix(_CLIPS))
-                scripts.take_clip(pipe, key, fence, entry_id)
+                lock, token = self._fence("inference", key.decode().removeprefix(_CLIPS))
+                scripts.run(pipe, scripts.TAKE_CLIP, [key, lock], token, entry_id)
             pipe.time()
             *deleted, (seconds, microseconds) = pipe.execute()
         if block_ms and max(deleted) < 0:
@@ -138,12 +140,13 @@ class RedisStreams:
         return dict(counts)
 
     def put_scores(self, scores: Sequence[ScoreItem]) -> int:
-        entries = [
-            (self._fence("inference", s.camera), SCORES_CHANNEL + s.camera, s.model_dump_json())
-            for s in scores
-        ]
+        keys, arguments = [_SCORES], [base.MAX_WAITING_SCORES, wrap("")]
+        for score in scores:
+            lock, token = self._fence("inference", score.camera)
+            keys.append(lock)
+            arguments += [token, SCORES_CHANNEL + score.camera, score.model_dump_json()]
         with self._redis.use() as client:
-            return scripts.put_scores(client, _SCORES, wrap(""), entries)
+            return int(scripts.run(client, scripts.PUT_SCORES, keys, *arguments))
 
     def take_scores(self, timeout_s: float) -> list[ScoreItem]:
         for block_ms in self._redis.blocks_ms(timeout_s):
@@ -163,8 +166,11 @@ class RedisStreams:
                 return
             body = wrap(event.model_dump_json())
             camera = event.alert.camera
-            fence = scripts.OPEN if event.late else self._fence("inference", camera)
-            if (taken := scripts.put_event(client, _EVENT_KEYS, fence, event.key, body)) < 0:
+            lock, token = scripts.OPEN if event.late else self._fence("inference", camera)
+            arguments = event.key, body, base.MAX_WAITING_EVENTS, token
+            if (
+                taken := scripts.run(client, scripts.PUT_EVENT, [*_EVENT_KEYS, lock], *arguments)
+            ) < 0:
                 raise NotOwnerError(f"this worker does not hold the lock of camera {camera}")
             if not taken:
                 raise BusError(f"{base.MAX_WAITING_EVENTS} alert events are waiting for the API")
@@ -178,7 +184,7 @@ class RedisStreams:
                 # Its sender keeps an unreadable event, so the queue need not stop for it.
                 keys = {fields.get(b"key", b"").decode() for _, fields in entries}
                 if damaged := keys - {event.key for event in events}:
-                    scripts.remove_events(client, _EVENT_KEYS, _GROUP, damaged, committed=False)
+                    _remove_events(client, damaged, committed=False)
             if events:
                 return events
         return []
@@ -201,8 +207,7 @@ class RedisStreams:
 
     def commit_events(self, events: Sequence[AlertEvent]) -> None:
         with self._redis.use() as client:
-            keys = [event.key for event in events]
-            scripts.remove_events(client, _EVENT_KEYS, _GROUP, keys, committed=True)
+            _remove_events(client, [event.key for event in events], committed=True)
 
     def committed(self, keys: Collection[str]) -> set[str]:
         with self._redis.use() as client:
@@ -229,6 +234,11 @@ class RedisStreams:
             *_parse_all(IngestReport.model_validate_json, ingest),
             *_parse_all(InferenceReport.model_validate_json, inference),
         ]
+
+
+def _remove_events(client: redis.Redis, keys: Collection[str], *, committed: bool) -> None:
+    arguments = _GROUP, int(committed), base.MAX_COMMITTED_KEYS, *keys
+    scripts.run(client, scripts.REMOVE_EVENTS, _EVENT_KEYS, *arguments)
 
 
 def _age_s(fields: Any, now_ms: float) -> float:

@@ -3,13 +3,11 @@
 They are sent whole with EVAL: they are short, and a restarted Redis has no script cache to miss.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
 from redis import Redis
-
-from oddframe.service.bus import base
 
 POSTS = "oddframe:posts:"
 
@@ -40,18 +38,21 @@ end
 """
 
 # An entry's id does not follow a clock that is set back, so the time is a field of its own.
-_PUT_CLIP = """
+# Answers how many clips were dropped: old ones, or this one if it was refused.
+PUT_CLIP = """
 if not owns(KEYS[2], ARGV[1]) then return 1 end
 redis.call('XADD', KEYS[1], '*', 'clip', ARGV[4], 'captured_at_s', ARGV[5], 'masks', ARGV[6],
   'queued_ms', string.format('%d', now))
 redis.call('EXPIRE', KEYS[1], ARGV[2])
 return redis.call('XTRIM', KEYS[1], 'MAXLEN', ARGV[3])
 """
-_TAKE_CLIP = """
+# Answers 1 if the clip is the caller's, 0 if it has gone, and -1 if refused.
+TAKE_CLIP = """
 if not owns(KEYS[2], ARGV[1]) then return -1 end
 return redis.call('XDEL', KEYS[1], ARGV[2])
 """
-_PUT_SCORES = """
+# Each score has a lock, and a token, a channel and JSON. Answers how many were refused or dropped.
+PUT_SCORES = """
 local refused = 0
 for i = 2, #KEYS do
   local at = 3 * i - 3
@@ -66,7 +67,8 @@ return refused + redis.call('XTRIM', KEYS[1], 'MAXLEN', ARGV[1])
 """
 
 # The keys of both event scripts: the stream, a hash of event key to entry id, the committed keys.
-_PUT_EVENT = """
+# Putting answers 0 if the queue is full, and -1 if refused.
+PUT_EVENT = """
 if redis.call('HEXISTS', KEYS[2], ARGV[1]) == 1 or redis.call('ZSCORE', KEYS[3], ARGV[1]) then
   return 1
 end
@@ -76,7 +78,7 @@ local id = redis.call('XADD', KEYS[1], '*', 'key', ARGV[1], 'body', ARGV[2])
 redis.call('HSET', KEYS[2], ARGV[1], id)
 return 1
 """
-_REMOVE_EVENTS = """
+REMOVE_EVENTS = """
 local turn = (redis.call('ZRANGE', KEYS[3], -1, -1, 'WITHSCORES')[2] or 0) + 1
 for i = 4, #ARGV do
   local id = redis.call('HGET', KEYS[2], ARGV[i])
@@ -117,13 +119,13 @@ return live
 
 
 # The keys of both state scripts: the hash of each file's age, and one file.
-_PUT_STATE = """
+PUT_STATE = """
 local age = tonumber(redis.call('HGET', KEYS[1], ARGV[2]) or -1)
 if not owns(KEYS[3], ARGV[1]) or age >= tonumber(ARGV[3]) then return end
 redis.call('SET', KEYS[2], ARGV[4], 'EX', ARGV[5])
 redis.call('HSET', KEYS[1], ARGV[2], ARGV[3])
 """
-_GET_STATE = """
+GET_STATE = """
 local file = redis.call('GET', KEYS[2])
 if not file then redis.call('HDEL', KEYS[1], ARGV[1]) end
 return file
@@ -131,7 +133,7 @@ return file
 
 
 class Fence(NamedTuple):
-    """A write takes effect only while this lock holds this token."""
+    """A lock and a token: a write takes effect only while the one holds the other."""
 
     lock: str
     token: str
@@ -141,55 +143,11 @@ OPEN = Fence("oddframe:locks", "")
 
 
 def renew(client: Redis, keys: Sequence[str], token: str, lease_ms: int, note_ms: int) -> list[int]:
-    return list(_run(client, _RENEW, keys, token, lease_ms, note_ms))
+    return list(run(client, _RENEW, keys, token, lease_ms, note_ms))
 
 
 def cap_lifetimes(client: Redis, keys: Sequence[str], lifetime_ms: int) -> None:
-    _run(client, _CAP_LIFETIMES, keys, lifetime_ms)
-
-
-def put_clip(client: Redis, key: str, fence: Fence, lifetime_s: int, *fields: bytes) -> int:
-    """How many clips were dropped: old ones, or this one if it was refused."""
-    limits = lifetime_s, base.CLIPS_PER_CAMERA
-    return int(_run(client, _PUT_CLIP, [key, fence.lock], fence.token, *limits, *fields))
-
-
-def take_clip(pipe: Redis, key: str, fence: Fence, entry_id: bytes) -> None:
-    """The pipeline answers 1 if the clip is the caller's, 0 if it has gone, and -1 if refused."""
-    _run(pipe, _TAKE_CLIP, [key, fence.lock], fence.token, entry_id)
-
-
-def put_scores(
-    client: Redis, key: str, prefix: bytes, scores: Sequence[tuple[Fence, str, str]]
-) -> int:
-    """Each score is a fence, a channel and JSON. Returns how many were refused or dropped."""
-    locks = [fence.lock for fence, _, _ in scores]
-    rest = chain.from_iterable((fence.token, channel, text) for fence, channel, text in scores)
-    return int(_run(client, _PUT_SCORES, [key, *locks], base.MAX_WAITING_SCORES, prefix, *rest))
-
-
-def put_state(
-    client: Redis, keys: Sequence[str], fence: Fence, name: str, age: int, file: bytes
-) -> None:
-    lifetime_s = base.STATE_LIFETIME_S
-    _run(client, _PUT_STATE, [*keys, fence.lock], fence.token, name, age, file, lifetime_s)
-
-
-def get_state(client: Redis, keys: Sequence[str], name: str) -> bytes | None:
-    file: bytes | None = _run(client, _GET_STATE, keys, name)
-    return file
-
-
-def put_event(client: Redis, keys: Sequence[str], fence: Fence, event_key: str, body: bytes) -> int:
-    """Queue an event unless it is waiting or committed. 0 if the queue is full, -1 if refused."""
-    limit = base.MAX_WAITING_EVENTS
-    return int(_run(client, _PUT_EVENT, [*keys, fence.lock], event_key, body, limit, fence.token))
-
-
-def remove_events(
-    client: Redis, keys: Sequence[str], group: str, event_keys: Collection[str], *, committed: bool
-) -> None:
-    _run(client, _REMOVE_EVENTS, keys, group, int(committed), base.MAX_COMMITTED_KEYS, *event_keys)
+    run(client, _CAP_LIFETIMES, keys, lifetime_ms)
 
 
 def put_reports(
@@ -201,12 +159,12 @@ def put_reports(
 ) -> None:
     fences = {name: fence_of(name) for name in bodies}
     rest = chain.from_iterable((fences[name].token, name, body) for name, body in bodies.items())
-    _run(client, _PUT_REPORTS, [key, *(each.lock for each in fences.values())], lifetime_ms, *rest)
+    run(client, _PUT_REPORTS, [key, *(each.lock for each in fences.values())], lifetime_ms, *rest)
 
 
 def live_reports(client: Redis, key: str) -> dict[str, bytes]:
-    return {name.decode(): body for name, body in _run(client, _LIVE_REPORTS, [key])}
+    return {name.decode(): body for name, body in run(client, _LIVE_REPORTS, [key])}
 
 
-def _run(client: Redis, script: str, keys: Sequence[str], *arguments: Any) -> Any:
+def run(client: Redis, script: str, keys: Sequence[str], *arguments: Any) -> Any:
     return client.eval(_NOW_MS + _OWNS + script, len(keys), *keys, *arguments)
