@@ -11,7 +11,7 @@ class Unauthorized(UserError):
 
 
 class TooManyGuesses(UserError):
-    """Too many wrong tokens came from one address."""
+    """Too many requests, or too many wrong tokens from one address."""
 
 
 class Forbidden(UserError):

@@ -126,13 +126,12 @@ def test_score_history_and_the_search_index_are_there(service, camera):
 
 def test_learning_goes_on_from_where_it_was(tmp_path):
     def first_scene_scores():
-        time_now = started.isoformat()
         return [
-            service.items(f"cameras/{camera}/scores", detector=name, since=time_now, order="oldest")
+            service.items(f"cameras/{camera}/scores", detector=name, since=started, order="oldest")
             for camera, name in [("demo", "scene"), ("demo", "scene-desk@1"), ("yard", "scene")]
         ]
 
-    started = datetime.now().astimezone()
+    started = datetime.now().astimezone().isoformat()
     with restored(tmp_path) as service:
         service.wait_until("/api/v1/cameras")
         wait_for(lambda: all(len(scores) > 12 for scores in first_scene_scores()), 60)
@@ -147,9 +146,10 @@ def test_learning_goes_on_from_where_it_was(tmp_path):
     state = tmp_path / "oddframe-data" / "state"
     assert {path.name for path in state.glob("*/")} == {"demo-3d29aa4df5cc", "yard-e556ce98f572"}
     for path in state.glob("*/scene*.safetensors"):
-        # A fresh start would have less than the backup has, or would not replace its file.
-        before = load(archived(f"state/{path.parent.name}/{path.name}"))
-        assert load_file(path)["seconds"].sum() > before["seconds"].sum(), path
+        # A fresh start would leave the file alone, or write one with less than the backup has.
+        before = archived(f"state/{path.parent.name}/{path.name}")
+        assert path.read_bytes() != before, path
+        assert load_file(path)["seconds"].sum() >= load(before)["seconds"].sum(), path
 
 
 @pytest.mark.parametrize(
