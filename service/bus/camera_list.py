@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 from oddframe.models.atomic import write_atomically
 from oddframe.service.bus.base import Bus, BusError
@@ -77,6 +78,10 @@ class CameraListCache:
                 log.log(logging.INFO if problem == WAITING else logging.ERROR, "%s", problem)
         self._readiness = readiness
 
+    @cached_property
+    def _sealer(self) -> Sealer:
+        return Sealer(self._token)
+
     def _follow(self, published: list[Camera] | None) -> Readiness:
         # An emptied Redis has no list for a moment, which removes no camera.
         self._heard = listed = self._heard if published is None else published
@@ -119,7 +124,7 @@ class CameraListCache:
     def _save(self, cameras: list[Camera]) -> str:
         """Returns what went wrong, if anything did."""
         if cameras != self._saved:
-            content = {"format": FORMAT, "cameras": Sealer(self._token).seal(cameras)}
+            content = {"format": FORMAT, "cameras": self._sealer.seal(cameras)}
             try:
                 # If the disk is full, no copy is safer than one that lacks the newest masks.
                 self._saved = None
@@ -136,7 +141,7 @@ class CameraListCache:
             content = json.loads(self._path.read_bytes())
             if content["format"] != FORMAT:
                 raise ValueError
-            cameras = Sealer(self._token).unseal(content["cameras"])
+            cameras = self._sealer.unseal(content["cameras"])
         except FileNotFoundError:
             return None
         except (OSError, ValueError, LookupError, TypeError):

@@ -15,7 +15,7 @@ from support.redis_server import redis_server
 from support.scenes import loaded_engine, walker
 from support.service import TOKEN, oddframe, serve
 
-SITE = "cameras:\n  door: {url: ../ingest/walk.mp4, detectors: scene}\n"
+SITE = "cameras:\n  door: {url: walk.mp4, detectors: scene}\n"
 
 
 def history(api, **filters):
@@ -30,7 +30,7 @@ def test_shadow_promotion_and_rollback_between_roles_that_share_no_disk(tmp_path
     for role in ("api", "inference", "ingest"):
         (tmp_path / role).mkdir()
     write_video(tmp_path / "ingest" / "walk.mp4", walker(20))
-    (tmp_path / "api" / "site.yml").write_text(SITE)
+    (tmp_path / "api" / "site.yml").write_text(SITE.replace("walk", "../ingest/walk"))
     scene_checkpoint(tmp_path / "my walks")
     with redis_server() as redis, ExitStack() as stack:
 

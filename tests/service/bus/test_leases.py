@@ -91,22 +91,27 @@ def test_a_live_twin_with_the_same_name_is_not_taken_for_dead_again(worker):
 def test_an_owner_whose_lock_another_has_taken_writes_nothing(server, worker):
     (ingest, reading), (inference, scoring) = worker("a", "ingest"), worker("a")
     wait_for(lambda: held(reading) and held(scoring))
-    assert ingest.put_clip(camera_clip()) == 0
+    assert ingest.streams.put_clip(camera_clip()) == 0
     for role in ("ingest", "inference"):
         server.client.set(f"oddframe:locks:{role}:door", "b:token")
     exchange = inference.state_exchange()
 
-    assert ingest.put_clip(camera_clip(index=1)) == 1
-    assert inference.take_clips(["door"], 0) == []
-    assert inference.put_scores([score(datetime.now(UTC), "door")]) == 1
+    assert ingest.streams.put_clip(camera_clip(index=1)) == 1
+    assert inference.streams.take_clips(["door"], 0) == []
+    assert inference.streams.put_scores([score(datetime.now(UTC), "door")]) == 1
     with pytest.raises(NotOwnerError):
-        inference.put_event(alert_event())
-    ingest.put_reports([IngestReport(camera="door", status="online")])
-    inference.put_reports([InferenceReport(camera="door", detectors=())])
+        inference.streams.put_event(alert_event())
+    ingest.streams.put_reports([IngestReport(camera="door", status="online")])
+    inference.streams.put_reports([InferenceReport(camera="door", detectors=())])
     exchange.put("door-0/scene.safetensors", 5, b"stale", "door")
 
     assert server.client.xlen("oddframe:queue:clips:door") == 1
-    assert inference.take_scores(0) == inference.take_events(0) == inference.reports() == []
+    assert (
+        inference.streams.take_scores(0)
+        == inference.streams.take_events(0)
+        == inference.streams.reports()
+        == []
+    )
     assert exchange.ages() == {}
     wait_for(lambda: scoring.current({"door": None})["door"].state == "lost")
 
