@@ -44,8 +44,8 @@ def test_entities_follow_alerts_and_are_unavailable_while_blind(tmp_path, broker
             assert config["device"]["name"] == '"yard" {{ 1 }}'
             assert not available(home, ANOMALY)
 
-            api.bus.put_reports([IngestReport(camera="yard", status="online")])
-            api.bus.put_scores([api.clock.score()])
+            api.bus.streams.put_reports([IngestReport(camera="yard", status="online")])
+            api.bus.streams.put_scores([api.clock.score()])
             wait_for(lambda: available(home, ANOMALY))
 
             api.commit(event("a", jpeg=JPEG), event("a", 1, closed=True))
@@ -54,7 +54,9 @@ def test_entities_follow_alerts_and_are_unavailable_while_blind(tmp_path, broker
             image = json.loads(home.latest()["homeassistant/image/oddframe/yard_snapshot/config"])
             assert home.on(image["image_topic"]) == [JPEG]
 
-            api.bus.put_reports([InferenceReport(camera="yard", detectors=(), tamper="covered")])
+            api.bus.streams.put_reports(
+                [InferenceReport(camera="yard", detectors=(), tamper="covered")]
+            )
             wait_for(lambda: not available(home, ANOMALY))
             assert available(home, TAMPER)
 
