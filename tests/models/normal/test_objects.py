@@ -138,7 +138,7 @@ def test_blobs_are_served_and_detr_is_vetted_without_torch(folder):
     code = f"""
 import sys
 from oddframe.models.detectors.catalogue import find_detector
-from oddframe.models.normal.objects.finder import Finder
+from oddframe.models.normal.objects.finder import ObjectFinder
 from oddframe.models.normal.loading import _try_out
 from oddframe.models.video.files import read_clips
 from oddframe.models.engine import Engine, WatchSettings
@@ -146,7 +146,7 @@ from pathlib import Path
 folder = Path({str(folder)!r})
 assert list(Engine().replay(WatchSettings((str(folder),)), read_clips(folder.parent / "a.mp4")))
 detector = find_detector(str(folder), ()).build(None)
-detector._finder = Finder("detr")
+detector._finder = ObjectFinder("detr")
 _try_out(detector)
 assert not {{"torch", "huggingface_hub"}} & set(sys.modules)
 """
