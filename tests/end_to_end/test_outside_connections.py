@@ -71,7 +71,7 @@ def test_it_tries_only_its_cameras_receivers_and_redis(tmp_path):
     assert set(tried) == {(str(port), "127.0.0.1") for port in own}
 
 
-@pytest.mark.parametrize("module", ["models.features.onnx_build", "service.cli.main"])
+@pytest.mark.parametrize("module", ["models.backbones.xclip_onnx", "service.cli.main"])
 def test_reports_are_off_before_any_library_is_imported(module):
     script = (
         f"import os, oddframe.{module}; from huggingface_hub import constants; "
