@@ -27,7 +27,7 @@ def statuses(api):
 
 
 def test_a_broken_thread_fails_both_until_it_works_again(api, monkeypatch):
-    monkeypatch.setattr(api.bus, "take_scores", failing(RuntimeError("secret")))
+    monkeypatch.setattr(api.bus.streams, "take_scores", failing(RuntimeError("secret")))
     wait_for(lambda: statuses(api) == [503, 503], 10)
     assert "cannot take scores: see the log" in api.ask("GET", "/healthz").json()["problems"]
 
@@ -36,7 +36,7 @@ def test_a_broken_thread_fails_both_until_it_works_again(api, monkeypatch):
 
 
 def test_an_outage_of_the_bus_asks_for_no_restart(api, monkeypatch):
-    monkeypatch.setattr(api.bus, "take_events", failing(BusError("Redis cannot be used")))
+    monkeypatch.setattr(api.bus.streams, "take_events", failing(BusError("Redis cannot be used")))
 
     wait_for(lambda: statuses(api) == [200, 503])
 
@@ -44,7 +44,7 @@ def test_an_outage_of_the_bus_asks_for_no_restart(api, monkeypatch):
 def test_a_database_that_cannot_store_alerts_fails_both(api, tmp_path):
     db = sqlite3.connect(tmp_path / "oddframe.db", isolation_level=None, timeout=30)
     db.execute("CREATE TRIGGER no BEFORE INSERT ON alerts BEGIN SELECT raise(FAIL, 'no'); END")
-    api.bus.put_event(event("a"))
+    api.bus.streams.put_event(event("a"))
     wait_for(lambda: statuses(api) == [503, 503], 15)
     assert api.ask("GET", "/healthz?storage=false").status_code == 200
 
