@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from oddframe.models.features.backbone import Backbone, cut_view
-from oddframe.models.features.motion import measure_motion
-from oddframe.models.features.region import moving_region
-from oddframe.models.settings import DEFAULT_BACKBONE
+from oddframe.models.backbones.backbone import Backbone, cut_view
+from oddframe.models.core.settings import DEFAULT_BACKBONE
+from oddframe.models.perception.motion import measure_motion
+from oddframe.models.perception.region import moving_region
 from oddframe.models.video.files import read_clips
 
 

@@ -20,8 +20,8 @@ from pathlib import Path
 
 import av
 
+from oddframe.models.alerting.incidents import QUIET_S
 from oddframe.models.datasets.reading import read_dataset
-from oddframe.models.incidents import QUIET_S
 from oddframe.service.bus.redis import RedisBus
 from oddframe.service.evidence.videos import BEFORE_S
 

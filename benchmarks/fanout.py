@@ -26,8 +26,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from oddframe.models.video.clip import CLIP_S
 from oddframe.service.bus.base import REPORT_EVERY_S
-from oddframe.service.bus.redis import RedisBus
-from oddframe.service.messages import (
+from oddframe.service.bus.messages import (
     Alert,
     AlertEvent,
     DetectorReport,
@@ -35,6 +34,7 @@ from oddframe.service.messages import (
     IngestReport,
     ScoreItem,
 )
+from oddframe.service.bus.redis import RedisBus
 from support.programs import wait_for
 from support.redis_server import redis_server
 from support.service import TOKEN, Service, serve

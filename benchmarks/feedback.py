@@ -16,22 +16,22 @@ from pathlib import Path
 
 from prometheus_client import CollectorRegistry
 
+from oddframe.models.alerting.describing import descriptors_of
 from oddframe.models.checkpoints.checkpoint import save_checkpoint
+from oddframe.models.core.settings import PipelineSettings
 from oddframe.models.datasets.reading import read_dataset
-from oddframe.models.datasets.video import Video, select
-from oddframe.models.engine import Engine
-from oddframe.models.glimpses import glimpses_of
-from oddframe.models.settings import WatchSettings
-from oddframe.models.training.run import Run
+from oddframe.models.datasets.video import LabelledVideo, select
+from oddframe.models.pipeline.engine import Engine
+from oddframe.models.training.run import TrainingRun
 from oddframe.models.training.scene import train_scene
 from oddframe.models.video.clip import Clip
 from oddframe.models.video.files import read_clips
 from oddframe.service.access.principal import ROOT
 from oddframe.service.api.role import ApiRole
 from oddframe.service.bus.memory import MemoryBus
+from oddframe.service.bus.messages import AlertEvent
 from oddframe.service.config.settings import Settings
-from oddframe.service.inference.events import OpenAlerts
-from oddframe.service.messages import AlertEvent
+from oddframe.service.inference.events import AlertEventBuilder
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.disturbances import read_pictures
@@ -55,15 +55,15 @@ Story = list[AlertEvent]
 def scene(name: str, camera: str) -> str:
     folder = Path(tempfile.mkdtemp(dir=SCRATCH.name), "scene")
     videos = select(read_dataset(DATA / name), "train", camera)
-    save_checkpoint(folder, train_scene(Run(videos, "", "", 0, "", "")))
+    save_checkpoint(folder, train_scene(TrainingRun(videos, "", "", 0, "", "")))
     return str(folder)
 
 
-def stories(settings: WatchSettings, clips: Iterable[Clip]) -> list[Story]:
+def stories(settings: PipelineSettings, clips: Iterable[Clip]) -> list[Story]:
     """The events of each anomaly, as they come off the bus."""
-    alerts, found = OpenAlerts("camera"), {}
+    alerts, found = AlertEventBuilder("camera"), {}
     for result in ENGINE.replay(settings, clips):
-        glimpses = glimpses_of([score for _, score in result.scores], result.seen)
+        glimpses = descriptors_of([score for _, score in result.scores], result.seen)
         for event in alerts.take(result.changes, None, glimpses, "view"):
             if event.alert.kind == "anomaly":
                 sent = AlertEvent.model_validate_json(event.model_dump_json())
@@ -88,7 +88,7 @@ def held_back(false_alarm: Story, others: Sequence[Story]) -> list[int | None]:
 
 
 def ped2(beside: tuple[str, ...] = ()) -> None:
-    settings = WatchSettings((scene("ped2", "walkway"), *beside))
+    settings = PipelineSettings((scene("ped2", "walkway"), *beside))
     tests = select(read_dataset(DATA / "ped2"), "test")
     raised = {video.path.stem: stories(settings, read_clips(video.path)) for video in tests}
     print(f"ped2 with {', '.join(('scene', *beside))}:")
@@ -137,8 +137,8 @@ def staged(name: str, beside: tuple[str, ...]) -> None:
             start_s, clips = video.events[0].start_s, list(read_clips(video.path))
             # Labels can lag the event by over a second.
             calm = takewhile(lambda clip: clip.span.end_s <= start_s - 1.5, clips)  # noqa: B023
-            false += stories(WatchSettings(detectors, thresholds={"scene": JUMPY}), calm)
-            raised = stories(WatchSettings(detectors), clips)
+            false += stories(PipelineSettings(detectors, thresholds={"scene": JUMPY}), calm)
+            raised = stories(PipelineSettings(detectors), clips)
             real += [story for story in raised if story[-1].alert.end.timestamp() > start_s]
         return false, real
 
@@ -157,8 +157,8 @@ def falls() -> None:
 def fights() -> None:
     """Its clips are too short for `scene` to learn. A camera is a source video."""
 
-    def alerts(chosen: Iterable[Video]) -> list[Story]:
-        settings = WatchSettings(BACKBONE)
+    def alerts(chosen: Iterable[LabelledVideo]) -> list[Story]:
+        settings = PipelineSettings(BACKBONE)
         return [story for video in chosen for story in stories(settings, read_clips(video.path))]
 
     videos = read_dataset(DATA / "fights")
@@ -179,7 +179,7 @@ def again() -> None:
         calm = [video for video in videos if not video.events]
         for video in calm if name == "fights" else select(videos, "test"):
             detectors = BACKBONE if name == "fights" else (scene(name, video.camera),)
-            settings = WatchSettings(detectors)
+            settings = PipelineSettings(detectors)
             for first in stories(settings, read_clips(video.path))[:1]:
                 pictures, fps = read_pictures(video.path)
                 later = clips_of(islice(pictures, round(0.3 * fps), None), fps)

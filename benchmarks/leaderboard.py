@@ -28,17 +28,17 @@ from huggingface_hub.constants import HF_HOME
 from sklearn.metrics import roc_auc_score
 
 from oddframe.models.checkpoints.checkpoint import load_checkpoint, save_checkpoint
+from oddframe.models.core.settings import DEFAULT_BACKBONE, PipelineSettings
 from oddframe.models.datasets.footage import clips_of, times_of
 from oddframe.models.datasets.reading import read_dataset
 from oddframe.models.datasets.video import select
 from oddframe.models.detectors.normal.options import Options
-from oddframe.models.engine import Engine
 from oddframe.models.evaluation.measure import frame_values
-from oddframe.models.settings import DEFAULT_BACKBONE, WatchSettings
+from oddframe.models.pipeline.engine import Engine
 from oddframe.models.training.normal.methods import normal_method, normal_methods
 from oddframe.models.training.normal.train import adapt_normal, batch_norms, train_normal
 from oddframe.models.training.overview import COSTS
-from oddframe.models.training.run import Run
+from oddframe.models.training.run import TrainingRun
 from oddframe.models.training.scene import train_scene
 from oddframe.models.video.clip import CLIP_S
 from oddframe.models.video.files import read_clips
@@ -50,7 +50,7 @@ TIMED_CLIPS = 12
 
 def scored(folders, videos):
     """Truth, and each checkpoint's score, for every frame. In shadow none affects another."""
-    engine, settings = Engine(), WatchSettings((), shadow=tuple(map(str, folders)))
+    engine, settings = Engine(), PipelineSettings((), shadow=tuple(map(str, folders)))
     truth, values = [], {folder: [] for folder in folders}
     for video in videos:
         said = [
@@ -67,7 +67,7 @@ def scored(folders, videos):
 
 def cores(detector, footage):
     """From the file to the score, once everything is loaded."""
-    results = Engine(device="cpu").replay(WatchSettings((detector,)), read_clips(footage))
+    results = Engine(device="cpu").replay(PipelineSettings((detector,)), read_clips(footage))
     next(results)
     began_s = time.process_time()
     assert len(list(islice(results, TIMED_CLIPS))) == TIMED_CLIPS
@@ -90,7 +90,9 @@ def measure(method, ped2_folder, umn_folder, footage, work):
 
     def saved(name, make, videos):
         (work / name).mkdir()
-        save_checkpoint(work / name, make(Run(videos, name, "", 0, DEFAULT_BACKBONE, "cpu")))
+        save_checkpoint(
+            work / name, make(TrainingRun(videos, name, "", 0, DEFAULT_BACKBONE, "cpu"))
+        )
         return work / name
 
     def trained(name, videos, steps):

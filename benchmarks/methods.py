@@ -14,13 +14,13 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from oddframe.models.checkpoints.checkpoint import save_checkpoint
+from oddframe.models.core.settings import DEFAULT_BACKBONE
 from oddframe.models.datasets.reading import read_dataset
 from oddframe.models.datasets.video import select
 from oddframe.models.detectors.designs import DESIGNS
-from oddframe.models.settings import DEFAULT_BACKBONE
 from oddframe.models.training.events import recipes
 from oddframe.models.training.events.train import train_events
-from oddframe.models.training.run import Run
+from oddframe.models.training.run import TrainingRun
 
 ODDFRAME = [sys.executable, "-m", "oddframe.service.cli.main"]
 FIGURES = ("frame_auc", "frame_ap", "video_auc")
@@ -39,7 +39,9 @@ ABLATIONS = {
 def train(row, dataset, out, seed):
     """The command's seconds and peak GB. An ablation has no command."""
     if row in ABLATIONS:
-        run = Run(select(read_dataset(dataset), "train"), "", "", seed, DEFAULT_BACKBONE, "auto")
+        run = TrainingRun(
+            select(read_dataset(dataset), "train"), "", "", seed, DEFAULT_BACKBONE, "auto"
+        )
         save_checkpoint(out, train_events(run, *ABLATIONS[row]))
         return 0.0, 0.0
     started = time.monotonic()

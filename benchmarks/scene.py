@@ -17,12 +17,12 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from oddframe.models.checkpoints.checkpoint import save_checkpoint
+from oddframe.models.core.settings import PipelineSettings
 from oddframe.models.datasets.reading import read_dataset
-from oddframe.models.datasets.video import Video, select
-from oddframe.models.engine import Engine
+from oddframe.models.datasets.video import LabelledVideo, select
 from oddframe.models.evaluation.measure import frame_values
-from oddframe.models.settings import WatchSettings
-from oddframe.models.training.run import Run
+from oddframe.models.pipeline.engine import Engine
+from oddframe.models.training.run import TrainingRun
 from oddframe.models.training.scene import train_scene
 from oddframe.models.video.clip import CLIP_S, Clip
 from oddframe.models.video.files import frame_times, read_clips
@@ -40,25 +40,25 @@ LABEL_LAG_S = 1.5
 
 
 @cache
-def trained(videos: tuple[Video, ...]) -> WatchSettings:
+def trained(videos: tuple[LabelledVideo, ...]) -> PipelineSettings:
     folder = Path(tempfile.mkdtemp(dir=SCRATCH.name))
-    save_checkpoint(folder, train_scene(Run(videos, "", "", 0, "", "")))
-    return WatchSettings((str(folder),))
+    save_checkpoint(folder, train_scene(TrainingRun(videos, "", "", 0, "", "")))
+    return PipelineSettings((str(folder),))
 
 
-def watch(settings: WatchSettings, clips: Iterable[Clip]) -> tuple[list, list]:
+def watch(settings: PipelineSettings, clips: Iterable[Clip]) -> tuple[list, list]:
     results = list(ENGINE.replay(settings, clips))
     alerts = [c.incident for result in results for c in result.changes if c.type == "closed"]
     return [score for result in results for _, score in result.scores], alerts
 
 
-def tested(videos: Sequence[Video]) -> Iterator[tuple[Video, list, list]]:
+def tested(videos: Sequence[LabelledVideo]) -> Iterator[tuple[LabelledVideo, list, list]]:
     for video in select(videos, "test"):
         settings = trained(tuple(select(videos, "train", video.camera)))
         yield video, *watch(settings, read_clips(video.path))
 
 
-def report(name: str, videos: Sequence[Video]) -> None:
+def report(name: str, videos: Sequence[LabelledVideo]) -> None:
     truths, values, caught, false = [], [], [], 0
     for video, scores, alerts in tested(videos):
         times_s, (event,) = frame_times(video.path), video.events
@@ -71,7 +71,7 @@ def report(name: str, videos: Sequence[Video]) -> None:
     print(f"{name}: AUC {auc:.4f}, {sum(caught)} of {len(caught)} alerted, {false} false alerts")
 
 
-def rewritten(video: Video, name: str, pictures: Iterable[np.ndarray]) -> Video:
+def rewritten(video: LabelledVideo, name: str, pictures: Iterable[np.ndarray]) -> LabelledVideo:
     path = Path(SCRATCH.name, f"{name}-{video.split}-{video.path.name}")
     return replace(video, path=write_video(path, pictures, options={"preset": "fast", "crf": "16"}))
 
@@ -136,7 +136,7 @@ def calm() -> None:
     for video in select(umn, "test"):
         settings = trained(tuple(select(umn, "train", video.camera)))
         cases.append((settings, video.path, video.events[0].start_s - LABEL_LAG_S))
-    cases += [(WatchSettings(("scene",)), path, np.inf) for path in DATA.glob("ordinary/*.mp4")]
+    cases += [(PipelineSettings(("scene",)), path, np.inf) for path in DATA.glob("ordinary/*.mp4")]
     kinds: dict[str, Callable] = {"untouched": lambda pictures, *_: pictures, **DISTURBANCES}
     found, seconds = {name: [] for name in kinds}, 0.0
     for settings, path, until_s in cases:

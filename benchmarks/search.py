@@ -22,19 +22,19 @@ from prometheus_client import CollectorRegistry
 from sklearn.metrics import average_precision_score
 
 from oddframe.models.datasets.reading import read_dataset
-from oddframe.models.datasets.video import Video
+from oddframe.models.datasets.video import LabelledVideo
 from oddframe.models.detectors.prompts import ORDINARY
-from oddframe.models.engine import Engine
-from oddframe.models.features.cache import extract
+from oddframe.models.pipeline.engine import Engine
+from oddframe.models.training.feature_cache import extract
 from oddframe.service.api.app import create_app
 from oddframe.service.api.role import ApiRole
 from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.bus.requests import SENTENCE_BACKBONE
+from oddframe.service.bus.search_clips import SIGHTINGS, SearchClip, quantised
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
 from oddframe.service.config.tokens import Tokens
-from oddframe.service.search.sighting import SIGHTINGS, Sighting, quantised
-from oddframe.service.search.tap import Sighter
+from oddframe.service.inference.search_tap import SearchTap
 from oddframe.service.store.window import to_us
 
 SENTENCE = "people fighting"
@@ -50,7 +50,7 @@ def service(engine: Engine) -> Iterator[tuple[ApiRole, TestClient]]:
     bus, registry = MemoryBus(), CollectorRegistry()
     with tempfile.TemporaryDirectory() as folder:
         api = ApiRole(Settings(data_dir=Path(folder), cameras=cameras), bus, registry)
-        worker = Sighter(bus, engine, registry)
+        worker = SearchTap(bus, engine, registry)
         app = create_app(Tokens("benchmark", "metrics"), registry, {"api": api}, api)
         api.start()
         worker.start()
@@ -64,12 +64,12 @@ def service(engine: Engine) -> Iterator[tuple[ApiRole, TestClient]]:
             api.stop()
 
 
-def sighting(backbone: str, camera: str, start_us: int, embedding: np.ndarray) -> Sighting:
+def sighting(backbone: str, camera: str, start_us: int, embedding: np.ndarray) -> SearchClip:
     """A search reads no thumbnail, so these have none."""
     vector, scale = quantised(embedding)
     times = {"start_us": start_us, "end_us": start_us + CLIP_US}
     fields = {"vector": vector, "scale": scale, "alarm": 0, "box": (0, 0, 1, 1), "thumbnail": b""}
-    return Sighting(camera=camera, backbone=backbone, **times, **fields)
+    return SearchClip(camera=camera, backbone=backbone, **times, **fields)
 
 
 def search(client: TestClient, **params: str | int) -> list[dict[str, str]]:
@@ -86,7 +86,7 @@ def reset_peak() -> int:
     return memory_mb("VmRSS")
 
 
-def precision(engine: Engine, name: str, videos: list[tuple[Video, np.ndarray]]) -> None:
+def precision(engine: Engine, name: str, videos: list[tuple[LabelledVideo, np.ndarray]]) -> None:
     backbone = engine.load_backbone()
     parcels = [
         sighting(backbone.fingerprint, CAMERAS[0], FIRST_US + n * VIDEO_US + k * CLIP_US, row)
@@ -113,7 +113,7 @@ def precision(engine: Engine, name: str, videos: list[tuple[Video, np.ndarray]])
     )
 
 
-def many(backbone: str, embeddings: np.ndarray, clips: int) -> Iterator[Sighting]:
+def many(backbone: str, embeddings: np.ndarray, clips: int) -> Iterator[SearchClip]:
     random = np.random.default_rng(0)
     noise = random.normal(0, 0.01, (4099, embeddings.shape[1])).astype(np.float32)
     for number, source in enumerate(random.integers(len(embeddings), size=clips)):

@@ -14,16 +14,16 @@ from pathlib import Path
 import av
 import numpy as np
 
+from oddframe.models.alerting.incidents import Incident
+from oddframe.models.core.settings import PipelineSettings
 from oddframe.models.datasets.reading import read_dataset
-from oddframe.models.datasets.video import Video, select
-from oddframe.models.engine import Engine
-from oddframe.models.incidents import Incident
-from oddframe.models.settings import WatchSettings
+from oddframe.models.datasets.video import LabelledVideo, select
+from oddframe.models.pipeline.engine import Engine
 from oddframe.models.video.clip import CLIP_S, Clip
 from oddframe.models.video.sampler import ClipSampler
 
 
-def frames(video: Video) -> list[tuple[av.VideoFrame, float]]:
+def frames(video: LabelledVideo) -> list[tuple[av.VideoFrame, float]]:
     """Each frame, and how long it shows."""
     with av.open(video.path) as container:
         rate = float(container.streams.video[0].average_rate)
@@ -39,7 +39,7 @@ def clips(shots: Sequence[tuple[av.VideoFrame, float]]) -> Iterator[Clip]:
 
 
 def alerts(engine: Engine, shots: Sequence[tuple[av.VideoFrame, float]]) -> list[Incident]:
-    results = engine.replay(WatchSettings(), clips(shots))
+    results = engine.replay(PipelineSettings(), clips(shots))
     opened = (c.incident for result in results for c in result.changes if c.type == "opened")
     return [incident for incident in opened if incident.kind == "anomaly"]
 

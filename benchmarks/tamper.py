@@ -18,7 +18,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from oddframe.models.datasets.reading import read_dataset
-from oddframe.models.tamper.monitor import TamperMonitor
+from oddframe.models.perception.tamper.monitor import TamperMonitor
 from oddframe.models.video.clip import CLIP_S
 from oddframe.models.video.files import read_clips
 from oddframe.service.ingest.demo import demo_clips

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
-from oddframe.models.alerting import Alerting
+from oddframe.models.alerting.judge import ScoreJudge
+from oddframe.models.alerting.peaks import DAY_S, PeakHistogram
+from oddframe.models.alerting.thresholds import Thresholds
 from oddframe.models.detectors.base import Score
 from oddframe.models.detectors.head import HEAD_BOUNDS
 from oddframe.models.detectors.prompts import PROMPTS_BOUNDS
 from oddframe.models.detectors.scene.detector import SCENE_SPEC
-from oddframe.models.tail import DAY_S, Tail
-from oddframe.models.thresholds import Thresholds
 from oddframe.models.video.clip import CLIP_S, Span
 
 Series = NDArray[np.float64]
@@ -81,8 +81,8 @@ def simulate(
     values[real] = 0.8
     thresholds = Thresholds(per_day, {kind: OWN[kind] for kind in shapes} if fixed else {})
     for kind in shapes:
-        thresholds.add(kind, BOUNDS[kind], Tail())
-    alerting, false, early, alerted = Alerting(thresholds), 0, 0, 0
+        thresholds.add(kind, BOUNDS[kind], PeakHistogram())
+    alerting, false, early, alerted = ScoreJudge(thresholds), 0, 0, 0
     for number, row in enumerate(values):
         span = Span(number * CLIP_S, (number + 1) * CLIP_S)
         scores = [

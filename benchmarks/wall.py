@@ -17,14 +17,14 @@ from prometheus_client import CollectorRegistry
 from oddframe.models.video.clip import CLIP_S
 from oddframe.models.video.jpeg import encode_jpeg, frame_picture
 from oddframe.service.api.app import create_app
+from oddframe.service.api.listener import listen, local_url, serving
 from oddframe.service.api.role import ApiRole
 from oddframe.service.bus.memory import MemoryBus
+from oddframe.service.bus.messages import IngestReport, ScoreItem
 from oddframe.service.bus.requests import PictureAnswer, PictureRequest
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
 from oddframe.service.config.tokens import Tokens
-from oddframe.service.listener import listen, local_url, serving
-from oddframe.service.messages import IngestReport, ScoreItem
 
 SCORES_PER_CLIP = {"scene": 4, "events": 1, "prompts": 1}
 TOKENS = Tokens(admin="benchmark-admin", metrics="benchmark-metrics")

@@ -2,8 +2,8 @@ import tomllib
 
 from packaging.requirements import Requirement
 
-from oddframe.models.features.hub import download
-from oddframe.models.settings import DEFAULT_BACKBONE
+from oddframe.models.backbones.hub import download
+from oddframe.models.core.settings import DEFAULT_BACKBONE
 from support.data import REPOSITORY
 
 

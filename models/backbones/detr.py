@@ -14,8 +14,8 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
 
-from oddframe.models.features.hub import PretrainedError
-from oddframe.models.features.weights import MEAN, STD
+from oddframe.models.backbones.hub import PretrainedError
+from oddframe.models.backbones.xclip_weights import MEAN, STD
 
 _BLOCKS, _LAYERS, _HEADS, _WIDTH = (3, 4, 6, 3), 6, 8, 256
 _RESNET = "backbone.conv_encoder.model."

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from oddframe.models.backbones.xclip_fused import FusedXClip
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 
 log = logging.getLogger(__name__)
 

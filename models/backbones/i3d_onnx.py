@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+from oddframe.models.backbones.i3d import I3dWeights, Triple, Units, features, stream_inputs
 from oddframe.models.backbones.onnx_runtime import open_session, serialised
-from oddframe.models.features.i3d_weights import I3dWeights, Triple, Units, features, stream_inputs
-from oddframe.models.parallel import each
+from oddframe.models.core.parallel import each
 
 
 class I3dOnnxTower:

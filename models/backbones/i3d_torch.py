@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from oddframe.models.features.i3d_weights import I3dWeights, Triple, Units, features, stream_inputs
+from oddframe.models.backbones.i3d import I3dWeights, Triple, Units, features, stream_inputs
 
 
 class I3dTorchTower:

@@ -5,7 +5,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
 
-from oddframe.models.features.hub import PRETRAINED_FILES, PretrainedError, fetch
+from oddframe.models.backbones.hub import PRETRAINED_FILES, PretrainedError, fetch
 
 RESNET = "microsoft/resnet-50"
 

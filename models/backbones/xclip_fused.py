@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import XCLIPModel
 
-from oddframe.models.features.weights import MEAN, STD, BackboneError
+from oddframe.models.backbones.xclip_weights import MEAN, STD, BackboneError
 
 _GELU_FACTOR = 1.702
 # Powers of two, so that half precision holds every scaled pixel exactly.

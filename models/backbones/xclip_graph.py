@@ -31,11 +31,11 @@ import onnxruntime
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from oddframe.models.atomic import write_atomically
 from oddframe.models.backbones.onnx_runtime import serialised
+from oddframe.models.backbones.xclip_weights import FRAMES, MEAN, PATCH, SIDE, STD, XClipWeights
+from oddframe.models.core.atomic import write_atomically
+from oddframe.models.core.progress import track
 from oddframe.models.core.types import Floats
-from oddframe.models.features.weights import FRAMES, MEAN, PATCH, SIDE, STD, XClipWeights
-from oddframe.models.progress import track
 
 DISTINCT_FRAMES = FRAMES // 2
 _GRID = SIDE // PATCH

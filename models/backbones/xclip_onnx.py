@@ -14,9 +14,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 from oddframe.models.backbones import xclip_graph
 from oddframe.models.backbones.onnx_runtime import open_session, serialised
-from oddframe.models.errors import UserError
-from oddframe.models.features.weights import XClipWeights, cache_folder
-from oddframe.models.parallel import each
+from oddframe.models.backbones.xclip_weights import XClipWeights, cache_folder
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.parallel import each
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
+from oddframe.models.backbones.xclip_weights import XClipWeights
 from oddframe.models.core.types import Floats
-from oddframe.models.features.weights import XClipWeights
 
 _LAYERS, _HEADS, _MAX_TOKENS = 12, 8, 77
 

@@ -9,7 +9,7 @@ from transformers import XCLIPModel
 
 from oddframe.models.backbones.gpu_runner import MAX_BATCH, GpuRunner
 from oddframe.models.backbones.xclip_fused import FusedXClip
-from oddframe.models.features.weights import FRAMES, MEAN, STD, XClipWeights
+from oddframe.models.backbones.xclip_weights import FRAMES, MEAN, STD, XClipWeights
 
 
 class TorchTower:

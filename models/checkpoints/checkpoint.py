@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
-from oddframe.models.atomic import write_atomically
 from oddframe.models.checkpoints.state import load_state, save_state
+from oddframe.models.core.atomic import write_atomically
+from oddframe.models.core.errors import UserError
 from oddframe.models.core.types import State
-from oddframe.models.errors import UserError
 from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, CLIP_MAX_SIDE
 
 CHECKPOINT_FORMAT = 1

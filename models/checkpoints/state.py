@@ -7,9 +7,9 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from oddframe.models.atomic import write_atomically
+from oddframe.models.core.atomic import write_atomically
+from oddframe.models.core.errors import UserError
 from oddframe.models.core.types import State
-from oddframe.models.errors import UserError
 
 STATE_FORMAT = 1
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oddframe.models.core.parallel import CORES, each
+from oddframe.models.core.progress import track
 from oddframe.models.datasets.footage import ROW_FRAMES, digest, rows_of, times_of
 from oddframe.models.datasets.reading import Dataset
-from oddframe.models.datasets.video import Findings, Video
-from oddframe.models.parallel import CORES, each
-from oddframe.models.progress import track
+from oddframe.models.datasets.video import Findings, LabelledVideo
 from oddframe.models.video.files import VideoError
 from oddframe.models.video.frames import frame_files, read_image
 
@@ -23,7 +23,7 @@ _MAX_NAMES = 20
 class MeasuredVideo:
     """A video that reads. `digests` has one for each stream; `width` is 0 for footage."""
 
-    video: Video
+    video: LabelledVideo
     frames: int
     event_frames: int
     length_s: float
@@ -44,19 +44,19 @@ def audit(dataset: Dataset) -> list[MeasuredVideo]:
     return measured
 
 
-def _inspected(videos: Sequence[Video]) -> Iterator[tuple[list[MeasuredVideo], Findings]]:
+def _inspected(videos: Sequence[LabelledVideo]) -> Iterator[tuple[list[MeasuredVideo], Findings]]:
     for start in range(0, len(videos), 4 * CORES):
         yield from each(_inspect, videos[start : start + 4 * CORES])
 
 
-def _inspect(video: Video) -> tuple[list[MeasuredVideo], Findings]:
+def _inspect(video: LabelledVideo) -> tuple[list[MeasuredVideo], Findings]:
     findings = Findings()
     with findings.noting():
         return [_measure(video, findings)], findings
     return [], findings
 
 
-def _measure(video: Video, findings: Findings) -> MeasuredVideo:
+def _measure(video: LabelledVideo, findings: Findings) -> MeasuredVideo:
     width = rows_of(video).shape[1] if video.features else 0
     times_s = times_of(video)
     length_s = float(times_s[-1] + (times_s[-1] - times_s[-2] if len(times_s) > 1 else 0.1))
@@ -123,7 +123,7 @@ def _find_odd_widths(measured: Sequence[MeasuredVideo], findings: Findings) -> N
         ]
 
 
-def _gaps(videos: Sequence[Video]) -> Iterator[str]:
+def _gaps(videos: Sequence[LabelledVideo]) -> Iterator[str]:
     splits = {video.split for video in videos}
     if splits == {""}:
         yield "There are no splits, so `evaluate` uses the training videos and flatters a model."
@@ -138,7 +138,7 @@ def _gaps(videos: Sequence[Video]) -> Iterator[str]:
         yield "The test split has no normal footage, and `evaluate` needs some."
 
 
-def _is_all_event(video: Video) -> bool:
+def _is_all_event(video: LabelledVideo) -> bool:
     return any((event.start_s, event.end_s) == (0, math.inf) for event in video.events)
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from oddframe.models.core.errors import UserError
 from oddframe.models.datasets.tree import FileTree, rate_of
-from oddframe.models.datasets.video import Findings, Video, from_flags
-from oddframe.models.errors import UserError
+from oddframe.models.datasets.video import Findings, LabelledVideo, from_flags
 
 FPS = 25.0
 _CAMERA = "avenue"
@@ -22,7 +22,7 @@ def recognises(tree: FileTree) -> bool:
     return any(_split(path) for path in tree.footage)
 
 
-def read(tree: FileTree, findings: Findings) -> list[Video]:
+def read(tree: FileTree, findings: Findings) -> list[LabelledVideo]:
     masks = {int(path.name.partition("_")[0]): path for path in tree.named(r"\d+_label\.mat")}
     if not masks:
         raise UserError(
@@ -33,13 +33,15 @@ def read(tree: FileTree, findings: Findings) -> list[Video]:
     for path in tree.footage:
         with findings.noting():
             if _split(path) == "train":
-                videos.append(Video(path, "train", _CAMERA, (), fps=FPS))
+                videos.append(LabelledVideo(path, "train", _CAMERA, (), fps=FPS))
             elif _split(path) == "test":
                 if (mask := masks.get(int(path.stem))) is None:
                     raise UserError(f"{path} has no {int(path.stem)}_label.mat.")
                 flags, fps = _flags(mask), rate_of(path, FPS)
                 events = from_flags(flags, fps, str(mask))
-                videos.append(Video(path, "test", _CAMERA, events, fps=fps, frames=len(flags)))
+                videos.append(
+                    LabelledVideo(path, "test", _CAMERA, events, fps=fps, frames=len(flags))
+                )
     return videos
 
 

@@ -4,9 +4,16 @@ import hashlib
 import re
 from pathlib import Path
 
+from oddframe.models.core.errors import UserError
 from oddframe.models.datasets.tree import FileTree, video_of
-from oddframe.models.datasets.video import DEFAULT_FPS, NORMAL, SPLITS, Findings, Video, throughout
-from oddframe.models.errors import UserError
+from oddframe.models.datasets.video import (
+    DEFAULT_FPS,
+    NORMAL,
+    SPLITS,
+    Findings,
+    LabelledVideo,
+    throughout,
+)
 from oddframe.models.video.frames import frame_files
 
 _TEST_ONE_IN = 4
@@ -18,7 +25,7 @@ def recognises(tree: FileTree) -> bool:
     return any(_place(tree, path)[1] == NORMAL for path in _items(tree))
 
 
-def read(tree: FileTree, findings: Findings) -> list[Video]:
+def read(tree: FileTree, findings: Findings) -> list[LabelledVideo]:
     places = {path: _place(tree, path) for path in _items(tree)}
     has_splits = any(split for split, _ in places.values())
     videos = []

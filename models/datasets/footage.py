@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.datasets.video import Video
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
+from oddframe.models.datasets.video import LabelledVideo
 from oddframe.models.video.clip import Clip, Span
 from oddframe.models.video.files import VideoError, frame_times, read_clips
 from oddframe.models.video.frames import frame_files, read_frame_clips
@@ -22,7 +22,7 @@ MAX_BYTES = 4 * 2**30
 _CROP_COUNTS = (1, 2, 3, 5, 10)
 
 
-def clips_of(video: Video) -> Iterator[Clip]:
+def clips_of(video: LabelledVideo) -> Iterator[Clip]:
     if video.features:
         raise UserError(
             f"{video.path} holds precomputed features, and this needs pictures. "
@@ -33,7 +33,7 @@ def clips_of(video: Video) -> Iterator[Clip]:
     return read_clips(video.path)
 
 
-def times_of(video: Video) -> NDArray[np.float64]:
+def times_of(video: LabelledVideo) -> NDArray[np.float64]:
     """Every frame's time from the first, `(frames,)`."""
     if video.features:
         frames = video.frames or ROW_FRAMES * len(open_features(video.path))
@@ -44,7 +44,7 @@ def times_of(video: Video) -> NDArray[np.float64]:
     return np.arange(frames, dtype=np.float64) / video.fps
 
 
-def rows_of(video: Video) -> NDArray[np.float32]:
+def rows_of(video: LabelledVideo) -> NDArray[np.float32]:
     """Precomputed features, `(rows, width)`: crops averaged, and streams side by side."""
     streams = [read_features(path) for path in video.features]
     lengths = [len(stream) for stream in streams]
@@ -58,14 +58,14 @@ def rows_of(video: Video) -> NDArray[np.float32]:
     return np.concatenate(padded, axis=1)
 
 
-def row_spans(video: Video, rows: int) -> list[Span]:
+def row_spans(video: LabelledVideo, rows: int) -> list[Span]:
     """The rows share the video evenly. Where its length is unknown, each is 16 frames."""
     frames = video.frames or ROW_FRAMES * rows
     edges_s = [row * frames / rows / video.fps for row in range(rows + 1)]
     return [Span(start_s, end_s) for start_s, end_s in pairwise(edges_s)]
 
 
-def content_key(video: Video) -> str:
+def content_key(video: LabelledVideo) -> str:
     """Equal for videos that give the same clips or rows, whatever their names and labels."""
     if video.features or not video.path.is_dir():
         return digest(video.features or [video.path])
@@ -84,7 +84,7 @@ def digest(files: Iterable[Path], salt: str = "") -> str:
     return whole.hexdigest()
 
 
-def normal_clips(video: Video) -> Iterator[Clip]:
+def normal_clips(video: LabelledVideo) -> Iterator[Clip]:
     """Those that touch no event."""
     for clip in clips_of(video):
         if not video.truth(clip.span.start_s + clip.offsets_s).any():

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from unicodedata import normalize
 
+from oddframe.models.core.errors import UserError
 from oddframe.models.datasets.table import read_rows, seconds
 from oddframe.models.datasets.tree import is_features, video_of
 from oddframe.models.datasets.video import (
@@ -14,11 +15,10 @@ from oddframe.models.datasets.video import (
     MAX_FRAMES,
     NORMAL,
     SPLITS,
-    Event,
     Findings,
-    Video,
+    LabelledEvent,
+    LabelledVideo,
 )
-from oddframe.models.errors import UserError
 from oddframe.models.video.timeline import MAX_HOLD_S
 
 _MAX_FPS = 1000
@@ -26,8 +26,8 @@ _MAX_FPS = 1000
 _UNCLEAR = re.compile(r"|0( 0)?|false|n a|neg(ative)?|no|no events?|none|normal[ea]?s?")
 
 
-def read(table: Path, findings: Findings) -> list[Video]:
-    videos: dict[Path, Video] = {}
+def read(table: Path, findings: Findings) -> list[LabelledVideo]:
+    videos: dict[Path, LabelledVideo] = {}
     rated: set[Path] = set()
     for line, row in read_rows(table, findings):
         place = f"{table}, line {line}"
@@ -55,7 +55,7 @@ def read(table: Path, findings: Findings) -> list[Video]:
     return list(videos.values())
 
 
-def _video(folder: Path, row: dict[str, str], place: str) -> Video:
+def _video(folder: Path, row: dict[str, str], place: str) -> LabelledVideo:
     for column in ("video", "label"):
         if not row[column]:
             raise UserError(f"{place}: {column} is empty.")
@@ -66,7 +66,9 @@ def _video(folder: Path, row: dict[str, str], place: str) -> Video:
     start_s, end_s = (_time(row, column, place) for column in ("start_s", "end_s"))
     if start_s is None and end_s is not None and _label(row, place) != NORMAL:
         raise UserError(f"{place}: there is an end_s but no start_s. Write 0 if it starts there.")
-    event = Event(_label(row, place), start_s or 0.0, math.inf if end_s is None else end_s, place)
+    event = LabelledEvent(
+        _label(row, place), start_s or 0.0, math.inf if end_s is None else end_s, place
+    )
     if event.label != NORMAL and event.start_s >= event.end_s:
         raise UserError(
             f"{place}: end_s ({row['end_s']}) must be after start_s ({row['start_s']})."
@@ -111,7 +113,7 @@ def _is_video_file(path: Path) -> bool:
     return not (is_features(path) or path.is_dir())
 
 
-def _timed(video: Video, row: dict[str, str], place: str, rated: bool) -> Video:
+def _timed(video: LabelledVideo, row: dict[str, str], place: str, rated: bool) -> LabelledVideo:
     """With the row's `fps` and `frames`. One of a video's rows is enough to state them."""
     fps, frames = video.fps, video.frames
     if row["fps"]:
@@ -136,7 +138,9 @@ def _number(row: dict[str, str], column: str, least: float, most: float, place: 
     return value
 
 
-def _joined(known: tuple[Event, ...], new: tuple[Event, ...]) -> tuple[Event, ...]:
+def _joined(
+    known: tuple[LabelledEvent, ...], new: tuple[LabelledEvent, ...]
+) -> tuple[LabelledEvent, ...]:
     """A repeated row counts once."""
     stated = {(event.label, event.start_s, event.end_s) for event in known}
     return known + tuple(e for e in new if (e.label, e.start_s, e.end_s) not in stated)

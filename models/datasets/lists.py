@@ -5,10 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from oddframe.models.core.errors import UserError
 from oddframe.models.datasets.table import read_text
 from oddframe.models.datasets.tree import FileTree, NameIndex, key_of, video_of
-from oddframe.models.datasets.video import ANOMALY, NORMAL, SPLITS, Findings, Video, throughout
-from oddframe.models.errors import UserError
+from oddframe.models.datasets.video import (
+    ANOMALY,
+    NORMAL,
+    SPLITS,
+    Findings,
+    LabelledVideo,
+    throughout,
+)
 
 # A name may hold spaces, so only numbers after it are further fields.
 _NUMBERS = re.compile(r"(?<![\s,;|])[\s,;|]+\[?-?\d[-\d\s,;|\[\]]*$")
@@ -92,7 +99,7 @@ def recognises(tree: FileTree) -> bool:
     return False
 
 
-def read(tree: FileTree, findings: Findings) -> list[Video]:
+def read(tree: FileTree, findings: Findings) -> list[LabelledVideo]:
     located = locate(read_lists(tree, findings), NameIndex(tree), findings)
     videos = [
         video_of(paths, entry.split, throughout(_label(tree, paths[0], entry), entry.place))

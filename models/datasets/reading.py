@@ -4,10 +4,10 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+from oddframe.models.core.errors import UserError
 from oddframe.models.datasets import avenue, folders, labels, lists, shanghaitech, ucf_crime, ucsd
 from oddframe.models.datasets.tree import FileTree, is_video, list_tree
-from oddframe.models.datasets.video import NORMAL, SPLITS, Findings, Video
-from oddframe.models.errors import UserError
+from oddframe.models.datasets.video import NORMAL, SPLITS, Findings, LabelledVideo
 from oddframe.models.video.urls import name_of
 
 log = logging.getLogger(__name__)
@@ -26,11 +26,11 @@ class Dataset:
     """A data set as read. `videos` are those whose labels could be, in the order of their paths."""
 
     layout: str
-    videos: list[Video]
+    videos: list[LabelledVideo]
     findings: Findings
 
 
-def read_dataset(location: Path) -> list[Video]:
+def read_dataset(location: Path) -> list[LabelledVideo]:
     """`location` is the folder, or its table. Raises the first fault in the labels."""
     dataset = survey(location)
     if errors := dataset.findings.errors:
@@ -41,7 +41,7 @@ def read_dataset(location: Path) -> list[Video]:
     return dataset.videos
 
 
-def read_normal_footage(location: Path) -> list[Video]:
+def read_normal_footage(location: Path) -> list[LabelledVideo]:
     """A data set; or one video, or a folder of nothing but videos, all normal and to train on."""
     if location.is_dir():
         tree = list_tree(location)
@@ -50,7 +50,9 @@ def read_normal_footage(location: Path) -> list[Video]:
         paths = tree.footage if loose and not labelled else []
     else:
         paths = [location] if is_video(location) and location.is_file() else []
-    return [Video(path, "train", "", ()) for path in sorted(paths)] or read_dataset(location)
+    return [LabelledVideo(path, "train", "", ()) for path in sorted(paths)] or read_dataset(
+        location
+    )
 
 
 def survey(location: Path) -> Dataset:
@@ -64,7 +66,7 @@ def survey(location: Path) -> Dataset:
     return Dataset(layout, sorted(videos, key=lambda video: video.path), findings)
 
 
-def _read(location: Path, findings: Findings) -> tuple[str, list[Video]]:
+def _read(location: Path, findings: Findings) -> tuple[str, list[LabelledVideo]]:
     table = location / TABLE if location.is_dir() else location
     if table.is_file() and is_video(table):
         raise UserError(f"{table} is one video, with no label. Give a data set's folder.")

@@ -8,11 +8,11 @@ split anew for weak supervision, as by Zhong et al. (CVPR 2019).
 import re
 from pathlib import Path
 
+from oddframe.models.core.errors import UserError
 from oddframe.models.datasets.footage import open_array
 from oddframe.models.datasets.lists import ListEntry, locate, read_lists
 from oddframe.models.datasets.tree import FileTree, NameIndex, key_of, rate_of, video_of
-from oddframe.models.datasets.video import ANOMALY, Findings, Video, from_flags, throughout
-from oddframe.models.errors import UserError
+from oddframe.models.datasets.video import ANOMALY, Findings, LabelledVideo, from_flags, throughout
 
 FPS = 24.0
 # The original training videos have three digits, and are all normal. Test videos have four.
@@ -23,7 +23,7 @@ def recognises(tree: FileTree) -> bool:
     return bool(_masks(tree))
 
 
-def read(tree: FileTree, findings: Findings) -> list[Video]:
+def read(tree: FileTree, findings: Findings) -> list[LabelledVideo]:
     names, masks = NameIndex(tree), _masks(tree)
     entries = read_lists(tree, findings) or [
         ListEntry(key, (), "test" if key in masks else "train", str(masks.get(key, tree.root)))
@@ -41,7 +41,7 @@ def _masks(tree: FileTree) -> dict[str, Path]:
     return {key_of(p.name): p for p in tree.arrays if p.parent.name.casefold() == "test_frame_mask"}
 
 
-def _video(paths: tuple[Path, ...], entry: ListEntry, mask: Path | None) -> Video:
+def _video(paths: tuple[Path, ...], entry: ListEntry, mask: Path | None) -> LabelledVideo:
     name = _NAME.fullmatch(key_of(entry.name))
     if name is None:
         raise UserError(f"{entry.place}: {entry.name} is not named like 01_0014.")

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from oddframe.models.core.errors import UserError
 from oddframe.models.datasets.video import Findings
-from oddframe.models.errors import UserError
 
 COLUMNS = ("video", "split", "label", "start_s", "end_s", "camera", "fps", "frames")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")

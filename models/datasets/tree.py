@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from unicodedata import normalize
 
-from oddframe.models.datasets.video import DEFAULT_FPS, Event, Video
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
+from oddframe.models.datasets.video import DEFAULT_FPS, LabelledEvent, LabelledVideo
 from oddframe.models.video.files import frame_rate
 from oddframe.models.video.frames import IMAGE_SUFFIXES
 
@@ -151,14 +151,14 @@ def is_features(path: Path) -> bool:
 def video_of(
     paths: tuple[Path, ...],
     split: str,
-    events: tuple[Event, ...],
+    events: tuple[LabelledEvent, ...],
     *,
     camera: str = "",
     fps: float = DEFAULT_FPS,
     frames: int = 0,
-) -> Video:
+) -> LabelledVideo:
     features = paths if is_features(paths[0]) else ()
-    return Video(paths[0], split, camera, events, features, fps, frames)
+    return LabelledVideo(paths[0], split, camera, events, features, fps, frames)
 
 
 def _keys(paths: list[Path]) -> set[str]:

@@ -7,17 +7,17 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from oddframe.models.core.errors import UserError
 from oddframe.models.datasets.lists import ListEntry, entries_of, lines_of, locate, read_lists
 from oddframe.models.datasets.tree import FileTree, NameIndex, key_of, rate_of, video_of
 from oddframe.models.datasets.video import (
     MAX_FRAMES,
     NORMAL,
     Findings,
-    Video,
+    LabelledVideo,
     from_frames,
     throughout,
 )
-from oddframe.models.errors import UserError
 
 FPS = 30.0
 _OFFICIAL = r"Temporal_Anomaly_Annotation.*\.txt"
@@ -39,7 +39,7 @@ def recognises(tree: FileTree) -> bool:
     return bool(tree.named(f"{_OFFICIAL}|{_COUNTED}|Anomaly_(Train|Test)\\.txt"))
 
 
-def read(tree: FileTree, findings: Findings) -> list[Video]:
+def read(tree: FileTree, findings: Findings) -> list[LabelledVideo]:
     names, annotations = NameIndex(tree), _annotations(tree, findings)
     entries = read_lists(tree, findings)
     listed = {(key_of(entry.name), entry.split) for entry in entries}
@@ -58,7 +58,7 @@ def read(tree: FileTree, findings: Findings) -> list[Video]:
     return videos
 
 
-def _video(paths: tuple[Path, ...], entry: ListEntry, known: _Annotation | None) -> Video:
+def _video(paths: tuple[Path, ...], entry: ListEntry, known: _Annotation | None) -> LabelledVideo:
     name = _NAME.fullmatch(key_of(entry.name))
     if name is None:
         raise UserError(f"{entry.place}: {entry.name} is not named like Arson011_x264.mp4.")

@@ -9,10 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
+from oddframe.models.core.errors import UserError
 from oddframe.models.datasets.lists import lines_of
 from oddframe.models.datasets.tree import FileTree
-from oddframe.models.datasets.video import ANOMALY, Event, Findings, Video, from_flags, from_frames
-from oddframe.models.errors import UserError
+from oddframe.models.datasets.video import (
+    ANOMALY,
+    Findings,
+    LabelledEvent,
+    LabelledVideo,
+    from_flags,
+    from_frames,
+)
 from oddframe.models.video.frames import frame_files, read_image
 
 FPS = 10.0
@@ -22,7 +29,7 @@ def recognises(tree: FileTree) -> bool:
     return any(_split(path) for path in tree.footage)
 
 
-def read(tree: FileTree, findings: Findings) -> list[Video]:
+def read(tree: FileTree, findings: Findings) -> list[LabelledVideo]:
     """A folder that holds both Ped1 and Ped2 gives two cameras."""
     videos = []
     for path in tree.footage:
@@ -30,7 +37,7 @@ def read(tree: FileTree, findings: Findings) -> list[Video]:
             with findings.noting():
                 events = () if split == "train" else _events(tree, path)
                 camera = path.absolute().parent.parent.resolve().name.casefold()
-                videos.append(Video(path, split, camera, events, fps=FPS))
+                videos.append(LabelledVideo(path, split, camera, events, fps=FPS))
     return videos
 
 
@@ -39,7 +46,7 @@ def _split(path: Path) -> str:
     return match[1] if match else ""
 
 
-def _events(tree: FileTree, folder: Path) -> tuple[Event, ...]:
+def _events(tree: FileTree, folder: Path) -> tuple[LabelledEvent, ...]:
     stated = [
         (place, match[1])
         for script in tree.named(r".*\.m")
@@ -57,7 +64,7 @@ def _events(tree: FileTree, folder: Path) -> tuple[Event, ...]:
     return _from_masks(masks, len(frame_files(folder)))
 
 
-def _from_script(place: str, ranges: str) -> tuple[Event, ...]:
+def _from_script(place: str, ranges: str) -> tuple[LabelledEvent, ...]:
     events = []
     for part in re.findall(r"[^\s,;]+", re.sub(r"\s*:\s*", ":", ranges)):
         match = re.fullmatch(r"(\d+)(?::(\d+))?", part)
@@ -67,7 +74,7 @@ def _from_script(place: str, ranges: str) -> tuple[Event, ...]:
     return tuple(events)
 
 
-def _from_masks(folder: Path, frames: int) -> tuple[Event, ...]:
+def _from_masks(folder: Path, frames: int) -> tuple[LabelledEvent, ...]:
     files, flags = frame_files(folder), []
     if len(files) != frames:
         raise UserError(f"{folder} has {len(files)} masks for {frames} frames. Unpack it again.")

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 
 NORMAL = "normal"
 # The label of an event whose data set does not name it.
@@ -29,7 +29,7 @@ _ROUNDING_S = 0.001
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
+class LabelledEvent:
     """A labelled interval, or a whole video. `place` is the file and line that state it."""
 
     label: str
@@ -39,7 +39,7 @@ class Event:
 
 
 @dataclass(frozen=True, slots=True)
-class Video:
+class LabelledVideo:
     """A labelled video. `split` is empty in a data set that has no splits: the video then serves
     for either.
 
@@ -53,7 +53,7 @@ class Video:
     path: Path
     split: str
     camera: str
-    events: tuple[Event, ...]
+    events: tuple[LabelledEvent, ...]
     features: tuple[Path, ...] = ()
     fps: float = DEFAULT_FPS
     frames: int = 0
@@ -89,25 +89,29 @@ class Video:
         ]
 
 
-def throughout(label: str, place: str) -> tuple[Event, ...]:
+def throughout(label: str, place: str) -> tuple[LabelledEvent, ...]:
     """The events of a video that is labelled as a whole."""
-    return () if label == NORMAL else (Event(label, 0.0, math.inf, place),)
+    return () if label == NORMAL else (LabelledEvent(label, 0.0, math.inf, place),)
 
 
-def from_frames(label: str, first: int, last: int, fps: float, place: str) -> Event:
+def from_frames(label: str, first: int, last: int, fps: float, place: str) -> LabelledEvent:
     """Frames as MATLAB numbers them: from 1, with the last included."""
     if not 0 <= first <= last or not last:
         raise UserError(f"{place}: frames {first} to {last} are no interval. Put the first first.")
-    return Event(label, max(0, first - 1) / fps, last / fps, place)
+    return LabelledEvent(label, max(0, first - 1) / fps, last / fps, place)
 
 
-def from_flags(flags: NDArray[np.bool_], fps: float, place: str) -> tuple[Event, ...]:
+def from_flags(flags: NDArray[np.bool_], fps: float, place: str) -> tuple[LabelledEvent, ...]:
     """An event for each run of flagged frames."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
-    return tuple(Event(ANOMALY, start / fps, end / fps, place) for start, end in edges.tolist())
+    return tuple(
+        LabelledEvent(ANOMALY, start / fps, end / fps, place) for start, end in edges.tolist()
+    )
 
 
-def select(videos: Sequence[Video], split: str, camera: str | None = None) -> list[Video]:
+def select(
+    videos: Sequence[LabelledVideo], split: str, camera: str | None = None
+) -> list[LabelledVideo]:
     chosen = [video for video in videos if video.split in (split, "")]
     if not chosen:
         raise UserError(f"The data set has no video in the {split} split.")

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from oddframe.models.core.timing import Stage
-from oddframe.models.core.types import Box as Box
-from oddframe.models.core.types import State as State
-from oddframe.models.likeness import Glimpse
+from oddframe.models.core.types import Box, State
+from oddframe.models.perception.similarity import Descriptor
 from oddframe.models.video.clip import Span
 
 if TYPE_CHECKING:
-    from oddframe.models.features.backbone import Backbone
-    from oddframe.models.features.observation import Observation
+    from oddframe.models.backbones.backbone import Backbone
+    from oddframe.models.perception.observation import Observation
 
 F = TypeVar("F")
 F_contra = TypeVar("F_contra", contravariant=True)
@@ -39,7 +38,7 @@ class Score:
     learning: bool = False
     boxes: tuple[Box, ...] = ()
     reason: str = ""
-    things: tuple[Glimpse, ...] | None = None
+    things: tuple[Descriptor, ...] | None = None
 
 
 class Scorer(Protocol[F_contra]):

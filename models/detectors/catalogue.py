@@ -6,11 +6,11 @@ from functools import cache
 from pathlib import Path
 
 from oddframe.models.checkpoints.checkpoint import SHIPPED_EVENTS, Checkpoint, load_checkpoint
+from oddframe.models.core.errors import UserError
 from oddframe.models.detectors.base import DetectorSpec, Input
 from oddframe.models.detectors.head import head_spec
 from oddframe.models.detectors.prompts import prompts_spec
 from oddframe.models.detectors.scene.detector import SCENE_SPEC, SceneDetector
-from oddframe.models.errors import UserError
 
 # From a name or a folder, and the camera's prompts.
 Find = Callable[[str, tuple[str, ...]], DetectorSpec]
@@ -56,7 +56,7 @@ def checkpoint_spec(name: str, checkpoint: Checkpoint) -> DetectorSpec:
             build=lambda backbone: SceneDetector(checkpoint.weights),
         )
     if "runner" in checkpoint.weights.values:
-        from oddframe.models.normal.loading import normal_spec
+        from oddframe.models.detectors.normal.loading import normal_spec
 
         return normal_spec(name, identity, checkpoint)
     return head_spec(name, identity, checkpoint)

@@ -14,14 +14,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from oddframe.models.backbones.backbone import Backbone
 from oddframe.models.checkpoints.checkpoint import Checkpoint, check_reads_video
-from oddframe.models.detectors.base import Box, DetectorSpec, Score, State, ThresholdBounds
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.types import Box, State
+from oddframe.models.detectors.base import DetectorSpec, Score, ThresholdBounds
 from oddframe.models.detectors.designs import ATTENTION_CLIPS, DESIGNS, LEAST_DISTANCE
 from oddframe.models.detectors.smoothing import TrailingMeans, centred_means, sigmoid
-from oddframe.models.errors import UserError
-from oddframe.models.features.backbone import Backbone
-from oddframe.models.features.descriptor import MOTION_VALUES, describe
-from oddframe.models.features.observation import Observation
+from oddframe.models.perception.clip_features import MOTION_VALUES, describe
+from oddframe.models.perception.observation import Observation
 from oddframe.models.video.clip import Span
 
 Vector = NDArray[np.float64]

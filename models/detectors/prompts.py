@@ -14,10 +14,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.detectors.base import Box, DetectorSpec, Score, State, ThresholdBounds
+from oddframe.models.backbones.backbone import Backbone
+from oddframe.models.core.types import Box, State
+from oddframe.models.detectors.base import DetectorSpec, Score, ThresholdBounds
 from oddframe.models.detectors.smoothing import TrailingMeans, sigmoid
-from oddframe.models.features.backbone import Backbone
-from oddframe.models.features.observation import Observation
+from oddframe.models.perception.observation import Observation
 from oddframe.models.video.clip import Span
 
 THRESHOLD = 0.55

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from oddframe.models.checkpoints.checkpoint import Manifest
+from oddframe.models.core.progress import track
 from oddframe.models.datasets.footage import times_of
-from oddframe.models.datasets.video import Video
+from oddframe.models.datasets.video import LabelledVideo
 from oddframe.models.detectors.base import Score
 from oddframe.models.evaluation.outcome import Outcome, join, score_places
 from oddframe.models.evaluation.ranking import Floats, Ranking, ScoreRuns
 from oddframe.models.evaluation.subject import Subject
-from oddframe.models.progress import track
 
 RESAMPLES, SEED = 1000, 0
 _PERCENTILES = (2.5, 97.5)
@@ -139,7 +139,7 @@ class Evaluation:
         }
 
 
-def evaluate(subject: Subject, videos: Sequence[Video], dataset: str) -> Evaluation:
+def evaluate(subject: Subject, videos: Sequence[LabelledVideo], dataset: str) -> Evaluation:
     """A video that cannot be read is an error: figures without it would be of another set."""
     outcomes = [
         join(video, times_of(video), *subject.watch(video), causal=subject.causal)

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from oddframe.models.alerting.incidents import Incident
 from oddframe.models.core.alert_kinds import ALERT_KINDS
 from oddframe.models.core.types import Box
-from oddframe.models.datasets.video import Event, Video
+from oddframe.models.datasets.video import LabelledEvent, LabelledVideo
 from oddframe.models.detectors.base import Score
 from oddframe.models.evaluation.ranking import Floats, Ranking, ScoreRuns
-from oddframe.models.incidents import Incident
 
 # Labels are drawn by eye, and a clip lasts 1.6 s: an alert this near an incident is about it.
 SLACK_S = 2.0
@@ -57,7 +57,7 @@ class LabelledIncident:
         return max(0.0, first.raised_s - self.start_s)
 
 
-def incidents_of(events: Sequence[Event], length_s: float) -> list[LabelledIncident]:
+def incidents_of(events: Sequence[LabelledEvent], length_s: float) -> list[LabelledIncident]:
     """Intervals that overlap or meet are one incident, under the first one's label."""
     incidents: list[LabelledIncident] = []
     for event in sorted(events, key=lambda event: (event.start_s, event.end_s)):
@@ -107,7 +107,7 @@ class Outcome:
     `caught` has each caught incident's peak, and `near_false` the peak away from all incidents.
     """
 
-    video: Video
+    video: LabelledVideo
     runs: ScoreRuns
     trace: ScoreTrace
     auc: float
@@ -152,7 +152,7 @@ def score_places(scores: Sequence[Score], times_s: Floats) -> NDArray[np.intp]:
 
 
 def join(
-    video: Video,
+    video: LabelledVideo,
     times_s: Floats,
     scores: Sequence[Score],
     raised: Sequence[Incident],

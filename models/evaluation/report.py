@@ -12,9 +12,9 @@ import cv2
 import jinja2
 import numpy as np
 
-from oddframe.models.atomic import write_atomically
+from oddframe.models.core.atomic import write_atomically
 from oddframe.models.datasets.footage import clips_of
-from oddframe.models.datasets.video import Video
+from oddframe.models.datasets.video import LabelledVideo
 from oddframe.models.evaluation import charts
 from oddframe.models.evaluation.measure import RESAMPLES, Evaluation
 from oddframe.models.evaluation.outcome import SLACK_S, Mistake, Outcome
@@ -113,7 +113,7 @@ def _inline(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def still(video: Video, mistake: Mistake) -> bytes:
+def still(video: LabelledVideo, mistake: Mistake) -> bytes:
     """JPEG, at the size that the detector saw. The video is read again as far as that frame."""
     for clip in clips_of(video):
         if clip.span.end_s > mistake.at_s:

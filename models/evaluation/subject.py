@@ -3,7 +3,10 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from oddframe.models.alerting import Alerting
+from oddframe.models.alerting.incidents import Incident
+from oddframe.models.alerting.judge import ScoreJudge
+from oddframe.models.alerting.peaks import PeakHistogram
+from oddframe.models.alerting.thresholds import Thresholds
 from oddframe.models.checkpoints.checkpoint import (
     PRECOMPUTED,
     SHIPPED_EVENTS,
@@ -11,19 +14,16 @@ from oddframe.models.checkpoints.checkpoint import (
     check_reads_video,
     load_checkpoint,
 )
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.settings import BUILT_IN_DETECTORS, PipelineSettings
 from oddframe.models.datasets.footage import clips_of, row_spans, rows_of
-from oddframe.models.datasets.video import Video
+from oddframe.models.datasets.video import LabelledVideo
 from oddframe.models.detectors.base import Score
 from oddframe.models.detectors.catalogue import checkpoint_folder
 from oddframe.models.detectors.designs import DESIGNS
 from oddframe.models.detectors.head import HEAD_BOUNDS, HeadDetector
-from oddframe.models.engine import Engine
-from oddframe.models.errors import UserError
-from oddframe.models.incidents import Incident
 from oddframe.models.pipeline.camera import Result
-from oddframe.models.settings import BUILT_IN_DETECTORS, WatchSettings
-from oddframe.models.tail import Tail
-from oddframe.models.thresholds import Thresholds
+from oddframe.models.pipeline.engine import Engine
 
 
 class Subject:
@@ -31,14 +31,14 @@ class Subject:
 
     `manifest` is None if nothing was trained."""
 
-    def __init__(self, engine: Engine, settings: WatchSettings) -> None:
+    def __init__(self, engine: Engine, settings: PipelineSettings) -> None:
         self._engine, self._settings = engine, settings
         (self.name,) = settings.detectors
         self._checkpoint = _checkpoint(self.name)
         self.manifest = self._checkpoint.manifest if self._checkpoint else None
         self.causal = self.manifest is None or self.manifest.causal
 
-    def check_fits(self, videos: Sequence[Video]) -> None:
+    def check_fits(self, videos: Sequence[LabelledVideo]) -> None:
         """Refuse the wrong kind of data before any of it is scored."""
         manifest = self.manifest
         if manifest and not all(video.features for video in videos):
@@ -50,7 +50,7 @@ class Subject:
                 "Evaluate it on the videos, or train a checkpoint on these features."
             )
 
-    def watch(self, video: Video) -> tuple[list[Score], list[Incident]]:
+    def watch(self, video: LabelledVideo) -> tuple[list[Score], list[Incident]]:
         """From a fresh start: the scores, and each alert as it was when it closed."""
         if video.features:
             results = self._replay_rows(video)
@@ -72,7 +72,7 @@ class Subject:
             raise UserError(f"{self.name} uses the unknown method {method!r}. Upgrade oddframe.")
         return HeadDetector(self._checkpoint)
 
-    def _replay_rows(self, video: Video) -> Iterator[Result]:
+    def _replay_rows(self, video: LabelledVideo) -> Iterator[Result]:
         rows = rows_of(video)
         if rows.shape[1] != self._head.width:
             raise UserError(
@@ -81,8 +81,8 @@ class Subject:
             )
         scores = self._head.score_rows(rows, row_spans(video, len(rows)))
         thresholds = Thresholds(self._settings.false_alerts_per_day, self._settings.thresholds)
-        thresholds.add(self.name, HEAD_BOUNDS, Tail())
-        alerting = Alerting(thresholds)
+        thresholds.add(self.name, HEAD_BOUNDS, PeakHistogram())
+        alerting = ScoreJudge(thresholds)
         for known in [[score] for score in scores] if self.causal else [scores]:
             said = [(self.name, score) for score in known]
             yield Result(*alerting.push(said, known[-1].span.end_s))

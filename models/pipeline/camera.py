@@ -3,21 +3,21 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from oddframe.models.alerting.incidents import IncidentChange, tamper_findings
+from oddframe.models.backbones.backbone import Backbone
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.parallel import each
+from oddframe.models.core.settings import PipelineSettings
 from oddframe.models.core.timing import timed
 from oddframe.models.core.types import State
 from oddframe.models.detectors.base import Score
 from oddframe.models.detectors.catalogue import Find, find_detector
-from oddframe.models.errors import UserError
-from oddframe.models.features.backbone import Backbone
-from oddframe.models.features.observation import Observation, look
-from oddframe.models.incidents import Change, tamper_findings
-from oddframe.models.memory import TAMPER_STATE, SavedStates
-from oddframe.models.parallel import each
+from oddframe.models.perception.observation import Observation
 from oddframe.models.pipeline.detectors import Budget, DetectorRunner, DetectorSet, score_batch
 from oddframe.models.pipeline.observer import Observer
-from oddframe.models.settings import WatchSettings
+from oddframe.models.pipeline.saved_states import TAMPER_STATE, SavedStates
 from oddframe.models.video.clip import Clip
-from oddframe.models.zones import watched_area
+from oddframe.models.video.zones import watched_area
 
 Scores = Mapping[DetectorRunner, list[Score]]
 
@@ -31,7 +31,7 @@ class Result:
     """
 
     scores: list[tuple[str, Score]]
-    changes: list[Change]
+    changes: list[IncidentChange]
     skipped: bool = False
     seen: Observation | None = None
 
@@ -40,7 +40,7 @@ class CameraPipeline:
     """One camera's, or one video's, stages and what they remember. Not thread-safe."""
 
     def __init__(
-        self, settings: WatchSettings, states: Mapping[str, State], find: Find = find_detector
+        self, settings: PipelineSettings, states: Mapping[str, State], find: Find = find_detector
     ) -> None:
         self.settings = settings
         self.saved = SavedStates(states, settings.reset_at_s)
@@ -120,7 +120,7 @@ class CameraPipeline:
         self.detectors.shift(by_s)
         return result
 
-    def configure(self, settings: WatchSettings) -> bool:
+    def configure(self, settings: PipelineSettings) -> bool:
         """Take new settings, and leave open incidents open. False if they need a new pipeline."""
         old = self.settings
         if (settings.detectors, settings.shadow) != (old.detectors, old.shadow):
@@ -131,7 +131,7 @@ class CameraPipeline:
         self.detectors.configure(settings)
         return True
 
-    def swap(self, settings: WatchSettings, states: Mapping[str, State]) -> dict[str, State]:
+    def swap(self, settings: PipelineSettings, states: Mapping[str, State]) -> dict[str, State]:
         """Take the detectors of `settings`. Those that stay, and open incidents, notice nothing.
 
         `states` are for the newcomers. Returns what those that leave have learned.
@@ -156,12 +156,12 @@ class CameraPipeline:
     def states(self) -> dict[str, State]:
         return {TAMPER_STATE: self.observer.state()} | self.detectors.states()
 
-    def _drain(self) -> tuple[list[tuple[str, Score]], list[Change]]:
+    def _drain(self) -> tuple[list[tuple[str, Score]], list[IncidentChange]]:
         self.observer.forget_region()
         self.detectors.drain()
         return self._judge(self.detectors.take_scores())
 
-    def _judge(self, scores: Scores) -> tuple[list[tuple[str, Score]], list[Change]]:
+    def _judge(self, scores: Scores) -> tuple[list[tuple[str, Score]], list[IncidentChange]]:
         """Thresholds for all scores, and anomalies from those that are not in shadow."""
         now_s = self.observer.last_span.end_s
         frozen = self.settings.frozen or self.observer.verdict.blurred
@@ -193,9 +193,9 @@ def _observe_batch(
     """A clip that was shed, or that the backbone failed on, has a region and no embedding."""
     on_gpu = backbone is not None and backbone.batches
 
-    def embed(seen: list[Observation]) -> list[Observation]:
+    def try_embedding(seen: list[Observation]) -> list[Observation]:
         try:
-            return look(seen, backbone) if backbone else seen
+            return embed(seen, backbone) if backbone else seen
         except UserError as error:
             on_failure(error)
             return seen
@@ -205,11 +205,13 @@ def _observe_batch(
         pipeline, clip = batch[place]
         seen = pipeline.observe(clip, crop=backbone is not None)
         # On a CPU it is embedded at once, so that no core waits for the others between the steps.
-        return embed([seen])[0] if budgets[place].backbone and not on_gpu else seen
+        return try_embedding([seen])[0] if budgets[place].backbone and not on_gpu else seen
 
     observed = each(observe, range(len(batch)))
     if on_gpu:
         places = [place for place, budget in enumerate(budgets) if budget.backbone]
-        for place, seen in zip(places, embed([observed[place] for place in places]), strict=True):
+        for place, seen in zip(
+            places, try_embedding([observed[place] for place in places]), strict=True
+        ):
             observed[place] = seen
     return observed

@@ -7,19 +7,19 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-from oddframe.models.alerting import Alerting
+from oddframe.models.alerting.judge import ScoreJudge
+from oddframe.models.alerting.peaks import PeakHistogram
+from oddframe.models.alerting.thresholds import Thresholds
+from oddframe.models.core.errors import UserError, cause_of
+from oddframe.models.core.parallel import each
+from oddframe.models.core.settings import PipelineSettings
 from oddframe.models.core.timing import timed
 from oddframe.models.core.types import State
 from oddframe.models.detectors.base import Detector, DetectorSpec, Score, Scorer
 from oddframe.models.detectors.catalogue import Find
-from oddframe.models.errors import UserError, cause_of
-from oddframe.models.features.observation import Observation
-from oddframe.models.memory import SavedStates, tail_state
-from oddframe.models.parallel import each
-from oddframe.models.settings import WatchSettings
-from oddframe.models.tail import Tail
-from oddframe.models.thresholds import Thresholds
-from oddframe.models.zones import WHOLE_AREA
+from oddframe.models.perception.observation import Observation
+from oddframe.models.pipeline.saved_states import SavedStates, tail_state
+from oddframe.models.video.zones import WHOLE_AREA
 
 # A worker may start on an old list of cameras. A mask that it lacks must not wipe what was learned.
 _MASKS_ARRIVE_S = 120.0
@@ -41,7 +41,7 @@ class DetectorRunner:
     of the picture that it has learned. `failed`: its `problem` came as it ran, not as it was built.
     """
 
-    def __init__(self, spec: DetectorSpec, saved: SavedStates, alerting: Alerting) -> None:
+    def __init__(self, spec: DetectorSpec, saved: SavedStates, alerting: ScoreJudge) -> None:
         self.spec, self._saved, self.alerting = spec, saved, alerting
         self.shadow = self.expendable = self.failed = False
         self.detector: Detector[Any] | None = None
@@ -131,7 +131,7 @@ class DetectorSet:
     `awaits_masks`: more is watched than was learned, which may be only for lack of a mask.
     """
 
-    def __init__(self, settings: WatchSettings, saved: SavedStates, find: Find) -> None:
+    def __init__(self, settings: PipelineSettings, saved: SavedStates, find: Find) -> None:
         self._saved, self._find = saved, find
         self._by_source: dict[str, DetectorRunner] = {}
         self.alerting = _alerting(settings)
@@ -178,7 +178,7 @@ class DetectorSet:
             alerting.incidents.shift(by_s)
         self._began_s = None if self._began_s is None else self._began_s + by_s
 
-    def replace(self, settings: WatchSettings) -> dict[str, State]:
+    def replace(self, settings: PipelineSettings) -> dict[str, State]:
         """Returns what those that leave have learned. A `UserError` has changed nothing."""
         old, sources = self._by_source, settings.detectors + settings.shadow
         specs = [
@@ -202,7 +202,9 @@ class DetectorSet:
             self._by_source[source] = runner
             runner.expendable = shadow or source in settings.expendable
             if source not in old:
-                tail, _ = self._saved.recall(tail_state(spec.name), Tail, runner.fingerprint)
+                tail, _ = self._saved.recall(
+                    tail_state(spec.name), PeakHistogram, runner.fingerprint
+                )
             elif runner.shadow != shadow:
                 tail = runner.alerting.thresholds.remove(spec.name)
             else:
@@ -213,7 +215,7 @@ class DetectorSet:
         self._set_thresholds(settings)
         return learned
 
-    def configure(self, settings: WatchSettings) -> None:
+    def configure(self, settings: PipelineSettings) -> None:
         self._configured = True
         self._set_thresholds(settings)
 
@@ -228,7 +230,7 @@ class DetectorSet:
             if runner.problem and (runner.expendable or runner.failed)
         }
 
-    def _set_thresholds(self, settings: WatchSettings) -> None:
+    def _set_thresholds(self, settings: PipelineSettings) -> None:
         """One in shadow gets the share of false alerts that a live one has, but takes from none."""
         per_day = settings.false_alerts_per_day
         live = {runner.spec.name for runner in self.runners if not runner.shadow}
@@ -256,5 +258,5 @@ def score_batch(
     return [camera.take_scores() for camera in cameras]
 
 
-def _alerting(settings: WatchSettings) -> Alerting:
-    return Alerting(Thresholds(settings.false_alerts_per_day, settings.thresholds))
+def _alerting(settings: PipelineSettings) -> ScoreJudge:
+    return ScoreJudge(Thresholds(settings.false_alerts_per_day, settings.thresholds))

@@ -3,17 +3,17 @@
 import math
 from collections import deque
 
+from oddframe.models.core.settings import PipelineSettings, Zones
 from oddframe.models.core.timing import timed
 from oddframe.models.core.types import State
 from oddframe.models.detectors.base import DetectorSpec
-from oddframe.models.features.motion import measure_motion
-from oddframe.models.features.observation import Observation, aimed, confined
-from oddframe.models.features.region import Gaze
-from oddframe.models.memory import TAMPER_STATE, SavedStates
-from oddframe.models.settings import WatchSettings, Zones
-from oddframe.models.tamper.monitor import TamperMonitor, Verdict
+from oddframe.models.perception.motion import measure_motion
+from oddframe.models.perception.observation import Observation, confined, select_roi
+from oddframe.models.perception.region import RoiSelector
+from oddframe.models.perception.tamper.monitor import TamperMonitor, TamperStatus
+from oddframe.models.pipeline.saved_states import TAMPER_STATE, SavedStates
 from oddframe.models.video.clip import CLIP_S, Clip, Span
-from oddframe.models.zones import black_out, hidden_cells, watched_cells
+from oddframe.models.video.zones import black_out, hidden_cells, watched_cells
 
 # Two days of them.
 _REMEMBERED_DOUBTS = 100_000
@@ -36,14 +36,14 @@ class Observer:
         self._address = self.view_epoch = ""
         self._monitor, self._masks = saved.recall(TAMPER_STATE, self._restore)
         self._latest_address, self._settles_at_s = "", math.inf
-        self._gaze = Gaze()
+        self._gaze = RoiSelector()
         self._zones: Zones | None = None
         self._doubted: deque[Span] = deque(maxlen=_REMEMBERED_DOUBTS)
-        self.verdict = self._verdict_before = Verdict()
+        self.verdict = self._verdict_before = TamperStatus()
         self.last_span = Span(-CLIP_S, 0.0)
         self.context_lost = False
 
-    def observe(self, clip: Clip, settings: WatchSettings, *, tampered: bool) -> Observation:
+    def observe(self, clip: Clip, settings: PipelineSettings, *, tampered: bool) -> Observation:
         """`tampered`: a tamper incident is open."""
         zones = settings.zones
         gap = clip.index == 0 or abs(clip.span.start_s - self.last_span.end_s) > _SEAM_S
@@ -73,10 +73,10 @@ class Observer:
 
     @timed("cropping")
     def select_region(self, seen: Observation) -> Observation:
-        return aimed(seen, self._gaze)
+        return select_roi(seen, self._gaze)
 
     def forget_region(self) -> None:
-        self._gaze = Gaze()
+        self._gaze = RoiSelector()
 
     @property
     def doubtful(self) -> bool:
@@ -119,7 +119,7 @@ class Observer:
         return monitor
 
     def _prepare_monitor(
-        self, settings: WatchSettings, now_s: float, *, gap: bool, tampered: bool
+        self, settings: PipelineSettings, now_s: float, *, gap: bool, tampered: bool
     ) -> None:
         if gap:
             self._monitor.flush()
@@ -139,5 +139,5 @@ class Observer:
             self._monitor, self._masks = TamperMonitor(None), masks
 
 
-def _doubtful(verdict: Verdict) -> bool:
+def _doubtful(verdict: TamperStatus) -> bool:
     return verdict.doubtful or verdict.problem is not None

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from oddframe.models.core.errors import UserError
 from oddframe.models.detectors.designs import DESIGNS
-from oddframe.models.errors import UserError
 from oddframe.models.training.normal.methods import normal_method, normal_methods
 from oddframe.models.video.clip import CLIP_FPS
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from oddframe.models.datasets.video import Video
+from oddframe.models.datasets.video import LabelledVideo
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class TrainingRun:
     """One training's videos and settings. `data` and `command` go into the manifest."""
 
-    videos: Sequence[Video]
+    videos: Sequence[LabelledVideo]
     data: str
     command: str
     seed: int

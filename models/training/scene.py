@@ -3,20 +3,20 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from oddframe.models.checkpoints.checkpoint import Checkpoint, Manifest
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.progress import track
 from oddframe.models.core.types import UNUSUAL_MOTION, State
 from oddframe.models.datasets.footage import normal_clips
 from oddframe.models.detectors.scene.detector import THRESHOLD, SceneScorer
-from oddframe.models.detectors.scene.habits import LOOKED
-from oddframe.models.errors import UserError
-from oddframe.models.features.motion import measure_motion
-from oddframe.models.features.observation import Observation
-from oddframe.models.progress import track
-from oddframe.models.training.run import Run
+from oddframe.models.detectors.scene.model import LOOKED
+from oddframe.models.perception.motion import measure_motion
+from oddframe.models.perception.observation import Observation
+from oddframe.models.training.run import TrainingRun
 
 _LEAST_MOTION_S = 7.0
 
 
-def train_scene(run: Run) -> Checkpoint:
+def train_scene(run: TrainingRun) -> Checkpoint:
     cameras = sorted({video.camera for video in run.videos})
     if len(cameras) > 1:
         raise UserError(f"`scene` learns one view. Choose with --camera: {', '.join(cameras)}.")

@@ -11,7 +11,7 @@ from av.video.stream import VideoStream
 
 from oddframe.models.core.timing import timed
 from oddframe.models.video.hardware import Codec, Hardware
-from oddframe.models.video.timeline import MAX_HOLD_S, Timeline
+from oddframe.models.video.timeline import MAX_HOLD_S, FrameTimeline
 
 # Twice an 8K frame. FFmpeg refuses a larger one before it allocates anything.
 LIMITS = {"max_pixels": str(8192 * 8192)}
@@ -58,7 +58,7 @@ class Decoder:
         software.options = {"flags": "+output_corrupt", **LIMITS}
         software.copy_opaque = True
         self._codec = Codec(software, hardware)
-        self._timeline = Timeline(close_leaps=bool(container.format.flags & _TS_DISCONT))
+        self._timeline = FrameTimeline(close_leaps=bool(container.format.flags & _TS_DISCONT))
         # AVI stores no presentation times, and FFmpeg's guesses are out of order with B-frames.
         self._by_dts = container.format.name == "avi"
         self._first_aspect = software.sample_aspect_ratio

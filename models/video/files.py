@@ -12,7 +12,7 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.models.video.clip import Clip
 from oddframe.models.video.decoder import LIMITS, Decoder, NoVideoError, Picture
 from oddframe.models.video.sampler import ClipSampler

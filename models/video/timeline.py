@@ -7,7 +7,7 @@ _JITTER_S = 0.5
 _MIN_STEP_S = 0.001
 
 
-class Timeline:
+class FrameTimeline:
     """Gives each frame its time from the first.
 
     A frame with no timestamp, or with the last one's, follows the last frame. So does one whose

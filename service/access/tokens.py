@@ -13,7 +13,7 @@ from hashlib import sha256
 from threading import Lock
 
 from oddframe.service.access.principal import METRICS, ROOT, Principal
-from oddframe.service.runtime.bell import Bell
+from oddframe.service.runtime.async_signal import AsyncSignal
 from oddframe.service.runtime.clock import CLOCK, Expiry
 from oddframe.service.runtime.errors import Conflict, NotFound
 from oddframe.service.store import audit
@@ -46,7 +46,7 @@ class TokenRegistry:
     """The named tokens. `bell` rings when a token or a session has ended."""
 
     def __init__(self, database: Database) -> None:
-        self.bell = Bell()
+        self.bell = AsyncSignal()
         self._database = database
         self._lock = Lock()
         self.reload()

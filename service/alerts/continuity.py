@@ -6,8 +6,8 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from threading import RLock
 
-from oddframe.models.incidents import HOLD_SHARE, QUIET_S
-from oddframe.service.messages import Alert, AlertEvent
+from oddframe.models.alerting.incidents import HOLD_SHARE, QUIET_S
+from oddframe.service.bus.messages import Alert, AlertEvent
 from oddframe.service.runtime.steps import stepped_s
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.continuations import Continuation

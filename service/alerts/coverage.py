@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from oddframe.service.bus.base import CLIP_LIFETIME_S
-from oddframe.service.messages import ScoreItem
+from oddframe.service.bus.messages import ScoreItem
 from oddframe.service.runtime.clock import STEP_S
 
 # A camera that drops to just under the least share is found out after one whole window.

@@ -10,7 +10,7 @@ from threading import Lock
 
 from oddframe.service.alerts.coverage import ClockSkew, Coverage, CoverageMeter
 from oddframe.service.bus.base import REPORT_LIFETIME_S
-from oddframe.service.messages import (
+from oddframe.service.bus.messages import (
     CameraStatus,
     DetectorReport,
     InferenceReport,
@@ -28,7 +28,7 @@ _SKEW_TOLD_S = 30.0
 
 
 @dataclass(frozen=True, slots=True)
-class Timing:
+class WatchdogTiming:
     """How patient the watchdog is. docs/api.md says what each time means to a user."""
 
     tick_s: float = 0.5
@@ -48,7 +48,7 @@ class Timing:
 
 
 @dataclass(frozen=True, slots=True)
-class Condition:
+class CameraCondition:
     """How one camera stands. `scores` are the latest fresh ones, unless it is tampered with."""
 
     status: CameraStatus
@@ -76,7 +76,7 @@ class Condition:
 
 
 @dataclass(slots=True)
-class _Camera:
+class _CameraEvidence:
     """What has been heard of one camera."""
 
     added_at: float
@@ -88,7 +88,7 @@ class _Camera:
     awaited_keyframe_at: float = -math.inf
 
 
-class Health:
+class HealthTracker:
     """Works out each camera's condition from the workers' reports and scores.
 
     Ages are worked out when asked for, so a stuck thread cannot leave a camera looking well.
@@ -98,7 +98,7 @@ class Health:
 
     def __init__(
         self,
-        timing: Timing,
+        timing: WatchdogTiming,
         fault: Callable[[str], str],
         node: Callable[[str], str | None] = lambda camera: None,
     ) -> None:
@@ -107,7 +107,7 @@ class Health:
         self._fault = fault
         self._node = node
         self._lock = Lock()
-        self._cameras: dict[str, _Camera] = {}
+        self._cameras: dict[str, _CameraEvidence] = {}
         self._ingest: dict[str, IngestReport] = {}
         self._inference: dict[str, InferenceReport] = {}
         self._reports: dict[tuple[type, str], tuple[float, IngestReport | InferenceReport]] = {}
@@ -153,9 +153,9 @@ class Health:
         """Forget the evidence: the camera is new, or has a new source."""
         with self._lock:
             alerts = self._camera(camera).alerts
-            self._cameras[camera] = _Camera(self.timing.monotonic(), status, alerts=alerts)
+            self._cameras[camera] = _CameraEvidence(self.timing.monotonic(), status, alerts=alerts)
 
-    def settle(self, cameras: Collection[str]) -> dict[str, Condition]:
+    def settle(self, cameras: Collection[str]) -> dict[str, CameraCondition]:
         """Note how these cameras stand, and forget all others."""
         with self._lock:
             self._cameras = {camera: self._camera(camera) for camera in cameras}
@@ -165,16 +165,16 @@ class Health:
                     self._cameras[camera].settled = condition.status
         return conditions
 
-    def condition(self, camera: str) -> Condition:
+    def condition(self, camera: str) -> CameraCondition:
         with self._lock:
             return self._condition(camera)
 
-    def _camera(self, camera: str) -> _Camera:
+    def _camera(self, camera: str) -> _CameraEvidence:
         if camera not in self._cameras:
-            self._cameras[camera] = _Camera(self.timing.monotonic())
+            self._cameras[camera] = _CameraEvidence(self.timing.monotonic())
         return self._cameras[camera]
 
-    def _condition(self, name: str) -> Condition:
+    def _condition(self, name: str) -> CameraCondition:
         timing, camera = self.timing, self._camera(name)
         now = timing.monotonic()
         heard = now - self._heard_at <= timing.bus_silence_s
@@ -220,7 +220,7 @@ class Health:
             # Scores of a covered lens are low, and would pass for calm.
             fresh, detail = (), "" if status == "online" else detail
             detail = detail or f"the camera is {tamper}; check its picture"
-        return Condition(
+        return CameraCondition(
             status,
             detail,
             ingest,

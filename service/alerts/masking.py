@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from oddframe.models.settings import Polygon
+from oddframe.models.core.types import Polygon
 from oddframe.models.video.jpeg import decode_image, encode_jpeg
-from oddframe.models.zones import masked_cells
+from oddframe.models.video.zones import masked_cells
 
 
 def masked_snapshot(jpeg: bytes, masks: Sequence[Polygon]) -> bytes | None:

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 from oddframe.service.alerts.coverage import WINDOW_S
-from oddframe.service.alerts.health import Condition, Timing, unwatched
-from oddframe.service.messages import Alert, AlertEvent
+from oddframe.service.alerts.health import CameraCondition, WatchdogTiming, unwatched
+from oddframe.service.bus.messages import Alert, AlertEvent
 from oddframe.service.runtime.clock import STEP_S
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.window import Window
@@ -21,7 +21,7 @@ _DEAD_AFTER_S = 30.0
 
 
 @dataclass(slots=True)
-class _Spell:
+class _Outage:
     """One camera's outage. `began_at` is monotonic, and unknown if it began before a restart."""
 
     began_at: float | None
@@ -53,14 +53,17 @@ class OfflineAlerts:
     """
 
     def __init__(
-        self, store: AlertStore, record: Callable[[Sequence[AlertEvent]], None], timing: Timing
+        self,
+        store: AlertStore,
+        record: Callable[[Sequence[AlertEvent]], None],
+        timing: WatchdogTiming,
     ) -> None:
         self._store = store
         self._record = record
         self._timing = timing
         self._closed_at: dict[str, float] = {}
         self._spells = {
-            alert.camera: _Spell(None, alert=alert, close_after_s=self._patience_s(alert))
+            alert.camera: _Outage(None, alert=alert, close_after_s=self._patience_s(alert))
             for alert in store.open()
             if alert.kind == "offline"
         }
@@ -69,7 +72,7 @@ class OfflineAlerts:
         """Those with an open alert."""
         return [camera for camera, spell in self._spells.items() if spell.alert]
 
-    def check(self, conditions: Mapping[str, Condition], elapsed_s: float) -> None:
+    def check(self, conditions: Mapping[str, CameraCondition], elapsed_s: float) -> None:
         """If the record fails, nothing is noted as done, and the next check tries again."""
         ticks = self._timing.monotonic()
         self._closed_at = {id: at for id, at in self._closed_at.items() if ticks - at < WINDOW_S}
@@ -77,9 +80,9 @@ class OfflineAlerts:
             if camera in self._spells:
                 continue
             if condition.status == "offline":
-                self._spells[camera] = _Spell(ticks)
+                self._spells[camera] = _Outage(ticks)
             elif condition.coverage and self._is_patchy(camera, condition):
-                self._spells[camera] = _Spell(ticks - condition.coverage.unscored_s)
+                self._spells[camera] = _Outage(ticks - condition.coverage.unscored_s)
 
         events = []
         for camera, spell in list(self._spells.items()):
@@ -103,7 +106,7 @@ class OfflineAlerts:
                 self._closed_at[alert.camera] = ticks
 
     def _follow(
-        self, camera: str, spell: _Spell, condition: Condition, elapsed_s: float
+        self, camera: str, spell: _Outage, condition: CameraCondition, elapsed_s: float
     ) -> list[AlertEvent]:
         alert, status, coverage = spell.alert, condition.status, condition.coverage
         spell.steady_s = spell.steady_s + elapsed_s if status == "online" else 0.0
@@ -133,7 +136,7 @@ class OfflineAlerts:
             return [self._closing(spell, alert, spell.steady_s)]
         return []
 
-    def _is_patchy(self, camera: str, condition: Condition) -> bool:
+    def _is_patchy(self, camera: str, condition: CameraCondition) -> bool:
         """An outage whose alert has closed still weighs on the share, so it takes a later gap."""
         coverage = condition.coverage
         if coverage is None or not coverage.poor or condition.status == "offline":
@@ -141,13 +144,13 @@ class OfflineAlerts:
         closed_s = self._timing.monotonic() - self._closed_at.get(camera, -math.inf)
         return coverage.share == 0 or coverage.gap_age_s < min(closed_s, WINDOW_S)
 
-    def _closing(self, spell: _Spell, alert: Alert, ago_s: float, note: str = "") -> AlertEvent:
+    def _closing(self, spell: _Outage, alert: Alert, ago_s: float, note: str = "") -> AlertEvent:
         """If the clock has stepped meanwhile, the start moves with it, so the length is true."""
         if (start := self._start(spell)) and abs((start - alert.start).total_seconds()) > STEP_S:
             alert = alert.model_copy(update={"start": start})
         return closing(alert, self._ago(ago_s), note)
 
-    def _start(self, spell: _Spell) -> datetime | None:
+    def _start(self, spell: _Outage) -> datetime | None:
         began_at = spell.began_at
         return None if began_at is None else self._ago(self._timing.monotonic() - began_at)
 
@@ -164,7 +167,7 @@ class OfflineAlerts:
         return steps[min(recent, len(steps) - 1)]
 
 
-def _why_patchy(condition: Condition) -> str:
+def _why_patchy(condition: CameraCondition) -> str:
     assert condition.coverage
     overloaded = condition.inference and condition.inference.overloaded
     remedy = "the server is overloaded" if overloaded else "check its network and the server's load"

@@ -8,10 +8,10 @@ from prometheus_client import CollectorRegistry, Counter
 
 from oddframe.models.core.types import Polygon
 from oddframe.service.alerts.continuity import Continuity
-from oddframe.service.alerts.health import Health
+from oddframe.service.alerts.health import HealthTracker
 from oddframe.service.alerts.masking import masked_snapshot
 from oddframe.service.bus.base import Bus
-from oddframe.service.messages import Alert, AlertEvent
+from oddframe.service.bus.messages import Alert, AlertEvent
 from oddframe.service.runtime.loop import Loop
 from oddframe.service.store.alerts import AlertMessage, AlertStore
 from oddframe.service.store.database import StoreError
@@ -26,7 +26,7 @@ _FAILING_S = 10.0
 log = logging.getLogger(__name__)
 
 
-class Recorder:
+class AlertRecorder:
     """Records every alert event, from the workers and from the API's own watchdog.
 
     The `listeners` (notifications, videos, the wall, WebSockets) are called as soon as there is
@@ -38,7 +38,7 @@ class Recorder:
         self,
         bus: Bus,
         store: AlertStore,
-        health: Health,
+        health: HealthTracker,
         registry: CollectorRegistry,
         masks: Callable[[str], Sequence[Polygon]] = lambda camera: (),
         current_id: Callable[[str, str], str] = lambda camera, key: camera,

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 
-from oddframe.service.alerts.health import Health
+from oddframe.service.alerts.health import HealthTracker
 from oddframe.service.alerts.offline import OfflineAlerts, closing
-from oddframe.service.alerts.recorder import Recorder
+from oddframe.service.alerts.recorder import AlertRecorder
 from oddframe.service.bus.base import Bus
-from oddframe.service.messages import InferenceReport
+from oddframe.service.bus.messages import InferenceReport
 from oddframe.service.store.alerts import AlertStore
 
 _ORPHANED = "closed because its inference worker stopped, so the true end is unknown"
@@ -25,9 +25,9 @@ class Watchdog:
         self,
         bus: Bus,
         camera_ids: Callable[[], Collection[str]],
-        health: Health,
+        health: HealthTracker,
         store: AlertStore,
-        recorder: Recorder,
+        recorder: AlertRecorder,
     ) -> None:
         self._bus = bus
         self._camera_ids = camera_ids

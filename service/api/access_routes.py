@@ -9,9 +9,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, StrictBool
 
-from oddframe.models.errors import UserError
-from oddframe.service.access.browser import set_cookie, signing_origin
-from oddframe.service.access.gate import Gate
+from oddframe.models.core.errors import UserError
 from oddframe.service.access.principal import METRICS, Principal
 from oddframe.service.access.tokens import (
     SESSION_LIFETIME_S,
@@ -20,6 +18,8 @@ from oddframe.service.access.tokens import (
     holder_of,
 )
 from oddframe.service.api.auth import BEARER, Holder
+from oddframe.service.api.authenticator import Authenticator
+from oddframe.service.api.cookies import set_cookie, signing_origin
 from oddframe.service.api.errors import TOO_LARGE, refusals
 from oddframe.service.api.paging import DEFAULT_PAGE, Cursor, Limit, Page, TimeWindow, to_cursor
 from oddframe.service.api.rights import Admin
@@ -71,7 +71,7 @@ class SessionView(Rights):
     expires_at: datetime | None = Field(description="Null for a request with a token.")
 
 
-def session_routes(gate: Gate, sessions: SessionRegistry) -> APIRouter:
+def session_routes(gate: Authenticator, sessions: SessionRegistry) -> APIRouter:
     router = APIRouter(prefix="/session", tags=["access"])
 
     @router.post(

@@ -8,27 +8,27 @@ from prometheus_client import CollectorRegistry
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from oddframe.service.access.gate import Gate
+from oddframe.models.checkpoints.bundle import MAX_ARCHIVE_BYTES
 from oddframe.service.api.access_routes import access_routes, session_routes
 from oddframe.service.api.alert_routes import alert_routes
 from oddframe.service.api.auth import BEARER, RequireToken, admins_unless_opened, route_path
+from oddframe.service.api.authenticator import Authenticator
 from oddframe.service.api.camera_routes import camera_routes
 from oddframe.service.api.certificate_routes import certificate_routes
 from oddframe.service.api.checkpoint_routes import checkpoint_routes
 from oddframe.service.api.errors import handle_errors, refusals
+from oddframe.service.api.evidence_routes import evidence_routes
 from oddframe.service.api.headers import SecurityHeaders
 from oddframe.service.api.notification_routes import notification_routes
 from oddframe.service.api.process_routes import process_routes
 from oddframe.service.api.reference import reference_routes
 from oddframe.service.api.review_routes import review_routes
 from oddframe.service.api.role import ApiRole
+from oddframe.service.api.search_routes import search_routes
 from oddframe.service.api.sockets import Sockets
-from oddframe.service.checkpoints.bundle import MAX_ARCHIVE_BYTES
+from oddframe.service.api.wall_routes import wall_routes
 from oddframe.service.config.tokens import Tokens
-from oddframe.service.evidence.routes import evidence_routes
-from oddframe.service.roles import Role
-from oddframe.service.search.routes import search_routes
-from oddframe.service.wall.routes import wall_routes
+from oddframe.service.runtime.roles import Role
 from oddframe.service.web.routes import web_routes
 
 MAX_BODY_BYTES = 128 << 10
@@ -91,11 +91,11 @@ def create_app(
     )
     handle_errors(app)
     if api is None:
-        gate = Gate(tokens, registry)
+        gate = Authenticator(tokens, registry)
         app.include_router(process_routes(gate, registry, roles, worked_on))
     else:
         sessions = api.access.open_sessions(tokens.admin)
-        gate = Gate(tokens, registry, api.access.tokens, sessions)
+        gate = Authenticator(tokens, registry, api.access.tokens, sessions)
         app.include_router(
             process_routes(gate, registry, roles, lambda: (*worked_on(), *api.directory.ids()))
         )

@@ -12,10 +12,10 @@ from starlette.requests import HTTPConnection
 from starlette.status import WS_1008_POLICY_VIOLATION
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from oddframe.models.errors import UserError
-from oddframe.service.access.browser import READING
-from oddframe.service.access.gate import NO_TOKEN, Gate, Grant
+from oddframe.models.core.errors import UserError
 from oddframe.service.access.principal import METRICS
+from oddframe.service.api.authenticator import NO_TOKEN, Authenticator, Grant
+from oddframe.service.api.cookies import READING
 from oddframe.service.api.errors import refused
 from oddframe.service.api.rights import admin, anyone, reviewer
 from oddframe.service.api.shown_name import require_shown_name
@@ -48,7 +48,7 @@ def is_public(scope: Scope) -> bool:
 class RequireToken:
     """Refuses before any body is read, and before a websocket is accepted."""
 
-    def __init__(self, app: ASGIApp, gate: Gate) -> None:
+    def __init__(self, app: ASGIApp, gate: Authenticator) -> None:
         self._app = app
         self._gate = gate
 

@@ -14,7 +14,7 @@ from oddframe.service.config.camera import (
     CameraId,
     CameraSettings,
 )
-from oddframe.service.ingest.source import MAX_LENGTH
+from oddframe.service.config.source import MAX_LENGTH
 
 M = TypeVar("M", bound=type[BaseModel])
 Declaration = tuple[Any, Any]

@@ -6,9 +6,16 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, computed_field
 
-from oddframe.service.alerts.health import Condition
+from oddframe.service.alerts.health import CameraCondition
 from oddframe.service.api.camera_fields import as_shown, as_shown_or_empty, with_settings
 from oddframe.service.api.versions import version_of
+from oddframe.service.bus.messages import (
+    Assignment,
+    CameraStatus,
+    DetectorReport,
+    InferenceReport,
+    ScoreItem,
+)
 from oddframe.service.cameras.registry import CameraEntry, CameraRegistry
 from oddframe.service.config.camera import (
     CAMERA_KEYS,
@@ -16,13 +23,6 @@ from oddframe.service.config.camera import (
     TUNING_KEYS,
     Origin,
     detector_names,
-)
-from oddframe.service.messages import (
-    Assignment,
-    CameraStatus,
-    DetectorReport,
-    InferenceReport,
-    ScoreItem,
 )
 
 _SHOWN_KEYS = tuple(key for key in CAMERA_KEYS if key not in LOGIN_KEYS)
@@ -98,7 +98,7 @@ def tuning_view(cameras: CameraRegistry, id: str) -> Tuning:
 
 
 def camera_view(
-    entry: CameraEntry, condition: Condition, unreadable: Mapping[str, str], *, admin: bool
+    entry: CameraEntry, condition: CameraCondition, unreadable: Mapping[str, str], *, admin: bool
 ) -> CameraView:
     """`unreadable` says, by digest, why a deployed checkpoint cannot be sent."""
     camera, record, ingest = entry.camera, entry.record, condition.ingest

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from oddframe.service.api.errors import TOO_LARGE, refusals
 from oddframe.service.api.rights import Admin
 from oddframe.service.api.role import ApiRole
-from oddframe.service.ingest.source import tls_server
+from oddframe.service.config.source import tls_server
 
 
 class CertificateView(BaseModel):

@@ -8,13 +8,13 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from oddframe.models.checkpoints.bundle import CheckpointBundle, check_name
 from oddframe.models.checkpoints.checkpoint import Manifest
 from oddframe.service.api.camera_fields import Text
 from oddframe.service.api.errors import TOO_LARGE, refusals
 from oddframe.service.api.paging import DEFAULT_PAGE, Cursor, Limit, Page
 from oddframe.service.api.rights import Admin
 from oddframe.service.api.role import ApiRole
-from oddframe.service.checkpoints.bundle import Bundle, check_name
 from oddframe.service.config.camera import CameraId
 from oddframe.service.config.settings import MAX_CAMERAS
 from oddframe.service.store.checkpoints import Upload
@@ -90,7 +90,7 @@ def checkpoint_routes(api: ApiRole) -> APIRouter:
         archive = await request.body()
         # Checking takes several times its size in memory.
         async with unpacking:
-            bundle = await run_in_threadpool(Bundle.unzip, archive)
+            bundle = await run_in_threadpool(CheckpointBundle.unzip, archive)
             upload, new = await run_in_threadpool(deployments.upload, name, bundle)
         if new:
             await run_in_threadpool(api.access.audit, who, "checkpoint.upload", upload.id)

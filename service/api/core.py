@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from oddframe.service.alerts.health import Health
+from oddframe.service.alerts.health import HealthTracker
 from oddframe.service.bus.base import Bus
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.settings import Settings
@@ -18,5 +18,5 @@ class Core:
     bus: Bus
     database: Database
     directory: CameraRegistry
-    health: Health
+    health: HealthTracker
     alerts: AlertStore

@@ -9,13 +9,13 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.requests import HTTPConnection
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.runtime.errors import (
     Conflict,
     Forbidden,
     NotFound,
     StaleWrite,
-    TooManyGuesses,
+    TooManyRequests,
     Unauthorized,
 )
 from oddframe.service.store.database import StoreError
@@ -38,7 +38,7 @@ _STATUSES = {
     NotFound: 404,
     Conflict: 409,
     StaleWrite: 412,
-    TooManyGuesses: 429,
+    TooManyRequests: 429,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}}
 TOO_LARGE: dict[int | str, dict[str, Any]] = {413: {"description": "The body is too large"}}

@@ -11,8 +11,8 @@ from typing import Protocol
 
 from starlette.concurrency import run_in_threadpool
 
-from oddframe.service.messages import ScoreItem
-from oddframe.service.runtime.bell import Bell
+from oddframe.service.bus.messages import ScoreItem
+from oddframe.service.runtime.async_signal import AsyncSignal
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.store.alerts import AlertStore
 
@@ -31,7 +31,7 @@ class Batch:
 
 class Feed(Protocol):
     name: str
-    bell: Bell
+    bell: AsyncSignal
 
     async def last_seq(self) -> int: ...
 
@@ -46,7 +46,7 @@ class AlertFeed:
 
     def __init__(self, store: AlertStore) -> None:
         self.name = "alerts"
-        self.bell = Bell()
+        self.bell = AsyncSignal()
         self._store = store
         self._reading: dict[tuple[int, object], asyncio.Task[_Tail]] = {}
 
@@ -90,7 +90,7 @@ class ScoreFeed:
 
     def __init__(self, size: int = RECENT_SCORES) -> None:
         self.name = "scores"
-        self.bell = Bell()
+        self.bell = AsyncSignal()
         self._lock = Lock()
         self._recent: deque[_Recent] = deque(maxlen=size)
         # Starting from the time keeps `seq` rising across restarts, and exact in JavaScript.

@@ -6,17 +6,21 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from oddframe.models.core.alert_kinds import ALERT_KINDS
-from oddframe.service.alerts.health import Health
+from oddframe.service.alerts.health import HealthTracker
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.store.database import Database
-from oddframe.service.store.snapshots import Snapshots
+from oddframe.service.store.snapshots import SnapshotStore
 
 
 class ApiMetrics(Collector):
     """The Prometheus collector of the cameras' health, their alerts and the disk."""
 
     def __init__(
-        self, cameras: CameraRegistry, health: Health, database: Database, snapshots: Snapshots
+        self,
+        cameras: CameraRegistry,
+        health: HealthTracker,
+        database: Database,
+        snapshots: SnapshotStore,
     ) -> None:
         self._cameras = cameras
         self._health = health

@@ -11,7 +11,7 @@ from oddframe.service.api.paging import Page
 from oddframe.service.api.rights import Admin, Reviewer, Who
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.camera import CameraId
-from oddframe.service.notify.delivery import Trial
+from oddframe.service.notify.delivery import DeliveryResult
 from oddframe.service.notify.mutes import MAX_MUTE_MINUTES, Mute
 from oddframe.service.notify.notifier import Notifier, ReceiverState
 from oddframe.service.runtime.errors import Forbidden
@@ -49,7 +49,7 @@ def notification_routes(notifier: Notifier, cameras: CameraRegistry) -> APIRoute
         summary="Send a test notification",
         responses=refusals(404, 409),
     )
-    def test_receiver(name: str, who: Admin) -> Trial:
+    def test_receiver(name: str, who: Admin) -> DeliveryResult:
         """One attempt, at once, even in a silence. Its result becomes the receiver's status."""
         return notifier.test(name, who.name)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 from fastapi import Depends, Query
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.store.window import Position, Window
 
 T = TypeVar("T")

@@ -14,14 +14,14 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 from pydantic import BaseModel, Field
 
-from oddframe.models.errors import UserError
-from oddframe.service.access.gate import Gate
+from oddframe.models.core.errors import UserError
 from oddframe.service.api.auth import BEARER
+from oddframe.service.api.authenticator import Authenticator
 from oddframe.service.api.errors import refusals
 from oddframe.service.api.rights import Who
-from oddframe.service.roles import Role
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.runtime.loop import loop_faults
+from oddframe.service.runtime.roles import Role
 
 WITHHELD = "some problems name a camera; send a token that sees it, or read the log"
 
@@ -45,7 +45,7 @@ class ProcessReadiness(BaseModel):
 
 
 def process_routes(
-    gate: Gate,
+    gate: Authenticator,
     registry: CollectorRegistry,
     roles: Mapping[str, Role],
     cameras: Callable[[], Iterable[str]],

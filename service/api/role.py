@@ -5,36 +5,36 @@ import time
 from prometheus_client import CollectorRegistry
 
 from oddframe.service.access.control import AccessControl
-from oddframe.service.alerts.health import Health, Timing
-from oddframe.service.alerts.recorder import Recorder
+from oddframe.service.alerts.health import HealthTracker, WatchdogTiming
+from oddframe.service.alerts.recorder import AlertRecorder
 from oddframe.service.alerts.review import Review
 from oddframe.service.alerts.watchdog import Watchdog
 from oddframe.service.api.core import Core
-from oddframe.service.api.deployments import Deployments
 from oddframe.service.api.feeds import AlertFeed, ScoreFeed
 from oddframe.service.api.metrics import ApiMetrics
-from oddframe.service.api.score_intake import ScoreIntake
 from oddframe.service.bus.base import Bus
 from oddframe.service.cameras.certificates import Certificates
+from oddframe.service.cameras.deployments import Deployments
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
 from oddframe.service.evidence.privacy import Privacy
 from oddframe.service.evidence.service import Evidence
+from oddframe.service.history.score_intake import ScoreIntake
+from oddframe.service.history.wall import Wall
 from oddframe.service.inference.shedding import OVERLOADED
 from oddframe.service.notify.notifier import Notifier
-from oddframe.service.roles import Readiness
 from oddframe.service.runtime.loop import Loop
+from oddframe.service.runtime.roles import Readiness
 from oddframe.service.search.service import Search
-from oddframe.service.state.mirror import Mirror
-from oddframe.service.state.shelf import Shelf
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.cameras import CameraStore
 from oddframe.service.store.checkpoints import CheckpointStore
 from oddframe.service.store.database import Database
+from oddframe.service.store.learned_state import StateStore
 from oddframe.service.store.periods import KEEP_EVERY_S, keep_periods, resume_periods
 from oddframe.service.store.scores import ScoreStore
-from oddframe.service.wall.part import Wall
+from oddframe.service.store.state_mirror import StateMirror
 
 PUBLISH_EVERY_S = 2.0
 PRUNE_EVERY_S = 60.0
@@ -44,14 +44,18 @@ MIRROR_EVERY_S = 1.0
 _TAKE_S = 0.25
 _STOP_S = 3.0
 _BETWEEN_PRUNES_S = 0.02
-_TIMING = Timing()
+_TIMING = WatchdogTiming()
 
 
 class ApiRole:
     """Builds and runs all that is behind the API. Raises `UserError` if the database is unfit."""
 
     def __init__(
-        self, settings: Settings, bus: Bus, registry: CollectorRegistry, timing: Timing = _TIMING
+        self,
+        settings: Settings,
+        bus: Bus,
+        registry: CollectorRegistry,
+        timing: WatchdogTiming = _TIMING,
     ) -> None:
         self._settings = settings
         self._bus = bus
@@ -62,7 +66,7 @@ class ApiRole:
         self.directory = cameras = CameraRegistry(settings, CameraStore(database), timing.unix)
         self.alerts = alerts = AlertStore(database)
         self.scores = scores = ScoreStore(database)
-        self.health = health = Health(timing, cameras.fault, cameras.node)
+        self.health = health = HealthTracker(timing, cameras.fault, cameras.node)
         self.core = Core(settings, bus, database, cameras, health, alerts)
         self.deployments = Deployments(CheckpointStore(database), cameras, health)
         self.certificates = Certificates(CameraStore(database), cameras, bus)
@@ -76,7 +80,7 @@ class ApiRole:
         self.wall = Wall(settings, bus, database, cameras, health, alerts)
         self.access = AccessControl(database, registry)
         self._intake = ScoreIntake(bus, scores, self.score_feed, health, registry)
-        self._recorder = recorder = Recorder(
+        self._recorder = recorder = AlertRecorder(
             bus, alerts, health, registry, cameras.masks, cameras.current_id
         )
         recorder.listeners += [
@@ -87,7 +91,7 @@ class ApiRole:
         ]
         watchdog = Watchdog(bus, cameras.ids, health, alerts, recorder)
         exchange = bus.state_exchange()
-        self._mirror = exchange and Mirror(Shelf(settings.data_dir / "state"), exchange)
+        self._mirror = exchange and StateMirror(StateStore(settings.data_dir / "state"), exchange)
         registry.register(ApiMetrics(cameras, health, database, alerts.snapshots))
 
         publishing = Loop("send the camera list", self._publish_cameras, PUBLISH_EVERY_S)

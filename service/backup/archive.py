@@ -17,7 +17,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.store.schema import MIGRATIONS
 
@@ -36,7 +36,7 @@ Sink = Callable[[str], AbstractContextManager[IO[bytes]]]
 
 
 @dataclass(frozen=True, slots=True)
-class Contents:
+class ArchiveContents:
     """What was found in an archive."""
 
     files: int
@@ -103,7 +103,7 @@ def writing(
         writer.add(SUMS, sums, size_bytes)
 
 
-def read(source: IO[bytes], sink: Sink) -> Contents:
+def read(source: IO[bytes], sink: Sink) -> ArchiveContents:
     """Writes each file to `sink(name)`. They are not to be trusted until this returns."""
     try:
         with tarfile.open(fileobj=source, mode="r|*", tarinfo=_PlainMember) as tar:
@@ -118,7 +118,7 @@ def read(source: IO[bytes], sink: Sink) -> Contents:
     return contents
 
 
-def _read(tar: tarfile.TarFile, sink: Sink) -> Contents:
+def _read(tar: tarfile.TarFile, sink: Sink) -> ArchiveContents:
     first = tar.next()
     if first is None or first.name != MANIFEST or first.size > _MAX_HEADER_BYTES:
         raise UserError("it is no oddframe backup; give a file that `oddframe backup` wrote")
@@ -137,7 +137,7 @@ def _read(tar: tarfile.TarFile, sink: Sink) -> Contents:
         raise UserError("it is cut off or damaged before its checksums; use another copy")
     if _copy(tar, member, None) != expected.hexdigest() or tar.next():
         raise UserError("it is damaged: its files do not match their checksums; use another copy")
-    return Contents(files, size_bytes, created, left_out)
+    return ArchiveContents(files, size_bytes, created, left_out)
 
 
 def _check_manifest(text: bytes) -> tuple[str, tuple[str, ...]]:

@@ -11,8 +11,8 @@ from typing import IO
 
 from filelock import FileLock, Timeout
 
-from oddframe.models.errors import UserError
-from oddframe.service.backup.archive import Contents, Sink, read
+from oddframe.models.core.errors import UserError
+from oddframe.service.backup.archive import ArchiveContents, Sink, read
 from oddframe.service.config.data_dir import claim_data_dir
 from oddframe.service.config.settings import Settings
 
@@ -22,11 +22,11 @@ _STAGING = ".restore.tmp"
 _HARMLESS = re.compile(rf"\.[\w-]+\.lock|lost\+found|{re.escape(_STAGING)}")
 
 
-def verify(source: IO[bytes]) -> Contents:
+def verify(source: IO[bytes]) -> ArchiveContents:
     return _read(source, lambda _: Path(os.devnull).open("wb"))
 
 
-def restore(source: IO[bytes], data_dir: Path) -> Contents:
+def restore(source: IO[bytes], data_dir: Path) -> ArchiveContents:
     """A file is verified before anything is made. A pipe can be read only once, so its files
     wait in a folder of their own until they are verified."""
     _check_empty(data_dir)
@@ -45,7 +45,7 @@ def restore(source: IO[bytes], data_dir: Path) -> Contents:
     return contents
 
 
-def _read(source: IO[bytes], sink: Sink) -> Contents:
+def _read(source: IO[bytes], sink: Sink) -> ArchiveContents:
     try:
         return read(source, sink)
     except UserError as error:

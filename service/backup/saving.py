@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.backup.archive import MAX_DEPTH, is_storable, writing
 from oddframe.service.store.database import DATABASE
 from oddframe.service.store.media import FOLDERS
@@ -26,7 +26,7 @@ _TRANSIENT = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Saved:
+class BackupSummary:
     """What a backup holds."""
 
     files: int
@@ -34,7 +34,7 @@ class Saved:
     has_database: bool
 
 
-def save(data_dir: Path, archive: Path, left_out: Collection[str] = ()) -> Saved:
+def save(data_dir: Path, archive: Path, left_out: Collection[str] = ()) -> BackupSummary:
     """The file appears whole or not at all, and only its owner can read it."""
     if os.path.lexists(archive):
         raise UserError(f"{archive} exists; give the name of a new file")
@@ -55,7 +55,7 @@ def save(data_dir: Path, archive: Path, left_out: Collection[str] = ()) -> Saved
 
 def stream(
     data_dir: Path, out: IO[bytes], left_out: Collection[str] = (), room: Path | None = None
-) -> Saved:
+) -> BackupSummary:
     """`left_out` names folders. The database's copy is made in `room`, by default `TMPDIR`."""
     has_database = (data_dir / DATABASE).is_file()
     if not has_database and not (data_dir / "state").is_dir():
@@ -77,7 +77,7 @@ def stream(
             if record.lists_media:
                 record.add_videos(writer.add_file)
             writer.add_file(DATABASE, scratch / DATABASE)
-    return Saved(writer.files, writer.size_bytes, has_database)
+    return BackupSummary(writer.files, writer.size_bytes, has_database)
 
 
 def _scratch(folder: Path | None) -> TemporaryDirectory[str]:

@@ -20,11 +20,18 @@ import torch
 from cv2.typing import MatLike
 from transformers import XCLIPModel
 
-from oddframe.models.features.backbone import torch_device
-from oddframe.models.features.weights import FRAMES, MEAN, SIDE, STD, find_weights
+from oddframe.models.backbones.backbone import torch_device
+from oddframe.models.backbones.xclip_weights import FRAMES, MEAN, SIDE, STD, find_weights
 from oddframe.models.video.clip import CLIP_S
 from oddframe.service.bench.footage import FPS
-from oddframe.service.bench.verdict import GRACE_S, Arrival, Trial, clips_due, lags_s, missing_clips
+from oddframe.service.bench.verdict import (
+    GRACE_S,
+    Arrival,
+    BenchTrial,
+    clips_due,
+    lags_s,
+    missing_clips,
+)
 from oddframe.service.bus.base import CLIPS_PER_CAMERA
 
 _FRAMES_A_CLIP = round(CLIP_S * FPS)
@@ -90,7 +97,7 @@ def _capture(camera: int, source: str, skip: int, clips: Queue[_Clip], stop: Eve
             frames = []
 
 
-def _trial(model: _Model, sources: list[str], seconds: float) -> Trial:
+def _trial(model: _Model, sources: list[str], seconds: float) -> BenchTrial:
     count, stop = len(sources), Event()
     clips: Queue[_Clip] = Queue(CLIPS_PER_CAMERA * count)
     threads = [
@@ -123,7 +130,7 @@ def _trial(model: _Model, sources: list[str], seconds: float) -> Trial:
     stop.set()
     for thread in threads:
         thread.join(1)
-    return Trial(
+    return BenchTrial(
         count,
         end_s - start_s,
         clips_due(count, end_s - start_s),

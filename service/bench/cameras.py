@@ -21,8 +21,8 @@ import av
 from av.container import OutputContainer
 from av.video.stream import VideoStream
 
-from oddframe.models.errors import UserError
-from oddframe.service.bench.child import Child, child, free_port
+from oddframe.models.core.errors import UserError
+from oddframe.service.bench.child import ChildProcess, child, free_port
 from oddframe.service.bench.footage import CYCLE_FRAMES, FPS, KEYFRAME_EVERY
 
 _TICK = Fraction(1, FPS)
@@ -65,7 +65,7 @@ def offsets(count: int, frames: int) -> list[int]:
 def cameras(reel: Path, count: int, mediamtx: str | None) -> Iterator[Cameras]:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="oddframe-bench-")))
-        tape = _Tape(stack.enter_context(av.open(f"file:{reel}")).streams.video[0])
+        tape = _PacketLoop(stack.enter_context(av.open(f"file:{reel}")).streams.video[0])
         starts = offsets(count, len(tape.packets))
         if mediamtx is None:
             files = [str(_rotated(tape, start, folder)) for start in starts]
@@ -90,7 +90,7 @@ def cameras(reel: Path, count: int, mediamtx: str | None) -> Iterator[Cameras]:
         yield Cameras(urls, cpu_s)
 
 
-class _Tape:
+class _PacketLoop:
     """A video's packets, to be sent in a loop."""
 
     def __init__(self, stream: VideoStream) -> None:
@@ -109,7 +109,9 @@ class _Tape:
 
 
 @contextmanager
-def _sink(tape: _Tape, url: str, kind: str, options: dict[str, str]) -> Iterator[OutputContainer]:
+def _sink(
+    tape: _PacketLoop, url: str, kind: str, options: dict[str, str]
+) -> Iterator[OutputContainer]:
     with av.open(url, "w", kind, options) as sink:
         sink.add_stream_from_template(tape.stream)
         sink.start_encoding()
@@ -117,7 +119,7 @@ def _sink(tape: _Tape, url: str, kind: str, options: dict[str, str]) -> Iterator
 
 
 def _push(
-    tape: _Tape, sinks: Sequence[OutputContainer], starts: Sequence[int], stop: Event
+    tape: _PacketLoop, sinks: Sequence[OutputContainer], starts: Sequence[int], stop: Event
 ) -> None:
     began_s = time.monotonic()
     for tick in itertools.count():
@@ -127,7 +129,7 @@ def _push(
             tape.send(sink, start, tick)
 
 
-def _rotated(tape: _Tape, start: int, folder: Path) -> Path:
+def _rotated(tape: _PacketLoop, start: int, folder: Path) -> Path:
     start -= start % KEYFRAME_EVERY
     path = folder / f"{start}.mp4"
     if not path.exists():
@@ -138,7 +140,7 @@ def _rotated(tape: _Tape, start: int, folder: Path) -> Path:
 
 
 @contextmanager
-def _rtsp_server(mediamtx: str, folder: Path) -> Iterator[tuple[Child, int]]:
+def _rtsp_server(mediamtx: str, folder: Path) -> Iterator[tuple[ChildProcess, int]]:
     port, config = free_port(), folder / "mediamtx.yml"
     settings = {
         "logLevel": "error",

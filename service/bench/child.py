@@ -11,12 +11,12 @@ from typing import IO, Any
 
 import psutil
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 
 _LOG_LINES = 5
 
 
-class Child:
+class ChildProcess:
     """A process that the benchmark has started."""
 
     def __init__(self, name: str, process: "subprocess.Popen[bytes]", log: IO[bytes]) -> None:
@@ -55,7 +55,7 @@ class Child:
 @contextmanager
 def child(
     name: str, command: Sequence[str], environ: Mapping[str, str], *, answers: bool = True
-) -> Iterator[Child]:
+) -> Iterator[ChildProcess]:
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(
@@ -68,7 +68,7 @@ def child(
         ) as process,
     ):
         try:
-            yield Child(name, process, log)
+            yield ChildProcess(name, process, log)
         finally:
             process.kill()
             process.wait()

@@ -8,7 +8,7 @@ from threading import Event
 
 import av
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.bench.footage import FPS
 
 

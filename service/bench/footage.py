@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.features.weights import cache_folder
-from oddframe.models.progress import track
+from oddframe.models.backbones.xclip_weights import cache_folder
+from oddframe.models.core.progress import track
 from oddframe.models.video.decoder import Decoder, NoVideoError, Picture
 from oddframe.models.video.files import VideoError, open_video
 from oddframe.service.ingest.demo import demo_frame

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from oddframe.models.features.region import STILL_LOOK_EVERY_S
+from oddframe.models.perception.region import STILL_LOOK_EVERY_S
 from oddframe.models.video.clip import CLIP_S
 from oddframe.service.bench.search import best, least_failed
-from oddframe.service.bench.verdict import MAX_LAG_S, MAX_LOST, Trial
+from oddframe.service.bench.verdict import MAX_LAG_S, MAX_LOST, BenchTrial
 
 FORMAT_VERSION = 1
 # A still camera gets its look with the first clip that starts after the interval.
@@ -26,15 +26,15 @@ class Report:
     rtsp: bool
     activity: float
     fixed: bool
-    trials: Sequence[Trial]
-    small: Trial | None = None
-    baseline: Sequence[Trial] = ()
+    trials: Sequence[BenchTrial]
+    small: BenchTrial | None = None
+    baseline: Sequence[BenchTrial] = ()
     baseline_skipped: str | None = None
     bare_decoding_cores: float | None = None
     checkpoints: Sequence[str] = ()
 
     @property
-    def shown(self) -> Trial:
+    def shown(self) -> BenchTrial:
         """The trial that the details are about."""
         return best(self.trials) or self.trials[-1]
 
@@ -82,7 +82,7 @@ def as_text(report: Report) -> str:
     return "\n".join([*_setting(report), "", *_answer(report), "", *_details(report)])
 
 
-def trial_line(subject: str, trial: Trial) -> str:
+def trial_line(subject: str, trial: BenchTrial) -> str:
     lag = "nothing scored" if trial.lag_p95_s is None else f"p95 lag {trial.lag_p95_s:.2f} s"
     return (
         f"{subject}, {_counted(trial.cameras, 'camera')}, {trial.seconds:.0f} s: "
@@ -146,12 +146,12 @@ def _details(report: Report) -> Iterator[str]:
         yield f"Too short to include a still camera's backbone look, every {STILL_LOOK_EVERY_S:g} s"
 
 
-def _range(trials: Sequence[Trial]) -> str:
+def _range(trials: Sequence[BenchTrial]) -> str:
     failed, cameras = least_failed(trials), _counted(_sustained(trials), "camera")
     return f"{cameras}, and not {failed.cameras}" if failed else f"at least {cameras}"
 
 
-def _sustained(trials: Sequence[Trial]) -> int:
+def _sustained(trials: Sequence[BenchTrial]) -> int:
     return trial.cameras if (trial := best(trials)) else 0
 
 
@@ -159,6 +159,6 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def _trial_json(trial: Trial) -> dict[str, Any]:
+def _trial_json(trial: BenchTrial) -> dict[str, Any]:
     derived = {"sustained": trial.sustained, "cores_per_camera": trial.cores / trial.cameras}
     return derived | asdict(trial)

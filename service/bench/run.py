@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from oddframe.models.errors import UserError
-from oddframe.models.features.i3d_weights import find_i3d
-from oddframe.models.parallel import CORES
+from oddframe.models.backbones.i3d import find_i3d
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.parallel import CORES
 from oddframe.models.video.clip import CLIP_S
 from oddframe.service.bench.cameras import cameras
 from oddframe.service.bench.child import child, python_module
@@ -17,7 +17,7 @@ from oddframe.service.bench.decoding import bare_decoding_cores
 from oddframe.service.bench.search import FULL, search
 from oddframe.service.bench.stages import REST
 from oddframe.service.bench.trial import serve_trial
-from oddframe.service.bench.verdict import Trial
+from oddframe.service.bench.verdict import BenchTrial
 
 SMALL_CAMERAS = 2
 _SMALL_S = 5 * CLIP_S
@@ -35,20 +35,20 @@ class Bench:
     mediamtx: str | None
     seconds: float
     settings: Mapping[str, str]
-    tell: Callable[[str, Trial], None]
+    tell: Callable[[str, BenchTrial], None]
     checkpoints: Sequence[Path] = ()
 
-    def small_trial(self) -> Trial:
+    def small_trial(self) -> BenchTrial:
         """Gives the search its start, and the memory that further cameras add to."""
         return replace(self, seconds=min(self.seconds, _SMALL_S)).trial(SMALL_CAMERAS)
 
-    def trial(self, count: int) -> Trial:
+    def trial(self, count: int) -> BenchTrial:
         with cameras(self.reel, count, self.mediamtx) as playing:
             trial = serve_trial(playing, self.seconds, self.settings, self.checkpoints)
         self.tell("oddframe", trial)
         return trial
 
-    def search(self, small: Trial) -> list[Trial]:
+    def search(self, small: BenchTrial) -> list[BenchTrial]:
         if not small.sustained:
             return search(self.trial, 1, CORES)
         # Most of the rest is the same for any number of cameras.
@@ -60,7 +60,7 @@ class Bench:
         with cameras(self.reel, count, self.mediamtx) as playing:
             return bare_decoding_cores(playing.sources, min(self.seconds, _BARE_DECODING_S))
 
-    def baseline_search(self) -> list[Trial]:
+    def baseline_search(self) -> list[BenchTrial]:
         """Raises `UserError` with the reason if the baseline cannot run here."""
         if missing := [name for name in ("torch", "transformers") if find_spec(name) is None]:
             raise UserError(f"it needs {' and '.join(missing)}, which this installation lacks")
@@ -69,12 +69,12 @@ class Bench:
         model = self.settings["ODDFRAME_BACKBONE"], self.settings["ODDFRAME_DEVICE"]
         with child("the baseline", python_module("baseline", *model), os.environ) as process:
 
-            def run(count: int) -> Trial:
+            def run(count: int) -> BenchTrial:
                 with cameras(self.reel, count, self.mediamtx) as playing:
                     cpu_s, began_s = playing.cpu_s(), time.monotonic()
                     answer = process.ask({"sources": playing.sources, "seconds": self.seconds})
                     cores = (playing.cpu_s() - cpu_s) / (time.monotonic() - began_s)
-                trial = replace(Trial(**answer), publisher_cores=cores)
+                trial = replace(BenchTrial(**answer), publisher_cores=cores)
                 self.tell("baseline", trial)
                 return trial
 

@@ -16,12 +16,19 @@ from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import ClientConnection, connect
 
-from oddframe.models.errors import UserError
-from oddframe.models.settings import DEFAULT_DETECTORS
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.settings import DEFAULT_DETECTORS
 from oddframe.models.video.clip import CLIP_FPS, CLIP_S
 from oddframe.service.bench.cameras import Cameras
-from oddframe.service.bench.child import Child, child, free_port, python_module
-from oddframe.service.bench.verdict import GRACE_S, Arrival, Trial, clips_due, lags_s, missing_clips
+from oddframe.service.bench.child import ChildProcess, child, free_port, python_module
+from oddframe.service.bench.verdict import (
+    GRACE_S,
+    Arrival,
+    BenchTrial,
+    clips_due,
+    lags_s,
+    missing_clips,
+)
 
 # It scores every clip once, and only after the backbone has had its turn.
 _DETECTOR = "events"
@@ -36,7 +43,7 @@ _POLL_S = 0.25
 
 def serve_trial(
     cameras: Cameras, seconds: float, settings: Mapping[str, str], checkpoints: Sequence[Path] = ()
-) -> Trial:
+) -> BenchTrial:
     """`settings` are ODDFRAME_ variables. No others reach it: they could name a live Redis."""
     count = len(cameras.sources)
     with _serving(cameras, settings, checkpoints) as service:
@@ -58,7 +65,7 @@ def serve_trial(
     stage_cores = {name: (spent - stages_before[name]) / took_s for name, spent in stages.items()}
     missing = missing_clips(service.arrivals, count, start_s, end_s)
     shed = rise("clips_shed")
-    return Trial(
+    return BenchTrial(
         count,
         took_s,
         clips_due(count, took_s),
@@ -77,7 +84,7 @@ def serve_trial(
 class _Service:
     """A client of the `oddframe serve` under test."""
 
-    def __init__(self, process: Child, http: httpx.Client, scores: ClientConnection) -> None:
+    def __init__(self, process: ChildProcess, http: httpx.Client, scores: ClientConnection) -> None:
         self.process, self._http, self._scores = process, http, scores
         self.arrivals: list[Arrival] = []
         self._latest: dict[str, Arrival] = {}

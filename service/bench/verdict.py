@@ -25,7 +25,7 @@ class Arrival:
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class BenchTrial:
     """The figures of one run with a fixed number of cameras.
 
     `clips` were due. `dropped` ones got no score, and `shed` ones no look by the backbone.

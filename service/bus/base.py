@@ -6,11 +6,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol, TypeVar
 
-from oddframe.models.settings import Polygon
+from oddframe.models.core.types import Polygon
 from oddframe.models.video.clip import Clip
 from oddframe.service.bus.leases import CameraLeases, WorkerRole
+from oddframe.service.bus.messages import (
+    AlertEvent,
+    InferenceReport,
+    IngestReport,
+    Message,
+    ScoreItem,
+)
 from oddframe.service.config.camera import Camera
-from oddframe.service.messages import AlertEvent, InferenceReport, IngestReport, Message, ScoreItem
 from oddframe.service.runtime.loop import OutageError
 
 CLIPS_PER_CAMERA = 4

@@ -7,14 +7,14 @@ import time
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
-from oddframe.models.atomic import write_atomically
+from oddframe.models.core.atomic import write_atomically
 from oddframe.service.bus.base import Bus, BusError
 from oddframe.service.config.camera import SEALED_PROBLEM, Camera
-from oddframe.service.config.sealing import Sealer
+from oddframe.service.config.sealing import CameraEncryptor
 from oddframe.service.config.settings import Settings
-from oddframe.service.ingest.source import tls_server
-from oddframe.service.roles import Readiness
+from oddframe.service.config.source import tls_server
 from oddframe.service.runtime.loop import Loop
+from oddframe.service.runtime.roles import Readiness
 
 FORMAT = 1
 FILE_NAME = "cameras.json"
@@ -79,8 +79,8 @@ class CameraListCache:
         self._readiness = readiness
 
     @cached_property
-    def _sealer(self) -> Sealer:
-        return Sealer(self._token)
+    def _sealer(self) -> CameraEncryptor:
+        return CameraEncryptor(self._token)
 
     def _follow(self, published: list[Camera] | None) -> Readiness:
         # An emptied Redis has no list for a moment, which removes no camera.

@@ -9,7 +9,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.bus.base import BusError
 from oddframe.service.config.redis_url import redis_display, redis_secrets
 from oddframe.service.config.settings import MAX_CAMERAS
@@ -22,7 +22,7 @@ _REMIND_EVERY_S = 30.0
 log = logging.getLogger(__name__)
 
 
-class Connection:
+class RedisConnection:
     """A Redis client. `with connection.use() as client:` turns its failures into `BusError`."""
 
     def __init__(self, url: str, password: str | None = None) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from oddframe.service.messages import Message
+from oddframe.service.bus.messages import Message
 
 WorkerRole = Literal["ingest", "inference"]
 

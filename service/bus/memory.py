@@ -9,8 +9,8 @@ from threading import Condition, Lock
 from oddframe.service.bus import base
 from oddframe.service.bus.base import BusError, CameraClip, Requests
 from oddframe.service.bus.leases import CameraLeases, LocalLeases, WorkerRole
+from oddframe.service.bus.messages import AlertEvent, InferenceReport, IngestReport, ScoreItem
 from oddframe.service.config.camera import Camera
-from oddframe.service.messages import AlertEvent, InferenceReport, IngestReport, ScoreItem
 
 Report = IngestReport | InferenceReport
 

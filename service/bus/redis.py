@@ -7,13 +7,13 @@ from typing import Any, cast
 
 from oddframe.service.bus import base, scripts
 from oddframe.service.bus.base import BusError, Requests
-from oddframe.service.bus.connection import Connection
+from oddframe.service.bus.connection import RedisConnection
 from oddframe.service.bus.leases import CameraLeases, WorkerId, WorkerRole
 from oddframe.service.bus.redis_leases import LEASE_S, RedisLeases
 from oddframe.service.bus.redis_streams import RedisStreams
 from oddframe.service.bus.wire import unreadable, unwrap, wrap
 from oddframe.service.config.camera import Camera
-from oddframe.service.config.sealing import Sealer
+from oddframe.service.config.sealing import CameraEncryptor
 
 _CAMERAS = "oddframe:cameras:resolved"
 _POSTS = scripts.POSTS
@@ -26,7 +26,7 @@ _PART_BYTES = 1 << 20
 class RedisRequests(Requests):
     """The `Requests` between processes."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: RedisConnection) -> None:
         super().__init__()
         self._redis = connection
 
@@ -67,7 +67,7 @@ class RedisRequests(Requests):
 class RedisExchange:
     """The `StateExchange` between processes. Each file carries its own format version."""
 
-    def __init__(self, redis: Connection, fence_of: Callable[[str], scripts.Fence]) -> None:
+    def __init__(self, redis: RedisConnection, fence_of: Callable[[str], scripts.Fence]) -> None:
         self._redis = redis
         self._fence_of = fence_of
 
@@ -107,10 +107,10 @@ class RedisBus:
         self._worker = worker or WorkerId(uuid.uuid4().hex)
         self._lease_s = lease_s
         self._leases: dict[WorkerRole, RedisLeases] = {}
-        self._redis = Connection(url, password)
+        self._redis = RedisConnection(url, password)
         self.streams = RedisStreams(self._redis, self._fence, clip_lifetime_s, report_lifetime_s)
         self.requests = RedisRequests(self._redis)
-        self._sealer = Sealer(token)
+        self._sealer = CameraEncryptor(token)
         self._sealed: tuple[list[Camera], bytes] | None = None
         # The list is read every second and seldom changes.
         self._unseal = lru_cache(maxsize=1)(lambda data: self._sealer.unseal(unwrap(data)))

@@ -14,7 +14,7 @@ from redis.lock import Lock
 
 from oddframe.service.bus import scripts
 from oddframe.service.bus.base import BusError
-from oddframe.service.bus.connection import Connection
+from oddframe.service.bus.connection import RedisConnection
 from oddframe.service.bus.leases import Lease, Replica, WorkerId, WorkerRole, assign_cameras
 from oddframe.service.bus.wire import unwrap, wrap
 from oddframe.service.runtime.clock import STEP_S
@@ -51,7 +51,7 @@ class RedisLeases:
     """`CameraLeases` as Redis locks. Each holds the worker's name and a random part."""
 
     def __init__(
-        self, redis: Connection, role: WorkerRole, worker: WorkerId, lease_s: float
+        self, redis: RedisConnection, role: WorkerRole, worker: WorkerId, lease_s: float
     ) -> None:
         self._redis, self._role, self._worker, self._lease_s = redis, role, worker, lease_s
         self._token = f"{worker.name}:{uuid.uuid4().hex}"

@@ -15,13 +15,13 @@ from typing import Any, TypeVar
 import redis
 from pydantic import TypeAdapter
 
-from oddframe.models.settings import Polygon
+from oddframe.models.core.types import Polygon
 from oddframe.service.bus import base, scripts
 from oddframe.service.bus.base import BusError, CameraClip, NotOwnerError
-from oddframe.service.bus.connection import Connection
+from oddframe.service.bus.connection import RedisConnection
 from oddframe.service.bus.leases import WorkerRole
+from oddframe.service.bus.messages import AlertEvent, InferenceReport, IngestReport, ScoreItem
 from oddframe.service.bus.wire import decode_clip, encode_clip, unreadable, unwrap, wrap
-from oddframe.service.messages import AlertEvent, InferenceReport, IngestReport, ScoreItem
 
 T = TypeVar("T")
 Report = IngestReport | InferenceReport
@@ -51,7 +51,7 @@ class RedisStreams:
 
     def __init__(
         self,
-        connection: Connection,
+        connection: RedisConnection,
         fence: Callable[[WorkerRole, str], scripts.Fence],
         clip_lifetime_s: float,
         report_lifetime_s: float,

@@ -5,9 +5,9 @@ import struct
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from oddframe.models.settings import Polygon
+from oddframe.models.core.types import Polygon
 from oddframe.service.bus.base import Request
-from oddframe.service.messages import Message
+from oddframe.service.bus.messages import Message
 
 PictureSize = Literal["small", "large"]
 VideoSize = tuple[int, int]

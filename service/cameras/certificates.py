@@ -4,8 +4,8 @@ import logging
 from threading import Lock
 
 from oddframe.service.bus.base import Bus
+from oddframe.service.bus.messages import IngestReport
 from oddframe.service.cameras.registry import CameraRegistry
-from oddframe.service.messages import IngestReport
 from oddframe.service.runtime.errors import Conflict
 from oddframe.service.store.cameras import CameraStore
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.cameras.resolving import Fields
-from oddframe.service.ingest.source import Source, parse_source
+from oddframe.service.config.source import Source, parse_source
 
 STARS = "***"
 RETYPE = (

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from threading import RLock
 
-from oddframe.models.errors import UserError
-from oddframe.models.settings import Polygon
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.types import Polygon
+from oddframe.service.bus.messages import Assignment
 from oddframe.service.cameras.identity import RecordDraft
 from oddframe.service.cameras.logins import changed, source_in
 from oddframe.service.cameras.resolving import (
@@ -18,8 +19,7 @@ from oddframe.service.cameras.resolving import (
 )
 from oddframe.service.config.camera import EDITABLE_KEYS, Camera, Origin
 from oddframe.service.config.settings import MAX_CAMERAS, Settings
-from oddframe.service.ingest.source import DEMO, Source, tls_server
-from oddframe.service.messages import Assignment
+from oddframe.service.config.source import DEMO, Source, tls_server
 from oddframe.service.runtime.errors import NO_SUCH_CAMERA, Conflict, NotFound
 from oddframe.service.store.cameras import CameraRecord, CameraStore
 

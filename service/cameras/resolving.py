@@ -7,8 +7,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from oddframe.models.errors import UserError
-from oddframe.models.settings import BUILT_IN_DETECTORS, Polygon
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.settings import BUILT_IN_DETECTORS
+from oddframe.models.core.types import Polygon
 from oddframe.service.config.camera import (
     EDITABLE_KEYS,
     TUNING_KEYS,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 
 PIPE = Path("-")
 

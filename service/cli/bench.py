@@ -10,8 +10,8 @@ from typing import Annotated
 
 import typer
 
-from oddframe.models.errors import UserError
-from oddframe.models.settings import DEFAULT_BACKBONE
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.settings import DEFAULT_BACKBONE
 from oddframe.service.cli.offline import BackboneOption, DeviceOption
 
 _BUSY_S = 20.0
@@ -64,12 +64,12 @@ def bench(
     ] = "off",
 ) -> None:
     """Find how many cameras this machine sustains, and where the CPU goes. Takes some minutes."""
-    from oddframe.models.parallel import CORES
+    from oddframe.models.core.parallel import CORES
+    from oddframe.models.detectors.vetting import vet
     from oddframe.service.bench.cameras import find_mediamtx
     from oddframe.service.bench.footage import reel
     from oddframe.service.bench.report import STILL_CYCLE_S, Report, as_json, as_text, trial_line
     from oddframe.service.bench.run import SMALL_CAMERAS, Bench
-    from oddframe.service.checkpoints.vetting import vet
     from oddframe.service.config.settings import MAX_CAMERAS
 
     if cameras and cameras > MAX_CAMERAS:

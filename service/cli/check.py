@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.models.video.urls import name_of
 
 if TYPE_CHECKING:
@@ -51,10 +51,10 @@ def _check_dataset(location: Path) -> None:
 
 
 def _check_config(config: Path) -> None:
-    from oddframe.service.config.document import Document
+    from oddframe.service.config.document import ConfigDocument
     from oddframe.service.config.loading import load_settings
 
-    if not Document(config, os.environ).values:
+    if not ConfigDocument(config, os.environ).values:
         raise UserError(f"{config} is empty, or only comments. Add `cameras:`, or save it again.")
     settings = load_settings(config, os.environ)
     _check_files(settings, config)
@@ -74,7 +74,7 @@ def _count(number: int, noun: str) -> str:
 
 def _check_files(settings: "Settings", config: Path) -> None:
     """What loading leaves for later. `serve` runs without its backbone; a check does not pass."""
-    from oddframe.models.features.backbone import check_backbone
+    from oddframe.models.backbones.backbone import check_backbone
     from oddframe.service.config.tokens import read_secret
 
     try:

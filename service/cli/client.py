@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 from pydantic import SecretStr
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.config.loading import load_plain_settings
 from oddframe.service.config.settings import Settings, check_token
 from oddframe.service.config.tokens import admin_token_file, read_secret

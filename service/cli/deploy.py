@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 
 if TYPE_CHECKING:
     from oddframe.service.cli.client import Client
@@ -135,7 +135,7 @@ def _check_cameras(client: "Client", cameras: Sequence[str]) -> list[dict[str, A
 
 
 def _upload(client: "Client", checkpoint: str, name: str | None) -> str:
-    from oddframe.service.checkpoints.bundle import NAME, Bundle
+    from oddframe.models.checkpoints.bundle import NAME, CheckpointBundle
 
     folder = Path(checkpoint).expanduser()
     if not folder.is_dir():
@@ -151,7 +151,7 @@ def _upload(client: "Client", checkpoint: str, name: str | None) -> str:
         "POST",
         "/checkpoints",
         params={"name": name},
-        content=Bundle.read(folder).zip(),
+        content=CheckpointBundle.read(folder).zip(),
         headers={"Content-Type": "application/zip"},
     )
     print(f"uploaded as {upload['id']}", file=sys.stderr)

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from oddframe.models.errors import UserError
-from oddframe.models.settings import DEFAULT_BACKBONE
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.settings import DEFAULT_BACKBONE
 from oddframe.service.cli.offline import BackboneOption, DeviceOption, PromptOption, watch_settings
 
 
@@ -32,9 +32,9 @@ def evaluate(
     """Measure a detector on the test split, with the code that runs live."""
     from oddframe.models.datasets.reading import read_dataset
     from oddframe.models.datasets.video import select
-    from oddframe.models.engine import Engine
     from oddframe.models.evaluation import measure, wording
     from oddframe.models.evaluation.subject import Subject
+    from oddframe.models.pipeline.engine import Engine
 
     subject = Subject(Engine(backbone, device), watch_settings([detector], prompt))
     videos = select(read_dataset(dataset), "test", camera)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.cli.backup import backup
 from oddframe.service.cli.bench import bench
 from oddframe.service.cli.check import check

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oddframe.models.errors import UserError
-from oddframe.models.settings import (
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.settings import (
     DEFAULT_DETECTORS,
     DEFAULT_PROMPTS,
     MAX_PROMPT_CHARS,
     MAX_PROMPTS,
-    WatchSettings,
+    PipelineSettings,
 )
 
 if TYPE_CHECKING:
@@ -41,7 +41,9 @@ PromptOption = Annotated[
 ]
 
 
-def watch_settings(detectors: Sequence[str] | None, prompts: Sequence[str] | None) -> WatchSettings:
+def watch_settings(
+    detectors: Sequence[str] | None, prompts: Sequence[str] | None
+) -> PipelineSettings:
     chosen = tuple(dict.fromkeys(detectors or DEFAULT_DETECTORS))
     sentences = tuple(dict.fromkeys(prompt.strip() for prompt in prompts or DEFAULT_PROMPTS))
     if prompts and "prompts" not in chosen:
@@ -50,12 +52,12 @@ def watch_settings(detectors: Sequence[str] | None, prompts: Sequence[str] | Non
         raise UserError(
             f"Give at most {MAX_PROMPTS} prompts, of 1 to {MAX_PROMPT_CHARS} characters."
         )
-    return WatchSettings(chosen, sentences)
+    return PipelineSettings(chosen, sentences)
 
 
 def camera_settings(
     site: "Settings", id: str | None, detectors: Sequence[str] | None, prompts: Sequence[str] | None
-) -> WatchSettings:
+) -> PipelineSettings:
     """One camera's, but for the detectors and prompts given. Its source is not opened."""
     from oddframe.service.config.camera import suggest
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from oddframe.models.errors import UserError
-from oddframe.service.ingest.source import parse_source, tls_server
+from oddframe.models.core.errors import UserError
+from oddframe.service.config.source import parse_source, tls_server
 
 
 def probe(
@@ -24,14 +24,14 @@ def probe(
 ) -> None:
     """Try a camera once, and say what it sends or why it fails."""
     # FFmpeg and OpenCV take a moment to load, which --help should not wait for.
-    from oddframe.service.ingest.connection import Patience
-    from oddframe.service.ingest.survey import survey
-    from oddframe.service.ingest.tunnel import Pins
+    from oddframe.service.ingest.connection import Timeouts
+    from oddframe.service.ingest.probe import probe_source
+    from oddframe.service.ingest.tls import CertificatePins
 
     parsed = parse_source(source, username, password)
-    patience, pins = Patience(), Pins({})
+    patience, pins = Timeouts(), CertificatePins({})
     try:
-        found = survey(parsed, patience, longest_s=patience.keyframe_s, pins=pins)
+        found = probe_source(parsed, patience, longest_s=patience.keyframe_s, pins=pins)
     except UserError as error:
         raise UserError(f"{parsed}: {error}") from None
 

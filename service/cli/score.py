@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oddframe.models.errors import UserError
-from oddframe.models.settings import DEFAULT_BACKBONE, DEFAULT_DETECTORS
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.settings import DEFAULT_BACKBONE, DEFAULT_DETECTORS
 from oddframe.service.cli.offline import (
     BackboneOption,
     DeviceOption,
@@ -21,8 +21,8 @@ from oddframe.service.cli.offline import (
 )
 
 if TYPE_CHECKING:
+    from oddframe.models.alerting.incidents import Incident
     from oddframe.models.detectors.base import Score
-    from oddframe.models.incidents import Incident
     from oddframe.models.pipeline.camera import Result
 
 SCORE_COLUMNS = ("video", "detector", "start_s", "end_s", "score", "threshold", "label", "skipped")
@@ -58,9 +58,9 @@ def score(
     """Score video files, and print CSV."""
     from dataclasses import replace
 
-    from oddframe.models.engine import Engine
-    from oddframe.models.features.weights import BackboneError
-    from oddframe.models.progress import track
+    from oddframe.models.backbones.xclip_weights import BackboneError
+    from oddframe.models.core.progress import track
+    from oddframe.models.pipeline.engine import Engine
     from oddframe.models.video.files import VideoError, read_clips
     from oddframe.service.config.loading import load_settings
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.settings import DEFAULT_BACKBONE
 from oddframe.models.detectors.normal.options import Measure, Options
-from oddframe.models.errors import UserError
-from oddframe.models.settings import DEFAULT_BACKBONE
 from oddframe.models.training.normal.methods import normal_methods
 from oddframe.service.cli.offline import BackboneOption, DeviceOption
 
@@ -74,7 +74,7 @@ def train(
     from oddframe.models.datasets.video import select
     from oddframe.models.detectors.designs import DESIGNS
     from oddframe.models.training.overview import known_method
-    from oddframe.models.training.run import Run
+    from oddframe.models.training.run import TrainingRun
 
     method = known_method(method)
     pairs = [text.lower().partition("=") for text in variant or ()]
@@ -99,7 +99,9 @@ def train(
     name = (dataset if dataset.is_dir() else dataset.parent).resolve().name
     words = ["oddframe", "train", method, name, "--out", out.resolve().name, "--seed", str(seed)]
     command = shlex.join(words + (["--camera", camera] if camera else []) + extra)
-    run = Run(videos, f"{name}, {len(videos)} training videos", command, seed, backbone, device)
+    run = TrainingRun(
+        videos, f"{name}, {len(videos)} training videos", command, seed, backbone, device
+    )
     if method == "scene":
         from oddframe.models.training.scene import train_scene
 

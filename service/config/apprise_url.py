@@ -5,7 +5,7 @@ import re
 
 from apprise import Apprise, AppriseAsset, NotifyBase
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.config.receiver import AppriseReceiver
 
 # Apprise's own 4 s are too few for a picture, which then arrives although the attempt has failed.

@@ -24,20 +24,20 @@ from pydantic import (
     field_validator,
 )
 
-from oddframe.models.errors import UserError
-from oddframe.models.settings import (
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.settings import (
     BUILT_IN_DETECTORS,
     DEFAULT_DETECTORS,
     DEFAULT_FALSE_ALERTS_PER_DAY,
     DEFAULT_PROMPTS,
     MAX_PROMPT_CHARS,
     MAX_PROMPTS,
-    WatchSettings,
+    PipelineSettings,
     Zones,
 )
+from oddframe.service.bus.messages import Assignment, Learning
 from oddframe.service.config.shapes import Shapes
-from oddframe.service.ingest.source import Source, parse_source
-from oddframe.service.messages import Assignment, Learning
+from oddframe.service.config.source import Source, parse_source
 
 MAX_DETECTORS = 16
 LOGIN_KEYS = ("url", "username", "password")
@@ -115,7 +115,7 @@ def _digest(text: str) -> str:
 
 
 def _watches(fields: dict[str, Any]) -> bool:
-    from oddframe.models.zones import watched_area
+    from oddframe.models.video.zones import watched_area
 
     return bool(watched_area(Zones(*(fields.get(key, ()) for key in ZONE_KEYS))))
 
@@ -274,11 +274,11 @@ class Camera(CameraSettings):
         except UserError:
             return ""
 
-    def watch_settings(self) -> WatchSettings:
+    def watch_settings(self) -> PipelineSettings:
         """Without `deployed`, whose files only inference has."""
         names = detector_names(self.detectors + self.shadow)
         thresholds = {name: value for name, value in self.thresholds.items() if name in names}
-        return WatchSettings(
+        return PipelineSettings(
             self.detectors,
             self.prompts,
             thresholds,

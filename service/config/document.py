@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.models.video.urls import name_of
 
 MAX_BYTES = 1 << 20
@@ -28,7 +28,7 @@ _RETYPE_SPACES = "there are no-break spaces here, as copied from a web page; typ
 _TEXT_TAG = "tag:yaml.org,2002:str"
 
 
-class Document:
+class ConfigDocument:
     """A parsed config file. `values` is its top-level map; a key with no value maps to None."""
 
     def __init__(self, path: Path, environ: Mapping[str, str]) -> None:

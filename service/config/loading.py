@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from oddframe.models.errors import UserError
-from oddframe.models.settings import BUILT_IN_DETECTORS
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.settings import BUILT_IN_DETECTORS
 from oddframe.service.config.camera import (
     CAMERA_KEYS,
     Camera,
@@ -15,7 +15,7 @@ from oddframe.service.config.camera import (
     check_camera_id,
     suggest,
 )
-from oddframe.service.config.document import Document, KeyPath
+from oddframe.service.config.document import ConfigDocument, KeyPath
 from oddframe.service.config.notifications import read_receivers
 from oddframe.service.config.sections import beside, section, validated
 from oddframe.service.config.settings import MAX_CAMERAS, Settings
@@ -32,7 +32,7 @@ def load_settings(
     sources: Sequence[str] = (),
 ) -> Settings:
     """Raises `UserError` naming the place, the key and the remedy, and never a password."""
-    document = None if config is None else Document(config, environ)
+    document = None if config is None else ConfigDocument(config, environ)
     settings = _plain(document, environ, options)
     if document is not None:
         settings = _with_file_cameras(settings, document)
@@ -45,11 +45,11 @@ def load_plain_settings(
     config: Path | None, environ: Mapping[str, str], options: Mapping[str, Any]
 ) -> Settings:
     """Without the cameras, whose files a client of the service need not have."""
-    return _plain(None if config is None else Document(config, environ), environ, options)
+    return _plain(None if config is None else ConfigDocument(config, environ), environ, options)
 
 
 def _plain(
-    document: Document | None, environ: Mapping[str, str], options: Mapping[str, Any] | None
+    document: ConfigDocument | None, environ: Mapping[str, str], options: Mapping[str, Any] | None
 ) -> Settings:
     in_file = {} if document is None else _file_values(document)
     variables = {key: value for key in PLAIN_KEYS if (value := environ.get(PREFIX + key.upper()))}
@@ -75,7 +75,7 @@ def _plain(
     return settings
 
 
-def _file_values(document: Document) -> dict[str, Any]:
+def _file_values(document: ConfigDocument) -> dict[str, Any]:
     # As in compose files, `x-` keys are a place for YAML anchors.
     values = {key: value for key, value in document.values.items() if not key.startswith("x-")}
     values = section(document, (), values, Settings.model_fields, _misplaced)
@@ -93,7 +93,7 @@ def _misplaced(key: str) -> str | None:
     return "belongs to a camera; indent it under one's id" if key in CAMERA_KEYS else None
 
 
-def _with_file_cameras(settings: Settings, document: Document) -> Settings:
+def _with_file_cameras(settings: Settings, document: ConfigDocument) -> Settings:
     fields = _watch_fields(settings, document, ("defaults",), document.values.get("defaults"))
     defaults = validated(lambda: CameraDefaults(**fields), ("defaults",), document.error)
     settings = settings.model_copy(update={"defaults": defaults})
@@ -106,7 +106,7 @@ def _with_file_cameras(settings: Settings, document: Document) -> Settings:
     return settings.model_copy(update={"cameras": cameras})
 
 
-def _file_camera(settings: Settings, document: Document, name: str, values: Any) -> Camera:
+def _file_camera(settings: Settings, document: ConfigDocument, name: str, values: Any) -> Camera:
     keys = ("cameras", name)
     if name in CAMERA_KEYS and not isinstance(values, dict):
         raise document.error(keys, "belongs to a camera; indent it under one's id")
@@ -124,7 +124,7 @@ def _file_camera(settings: Settings, document: Document, name: str, values: Any)
 
 
 def _watch_fields(
-    settings: Settings, document: Document, keys: KeyPath, values: Any
+    settings: Settings, document: ConfigDocument, keys: KeyPath, values: Any
 ) -> dict[str, Any]:
     known = CameraDefaults.model_fields if keys == ("defaults",) else CAMERA_KEYS
     fields = section(document, keys, values, known, _misplaced)
@@ -144,7 +144,7 @@ def _watch_fields(
     return fields
 
 
-def _checkpoint(document: Document, name: str, *, needed_here: bool) -> str:
+def _checkpoint(document: ConfigDocument, name: str, *, needed_here: bool) -> str:
     """Only the machine that runs inference needs to have the folder."""
     folder = beside(document, name)
     if "/" in name and not needed_here:
@@ -155,7 +155,7 @@ def _checkpoint(document: Document, name: str, *, needed_here: bool) -> str:
             f"{suggest(name, BUILT_IN_DETECTORS)}"
             + ("" if needed_here else f" (write a folder that only a worker has as ./{name})")
         )
-    from oddframe.service.checkpoints.vetting import vet
+    from oddframe.models.detectors.vetting import vet
 
     vet(folder)
     return str(folder)

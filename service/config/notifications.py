@@ -4,8 +4,8 @@ import re
 from functools import partial
 from typing import Any
 
-from oddframe.models.errors import UserError
-from oddframe.service.config.document import Document, KeyPath
+from oddframe.models.core.errors import UserError
+from oddframe.service.config.document import ConfigDocument, KeyPath
 from oddframe.service.config.receiver import (
     MAX_RECEIVERS,
     RECEIVERS,
@@ -21,7 +21,7 @@ _PERIOD_KEYS = ("days", "from", "to")
 _BY_NAME = "give each receiver a name: `phones:`, then `apprise: URL` indented below it"
 
 
-def read_receivers(document: Document, *, sends: bool) -> dict[str, Receiver]:
+def read_receivers(document: ConfigDocument, *, sends: bool) -> dict[str, Receiver]:
     """Only the process that `sends` needs to have their files, and to load Apprise."""
     listed = document.values.get("notifications") or {}
     if not isinstance(listed, dict):
@@ -42,7 +42,7 @@ def read_receivers(document: Document, *, sends: bool) -> dict[str, Receiver]:
     return receivers
 
 
-def _receiver(document: Document, name: str, values: Any) -> Receiver:
+def _receiver(document: ConfigDocument, name: str, values: Any) -> Receiver:
     keys = ("notifications", name)
     if not isinstance(values, dict):
         raise document.error(keys, _BY_NAME)
@@ -60,7 +60,7 @@ def _receiver(document: Document, name: str, values: Any) -> Receiver:
     return validated(lambda: model(**fields), keys, document.error)
 
 
-def _periods(document: Document, keys: KeyPath, given: Any) -> list[Period]:
+def _periods(document: ConfigDocument, keys: KeyPath, given: Any) -> list[Period]:
     several = isinstance(given, list)
     periods = []
     for number, values in enumerate(given if several else [given]):
@@ -82,7 +82,7 @@ def _misplaced(key: str) -> str | None:
     return None
 
 
-def _check_usable(document: Document, keys: KeyPath, receiver: Receiver) -> None:
+def _check_usable(document: ConfigDocument, keys: KeyPath, receiver: Receiver) -> None:
     if isinstance(receiver, AppriseReceiver):
         from oddframe.service.config.apprise_url import load_service
 

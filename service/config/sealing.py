@@ -11,7 +11,7 @@ from cryptography.fernet import Fernet, InvalidToken
 from oddframe.service.config.camera import Camera
 
 
-class Sealer:
+class CameraEncryptor:
     """Encrypts each camera's login with a key derived from the token.
 
     The rest stays readable, so that inference needs no key, and a camera without a login works

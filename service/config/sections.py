@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.config.camera import suggest
-from oddframe.service.config.document import Document, KeyPath
+from oddframe.service.config.document import ConfigDocument, KeyPath
 
 T = TypeVar("T")
 Blame = Callable[[KeyPath, str], UserError]
@@ -25,7 +25,7 @@ _REMEDIES = {
 
 
 def section(
-    document: Document,
+    document: ConfigDocument,
     keys: KeyPath,
     values: Any,
     known: Collection[str],
@@ -41,7 +41,7 @@ def section(
     return {key: value for key, value in (values or {}).items() if value is not None}
 
 
-def beside(document: Document, text: str) -> Path:
+def beside(document: ConfigDocument, text: str) -> Path:
     if text.startswith("~/"):
         return Path.home() / text[2:]
     return document.path.absolute().parent / text

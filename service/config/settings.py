@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
-from oddframe.models.settings import DEFAULT_BACKBONE
+from oddframe.models.core.settings import DEFAULT_BACKBONE
 from oddframe.service.config.camera import Camera, CameraDefaults, NodeName
 from oddframe.service.config.receiver import PublicUrl, Receiver
 from oddframe.service.config.redis_url import check_redis_url

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from oddframe.models.settings import Polygon
+from oddframe.models.core.types import Polygon
 
 MAX_SHAPES = 32
 MAX_CORNERS = 64

@@ -9,7 +9,7 @@ from tempfile import NamedTemporaryFile
 from filelock import FileLock
 from pydantic import SecretStr
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.config.settings import Settings, check_token
 
 

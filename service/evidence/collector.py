@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry, Counter
 from oddframe.service.bus.base import Bus
 from oddframe.service.bus.requests import VideoAnswer, VideoRequest
 from oddframe.service.cameras.registry import CameraRegistry
-from oddframe.service.evidence.videos import FIRST_LENGTH_S, PendingVideo, Videos
+from oddframe.service.evidence.videos import FIRST_LENGTH_S, PendingVideo, VideoAssembler
 from oddframe.service.store.media import is_full
 from oddframe.service.store.snapshots import DISK_FULL
 
@@ -37,7 +37,7 @@ class VideoCollector:
         bus: Bus,
         registry: CollectorRegistry,
         cameras: CameraRegistry,
-        videos: Videos,
+        videos: VideoAssembler,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._requests = bus.requests

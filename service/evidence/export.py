@@ -10,10 +10,10 @@ from collections.abc import Collection
 from datetime import timedelta
 from pathlib import Path
 
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.progress import track
 from oddframe.models.datasets.labels import names_an_event
 from oddframe.models.datasets.video import NORMAL
-from oddframe.models.errors import UserError
-from oddframe.models.progress import track
 from oddframe.models.video.files import VideoError, frame_times
 from oddframe.service.store.cameras import stored_masks
 from oddframe.service.store.read_only import ReadOnlyDatabase

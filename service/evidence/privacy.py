@@ -1,6 +1,6 @@
 """Keeps a privacy mask in force on pictures and videos that are older than it."""
 
-from oddframe.models.settings import Polygon
+from oddframe.models.core.types import Polygon
 from oddframe.service.alerts.masking import masked_snapshot
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.store.alerts import AlertStore

@@ -12,7 +12,7 @@ from oddframe.service.bus.requests import VIDEO_POLL_S
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.settings import Settings
 from oddframe.service.evidence.collector import VideoCollector
-from oddframe.service.evidence.videos import Videos
+from oddframe.service.evidence.videos import VideoAssembler
 from oddframe.service.runtime.loop import Loop
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.database import Database
@@ -42,7 +42,7 @@ class Evidence:
     ) -> None:
         self._database = database
         self._media = alerts.snapshots.media
-        self.videos = Videos(database, self._media)
+        self.videos = VideoAssembler(database, self._media)
         self._retention = Retention(settings, database, self._media, scores)
         self._pass: Iterator[None] | None = None
         self._swept_at = -math.inf

@@ -16,12 +16,12 @@ from tempfile import TemporaryFile
 from threading import Lock
 from typing import cast
 
+from oddframe.models.video.joining import join, picture_size
 from oddframe.service.bus.requests import NOTHING_SEEN, VideoAnswer
-from oddframe.service.evidence.joining import join, picture_size
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.runtime.steps import stepped_s
 from oddframe.service.store.database import Database
-from oddframe.service.store.media import File, Media
+from oddframe.service.store.media import MediaFile, MediaStore
 from oddframe.service.store.videos import (
     VideoRecord,
     find_video,
@@ -79,20 +79,20 @@ class PendingVideo(VideoRecord):
         return max(self.start_s, answer.end_s) if self.alert.state == "open" else self.goal_s
 
 
-class _PartFile(File):
+class _PartFile(MediaFile):
     """A part that waits to be joined. Its `revision` is its place among the parts."""
 
     def under(self, data_dir: Path) -> Path:
         return data_dir / PARTS_FOLDER / f"{self.alert}-{self.revision}.mp4"
 
 
-class Videos:
+class VideoAssembler:
     """Stores the parts of alerts' videos, and works out what each needs next.
 
     `saving` is held while a file may lack its row.
     """
 
-    def __init__(self, database: Database, media: Media) -> None:
+    def __init__(self, database: Database, media: MediaStore) -> None:
         self.saving = Lock()
         self._database = database
         self._media = media
@@ -218,7 +218,9 @@ class Videos:
     ) -> None:
         """Makes this the whole video so far, in place of an earlier one."""
         # A new name makes the file and its times change in one commit.
-        file = File(pending.number, "clip", next_revision(self._database, pending.number), len(mp4))
+        file = MediaFile(
+            pending.number, "clip", next_revision(self._database, pending.number), len(mp4)
+        )
 
         def commit(db: sqlite3.Connection) -> bool:
             if stored := put_video(db, file, answer):
@@ -230,7 +232,7 @@ class Videos:
             spare = file
             try:
                 if self._database.write(commit):
-                    spare = File(file.alert, "clip", file.revision - 1)
+                    spare = MediaFile(file.alert, "clip", file.revision - 1)
             finally:
                 spare.under(self._media.data_dir).unlink(missing_ok=True)
 

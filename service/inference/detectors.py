@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from oddframe.models.backbones.backbone import Backbone
+from oddframe.models.core.errors import UserError
 from oddframe.models.detectors.base import DetectorSpec
 from oddframe.models.detectors.catalogue import BUILT_IN
-from oddframe.models.errors import UserError
-from oddframe.models.features.backbone import Backbone
 from oddframe.models.pipeline.detectors import DetectorRunner
+from oddframe.service.bus.messages import Assignment, DetectorReport
 from oddframe.service.config.camera import Camera, detector_names
-from oddframe.service.inference.depot import Depot
+from oddframe.service.inference.checkpoint_cache import CheckpointCache
 from oddframe.service.inference.loader import ModelLoaders
 from oddframe.service.inference.shedding import OVERLOADED
-from oddframe.service.messages import Assignment, DetectorReport
 
 WAITS_FOR_BACKBONE = "it waits for the backbone"
 _WAITS_FOR_COPY = "it waits for its files from the API"
@@ -50,7 +50,7 @@ class ResolvedDetectors:
 
 def resolve_detectors(
     camera: Camera,
-    depot: Depot,
+    depot: CheckpointCache,
     loaders: ModelLoaders,
     backbone: Backbone | None,
     loaded: Mapping[str, DetectorSpec],

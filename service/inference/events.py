@@ -9,13 +9,13 @@ from datetime import UTC, datetime
 import numpy as np
 from numpy.typing import NDArray
 
+from oddframe.models.alerting.incidents import Incident, IncidentChange, IncidentKey
 from oddframe.models.core.alert_kinds import ALERT_KINDS
 from oddframe.models.detectors.base import Score
-from oddframe.models.incidents import Change, Incident, IncidentKey
-from oddframe.models.likeness import Glimpse, Sketch
+from oddframe.models.perception.similarity import Descriptor, DescriptorSet
 from oddframe.models.video.clip import CLIP_S, Clip
 from oddframe.models.video.jpeg import draw_boxes, encode_jpeg, frame_picture
-from oddframe.service.messages import Alert, AlertEvent, ScoreItem, Signature
+from oddframe.service.bus.messages import Alert, AlertEvent, ScoreItem, Signature
 
 Frame = NDArray[np.uint8]
 
@@ -55,10 +55,10 @@ class _RaisedAlert:
     view: str
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     revision: int = 0
-    sketch: Sketch = field(default_factory=Sketch)
+    sketch: DescriptorSet = field(default_factory=DescriptorSet)
 
 
-class OpenAlerts:
+class AlertEventBuilder:
     """Turns the changes of one camera's incidents into alert events.
 
     It gives each incident an id, and each change the next revision, a snapshot and a signature.
@@ -77,7 +77,11 @@ class OpenAlerts:
         return {raised.id for raised in self._open.values()}
 
     def take(
-        self, changes: Sequence[Change], clip: Clip | None, glimpses: Sequence[Glimpse], view: str
+        self,
+        changes: Sequence[IncidentChange],
+        clip: Clip | None,
+        glimpses: Sequence[Descriptor],
+        view: str,
     ) -> list[AlertEvent]:
         """One clip's changes. A new glimpse is news too: it may end the alert's suppression."""
         if clip is not None and self._first_clip_s is None:
@@ -101,7 +105,7 @@ class OpenAlerts:
         return [self._event(raised, closed=True) for raised in ended]
 
     def _apply(
-        self, change: Change, clip: Clip | None, glimpses: Sequence[Glimpse], view: str
+        self, change: IncidentChange, clip: Clip | None, glimpses: Sequence[Descriptor], view: str
     ) -> list[AlertEvent]:
         """A batch that fails loses its changes, so an opening or a closing may be missing."""
         incident, events = change.incident, []
@@ -173,7 +177,7 @@ class OpenAlerts:
         )
 
 
-def _add_glimpses(raised: _RaisedAlert, glimpses: Sequence[Glimpse]) -> bool:
+def _add_glimpses(raised: _RaisedAlert, glimpses: Sequence[Descriptor]) -> bool:
     return ALERT_KINDS[raised.incident.kind].learns_from_verdicts and raised.sketch.add(glimpses)
 
 

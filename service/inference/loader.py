@@ -8,11 +8,11 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, Generic, TypeVar
 
+from oddframe.models.backbones.backbone import Backbone
+from oddframe.models.core.errors import UserError, cause_of
 from oddframe.models.detectors.base import Detector, DetectorSpec
 from oddframe.models.detectors.catalogue import find_detector
-from oddframe.models.errors import UserError, cause_of
-from oddframe.models.features.backbone import Backbone
-from oddframe.service.checkpoints.vetting import vet
+from oddframe.models.detectors.vetting import vet
 from oddframe.service.runtime.loop import Loop
 
 T = TypeVar("T")

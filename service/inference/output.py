@@ -6,9 +6,9 @@ from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-from oddframe.service.alerts.outbox import Outbox
 from oddframe.service.bus.base import Bus, BusError
-from oddframe.service.messages import AlertEvent, ScoreItem
+from oddframe.service.bus.messages import AlertEvent, ScoreItem
+from oddframe.service.inference.outbox import AlertOutbox
 
 
 class Output:
@@ -22,7 +22,7 @@ class Output:
         folder: Path | None = None,
     ) -> None:
         self._bus = bus
-        self.outbox = Outbox(bus, registry, is_sure=is_sure, folder=folder)
+        self.outbox = AlertOutbox(bus, registry, is_sure=is_sure, folder=folder)
 
         def per_camera(name: str, meaning: str) -> Counter:
             return Counter(f"oddframe_{name}", meaning, ["camera"], registry=registry)

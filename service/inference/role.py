@@ -9,26 +9,26 @@ from prometheus_client import CollectorRegistry
 
 from oddframe.models.core.timing import timed
 from oddframe.models.detectors.catalogue import built_in_with
-from oddframe.models.engine import Engine
 from oddframe.models.pipeline.detectors import Budget
+from oddframe.models.pipeline.engine import Engine
 from oddframe.models.video.clip import Clip
 from oddframe.service.bus.base import CLIPS_PER_CAMERA, REPORT_EVERY_S, Bus, BusError, CameraClip
-from oddframe.service.checkpoints.assigning import with_fallbacks
+from oddframe.service.bus.messages import InferenceReport
+from oddframe.service.cameras.assignments import with_fallbacks
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
-from oddframe.service.inference.depot import Depot
+from oddframe.service.inference.checkpoint_cache import CheckpointCache
 from oddframe.service.inference.loader import Loader, ModelLoaders
 from oddframe.service.inference.output import Output
 from oddframe.service.inference.owned import OwnedCameras, isolated
+from oddframe.service.inference.picture_tap import PictureTap
+from oddframe.service.inference.search_tap import SearchTap
 from oddframe.service.inference.shedding import INGEST_LAG_WEIGHT, OVERLOADED, share_served
 from oddframe.service.inference.states import StateSync
-from oddframe.service.inference.worker import CameraWorker, Timing
-from oddframe.service.messages import InferenceReport
-from oddframe.service.roles import Readiness
+from oddframe.service.inference.worker import CameraWorker, InferenceTiming
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.runtime.loop import Loop
-from oddframe.service.search.tap import Sighter
-from oddframe.service.wall.tap import PictureTap
+from oddframe.service.runtime.roles import Readiness
 
 MAX_BATCH = 32
 _STOP_TIMEOUT_S = 5.0
@@ -59,19 +59,19 @@ class InferenceRole:
         cameras: Callable[[], Sequence[Camera]],
         registry: CollectorRegistry,
         engine: Engine | None = None,
-        timing: Timing | None = None,
+        timing: InferenceTiming | None = None,
     ) -> None:
         self._settings, self._streams, self._cameras = settings, bus.streams, cameras
         self._engine = engine or Engine(settings.backbone, settings.device)
-        self._timing = timing or Timing()
+        self._timing = timing or InferenceTiming()
         self._leases = bus.leases("inference")
         self._output = Output(bus, registry, self._leases.is_sure, settings.data_dir / "outbox")
         self._backbone = Loader("the backbone", self._load_backbone, self._timing.backbone_retry_s)
         self._loaders = ModelLoaders(self._timing.retry_s)
         self._engine.build = self._loaders.build
-        self._depot = Depot(settings.data_dir / "deployed", bus, self._timing.tick_s)
+        self._depot = CheckpointCache(settings.data_dir / "deployed", bus, self._timing.tick_s)
         # They see each result on the scoring thread, so they must not wait.
-        self._taps = PictureTap(bus, self._engine, registry), Sighter(bus, self._engine, registry)
+        self._taps = PictureTap(bus, self._engine, registry), SearchTap(bus, self._engine, registry)
         self._states = StateSync(settings.data_dir / "state", bus.state_exchange())
         self._owned = OwnedCameras(
             self._leases, self._states, self._output, self._new_worker, self._forget

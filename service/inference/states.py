@@ -8,13 +8,13 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from pathlib import Path
 from threading import Lock
 
-from oddframe.models.detectors.base import State
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.types import State
 from oddframe.service.bus.base import StateExchange
 from oddframe.service.config.camera import Camera
 from oddframe.service.runtime.loop import Loop
-from oddframe.service.state.mirror import Mirror
-from oddframe.service.state.shelf import Shelf, folder_name
+from oddframe.service.store.learned_state import StateStore, folder_name
+from oddframe.service.store.state_mirror import StateMirror
 
 SYNC_EVERY_S = 1.0
 # Past this a camera starts with what is here, and changes over when a better copy comes.
@@ -32,7 +32,7 @@ class LearnedStates:
     """
 
     def __init__(
-        self, shelf: Shelf, camera: Camera, disk: Executor, is_sure: Callable[[str], bool]
+        self, shelf: StateStore, camera: Camera, disk: Executor, is_sure: Callable[[str], bool]
     ) -> None:
         self._camera = camera.id
         self._shelf = shelf
@@ -136,9 +136,9 @@ class StateSync:
     """
 
     def __init__(self, root: Path, exchange: StateExchange | None) -> None:
-        self._shelf = Shelf(root)
+        self._shelf = StateStore(root)
         self._disk = ThreadPoolExecutor(1, thread_name_prefix="learned-state")
-        self._mirror = exchange and Mirror(self._shelf, exchange)
+        self._mirror = exchange and StateMirror(self._shelf, exchange)
         self._lock = Lock()
         self._owned: dict[str, str] = {}
         self._start_by: dict[str, float] = {}
@@ -198,7 +198,7 @@ class StateSync:
             for _ in range(due):
                 self._after_sending.popleft()()
 
-    def _sync(self, mirror: Mirror) -> None:
+    def _sync(self, mirror: StateMirror) -> None:
         with self._lock:
             owned = dict(self._owned)
         awaited = mirror.sync(owned)

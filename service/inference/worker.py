@@ -5,21 +5,22 @@ import time
 from collections import deque
 from dataclasses import dataclass, replace
 
+from oddframe.models.alerting.describing import descriptors_of
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.settings import PipelineSettings
 from oddframe.models.core.types import Polygon, State
 from oddframe.models.detectors.base import DetectorSpec
 from oddframe.models.detectors.catalogue import find_detector
-from oddframe.models.engine import Engine
-from oddframe.models.errors import UserError
-from oddframe.models.glimpses import glimpses_of
-from oddframe.models.memory import TAMPER_STATE, state_names
 from oddframe.models.pipeline.camera import CameraPipeline, Result
-from oddframe.models.settings import WatchSettings
+from oddframe.models.pipeline.engine import Engine
+from oddframe.models.pipeline.saved_states import TAMPER_STATE, state_names
 from oddframe.models.video.clip import CLIP_S, Clip
-from oddframe.models.zones import black_out
+from oddframe.models.video.zones import black_out
 from oddframe.service.bus.base import CLIPS_PER_CAMERA, CameraClip
-from oddframe.service.checkpoints.assigning import with_fallbacks
+from oddframe.service.bus.messages import DetectorReport, InferenceReport, ScoreItem
+from oddframe.service.cameras.assignments import with_fallbacks
 from oddframe.service.config.camera import Camera, detector_names
-from oddframe.service.inference.depot import Depot
+from oddframe.service.inference.checkpoint_cache import CheckpointCache
 from oddframe.service.inference.detectors import (
     WAITS_FOR_BACKBONE,
     ResolvedDetectors,
@@ -27,12 +28,11 @@ from oddframe.service.inference.detectors import (
     resolve_detectors,
     running_report,
 )
-from oddframe.service.inference.events import OpenAlerts, score_item
+from oddframe.service.inference.events import AlertEventBuilder, score_item
 from oddframe.service.inference.loader import ModelLoaders
 from oddframe.service.inference.output import Output
 from oddframe.service.inference.shedding import LoadShedder
 from oddframe.service.inference.states import LearnedStates
-from oddframe.service.messages import DetectorReport, InferenceReport, ScoreItem
 
 # A clip that is this much later than its arrival explains follows a step of the clock.
 _STEP_S = 10.0
@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Timing:
+class InferenceTiming:
     """The inference role's delays. `quiet_s` without a clip ends a camera's run.
 
     Clips that wait longer than `shed_after_s` are overload. A GPU waits `gather_s` to fill a batch.
@@ -70,11 +70,11 @@ class CameraWorker:
         self,
         camera: Camera,
         engine: Engine,
-        depot: Depot,
+        depot: CheckpointCache,
         loaders: ModelLoaders,
         states: LearnedStates,
         output: Output,
-        timing: Timing,
+        timing: InferenceTiming,
         *,
         inherited: bool = False,
     ) -> None:
@@ -90,7 +90,7 @@ class CameraWorker:
         self.last_index = -1
         self.held_since = time.monotonic()
         self.shedder = LoadShedder(camera.id)
-        self._alerts = OpenAlerts(camera.id, camera.key, inherited=inherited)
+        self._alerts = AlertEventBuilder(camera.id, camera.key, inherited=inherited)
         self._ingest_masks: tuple[Polygon, ...] = ()
         self._carried: dict[str, State] = {}
         self._resolved_for: object = None
@@ -133,7 +133,7 @@ class CameraWorker:
             self.states.count_clip()
         shadow = detector_names(self.pipeline.settings.shadow)
         live = [score for name, score in result.scores if name not in shadow]
-        glimpses = glimpses_of(live, result.seen)
+        glimpses = descriptors_of(live, result.seen)
         view = self.camera.view_key + self.pipeline.observer.view_epoch
         self._output.send_events(self._alerts.take(result.changes, clip, glimpses, view))
         return [
@@ -248,7 +248,7 @@ class CameraWorker:
     def _masks(self) -> tuple[Polygon, ...]:
         return tuple(dict.fromkeys(self.camera.privacy_masks + self._ingest_masks))
 
-    def _settings(self) -> WatchSettings:
+    def _settings(self) -> PipelineSettings:
         settings, resolved = self.camera.watch_settings(), self.resolved
         return replace(
             settings,

@@ -16,10 +16,11 @@ import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from oddframe.models.parallel import CORES
+from oddframe.models.core.parallel import CORES
 from oddframe.models.video.decoder import LIMITS, Decoder, NoVideoError, Picture
 from oddframe.models.video.files import VideoError, open_video
 from oddframe.models.video.hardware import Hardware
+from oddframe.service.config.source import Source, tls_server
 from oddframe.service.ingest.demo import DemoConnection
 from oddframe.service.ingest.failures import (
     OTHER_DIGEST,
@@ -30,9 +31,8 @@ from oddframe.service.ingest.failures import (
     explain_read,
     wants_other_digest,
 )
-from oddframe.service.ingest.packets import Coding, Copier, Packet
-from oddframe.service.ingest.source import Source, tls_server
-from oddframe.service.ingest.tunnel import Pins, Tunnel
+from oddframe.service.ingest.packets import CodecParameters, Packet, PacketCopier
+from oddframe.service.ingest.tls import CertificatePins, TlsTunnel
 
 # Waiting to measure the frame rate would only delay the first frame. FFmpeg speaks TLS itself only
 # to where a redirect or a playlist sends it.
@@ -74,7 +74,7 @@ def use_hardware(hwaccel: str) -> None:
 
 
 @dataclass(frozen=True, slots=True)
-class Patience:
+class Timeouts:
     """How long things may take, in seconds."""
 
     # A restream may connect to its camera first.
@@ -115,7 +115,7 @@ class CoreLimit:
 CORE = CoreLimit(CORES)
 
 
-class Connection(Protocol):
+class CameraConnection(Protocol):
     """An open source, which yields decoded pictures.
 
     `recorded` video ends by design. `paced` video arrives faster than it should play.
@@ -128,7 +128,7 @@ class Connection(Protocol):
     """
 
     codec: str
-    coding: Coding
+    coding: CodecParameters
     packet: Packet | None
     recorded: bool
     paced: bool
@@ -143,7 +143,9 @@ class Connection(Protocol):
 
 
 @contextmanager
-def connect(source: Source, patience: Patience, pins: Pins | None = None) -> Iterator[Connection]:
+def connect(
+    source: Source, patience: Timeouts, pins: CertificatePins | None = None
+) -> Iterator[CameraConnection]:
     """Without `pins`, the first certificate seen is trusted. Raises `CameraError`."""
     if source.kind == "demo":
         yield DemoConnection()
@@ -153,17 +155,17 @@ def connect(source: Source, patience: Patience, pins: Pins | None = None) -> Ite
         if source.kind in ("rtsp", "http"):
             resolve(source)
             if tls_server(source.display):
-                tunnel = Tunnel(source, pins or Pins({}), patience.open_s)
+                tunnel = TlsTunnel(source, pins or CertificatePins({}), patience.open_s)
                 stack.enter_context(closing(tunnel))
         # Raised outside `except`, an error has no context that holds the password.
         opened = _open(source, patience, tunnel)
         if isinstance(opened, CameraError):
             raise (tunnel and tunnel.failure) or opened
-        yield _Stream(stack.enter_context(opened), source, patience)
+        yield _FfmpegConnection(stack.enter_context(opened), source, patience)
 
 
 def _open(
-    source: Source, patience: Patience, tunnel: Tunnel | None
+    source: Source, patience: Timeouts, tunnel: TlsTunnel | None
 ) -> InputContainer | CameraError:
     if source.kind == "file":
         try:
@@ -208,10 +210,10 @@ def resolve(source: Source) -> None:
         ) from None
 
 
-class _Stream:
-    """A `Connection` through FFmpeg."""
+class _FfmpegConnection:
+    """A `CameraConnection` through FFmpeg."""
 
-    def __init__(self, container: InputContainer, source: Source, patience: Patience) -> None:
+    def __init__(self, container: InputContainer, source: Source, patience: Timeouts) -> None:
         try:
             # Other sources may keep a rotation in their container, out of a second decoder's sight.
             self._decoder = Decoder(container, _hardware if source.kind == "rtsp" else None)
@@ -225,7 +227,7 @@ class _Stream:
         self.paced = self.recorded or name == "hls"
         self.stamped = self.paced or name not in ("mpjpeg", "mjpeg", "h264", "hevc")
         self.waited_s = 0.0
-        self._copier = Copier(self._decoder.stream)
+        self._copier = PacketCopier(self._decoder.stream)
         self._numbers = itertools.count()
         self.coding = self._copier.coding
         self.packet: Packet | None = None

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from oddframe.models.video.clip import CLIP_FPS, Clip
 from oddframe.models.video.decoder import Picture
 from oddframe.models.video.sampler import ClipSampler
-from oddframe.service.ingest.packets import GENERATED, MOMENT, Coding, Packet
+from oddframe.service.ingest.packets import GENERATED, MOMENT, CodecParameters, Packet
 
 Colour = tuple[int, int, int]
 Point = tuple[float, float]
@@ -97,7 +97,7 @@ class DemoConnection:
     damaged_frames = 0
 
     def __init__(self) -> None:
-        self.coding = Coding(GENERATED)
+        self.coding = CodecParameters(GENERATED)
         self.packet: Packet | None = None
 
     def __iter__(self) -> Iterator[list[Picture]]:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from oddframe.models.settings import Polygon
-from oddframe.service.ingest.packets import Coding, Packet, starts_afresh
-from oddframe.service.ingest.ring import MAX_REORDERED, Group
+from oddframe.models.core.types import Polygon
+from oddframe.service.ingest.packet_buffer import MAX_REORDERED, PacketGroup
+from oddframe.service.ingest.packets import CodecParameters, Packet, starts_afresh
 
 _MIN_STEP_S = 0.001
 _MAX_B_FRAMES = 8
@@ -21,7 +21,7 @@ class Excerpt:
     `groups` begin at the keyframe before `start_s`. Times rise strictly in display order.
     """
 
-    groups: Sequence[Group]
+    groups: Sequence[PacketGroup]
     start_s: float
     end_s: float
 
@@ -47,12 +47,12 @@ class Excerpt:
         )
 
 
-def last_seen_s(groups: Sequence[Group], before_s: float) -> float | None:
+def last_seen_s(groups: Sequence[PacketGroup], before_s: float) -> float | None:
     times_s = (packet.time_s for group in groups for packet in group.packets if packet.look)
     return max((time_s for time_s in times_s if time_s <= before_s), default=None)
 
 
-def excerpt(groups: Sequence[Group], start_s: float, end_s: float) -> Excerpt | None:
+def excerpt(groups: Sequence[PacketGroup], start_s: float, end_s: float) -> Excerpt | None:
     """None if no intact frame was seen between the two times."""
 
     def wanted(packet: Packet) -> bool:
@@ -79,14 +79,14 @@ def excerpt(groups: Sequence[Group], start_s: float, end_s: float) -> Excerpt | 
     return Excerpt(chosen, first_s, last_s + min(step_s, _MAX_LAST_FRAME_S))
 
 
-def _reconnects(before: Group, after: Group) -> bool:
+def _reconnects(before: PacketGroup, after: PacketGroup) -> bool:
     return before.coding is not after.coding
 
 
-def _without_undecoded_tails(groups: Sequence[Group]) -> list[Group]:
+def _without_undecoded_tails(groups: Sequence[PacketGroup]) -> list[PacketGroup]:
     """The pictures that a connection's decoder was still holding back have no time."""
-    trimmed: list[Group] = []
-    following: Counter[Coding] = Counter()
+    trimmed: list[PacketGroup] = []
+    following: Counter[CodecParameters] = Counter()
     for group in reversed(groups):
         packets = group.packets
         following[group.coding] += len(packets)
@@ -98,8 +98,8 @@ def _without_undecoded_tails(groups: Sequence[Group]) -> list[Group]:
     return trimmed[::-1]
 
 
-def _in_display_order(groups: Sequence[Group]) -> list[Packet]:
-    connections: dict[Coding, list[Packet]] = {}
+def _in_display_order(groups: Sequence[PacketGroup]) -> list[Packet]:
+    connections: dict[CodecParameters, list[Packet]] = {}
     for group in groups:
         connections.setdefault(group.coding, []).extend(p for p in group.packets if p.look)
     return [p for packets in connections.values() for p in sorted(packets, key=lambda p: p.rank)]

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 import av
 
-from oddframe.models.errors import UserError
-from oddframe.service.ingest.source import DEFAULT_PORTS, Source
+from oddframe.models.core.errors import UserError
+from oddframe.service.config.source import DEFAULT_PORTS, Source
 
 SILENT = "the camera sends no video; check its power and its network link"
 NO_PICTURE = (

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from prometheus_client import CollectorRegistry, Counter
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
+from oddframe.service.bus.messages import CameraStatus, IngestReport
 from oddframe.service.ingest.failures import NO_PICTURE, SILENT
-from oddframe.service.messages import CameraStatus, IngestReport
 
 AWAITING = "video arrives; waiting for the camera's next keyframe"
 _COUNTERS = {
@@ -21,7 +21,7 @@ _COUNTERS = {
 }
 
 
-class Health:
+class CameraHealth:
     """One camera's status, which follows from the age of its last usable frame.
 
     So it turns `offline` on time even while the reader is stuck inside FFmpeg, and a camera that

@@ -11,15 +11,15 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace
 from numpy.typing import NDArray
 
-from oddframe.models.settings import Polygon
+from oddframe.models.core.types import Polygon
 from oddframe.models.video.clip import Clip, Span
+from oddframe.models.video.joining import TICK, copy_samples, open_mp4, squeezed
 from oddframe.models.video.layout import Layout
-from oddframe.models.zones import black_out
+from oddframe.models.video.zones import black_out
 from oddframe.service.bus.requests import VideoSize
-from oddframe.service.evidence.joining import TICK, copy_samples, open_mp4, squeezed
 from oddframe.service.ingest.demo import demo_picture
 from oddframe.service.ingest.excerpt import Excerpt
-from oddframe.service.ingest.packets import GENERATED, MOMENT, Coding, Packet
+from oddframe.service.ingest.packets import GENERATED, MOMENT, CodecParameters, Packet
 
 MAX_COPIED_BYTES = 48 << 20
 
@@ -101,7 +101,9 @@ def _decode(excerpt: Excerpt) -> Iterator[tuple[av.VideoFrame, Layout, float]]:
                 yield frame, packet.look.layout, packet.time_s
 
 
-def _frames(coding: Coding, packets: Sequence[Packet]) -> Iterator[tuple[av.VideoFrame, Packet]]:
+def _frames(
+    coding: CodecParameters, packets: Sequence[Packet]
+) -> Iterator[tuple[av.VideoFrame, Packet]]:
     if coding.codec == GENERATED:
         yield from ((demo_picture(*MOMENT.unpack(p.data)).frame, p) for p in packets)
         return

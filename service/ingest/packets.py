@@ -25,7 +25,7 @@ _IDR_SLICE = re.compile(rb"\0\0\x01[\x25\x45\x65]")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Coding:
+class CodecParameters:
     """What a decoder must be told about one connection's packets."""
 
     codec: str
@@ -42,7 +42,7 @@ class Coding:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Look:
+class FrameFormat:
     """What a run of frames decodes to. A browser can show those that are `playable` as they are."""
 
     size: tuple[int, int]
@@ -61,12 +61,12 @@ class Packet:
 
     data: bytes
     key: bool
-    look: Look | None = None
+    look: FrameFormat | None = None
     rank: int = -1
     time_s: float = 0.0
 
 
-class Copier:
+class PacketCopier:
     """Copies one stream's packets. H.264 comes out in Annex B, each keyframe with its settings."""
 
     def __init__(self, stream: VideoStream) -> None:
@@ -83,9 +83,9 @@ class Copier:
             extradata = b""
         size = (context.width, context.height)
         self.coding = (
-            Coding("mjpeg")
+            CodecParameters("mjpeg")
             if self._raw
-            else Coding(context.name, extradata, size, context.codec.intra_only)
+            else CodecParameters(context.name, extradata, size, context.codec.intra_only)
         )
 
     def copy(self, packet: "av.Packet[VideoStream]", frames: list[av.VideoFrame]) -> Packet:

@@ -22,9 +22,10 @@ from oddframe.models.core.timing import timed
 from oddframe.models.video.clip import CLIP_FPS, CLIP_S, Clip
 from oddframe.models.video.decoder import Picture
 from oddframe.models.video.sampler import ClipSampler
-from oddframe.models.zones import black_out
+from oddframe.models.video.zones import black_out
 from oddframe.service.bus.base import CLIPS_PER_CAMERA, Bus, BusError, CameraClip
-from oddframe.service.ingest.connection import CORE, Connection, Patience, connect
+from oddframe.service.config.source import Source
+from oddframe.service.ingest.connection import CORE, CameraConnection, Timeouts, connect
 from oddframe.service.ingest.failures import (
     NO_PICTURE,
     TOO_SLOW,
@@ -32,11 +33,10 @@ from oddframe.service.ingest.failures import (
     CertificateError,
     LoginError,
 )
-from oddframe.service.ingest.health import CameraCounters, Health
-from oddframe.service.ingest.ring import Ring, Taping
-from oddframe.service.ingest.source import Source
-from oddframe.service.ingest.timing import Lag, timing_for
-from oddframe.service.ingest.tunnel import Pins
+from oddframe.service.ingest.health import CameraCounters, CameraHealth
+from oddframe.service.ingest.packet_buffer import PacketBuffer, PacketRecorder
+from oddframe.service.ingest.timing import DecodeLag, timing_for
+from oddframe.service.ingest.tls import CertificatePins
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.runtime.loop import Loop
 
@@ -52,13 +52,13 @@ class CameraReader:
 
     def __init__(
         self,
-        health: Health,
+        health: CameraHealth,
         source: Source,
         sender: "ClipSender",
-        ring: Ring,
+        ring: PacketBuffer,
         counters: CameraCounters,
-        pins: Pins,
-        patience: Patience,
+        pins: CertificatePins,
+        patience: Timeouts,
     ) -> None:
         self._health = health
         self._source = source
@@ -136,11 +136,11 @@ class CameraReader:
             return CameraError(f"reading failed unexpectedly ({name}); test the connection")
         return None
 
-    def _play(self, connection: Connection) -> None:
+    def _play(self, connection: CameraConnection) -> None:
         timing = timing_for(paced=connection.paced, stamped=connection.stamped)
         started_s, damaged = time.monotonic(), 0
-        lag, last, after_damage, keyed = Lag(), None, False, False
-        taping = Taping(self._ring, connection.coding)
+        lag, last, after_damage, keyed = DecodeLag(), None, False, False
+        taping = PacketRecorder(self._ring, connection.coding)
         for pictures in connection:
             if self._stop.is_set():
                 return
@@ -186,7 +186,7 @@ class CameraReader:
         self._mask_and_send(self._sampler.finish())
         self._steps, self._sampler, self._offered_s = CLOCK.steps, ClipSampler(), -math.inf
 
-    def _arrival_s(self, picture: Picture, connection: Connection, lag: Lag) -> float:
+    def _arrival_s(self, picture: Picture, connection: CameraConnection, lag: DecodeLag) -> float:
         """Connecting again is the only way to skip what has piled up in the camera and the OS."""
         if connection.paced or not connection.stamped:
             return CLOCK.now()
@@ -195,7 +195,7 @@ class CameraReader:
             raise CameraError(TOO_SLOW)
         return CLOCK.now() - self._lag_s
 
-    def _sample(self, picture: Picture, connection: Connection, *, usable: bool) -> None:
+    def _sample(self, picture: Picture, connection: CameraConnection, *, usable: bool) -> None:
         self._received_s = CLOCK.now()
         if usable:
             self._health.saw(picture.frame.width, picture.frame.height, connection.codec)

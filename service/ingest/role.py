@@ -9,20 +9,20 @@ from dataclasses import dataclass, field
 
 from prometheus_client import CollectorRegistry
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.bus.base import REPORT_EVERY_S, Bus
+from oddframe.service.bus.messages import IngestReport
 from oddframe.service.config.camera import Camera
-from oddframe.service.ingest.connection import Patience
-from oddframe.service.ingest.cutter import Cutter
-from oddframe.service.ingest.health import Health, IngestMetrics
+from oddframe.service.config.source import Source, tls_server
+from oddframe.service.ingest.connection import Timeouts
+from oddframe.service.ingest.health import CameraHealth, IngestMetrics
+from oddframe.service.ingest.packet_buffer import PacketBuffer
 from oddframe.service.ingest.reader import CameraReader, ClipSender
-from oddframe.service.ingest.ring import Ring
-from oddframe.service.ingest.source import Source, tls_server
-from oddframe.service.ingest.tunnel import Pins
-from oddframe.service.messages import IngestReport
-from oddframe.service.roles import Readiness
+from oddframe.service.ingest.tls import CertificatePins
+from oddframe.service.ingest.video_exporter import VideoExporter
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.runtime.loop import Loop, OutageError
+from oddframe.service.runtime.roles import Readiness
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +33,14 @@ _OWED_VIDEO_S = 60.0
 
 
 @dataclass(slots=True)
-class _Entry:
+class _OwnedCamera:
     """One owned camera. If its settings are unusable, `source` says why, and it has no reader."""
 
     key: str
     source: Source | str
-    health: Health
+    health: CameraHealth
     reader: CameraReader | None = None
-    ring: Ring = field(default_factory=Ring)
+    ring: PacketBuffer = field(default_factory=PacketBuffer)
     logged: tuple[str, str] = ("connecting", "")
     leave_by: float = math.inf
 
@@ -57,7 +57,7 @@ class IngestRole:
         bus: Bus,
         cameras: Callable[[], Sequence[Camera]],
         registry: CollectorRegistry,
-        patience: Patience | None = None,
+        patience: Timeouts | None = None,
         report_every_s: float = REPORT_EVERY_S,
         *,
         node: str | None = None,
@@ -66,12 +66,12 @@ class IngestRole:
         self._cameras = cameras
         self._node = node
         self._leases = bus.leases("ingest")
-        self._patience = patience or Patience()
+        self._patience = patience or Timeouts()
         self._metrics = IngestMetrics(registry)
         self._sender = ClipSender(bus)
-        self._pins = Pins({})
-        self._cutter = Cutter(bus, self._rings, CLOCK.now)
-        self._entries: dict[str, _Entry] = {}
+        self._pins = CertificatePins({})
+        self._cutter = VideoExporter(bus, self._rings, CLOCK.now)
+        self._entries: dict[str, _OwnedCamera] = {}
         self._lock = threading.Lock()
         self._started = False
         self._loop = Loop("follow the camera list", self._step, report_every_s)
@@ -113,7 +113,7 @@ class IngestRole:
         problem = self._loop.problem or ("" if self._started else "ingest is starting")
         return Readiness(False, (problem,)) if problem else Readiness(True)
 
-    def _rings(self) -> dict[str, Ring]:
+    def _rings(self) -> dict[str, PacketBuffer]:
         with self._lock:
             return {camera: entry.ring for camera, entry in self._entries.items()}
 
@@ -173,10 +173,10 @@ class IngestRole:
                     self._entries[camera.id] = self._add(camera, wanted[camera.id])
                 self._entries[camera.id].ring.masks = camera.privacy_masks
 
-    def _add(self, camera: Camera, source: Source | str) -> _Entry:
+    def _add(self, camera: Camera, source: Source | str) -> _OwnedCamera:
         counters, patience = self._metrics.add(camera.id), self._patience
-        health = Health(camera.id, patience.offline_s, keyframe_s=patience.keyframe_s)
-        entry = _Entry(camera.key, source, health)
+        health = CameraHealth(camera.id, patience.offline_s, keyframe_s=patience.keyframe_s)
+        entry = _OwnedCamera(camera.key, source, health)
         if isinstance(source, str):
             health.failed(UserError(source), hopeless=True)
             return entry
@@ -201,7 +201,7 @@ def _source(camera: Camera) -> Source | str:
         return str(error)
 
 
-def _report(entry: _Entry, pins: Pins) -> IngestReport:
+def _report(entry: _OwnedCamera, pins: CertificatePins) -> IngestReport:
     """Logs changes alone: a camera that is down for a week takes a line or two."""
     report = entry.health.report(pins.news(tls_server(str(entry.source))))
     if (report.status, report.detail) != entry.logged:

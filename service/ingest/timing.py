@@ -75,7 +75,7 @@ class LiveTiming:
         return self._settled
 
 
-class Lag:
+class DecodeLag:
     """How long frames have lain unread because decoding is slower than the camera.
 
     To `LiveTiming` that looks like a camera that overstates its rate. The difference is that such

@@ -151,14 +151,14 @@ def _dismissed(alert: StoredAlert) -> bool:
     return bool(alert.suppressed_by) or alert.review == "false_alarm"
 
 
-class Trial(BaseModel):
+class DeliveryResult(BaseModel):
     """The result of sending one notification."""
 
     delivered: bool
     problem: str = Field(description="Why not; or, if it was delivered, why without its picture.")
 
 
-class Attempt(Trial):
+class Attempt(DeliveryResult):
     """A receiver's latest result."""
 
     at: datetime

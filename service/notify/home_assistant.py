@@ -10,7 +10,7 @@ from oddframe.models.core.alert_kinds import ALERT_KINDS
 from oddframe.service.config.receiver import MqttReceiver
 
 
-class Topics:
+class MqttTopics:
     """The names of one MQTT receiver's topics, and its discovery payloads."""
 
     def __init__(self, receiver: MqttReceiver, public_url: str | None) -> None:

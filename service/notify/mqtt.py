@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection, Mapping
 from paho.mqtt.client import MQTTMessage
 
 from oddframe.models.core.types import Polygon
-from oddframe.service.alerts.health import Health
+from oddframe.service.alerts.health import HealthTracker
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.receiver import MqttReceiver
 from oddframe.service.evidence.privacy import Privacy
-from oddframe.service.notify.broker import Connection, Refused
-from oddframe.service.notify.home_assistant import Topics
+from oddframe.service.notify.home_assistant import MqttTopics
+from oddframe.service.notify.mqtt_connection import MqttConnection, PublishRefused
 from oddframe.service.notify.notification import Notification, NotificationChannel, Undelivered
 
 SURVEY_EVERY_S = 1.0
@@ -19,7 +19,7 @@ MAX_RECONNECT_S = 30.0
 BARRED_S = 300.0
 
 
-class Mqtt(NotificationChannel):
+class MqttChannel(NotificationChannel):
     """Sends notifications to an MQTT broker, and keeps the cameras' sensors there up to date.
 
     `standing` gives the camera and kind of the alerts that the receiver knows to be open. The
@@ -31,7 +31,7 @@ class Mqtt(NotificationChannel):
         receiver: MqttReceiver,
         public_url: str | None,
         cameras: CameraRegistry,
-        health: Health,
+        health: HealthTracker,
         standing: Callable[[], Collection[tuple[str, str]]],
         privacy: Privacy,
     ) -> None:
@@ -42,8 +42,8 @@ class Mqtt(NotificationChannel):
         self._cameras = cameras
         self._health = health
         self._standing = standing
-        self._topics = Topics(receiver, public_url)
-        self._connection: Connection | None = None
+        self._topics = MqttTopics(receiver, public_url)
+        self._connection: MqttConnection | None = None
         self._retained: dict[str, str] = {}
         self._names: dict[str, str] = {}
         self._on_broker: set[str] = set()
@@ -79,9 +79,9 @@ class Mqtt(NotificationChannel):
         if self._connection:
             self._connection.close()
 
-    def _connected(self) -> Connection:
+    def _connected(self) -> MqttConnection:
         if self._connection is None or not self._connection.alive:
-            self._connection = connection = Connection(
+            self._connection = connection = MqttConnection(
                 self._receiver, self._topics.status, self._hear
             )
             connection.subscribe(self._topics.birth)
@@ -97,7 +97,7 @@ class Mqtt(NotificationChannel):
         elif message.retain:
             self._on_broker.add(message.topic.split("/")[-2])
 
-    def _survey(self, connection: Connection) -> None:
+    def _survey(self, connection: MqttConnection) -> None:
         """Publish whatever differs from what the broker has been given."""
         if self._barred and time.monotonic() >= self._barred_until:
             self._barred, self._reborn = {}, True
@@ -129,7 +129,7 @@ class Mqtt(NotificationChannel):
             if not self._privacy.masks(camera) <= masks:
                 self._picture(connection, camera, alert)
 
-    def _picture(self, connection: Connection, camera: str, alert: str | None) -> None:
+    def _picture(self, connection: MqttConnection, camera: str, alert: str | None) -> None:
         """With no alert it clears the topic: an earlier run's picture may lack a mask."""
         if "snapshot" in self._barred:
             return
@@ -139,12 +139,12 @@ class Mqtt(NotificationChannel):
         self._retain(connection, {self._topics.of(camera, "snapshot"): jpeg or b""})
         self._pictured[camera] = alert, masks
 
-    def _retain(self, connection: Connection, messages: Mapping[str, str | bytes]) -> None:
+    def _retain(self, connection: MqttConnection, messages: Mapping[str, str | bytes]) -> None:
         """A family of topics that the broker refuses is left out for a while, so that alerts go."""
         allowed = {key: each for key, each in messages.items() if _family(key) not in self._barred}
         try:
             connection.publish(allowed, retain=True)
-        except Refused as refusal:
+        except PublishRefused as refusal:
             self._barred[_family(refusal.topic)] = str(refusal)
             self._barred_until = time.monotonic() + BARRED_S
             raise

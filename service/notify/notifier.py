@@ -13,12 +13,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 from pydantic import BaseModel, Field
 
-from oddframe.service.alerts.health import Health
+from oddframe.service.alerts.health import HealthTracker
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.receiver import AppriseReceiver, MqttReceiver, WebhookReceiver
 from oddframe.service.config.settings import Settings
 from oddframe.service.evidence.privacy import Privacy
-from oddframe.service.notify.delivery import Attempt, DeliveryWorker, Subscription, Trial
+from oddframe.service.notify.delivery import Attempt, DeliveryResult, DeliveryWorker, Subscription
 from oddframe.service.notify.mutes import Mutes
 from oddframe.service.notify.notification import NotificationChannel, trial_notification
 from oddframe.service.notify.outbox import MAX_AGE_S, NotificationOutbox
@@ -65,7 +65,7 @@ class Notifier(Collector):
         database: Database,
         alerts: AlertStore,
         cameras: CameraRegistry,
-        health: Health,
+        health: HealthTracker,
         privacy: Privacy,
         registry: CollectorRegistry,
         clock: Clock = CLOCK,
@@ -98,7 +98,7 @@ class Notifier(Collector):
         registry.register(self)
 
     def _channel(
-        self, wanted: Subscription, health: Health, privacy: Privacy
+        self, wanted: Subscription, health: HealthTracker, privacy: Privacy
     ) -> NotificationChannel:
         """A library is imported only if a receiver needs it."""
         receiver = wanted.receiver
@@ -107,9 +107,11 @@ class Notifier(Collector):
 
             return AppriseChannel(receiver)
         if isinstance(receiver, MqttReceiver):
-            from oddframe.service.notify.mqtt import Mqtt
+            from oddframe.service.notify.mqtt import MqttChannel
 
-            return Mqtt(receiver, self._url, self._cameras, health, wanted.outbox.standing, privacy)
+            return MqttChannel(
+                receiver, self._url, self._cameras, health, wanted.outbox.standing, privacy
+            )
         from oddframe.service.notify.webhook import WebhookChannel
 
         assert isinstance(receiver, WebhookReceiver)
@@ -126,7 +128,7 @@ class Notifier(Collector):
             if len(worker.outbox):
                 worker.wake()
 
-    def test(self, name: str, by: str) -> Trial:
+    def test(self, name: str, by: str) -> DeliveryResult:
         if name not in self.workers:
             raise NotFound("there is no such receiver; they are named in the config file")
         # Each test holds one of the server's threads for as long as the receiver takes.
@@ -139,7 +141,7 @@ class Notifier(Collector):
             self._testing[name].release()
         if attempt is None:
             raise Conflict(f"{name} is slow to answer another notification; try again in a minute")
-        return Trial(delivered=attempt.delivered, problem=attempt.problem)
+        return DeliveryResult(delivered=attempt.delivered, problem=attempt.problem)
 
     def problems(self) -> list[str]:
         problems = []

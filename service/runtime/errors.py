@@ -1,6 +1,6 @@
 """The reasons to refuse a request. Any layer raises them, and the API gives each its status."""
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 
 NO_SUCH_CAMERA = "there is no such camera; it may have been removed"
 NO_SUCH_ALERT = "there is no such alert; it may have been deleted for its age"
@@ -10,7 +10,7 @@ class Unauthorized(UserError):
     """The token is missing or wrong."""
 
 
-class TooManyGuesses(UserError):
+class TooManyRequests(UserError):
     """Too many requests, or too many wrong tokens from one address."""
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.service.runtime.clock import Expiry
-from oddframe.service.search.archive import MAX_ROWS, Rows, Segment, camera_key
+from oddframe.service.search.index import MAX_ROWS, Rows, Segment, camera_key
 
 # Nine hours of video, from which the moments are formed.
 BEST_CLIPS = 20_000
@@ -30,7 +30,7 @@ GAP_US = 5_000_000
 
 
 @dataclass(frozen=True, slots=True)
-class Stretch:
+class CameraSpan:
     """A span of time on one camera."""
 
     camera: str
@@ -45,7 +45,7 @@ class Stretch:
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class SearchScope:
     """The clips that a search covers.
 
     They start from `since_us` to just before `until_us`, and are not in `without`.
@@ -54,12 +54,14 @@ class Scope:
     cameras: tuple[str, ...]
     since_us: int = 0
     until_us: int = FOR_EVER
-    without: Stretch | None = None
+    without: CameraSpan | None = None
     last_id: int = FOR_EVER
     expiry: Expiry | None = None
 
 
-def best_clips(segments: Iterable[Segment], vector: NDArray[np.float32], scope: Scope) -> Hits:
+def best_clips(
+    segments: Iterable[Segment], vector: NDArray[np.float32], scope: SearchScope
+) -> Hits:
     """Up to `BEST_CLIPS`, in no order. `match` is the product of `vector` and the embedding."""
     cameras = np.array([camera_key(camera) for camera in scope.cameras], np.uint64)
     found, floor = [np.empty(0, HIT)], -np.inf
@@ -88,7 +90,7 @@ def best_clips(segments: Iterable[Segment], vector: NDArray[np.float32], scope: 
 
 
 def peak_of(
-    segments: Iterable[Segment], stretch: Stretch
+    segments: Iterable[Segment], stretch: CameraSpan
 ) -> tuple[str, NDArray[np.float32]] | None:
     """The backbone and the embedding of the stretch's most alarming clip."""
     peak, highest = None, -np.inf

@@ -9,11 +9,11 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 from pydantic import ValidationError
 
 from oddframe.service.bus.base import REPORT_LIFETIME_S, Bus
+from oddframe.service.bus.search_clips import SIGHTINGS, UNWANTED, SearchClip
 from oddframe.service.config.settings import Settings
 from oddframe.service.runtime.loop import Loop
-from oddframe.service.search.archive import Archive
-from oddframe.service.search.finder import Finder, SentenceVectors
-from oddframe.service.search.sighting import SIGHTINGS, UNWANTED, Sighting
+from oddframe.service.search.index import SearchIndex
+from oddframe.service.search.searcher import Searcher, SentenceVectors
 from oddframe.service.store.database import Database
 
 # Search stops this far short of a full disk, so that alerts and their videos never meet one of
@@ -33,12 +33,12 @@ class Search:
         database: Database,
         search_key: Callable[[str], str],
     ) -> None:
-        self.archive = archive = Archive(
+        self.archive = archive = SearchIndex(
             settings.data_dir / "search",
             retention_s=settings.search_retention_days * 86400,
             max_bytes=settings.search_max_gb * 1e9,
         )
-        self.finder = Finder(archive, SentenceVectors(bus), search_key)
+        self.finder = Searcher(archive, SentenceVectors(bus), search_key)
         self.loops = [Loop("keep clips for search", self._take, TAKE_EVERY_S)]
         self._settings = settings
         self._bus = bus
@@ -77,18 +77,18 @@ class Search:
         elif has_room:
             self._problem = ""
 
-    def _parse(self, parcels: list[bytes]) -> list[Sighting]:
+    def _parse(self, parcels: list[bytes]) -> list[SearchClip]:
         sightings = []
         for parcel in parcels:
             with suppress(ValidationError):
-                sent = Sighting.model_validate_json(parcel)
+                sent = SearchClip.model_validate_json(parcel)
                 sightings.append(sent.model_copy(update={"camera": self._search_key(sent.camera)}))
         if unreadable := len(parcels) - len(sightings):
             self._dropped.labels("unreadable").inc(unreadable)
             self._problem = "search cannot read what a worker sends; run one version in every role"
         return sightings
 
-    def _keep(self, sightings: list[Sighting], *, has_room: bool) -> None:
+    def _keep(self, sightings: list[SearchClip], *, has_room: bool) -> None:
         before, cause = self.archive.appended, "the disk is nearly full"
         try:
             if has_room:

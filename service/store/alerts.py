@@ -6,11 +6,11 @@ from collections.abc import Collection, Sequence
 from typing import Literal
 
 from oddframe.models.core.alert_kinds import ALERT_KINDS
-from oddframe.service.messages import Alert, AlertEvent
+from oddframe.service.bus.messages import Alert, AlertEvent
 from oddframe.service.store import lessons
 from oddframe.service.store.continuations import ContinuationStore
 from oddframe.service.store.database import Database
-from oddframe.service.store.snapshots import Snapshots
+from oddframe.service.store.snapshots import SnapshotStore
 from oddframe.service.store.stored_alert import StoredAlert as StoredAlert
 from oddframe.service.store.stored_alert import read_alert
 from oddframe.service.store.window import Position, Window, to_us
@@ -34,7 +34,7 @@ class AlertStore:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.snapshots = Snapshots(database)
+        self.snapshots = SnapshotStore(database)
         self.continuations = ContinuationStore(database)
         self._skip_numbers(self.snapshots.media.highest_alert())
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import Field
 
-from oddframe.models.settings import Polygon
+from oddframe.models.core.types import Polygon
+from oddframe.service.bus.messages import Assignment, Message
 from oddframe.service.config.camera import Origin
-from oddframe.service.messages import Assignment, Message
 from oddframe.service.store.database import Database
 
 # A camera's id before and after. No camera has the second at that moment.

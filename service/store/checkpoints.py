@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from oddframe.models.atomic import write_atomically
+from oddframe.models.checkpoints.bundle import CheckpointBundle
 from oddframe.models.checkpoints.checkpoint import Manifest
-from oddframe.models.errors import UserError
-from oddframe.service.checkpoints.bundle import Bundle
+from oddframe.models.core.atomic import write_atomically
+from oddframe.models.core.errors import UserError
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.store.database import Database, StoreError
 from oddframe.service.store.window import from_us, to_us
@@ -47,7 +47,7 @@ class CheckpointStore:
             for name, version, digest, size, at_us, manifest in rows
         ]
 
-    def add(self, name: str, bundle: Bundle, manifest: Manifest) -> Upload:
+    def add(self, name: str, bundle: CheckpointBundle, manifest: Manifest) -> Upload:
         """Versions count on past deleted ones: scores and learned state go by `name@version`."""
         digest, now = bundle.digest(), CLOCK.utc()
         size_bytes = len(bundle.manifest) + len(bundle.weights)
@@ -65,7 +65,7 @@ class CheckpointStore:
         self.put_file(bundle)
         return self._database.write(insert)
 
-    def put_file(self, bundle: Bundle) -> None:
+    def put_file(self, bundle: CheckpointBundle) -> None:
         if not self._database.reserve.whole:
             raise StoreError(f"the disk of {self._folder} is full")
         try:
@@ -77,7 +77,7 @@ class CheckpointStore:
         """Raises `UserError` if the file is not what was uploaded."""
         with suppress(OSError, UserError):
             archive = self._path(upload.digest).read_bytes()
-            if Bundle.unzip(archive).digest() == upload.digest:
+            if CheckpointBundle.unzip(archive).digest() == upload.digest:
                 return archive
         raise UserError(f"the stored copy of {upload.id} is missing or damaged; upload it again")
 

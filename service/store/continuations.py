@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from oddframe.service.messages import Alert
+from oddframe.service.bus.messages import Alert
 from oddframe.service.store.database import Database
 from oddframe.service.store.window import to_us
 

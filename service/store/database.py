@@ -9,9 +9,9 @@ from queue import Empty, SimpleQueue
 from threading import Lock
 from typing import TypeVar
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.runtime.loop import OutageError
-from oddframe.service.store.reserve import SLICE_BYTES, Reserve
+from oddframe.service.store.disk_reserve import SLICE_BYTES, DiskReserve
 from oddframe.service.store.schema import APPLICATION_ID, MIGRATIONS
 
 T = TypeVar("T")
@@ -43,7 +43,7 @@ class Database:
         with ExitStack() as opened:
             try:
                 data_dir.mkdir(0o700, parents=True, exist_ok=True)
-                self.reserve = Reserve(data_dir / "reserve")
+                self.reserve = DiskReserve(data_dir / "reserve")
                 # It holds camera passwords. SQLite gives its WAL the same mode.
                 if not self.path.exists():
                     self._create()

@@ -4,8 +4,8 @@ import json
 import sqlite3
 from collections.abc import Iterator
 
-from oddframe.models.likeness import SIGNATURE_VERSION, covers
-from oddframe.service.messages import Signature
+from oddframe.models.perception.similarity import SIGNATURE_VERSION, covers
+from oddframe.service.bus.messages import Signature
 from oddframe.service.store.stored_alert import kind_in
 
 # For each camera. The oldest goes first, so a false alarm never outlives what overruled it.

@@ -15,14 +15,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from oddframe.models.atomic import write_atomically
+from oddframe.models.core.atomic import write_atomically
 from oddframe.service.runtime.clock import CLOCK, Expiry
 from oddframe.service.store.database import Database
 
 # Each is also the column of `alerts` that holds its status.
-Kind = Literal["snapshot", "clip"]
+MediaKind = Literal["snapshot", "clip"]
 
-FOLDERS: dict[Kind, str] = {"snapshot": "snapshots", "clip": "clips"}
+FOLDERS: dict[MediaKind, str] = {"snapshot": "snapshots", "clip": "clips"}
 ALERTS_PER_FOLDER = 1000
 # Alerts that arrive meanwhile wait for the deleting to end.
 MAX_EVICTIONS = 512
@@ -34,11 +34,11 @@ _FILE = "SELECT alert, media.kind, media.revision, size_bytes FROM media"
 
 
 @dataclass(frozen=True, slots=True)
-class File:
+class MediaFile:
     """A snapshot or a video. `alert` is the alert's row, never its id, which is a worker's text."""
 
     alert: int
-    kind: Kind
+    kind: MediaKind
     revision: int = 0
     size_bytes: int = 0
 
@@ -48,12 +48,12 @@ class File:
         return data_dir / FOLDERS[self.kind] / str(self.alert // ALERTS_PER_FOLDER) / name
 
 
-class Media:
+class MediaStore:
     """Writes and deletes media files. `evicted` counts those deleted for room on a full disk."""
 
     def __init__(self, database: Database) -> None:
         self.data_dir = database.path.parent
-        self.evicted: Counter[Kind] = Counter()
+        self.evicted: Counter[MediaKind] = Counter()
         self._reserve = database.reserve
 
     def highest_alert(self) -> int:
@@ -68,7 +68,7 @@ class Media:
                 highest = max([highest, *(int(name[1]) for name in names if name)])
         return highest
 
-    def write(self, file: File, content: bytes, make_room: Callable[[], bool]) -> None:
+    def write(self, file: MediaFile, content: bytes, make_room: Callable[[], bool]) -> None:
         """Raises `OSError`."""
         # While the reserve is drawn on, what looks free was released for the database.
         if self._reserve.whole:
@@ -91,7 +91,7 @@ class Media:
         self.evicted.update(file.kind for file in files)
         return True
 
-    def delete(self, db: sqlite3.Connection, files: Iterable[File]) -> None:
+    def delete(self, db: sqlite3.Connection, files: Iterable[MediaFile]) -> None:
         for file in files:
             file.under(self.data_dir).unlink(missing_ok=True)
             db.execute("DELETE FROM media WHERE alert = ? AND kind = ?", [file.alert, file.kind])
@@ -100,7 +100,7 @@ class Media:
 
 def note(
     db: sqlite3.Connection,
-    file: File,
+    file: MediaFile,
     span_us: tuple[int, int] | tuple[None, None] = (None, None),
 ) -> None:
     """Record a file that is on the disk."""
@@ -112,26 +112,26 @@ def note(
     )
 
 
-def files_of(db: sqlite3.Connection, first: int, last: int) -> list[File]:
+def files_of(db: sqlite3.Connection, first: int, last: int) -> list[MediaFile]:
     """Those of the alerts with these numbers and all between."""
     query = f"{_FILE} WHERE alert BETWEEN ? AND ?"
-    return [File(*row) for row in db.execute(query, [first, last])]
+    return [MediaFile(*row) for row in db.execute(query, [first, last])]
 
 
-def expired(db: sqlite3.Connection, expiry: Expiry, limit: int) -> list[File]:
+def expired(db: sqlite3.Connection, expiry: Expiry, limit: int) -> list[MediaFile]:
     """Some of the unprotected files that were saved too long ago."""
-    files: list[File] = []
+    files: list[MediaFile] = []
     for saved_us in expiry.ranges_us():
         rows = db.execute(
             f"{_FILE} INDEXED BY media_by_saving CROSS JOIN alerts ON number = alert "
             "WHERE saved_us >= ? AND saved_us < ? AND NOT protected LIMIT ?",
             [*saved_us, limit - len(files)],
         )
-        files += (File(*row) for row in rows)
+        files += (MediaFile(*row) for row in rows)
     return files
 
 
-def expendable(db: sqlite3.Connection) -> Iterator[File]:
+def expendable(db: sqlite3.Connection) -> Iterator[MediaFile]:
     """In their alerts' order, but those with a verdict last: a detector is trained on them."""
     for reviewed in (False, True):
         rows = db.execute(
@@ -139,12 +139,12 @@ def expendable(db: sqlite3.Connection) -> Iterator[File]:
             "AND (verdict IS NOT NULL) = ? ORDER BY alert, media.kind DESC LIMIT ?",
             [reviewed, MAX_EVICTIONS],
         ).fetchall()
-        yield from (File(*row) for row in rows)
+        yield from (MediaFile(*row) for row in rows)
         if len(rows) == MAX_EVICTIONS:
             return
 
 
-def enough(files: Iterable[File], wanted_bytes: float) -> list[File]:
+def enough(files: Iterable[MediaFile], wanted_bytes: float) -> list[MediaFile]:
     """The first files that add up to a size, or as many as may be deleted at once."""
     taken = []
     for file in islice(files, MAX_EVICTIONS):

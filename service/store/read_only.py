@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.store.database import DATABASE, Database
-from oddframe.service.store.media import File, Kind
+from oddframe.service.store.media import MediaFile, MediaKind
 from oddframe.service.store.schema import APPLICATION_ID, MIGRATIONS
 
 
@@ -47,7 +47,7 @@ class DatabaseCopy:
         self.format: int = copy.execute("PRAGMA user_version").fetchone()[0]
         self.lists_media = bool(copy.execute("PRAGMA table_info(media)").fetchall())
 
-    def leave_out(self, kind: Kind) -> None:
+    def leave_out(self, kind: MediaKind) -> None:
         """So that restored alerts do not promise files that are not there."""
         if self.lists_media:
             self._copy.execute("DELETE FROM media WHERE kind = ?", [kind])
@@ -64,7 +64,7 @@ class DatabaseCopy:
         while row := self._copy.execute(query, [alert]).fetchone():
             alert, revision = row
             while revision is not None:
-                name = File(alert, "clip", revision).under(Path())
+                name = MediaFile(alert, "clip", revision).under(Path())
                 if add_file(name.as_posix(), self._data_dir / name):
                     break
                 revision = self._follow(alert, revision)

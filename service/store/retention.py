@@ -18,8 +18,8 @@ from oddframe.service.store.media import (
     ALERTS_PER_FOLDER,
     FILE_NAME,
     FOLDERS,
-    File,
-    Media,
+    MediaFile,
+    MediaStore,
     enough,
     expendable,
     expired,
@@ -46,7 +46,7 @@ class Retention:
         self,
         settings: Settings,
         database: Database,
-        media: Media,
+        media: MediaStore,
         scores: ScoreStore,
     ) -> None:
         self.media_bytes = 0
@@ -132,7 +132,7 @@ def set_protected(db: sqlite3.Connection, alert_id: str, protected: bool) -> boo
     return db.execute(update, [protected, alert_id]).rowcount > 0
 
 
-def sweep(database: Database, media: Media, saving: Lock) -> Iterator[None]:
+def sweep(database: Database, media: MediaStore, saving: Lock) -> Iterator[None]:
     """Makes the media's folders and the record agree, after a crash or a restored backup.
 
     Yields after each thousand alerts. No file is being written while it looks.
@@ -147,9 +147,9 @@ def sweep(database: Database, media: Media, saving: Lock) -> Iterator[None]:
         yield
 
 
-def _mend(media: Media, first: int, db: sqlite3.Connection) -> None:
+def _mend(media: MediaStore, first: int, db: sqlite3.Connection) -> None:
     last = first + ALERTS_PER_FOLDER - 1
-    folders = [File(first, kind).under(media.data_dir).parent for kind in FOLDERS]
+    folders = [MediaFile(first, kind).under(media.data_dir).parent for kind in FOLDERS]
     found = {path for folder in folders if folder.is_dir() for path in folder.iterdir()}
     known = {file.under(media.data_dir): file for file in files_of(db, first, last)}
     _adopt_snapshots(db, media, first, last, found - known.keys(), known)
@@ -169,7 +169,7 @@ def _mend(media: Media, first: int, db: sqlite3.Connection) -> None:
     media.delete(db, [f for path, f in known.items() if path not in found and path.parent.is_dir()])
 
 
-def _adopt_cut(db: sqlite3.Connection, video: File, revision: int, path: Path) -> File:
+def _adopt_cut(db: sqlite3.Connection, video: MediaFile, revision: int, path: Path) -> MediaFile:
     """The video was cut again after the database was backed up. Its masks are not known."""
     later = replace(video, revision=revision, size_bytes=path.stat().st_size)
     db.execute(
@@ -182,17 +182,17 @@ def _adopt_cut(db: sqlite3.Connection, video: File, revision: int, path: Path) -
 
 def _adopt_snapshots(
     db: sqlite3.Connection,
-    media: Media,
+    media: MediaStore,
     first: int,
     last: int,
     strays: set[Path],
-    known: dict[Path, File],
+    known: dict[Path, MediaFile],
 ) -> None:
     """A migration cannot see files, so snapshots older than the `media` table get rows here."""
     query = "SELECT number FROM alerts WHERE number BETWEEN ? AND ? AND snapshot = 'stored'"
     for (number,) in db.execute(query, [first, last]).fetchall() if strays else ():
-        if (path := File(number, "snapshot").under(media.data_dir)) in strays:
+        if (path := MediaFile(number, "snapshot").under(media.data_dir)) in strays:
             status = path.stat()
-            known[path] = File(number, "snapshot", size_bytes=status.st_size)
+            known[path] = MediaFile(number, "snapshot", size_bytes=status.st_size)
             # Their age counts from now, so that an upgrade deletes nothing.
             note(db, known[path])

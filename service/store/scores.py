@@ -9,7 +9,7 @@ from itertools import islice, pairwise, product
 
 from pydantic import BaseModel, Field
 
-from oddframe.service.messages import ScoreItem
+from oddframe.service.bus.messages import ScoreItem
 from oddframe.service.runtime.clock import CLOCK, STEP_S, Expiry, Range
 from oddframe.service.store.database import Database, StoreError
 from oddframe.service.store.window import Position, Window, from_us, to_us

@@ -5,27 +5,27 @@ import sqlite3
 from pathlib import Path
 
 from oddframe.service.store.database import Database
-from oddframe.service.store.media import FOLDERS, File, Media, is_full, note
+from oddframe.service.store.media import FOLDERS, MediaFile, MediaStore, is_full, note
 
 DISK_FULL = "the disk is full, and no older media can make way; free some space"
 
 log = logging.getLogger(__name__)
 
 
-class Snapshots:
+class SnapshotStore:
     """Saves each alert's picture. `failed` counts those that could not be saved."""
 
     def __init__(self, database: Database) -> None:
-        self.media = Media(database)
+        self.media = MediaStore(database)
         self.failed = 0
         self._failing = False
 
     def path(self, number: int) -> Path:
-        return File(number, "snapshot").under(self.media.data_dir)
+        return MediaFile(number, "snapshot").under(self.media.data_dir)
 
     def save(self, db: sqlite3.Connection, number: int, jpeg: bytes) -> bool:
         """Part of the alert's transaction. On failure an earlier picture of it stays."""
-        file = File(number, "snapshot", size_bytes=len(jpeg))
+        file = MediaFile(number, "snapshot", size_bytes=len(jpeg))
         try:
             self.media.write(file, jpeg, lambda: self.media.make_room(db, len(jpeg), number))
         except OSError as error:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from pydantic import Field
 
 from oddframe.models.core.alert_kinds import ALERT_KINDS
-from oddframe.service.messages import Alert, Message
+from oddframe.service.bus.messages import Alert, Message
 
 SnapshotStatus = Literal["stored", "none", "failed", "deleted"]
 ClipStatus = Literal["none", "pending", "stored", "failed", "deleted"]

@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Iterable
 
-from oddframe.service.messages import Alert
+from oddframe.service.bus.messages import Alert
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.store.lessons import LEARNING_KINDS
 from oddframe.service.store.stored_alert import Verdict

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from oddframe.models.settings import Polygon
+from oddframe.models.core.types import Polygon
+from oddframe.service.bus.messages import Alert
 from oddframe.service.bus.requests import VideoAnswer, VideoSize
-from oddframe.service.messages import Alert
 from oddframe.service.store.database import Database
-from oddframe.service.store.media import File, note
+from oddframe.service.store.media import MediaFile, note
 from oddframe.service.store.window import from_us
 
 _PARTS = TypeAdapter(list[VideoAnswer])
@@ -64,7 +64,7 @@ def find_video(database: Database, alert_id: str) -> StoredVideo | None:
             [alert_id],
         ).fetchall()
     for number, revision, size_bytes, start_us, end_us, masks in rows:
-        path = File(number, "clip", revision).under(database.path.parent)
+        path = MediaFile(number, "clip", revision).under(database.path.parent)
         start, end = from_us(start_us), from_us(end_us)
         return StoredVideo(path, start, end, size_bytes, _MASKS.validate_json(masks))
     return None
@@ -87,7 +87,7 @@ def next_revision(database: Database, number: int) -> int:
         return next((revision + 1 for (revision,) in db.execute(query, [number]).fetchall()), 0)
 
 
-def put_video(db: sqlite3.Connection, file: File, answer: VideoAnswer) -> bool:
+def put_video(db: sqlite3.Connection, file: MediaFile, answer: VideoAnswer) -> bool:
     """False if its alert has been deleted."""
     update = "UPDATE alerts SET clip = 'stored' WHERE number = ?"
     if not db.execute(update, [file.alert]).rowcount:

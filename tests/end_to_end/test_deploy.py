@@ -67,7 +67,7 @@ def test_shadow_promotion_and_rollback_between_roles_that_share_no_disk(tmp_path
         redis.client.flushall()
         scene_checkpoint(tmp_path / "my walks", command="again")
         assert command("deploy", "my walks") == "door: my-walks@2, my-walks@1 (shadow)\n"
-        assert "oddframe.service.checkpoints.vetting" in api.log
+        assert "oddframe.models.detectors.vetting" in api.log
         assert "torch" not in api.log
 
 

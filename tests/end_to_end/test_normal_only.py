@@ -34,6 +34,6 @@ def test_it_is_tried_promoted_alerts_with_boxes_and_is_rolled_back(tmp_path, tmp
         jpeg = api.get(f"/api/v1/alerts/{alert['id']}/snapshot.jpg").content
         assert cv2.imdecode(np.frombuffer(jpeg, np.uint8), 1).shape == (HEIGHT, WIDTH, 3)
         assert command("rollback") == tried
-        assert "oddframe.models.normal.graph" in api.log
+        assert "oddframe.models.detectors.normal.graph" in api.log
         assert "torch" not in api.log
         assert "loading the backbone" not in api.log

@@ -48,8 +48,8 @@ def run_site(folder):
 
 
 def test_it_tries_only_its_cameras_receivers_and_redis(tmp_path):
-    from oddframe.models.features.weights import BackboneError, find_weights
-    from oddframe.models.settings import DEFAULT_BACKBONE
+    from oddframe.models.backbones.xclip_weights import BackboneError, find_weights
+    from oddframe.models.core.settings import DEFAULT_BACKBONE
 
     for name in ("strace", "ip", "mediamtx", "redis-server"):
         program(name)

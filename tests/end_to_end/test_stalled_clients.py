@@ -48,9 +48,9 @@ def test_a_camera_connects_and_the_api_answers_whatever_clients_hold(tmp_path):
 
 @pytest.mark.parametrize("request_bytes", [b"", GET], ids=["silent", "paused download"])
 def test_a_stalled_client_is_dropped(monkeypatch, request_bytes):
-    from oddframe.service.listener import listen, serving
+    from oddframe.service.api.listener import listen, serving
 
-    monkeypatch.setattr("oddframe.service.connections.STALLED_S", 0.5)
+    monkeypatch.setattr("oddframe.service.api.connections.STALLED_S", 0.5)
     registry, large = CollectorRegistry(), Response(bytes(32 << 20))
     with listen("127.0.0.1", 0) as bound, serving(large, bound, registry):
         port = bound.getsockname()[1]

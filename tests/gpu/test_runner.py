@@ -11,7 +11,7 @@ from gpu.bare import random_model, random_views
 from oddframe.models.backbones.gpu_runner import RECOVER_AFTER_S, GpuRunner
 from oddframe.models.backbones.xclip_fused import FusedXClip
 from oddframe.models.backbones.xclip_torch import ReferenceRunner
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 
 VIEWS = random_views(40, 24)
 EXPECTED = ReferenceRunner(random_model(tiny=True)).embed(VIEWS)

@@ -14,14 +14,14 @@ from fastapi import FastAPI
 from prometheus_client import CollectorRegistry
 from websockets.sync.client import connect
 
-from oddframe.service.alerts.health import Timing
+from oddframe.service.alerts.health import WatchdogTiming
 from oddframe.service.api.app import create_app
 from oddframe.service.api.role import ApiRole
 from oddframe.service.bus.base import REPORT_LIFETIME_S
 from oddframe.service.bus.memory import MemoryBus, MemoryStreams
+from oddframe.service.bus.messages import Alert, AlertEvent, ScoreItem
 from oddframe.service.config.settings import Settings
 from oddframe.service.config.tokens import Tokens
-from oddframe.service.messages import Alert, AlertEvent, ScoreItem
 from support.programs import wait_for
 
 TOKENS = Tokens(admin="admin-token", metrics="metrics-token")
@@ -65,7 +65,7 @@ class Clock:
         return self._started_s + self.now_s
 
     def timing(self):
-        return Timing(tick_s=0.02, monotonic=self.monotonic, unix=self.unix)
+        return WatchdogTiming(tick_s=0.02, monotonic=self.monotonic, unix=self.unix)
 
     def score(self, age_s=0.0, **fields):
         return score(datetime.fromtimestamp(self.unix() - age_s - 1.6, UTC), **fields)

@@ -12,16 +12,16 @@ from oddframe.models.checkpoints.checkpoint import (
     load_checkpoint,
     save_checkpoint,
 )
-from oddframe.models.detectors.base import State
-from oddframe.models.engine import Engine
-from oddframe.models.settings import WatchSettings
+from oddframe.models.core.settings import PipelineSettings
+from oddframe.models.core.types import State
+from oddframe.models.pipeline.engine import Engine
 from support.scenes import clips_of, walker
 
 
 @cache
 def _learned_walking():
     engine = Engine()
-    watch = engine.watch(WatchSettings(("scene",)))
+    watch = engine.watch(PipelineSettings(("scene",)))
     for clip in clips_of(walker(16)):
         engine.process([(watch, clip)])
     watch.flush()

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import av
 import numpy as np
 
-from oddframe.service.ingest.connection import Patience, connect
-from oddframe.service.ingest.ring import Taping
-from oddframe.service.ingest.source import parse_source
+from oddframe.service.config.source import parse_source
+from oddframe.service.ingest.connection import Timeouts, connect
+from oddframe.service.ingest.packet_buffer import PacketRecorder
 
 BITS = 10
 BOTTOM_LEFT = ((0.0, 0.5), (0.5, 0.5), (0.5, 1.0), (0.0, 1.0))
@@ -50,8 +50,8 @@ def play_into(ring, source, from_s, frames=10**6):
 def playing(ring, source, from_s, stamp=lambda time_s: time_s):
     """Yields the time after each packet. `stamp` gives the clock's reading at a time."""
     now_s = from_s
-    with connect(parse_source(str(source)), Patience()) as connection:
-        taping = Taping(ring, connection.coding)
+    with connect(parse_source(str(source)), Timeouts()) as connection:
+        taping = PacketRecorder(ring, connection.coding)
         for pictures in connection:
             if connection.packet:
                 taping.add(connection.packet, stamp(now_s))

@@ -10,8 +10,8 @@ from prometheus_client import CollectorRegistry
 from oddframe.service.api.app import create_app
 from oddframe.service.api.role import ApiRole
 from oddframe.service.config.settings import Settings
-from oddframe.service.ingest.cutter import Cutter
-from oddframe.service.ingest.ring import Ring
+from oddframe.service.ingest.packet_buffer import PacketBuffer
+from oddframe.service.ingest.video_exporter import VideoExporter
 from support.api import TOKENS, event, serving
 from support.evidence import play_into, read_mp4
 from support.programs import wait_for
@@ -59,11 +59,11 @@ def api_on(bus, data_dir):
 @contextmanager
 def ingest_on(bus, path=None):
     """A camera that has seen `path` from T0 on. Only what lies before `now_s` is due."""
-    state = SimpleNamespace(ring=Ring(), now_s=T0 + 1000)
+    state = SimpleNamespace(ring=PacketBuffer(), now_s=T0 + 1000)
     if path:
         play_into(state.ring, path, T0)
     state.ring.latest_s = -math.inf
-    state.cutter = cutting = Cutter(bus, lambda: {"yard": state.ring}, lambda: state.now_s)
+    state.cutter = cutting = VideoExporter(bus, lambda: {"yard": state.ring}, lambda: state.now_s)
     cutting.start()
     try:
         yield state

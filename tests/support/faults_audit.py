@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from contextlib import closing
 
 from oddframe.models.checkpoints.state import load_state
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from support.faults_clock import unstepped
 from support.faults_cluster import PERIOD_S
 from support.faults_witness import unix

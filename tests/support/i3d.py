@@ -3,7 +3,7 @@
 import numpy as np
 from safetensors.numpy import save_file
 
-from oddframe.models.features.i3d_weights import tensor_shapes
+from oddframe.models.backbones.i3d import tensor_shapes
 
 
 def random_tensors(channels=3, seed=0):

@@ -9,11 +9,11 @@ from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
 from oddframe.service.inference.role import InferenceRole
-from oddframe.service.inference.worker import Timing
+from oddframe.service.inference.worker import InferenceTiming
 from support.programs import wait_for
 from support.service import camera_clip
 
-PATIENT = Timing(
+PATIENT = InferenceTiming(
     tick_s=0.005, quiet_s=600, save_s=600, retry_s=0.05, backbone_retry_s=0.05, shed_after_s=600
 )
 

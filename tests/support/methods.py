@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.models.training.normal.methods import normal_method
 from support.media import write_video
 from support.scenes import walker

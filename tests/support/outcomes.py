@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from oddframe.models.datasets.video import Event, Video
+from oddframe.models.alerting.incidents import IncidentTracker
+from oddframe.models.datasets.video import LabelledEvent, LabelledVideo
 from oddframe.models.detectors.base import Score
 from oddframe.models.evaluation.outcome import join
-from oddframe.models.incidents import IncidentTracker
 from oddframe.models.video.clip import Span
 
 FPS = 10
@@ -20,8 +20,8 @@ def outcome(values, *intervals, threshold=0.7, causal=True, name="a.npy", label=
     for score in scores:
         changes += tracker.push([("head", score)], score.span.end_s if causal else len(scores))
     raised = [change.incident for change in changes + tracker.close() if change.type == "closed"]
-    events = tuple(Event(label, start_s, end_s, "line 2") for start_s, end_s in intervals)
-    video = Video(Path(name), "test", "", events, features=(Path(name),))
+    events = tuple(LabelledEvent(label, start_s, end_s, "line 2") for start_s, end_s in intervals)
+    video = LabelledVideo(Path(name), "test", "", events, features=(Path(name),))
     return join(video, np.arange(len(scores) * FPS) / FPS, scores, raised, causal=causal)
 
 

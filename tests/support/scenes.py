@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from av import VideoFrame
 
-from oddframe.models.engine import Engine
-from oddframe.models.features.weights import BackboneError
-from oddframe.models.settings import WatchSettings
+from oddframe.models.backbones.xclip_weights import BackboneError
+from oddframe.models.core.settings import PipelineSettings
+from oddframe.models.pipeline.engine import Engine
 from oddframe.models.video.sampler import ClipSampler
 
 
@@ -52,4 +52,4 @@ def scores_of(results):
 
 
 def replay(engine, clips, *detectors, **settings):
-    return scores_of(engine.replay(WatchSettings(detectors, **settings), clips))
+    return scores_of(engine.replay(PipelineSettings(detectors, **settings), clips))

@@ -14,7 +14,7 @@ from oddframe.service.bus.requests import (
     PictureSize,
     SentenceRequest,
 )
-from oddframe.service.search.sighting import Sighting, quantised
+from oddframe.service.bus.search_clips import SearchClip, quantised
 
 WORDS = ("box", "fight", "dog")
 AN_HOUR_AGO_US = (int(time.time()) - 3600) * 10**6
@@ -35,7 +35,7 @@ def sighting(index, camera="yard", embedding=None, first_us=AN_HOUR_AGO_US, **fi
     start_us = first_us + index * CLIP_US
     usual = {"backbone": "one", "alarm": 0, "box": (0.25, 0, 0.5, 1), "thumbnail": WHITE}
     times = {"start_us": start_us, "end_us": start_us + CLIP_US}
-    return Sighting(camera=camera, vector=vector, scale=scale, **times, **usual | fields)
+    return SearchClip(camera=camera, vector=vector, scale=scale, **times, **usual | fields)
 
 
 def wordy_engine(fingerprint="one", dimensions=512):

@@ -16,7 +16,7 @@ from websockets.sync.client import connect
 
 from oddframe.models.video.clip import CLIP_FRAMES, CLIP_S, Clip, Span
 from oddframe.service.bus.base import CameraClip
-from oddframe.service.messages import Alert, AlertEvent
+from oddframe.service.bus.messages import Alert, AlertEvent
 from support.media import moving_pictures
 from support.programs import free_port, wait_for
 

@@ -9,7 +9,7 @@ import av
 import cv2
 import numpy as np
 
-from oddframe.models.tamper.monitor import TamperMonitor
+from oddframe.models.perception.tamper.monitor import TamperMonitor
 from oddframe.models.video.sampler import ClipSampler
 from support.disturbances import read_pictures
 from support.scenes import texture

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import pytest
 from starlette.responses import PlainTextResponse
 
+from oddframe.service.bus.messages import IngestReport
 from oddframe.service.config.camera import Camera
-from oddframe.service.messages import IngestReport
 from support.api import event, running_api, serving
 from support.browser import chromium, console
 from support.programs import wait_for

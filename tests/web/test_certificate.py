@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from oddframe.service.messages import IngestReport
+from oddframe.service.bus.messages import IngestReport
 from support.programs import wait_for
 
 SERVER = "door.test:322"

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 from playwright.sync_api import expect
 
-from oddframe.service.messages import DetectorReport, InferenceReport, IngestReport
+from oddframe.service.bus.messages import DetectorReport, InferenceReport, IngestReport
 from support.api import event
 from support.browser import PHONE, hurry, press, visit
 from support.programs import wait_for

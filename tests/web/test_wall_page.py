@@ -2,7 +2,7 @@ import re
 
 from playwright.sync_api import expect
 
-from oddframe.service.messages import DetectorReport, InferenceReport, IngestReport
+from oddframe.service.bus.messages import DetectorReport, InferenceReport, IngestReport
 from support.api import event
 from support.browser import hurry, press, visit
 from support.programs import wait_for

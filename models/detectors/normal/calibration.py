@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from oddframe.models.core.errors import UserError
 from oddframe.models.core.types import UNUSUAL, Box, State
 from oddframe.models.detectors.base import Score
-from oddframe.models.errors import UserError
 from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, Clip, Span
 
 THRESHOLD = 0.5

@@ -8,10 +8,10 @@ from cv2.typing import MatLike
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
+from oddframe.models.core.errors import UserError
 from oddframe.models.core.types import Floats
-from oddframe.models.errors import UserError
-from oddframe.models.features.motion import CELL, MOVING_SPEED
-from oddframe.models.features.observation import Observation
+from oddframe.models.perception.motion import CELL, MOVING_SPEED
+from oddframe.models.perception.observation import Observation
 from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, CLIP_MAX_SIDE
 from oddframe.models.video.vectors import BLOCK, encoded_vectors
 

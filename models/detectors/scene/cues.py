@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.detectors.scene.finding import Finding, mild
-from oddframe.models.detectors.scene.habits import Places, Usual, places
+from oddframe.models.detectors.scene.finding import CueFinding, mild
+from oddframe.models.detectors.scene.model import Places, SceneStatistics, places
 from oddframe.models.detectors.scene.shapes import Shapes
 from oddframe.models.detectors.scene.tracks import DIRECTIONS, Floats, Movers
 
@@ -42,8 +42,8 @@ class Cues:
         self._levels: dict[str, float] = {}
 
     def weigh(
-        self, movers: Movers, shapes: Shapes, usual: Usual, seconds: float
-    ) -> tuple[list[Finding], dict[str, float]]:
+        self, movers: Movers, shapes: Shapes, usual: SceneStatistics, seconds: float
+    ) -> tuple[list[CueFinding], dict[str, float]]:
         """The findings, and the levels from which the usual ones are learned."""
         at = places(movers.grid, movers.y, movers.x)
         ratio = movers.speed / usual.speed[(*at, movers.direction)]
@@ -68,11 +68,11 @@ class Cues:
         now["crowd"] = float((np.minimum(ratio, 4).sum() + 105) / (movers.trust.sum() + 150))
         levels = {cue: self._smooth(cue, level, seconds) for cue, level in now.items()}
 
-        def finding(cue: str, excess: float, reason: str) -> Finding:
+        def finding(cue: str, excess: float, reason: str) -> CueFinding:
             chosen = ratio > 1.5 if cue == "crowd" else values[cue] > 0.75 * now[cue]
             cells = np.zeros(movers.grid, bool)
             cells[movers.y[chosen], movers.x[chosen]] = True
-            return Finding(cue, excess, reason, cells)
+            return CueFinding(cue, excess, reason, cells)
 
         fastest = ratio[np.argsort(values["speed"])[-TOP_CELLS:]]
         findings = [
@@ -143,7 +143,7 @@ def _speed_reason(ratios: NDArray[np.float32]) -> str:
     return f"{times:.1f}× faster than usual here" if times >= 1.05 else "no faster than usual here"
 
 
-def _against_flow(movers: Movers, usual: Usual, at: Places) -> Floats:
+def _against_flow(movers: Movers, usual: SceneStatistics, at: Places) -> Floats:
     """Crossing the flow is not going against it: all within a right angle is the same way."""
     visits = usual.visits[at]
     turn = (np.arange(DIRECTIONS) - movers.direction[:, None] + 2) % DIRECTIONS
@@ -153,7 +153,7 @@ def _against_flow(movers: Movers, usual: Usual, at: Places) -> Floats:
     )
 
 
-def _off_path(usual: Usual, at: Places) -> Floats:
+def _off_path(usual: SceneStatistics, at: Places) -> Floats:
     elsewhere = min(usual.typical_visits + usual.watched_s / STILL_VISIT_S, 4 * PATH_LIMIT)
     # An unused corner of the pavement takes more evidence than the lawn beside it.
     here = usual.nearest_visits[at] + 2.5 * np.minimum(usual.trodden[at] / 0.5, 1) ** 3

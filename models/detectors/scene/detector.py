@@ -11,29 +11,29 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.core.types import UNUSUAL_MOTION
-from oddframe.models.detectors.base import DetectorSpec, Score, State, ThresholdBounds
+from oddframe.models.core.types import UNUSUAL_MOTION, State
+from oddframe.models.detectors.base import DetectorSpec, Score, ThresholdBounds
+from oddframe.models.detectors.scene.abandoned import AbandonedObjects
 from oddframe.models.detectors.scene.cues import Cues
-from oddframe.models.detectors.scene.finding import LEAST_EXCESS, Finding, things
-from oddframe.models.detectors.scene.habits import (
+from oddframe.models.detectors.scene.finding import LEAST_EXCESS, CueFinding, things
+from oddframe.models.detectors.scene.lightings import Lightings, light_of
+from oddframe.models.detectors.scene.model import (
     COLUMNS,
     LEARNING_MOTION_S,
     MOVED,
     ROWS,
     WATCHED,
-    Habits,
-    Lesson,
-    Usual,
+    PendingUpdate,
+    SceneModel,
+    SceneStatistics,
     places,
     shrink,
 )
-from oddframe.models.detectors.scene.leftovers import Leftovers
-from oddframe.models.detectors.scene.lightings import Lightings, light_of
 from oddframe.models.detectors.scene.shapes import Shapes
 from oddframe.models.detectors.scene.tracks import Movers, Tracks
 from oddframe.models.detectors.steps import steps
-from oddframe.models.features.motion import cell_means
-from oddframe.models.features.observation import Observation
+from oddframe.models.perception.motion import cell_means
+from oddframe.models.perception.observation import Observation
 from oddframe.models.video.clip import CLIP_FRAMES, Span
 
 THRESHOLD = 0.5
@@ -86,8 +86,8 @@ class SceneScorer:
     def __init__(self, state: State, *, teaching: bool = False) -> None:
         self.lightings = Lightings(state)
         self._trained, self._teaching = bool(state.values.get("trained")), teaching
-        self._held: deque[tuple[Habits, Lesson]] = deque()
-        self._incident: deque[tuple[Habits, Lesson]] = deque(maxlen=_INCIDENT_STEPS)
+        self._held: deque[tuple[SceneModel, PendingUpdate]] = deque()
+        self._incident: deque[tuple[SceneModel, PendingUpdate]] = deque(maxlen=_INCIDENT_STEPS)
         self._context: Context | None = None
 
     def push(self, span: Span, features: Observation) -> list[Score]:
@@ -102,9 +102,11 @@ class SceneScorer:
                 each.unlearn(features.real_cues)
         # Whether this clip may be learned can depend on its last frames, so the one before decides.
         habits = self.lightings.choose(light_of(features.clip, first), may_add=context.learned)
-        usual, context.learned = Usual(habits), features.learn
+        usual, context.learned = SceneStatistics(habits), features.learn
         unalerted = (
-            Usual(habits.unalerted) if habits.unalerted and habits.alert_cues - {"stay"} else None
+            SceneStatistics(habits.unalerted)
+            if habits.unalerted and habits.alert_cues - {"stay"}
+            else None
         )
         ground = shrink(cell_means(motion.pictures[first]))
         for part, slots in steps(span, first):
@@ -120,7 +122,7 @@ class SceneScorer:
             best = max(findings, key=lambda finding: finding.excess)
             alarm = best.cue if best.excess >= 1 and not learning else None
             arrived = context.arrivals(movers, part)
-            lesson = Lesson(seconds, movers, arrived, levels, ground, shapes.vectors, alarm)
+            lesson = PendingUpdate(seconds, movers, arrived, levels, ground, shapes.vectors, alarm)
             self._held.append((habits, lesson.under_alert([alarm]) if features.alerted else lesson))
             if unalerted:
                 others, _ = context.unalerted_cues.weigh(movers, shapes, unalerted, seconds)
@@ -175,7 +177,7 @@ class SceneScorer:
 
 
 def _score(
-    span: Span, best: Finding, findings: Sequence[Finding], movers: Movers, learning: bool
+    span: Span, best: CueFinding, findings: Sequence[CueFinding], movers: Movers, learning: bool
 ) -> Score:
     # Until it has grounds, a score stays under the threshold, as it raises no alert.
     value = float(best.excess / (1 + best.excess)) * (THRESHOLD if learning else 1)
@@ -196,8 +198,8 @@ class Context:
         self.tracks = Tracks((rows, columns))
         self.cues, self.unalerted_cues = Cues(), Cues()
         self.learned = False
-        self.left: list[Finding] = []
-        self._leftovers: Leftovers | None = None
+        self.left: list[CueFinding] = []
+        self._leftovers: AbandonedObjects | None = None
         self._picture: NDArray[np.uint8] | None = None
         self._followed_s = self._changed_s = _time_s(seen, seen.clip.context)
         self._occupied_s = np.full((ROWS, COLUMNS), -np.inf)
@@ -226,11 +228,13 @@ class Context:
         self._occupied_s[at[0][movers.straight], at[1][movers.straight]] = span.end_s
         return np.asarray(arrived)
 
-    def look_for_leftovers(self, seen: Observation, habits: Habits, usual: Usual) -> None:
+    def look_for_leftovers(
+        self, seen: Observation, habits: SceneModel, usual: SceneStatistics
+    ) -> None:
         first, middle, last = seen.motion.pictures[[0, CLIP_FRAMES // 2, -1]]
         picture = middle.clip(np.minimum(first, last), np.maximum(first, last)).astype(np.float32)
         if self._leftovers is None:
-            self._leftovers = Leftovers(picture)
+            self._leftovers = AbandonedObjects(picture)
         seconds = seen.clip.span.end_s - seen.clip.span.start_s
         finding, stayed = self._leftovers.push(picture, seconds, usual, seen.watched)
         self.left = [finding] if finding else []

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.detectors.base import Box
+from oddframe.models.core.types import Box
 from oddframe.models.detectors.scene.tracks import DIRECTIONS, Movers
-from oddframe.models.likeness import Glimpse
+from oddframe.models.perception.similarity import Descriptor
 
 CUES = ("speed", "crowd", "looks", "way", "place", "stay")
 _MOST_BOXES = 4
@@ -22,7 +22,7 @@ Cells = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Finding:
+class CueFinding:
     """One cue's verdict on one moment.
 
     `excess` is 1 at the limit of what is usual. `cells` marks where, on the motion grid.
@@ -54,7 +54,7 @@ def mild(share_of_limit: float) -> float:
     return share_of_limit**4 if share_of_limit < 1 else share_of_limit
 
 
-def things(finding: Finding, movers: Movers) -> list[Glimpse]:
+def things(finding: CueFinding, movers: Movers) -> list[Descriptor]:
     """The largest first. Specks beside something four times their size are left out."""
     joined = cv2.dilate(finding.cells.astype(np.uint8), np.ones((3, 3), np.uint8))
     _, parts, extents, _ = cv2.connectedComponentsWithStats(joined)
@@ -81,7 +81,7 @@ def _body(core: Cells, movers: Movers) -> Cells:
     return np.isin(parts, parts[core])
 
 
-def _describe(cue: str, body: Cells, movers: Movers) -> Glimpse:
+def _describe(cue: str, body: Cells, movers: Movers) -> Descriptor:
     (rows, columns), (y, x) = body.shape, np.nonzero(body)
     inside = body[movers.y, movers.x]
     speed = gait = across = down = 0.0
@@ -89,7 +89,7 @@ def _describe(cue: str, body: Cells, movers: Movers) -> Glimpse:
         angles = movers.direction[inside] * (2 * np.pi / DIRECTIONS)
         across, down = float(np.cos(angles).mean()), float(np.sin(angles).mean())
         speed, gait = float(np.median(movers.speed[inside])), float(np.median(movers.gait[inside]))
-    return Glimpse(
+    return Descriptor(
         cue,
         x=float(x.mean() + 0.5) / columns,
         y=float(y.mean() + 0.5) / rows,

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.detectors.base import State
-from oddframe.models.detectors.scene.habits import LAYOUT, LEARNING_MOTION_S, MOVED, OWN, Habits
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.types import State
+from oddframe.models.detectors.scene.model import LAYOUT, LEARNING_MOTION_S, MOVED, OWN, SceneModel
 from oddframe.models.video.clip import Clip
 
 MOST_LIGHTINGS = 6
@@ -24,7 +24,7 @@ class Lightings:
 
     def __init__(self, state: State) -> None:
         self._lights: list[NDArray[np.float64]] = []
-        self.habits: list[Habits] = []
+        self.habits: list[SceneModel] = []
         self._current: int | None = None
         if not state.arrays:
             return
@@ -36,8 +36,8 @@ class Lightings:
         if {name: array.shape for name, array in state.arrays.items()} != shapes:
             raise UserError("this is not what `scene` learns")
 
-        def habits(row: int, prefix: str = "") -> Habits:
-            return Habits({name: state.arrays[prefix + name][row].copy() for name in LAYOUT})
+        def habits(row: int, prefix: str = "") -> SceneModel:
+            return SceneModel({name: state.arrays[prefix + name][row].copy() for name in LAYOUT})
 
         self._lights = list(state.arrays["lights"])
         self.habits = [habits(number) for number in range(count)]
@@ -45,7 +45,7 @@ class Lightings:
             self.habits[number].unalerted = habits(row, _UNALERTED)
             self.habits[number].alert_cues = set(alert_cues[number])
 
-    def choose(self, light: NDArray[np.float64], may_add: bool) -> Habits:
+    def choose(self, light: NDArray[np.float64], may_add: bool) -> SceneModel:
         """A new kind of light starts from the nearest, so a camera's first night is not blind."""
         distances = [float(np.linalg.norm(light - known)) for known in self._lights]
         # The present one is favoured, so that dusk does not flicker between two.
@@ -53,7 +53,7 @@ class Lightings:
             return self.habits[self._current]
         nearest = int(np.argmin(distances)) if distances else None
         if nearest is None or (distances[nearest] >= 1 and may_add):
-            fresh = Habits() if nearest is None else self.habits[nearest].branch()
+            fresh = SceneModel() if nearest is None else self.habits[nearest].branch()
             if len(self.habits) == MOST_LIGHTINGS:
                 least = int(np.argmin([habits.sums["seconds"][OWN] for habits in self.habits]))
                 del self._lights[least], self.habits[least]
@@ -83,5 +83,5 @@ class Lightings:
         return {"alert_cues": cues} if cues else {}
 
 
-def _stacked(habits: list[Habits]) -> dict[str, NDArray[np.float64]]:
+def _stacked(habits: list[SceneModel]) -> dict[str, NDArray[np.float64]]:
     return {name: np.stack([each.sums[name] for each in habits]) for name in LAYOUT}

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.models.detectors.scene.tracks import Floats, Movers, blur
-from oddframe.models.features.motion import cell_means
+from oddframe.models.perception.motion import cell_means
 
 # Four directions of edge in each of 3×3 blocks, and the height in the view, for perspective.
 SHAPE_SIZE = 37

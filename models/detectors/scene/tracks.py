@@ -7,7 +7,7 @@ import numpy as np
 from cv2.typing import MatLike
 from numpy.typing import NDArray
 
-from oddframe.models.features.motion import MOVING_SPEED
+from oddframe.models.perception.motion import MOVING_SPEED
 
 DIRECTIONS = 8
 _MEMORY_S, _START_S, _LONGEST_STEP_S = 0.33, 0.05, 0.12

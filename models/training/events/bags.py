@@ -17,9 +17,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from oddframe.models.core.errors import UserError
 from oddframe.models.datasets.footage import row_spans, rows_of
-from oddframe.models.datasets.video import Video
-from oddframe.models.errors import UserError
+from oddframe.models.datasets.video import LabelledVideo
 
 # Rows `(views, clips, width)`, and whether each clip touches an event.
 Block = tuple[NDArray[np.float32], NDArray[np.bool_]]
@@ -42,7 +42,7 @@ class Piece:
     start: int
     clips: int
     is_event: bool
-    video: Video
+    video: LabelledVideo
     timed: bool = False
     before: int = 0
     after: int = 0
@@ -66,7 +66,7 @@ class FeatureStore:
     def fingerprint(self) -> str:
         return self._digest.hexdigest()
 
-    def add(self, video: Video, blocks: Iterable[Block]) -> None:
+    def add(self, video: LabelledVideo, blocks: Iterable[Block]) -> None:
         first = start = self._clips
         flags = (flag for rows, truth in blocks for flag in self._write(video, rows, truth))
         runs = [(is_event, sum(1 for _ in run)) for is_event, run in groupby(flags)]
@@ -85,7 +85,7 @@ class FeatureStore:
         return rows[:, view]
 
     def _write(
-        self, video: Video, rows: NDArray[np.float32], truth: NDArray[np.bool_]
+        self, video: LabelledVideo, rows: NDArray[np.float32], truth: NDArray[np.bool_]
     ) -> list[bool]:
         views, clips, width = rows.shape
         if self.width and width != self.width:
@@ -102,7 +102,7 @@ class FeatureStore:
         return list(truth.tolist())
 
 
-def feature_blocks(video: Video) -> Iterator[Block]:
+def feature_blocks(video: LabelledVideo) -> Iterator[Block]:
     rows = rows_of(video)
     spans = row_spans(video, len(rows))
     video.check_length(spans[-1].end_s)

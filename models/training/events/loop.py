@@ -14,9 +14,9 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
 from oddframe.models.checkpoints.state import load_state, save_state
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.progress import track
 from oddframe.models.core.types import State
-from oddframe.models.errors import UserError
-from oddframe.models.progress import track
 from oddframe.models.training.events.bags import (
     MAX_BAG_CLIPS,
     Bag,

@@ -11,15 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from oddframe.models.backbones.backbone import Backbone, torch_device
+from oddframe.models.backbones.xclip_weights import cache_folder
 from oddframe.models.checkpoints.checkpoint import PRECOMPUTED, BackboneName, Checkpoint, Manifest
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.progress import track
 from oddframe.models.core.types import State
 from oddframe.models.detectors.designs import DESIGNS
-from oddframe.models.errors import UserError
-from oddframe.models.features.backbone import Backbone, torch_device
-from oddframe.models.features.cache import extract
-from oddframe.models.features.descriptor import MOTION_VALUES
-from oddframe.models.features.weights import cache_folder
-from oddframe.models.progress import track
+from oddframe.models.perception.clip_features import MOTION_VALUES
 from oddframe.models.training.events.bags import MAX_BAG_CLIPS, FeatureStore, Piece, feature_blocks
 from oddframe.models.training.events.loop import (
     TrainingLoop,
@@ -28,7 +27,8 @@ from oddframe.models.training.events.loop import (
     split_pieces,
 )
 from oddframe.models.training.events.recipes import RECIPES, HeadTrainer, Recipe
-from oddframe.models.training.run import Run
+from oddframe.models.training.feature_cache import extract
+from oddframe.models.training.run import TrainingRun
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 MOTION_SCALE = 0.25
 
 
-def train_events(run: Run, method: str, recipe: Recipe | None = None) -> Checkpoint:
+def train_events(run: TrainingRun, method: str, recipe: Recipe | None = None) -> Checkpoint:
     """`recipe` replaces the method's own, for an ablation."""
     if not any(video.events for video in run.videos):
         raise UserError("The train split has no event. With normal video only, train `scene`.")
@@ -85,7 +85,7 @@ def train_events(run: Run, method: str, recipe: Recipe | None = None) -> Checkpo
     return Checkpoint(manifest, State(head.export()))
 
 
-def _fill(store: FeatureStore, run: Run) -> BackboneName:
+def _fill(store: FeatureStore, run: TrainingRun) -> BackboneName:
     precomputed = [video for video in run.videos if video.features]
     if not precomputed:
         backbone = Backbone(run.backbone, run.device)

@@ -7,12 +7,12 @@ from typing import TypeVar
 
 import numpy as np
 
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.progress import track
 from oddframe.models.datasets.footage import normal_clips
-from oddframe.models.datasets.video import Video
-from oddframe.models.errors import UserError
-from oddframe.models.features.motion import measure_motion
-from oddframe.models.features.observation import Observation
-from oddframe.models.progress import track
+from oddframe.models.datasets.video import LabelledVideo
+from oddframe.models.perception.motion import measure_motion
+from oddframe.models.perception.observation import Observation
 from oddframe.models.video.clip import Clip
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ _BUSIEST = 24
 class NormalFootage:
     """Passages to fit and to hold out. Still ones count apart, so both kinds are held out."""
 
-    def __init__(self, videos: Sequence[Video]) -> None:
+    def __init__(self, videos: Sequence[LabelledVideo]) -> None:
         self._videos = videos
         self._held: set[int] = set()
         self._activity: dict[int, float] = {}
@@ -63,7 +63,7 @@ def _observed(clips: Iterable[Clip]) -> list[Observation]:
     return [Observation(clip, measure_motion(clip)) for clip in clips]
 
 
-def _runs(videos: Iterable[Video]) -> Iterator[list[Clip]]:
+def _runs(videos: Iterable[LabelledVideo]) -> Iterator[list[Clip]]:
     for video in videos:
         run: list[Clip] = []
         for clip in normal_clips(video):

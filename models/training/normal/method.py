@@ -9,20 +9,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from oddframe.models.core.errors import UserError
 from oddframe.models.core.types import State
+from oddframe.models.detectors.normal.objects import ObjectDetector
 from oddframe.models.detectors.normal.options import Options
 from oddframe.models.detectors.normal.planes import InputView, Size
-from oddframe.models.detectors.steps import STEP_FRAMES
-from oddframe.models.errors import UserError
-from oddframe.models.features.observation import Observation
-from oddframe.models.normal.runners.objects import ObjectDetector
-from oddframe.models.normal.runners.windows import (
+from oddframe.models.detectors.normal.windows import (
     MEMORY,
     Memory,
     WindowDetector,
     WindowSettings,
     window_places,
 )
+from oddframe.models.detectors.steps import STEP_FRAMES
+from oddframe.models.perception.observation import Observation
 from oddframe.models.training.normal.footage import sample
 
 Passage = Sequence[Observation]

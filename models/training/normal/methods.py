@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 
 if TYPE_CHECKING:
     from oddframe.models.training.normal.method import Method

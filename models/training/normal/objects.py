@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oddframe.models.errors import UserError
-from oddframe.models.normal.objects.finder import (
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.progress import track
+from oddframe.models.detectors.normal.finder import (
     LOOK_AHEAD,
     SIDE,
     ObjectFinder,
@@ -19,7 +20,6 @@ from oddframe.models.normal.objects.finder import (
     cut,
     own_slots,
 )
-from oddframe.models.progress import track
 from oddframe.models.training.normal.footage import sample
 from oddframe.models.training.normal.method import Passage
 

@@ -12,12 +12,12 @@ from torch.nn import functional
 
 from oddframe.models.backbones.detr import has_bfloat16
 from oddframe.models.backbones.resnet import resnet50
+from oddframe.models.backbones.xclip_weights import MEAN, STD
+from oddframe.models.core.errors import UserError
 from oddframe.models.core.types import State
+from oddframe.models.detectors.normal.finder import CLASSES, LENGTH, LOOK_AHEAD, SIDE
+from oddframe.models.detectors.normal.objects import ObjectDetector, ObjectSettings
 from oddframe.models.detectors.normal.options import Measure, Options
-from oddframe.models.errors import UserError
-from oddframe.models.features.weights import MEAN, STD
-from oddframe.models.normal.objects.finder import CLASSES, LENGTH, LOOK_AHEAD, SIDE
-from oddframe.models.normal.runners.objects import ObjectDetector, ObjectSettings
 from oddframe.models.training.normal import objects
 from oddframe.models.training.normal.method import Method, MethodCard, Passage
 

@@ -16,19 +16,19 @@ from pydantic import TypeAdapter
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from oddframe.models.backbones.backbone import torch_device
 from oddframe.models.checkpoints.checkpoint import Checkpoint, Manifest
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.progress import track
 from oddframe.models.core.types import UNUSUAL, State
 from oddframe.models.detectors.base import Detector
 from oddframe.models.detectors.normal.calibration import THRESHOLD, ErrorScale, error_of, fit_scale
+from oddframe.models.detectors.normal.graph import GRAPH
 from oddframe.models.detectors.normal.options import Options
-from oddframe.models.errors import UserError
-from oddframe.models.features.backbone import torch_device
-from oddframe.models.normal.graph import GRAPH
-from oddframe.models.progress import track
 from oddframe.models.training.normal.footage import NormalFootage
 from oddframe.models.training.normal.method import Method
 from oddframe.models.training.normal.methods import normal_method
-from oddframe.models.training.run import Run
+from oddframe.models.training.run import TrainingRun
 
 _NETWORK = "network."
 _OPTIONS = TypeAdapter(Options)
@@ -37,14 +37,14 @@ _MEASURED_BATCHES = 60
 _LONGEST_GRADIENT = 5.0
 
 
-def train_normal(run: Run, name: str, options: Options) -> Checkpoint:
+def train_normal(run: TrainingRun, name: str, options: Options) -> Checkpoint:
     method, batches = _begin(run, footage := NormalFootage(run.videos), name, options)
     if (steps := method.steps if options.steps is None else options.steps) > 0:
         fit(method, batches, steps)
     return _finish(run, footage, name, method)
 
 
-def adapt_normal(run: Run, trained: Checkpoint) -> Checkpoint:
+def adapt_normal(run: TrainingRun, trained: Checkpoint) -> Checkpoint:
     """AdaBN: the same weights, with the statistics and the scale of this footage."""
     weights, name = trained.weights, trained.manifest.method
     options = _OPTIONS.validate_python(weights.values["options"])
@@ -63,7 +63,7 @@ def adapt_normal(run: Run, trained: Checkpoint) -> Checkpoint:
 
 
 def _begin(
-    run: Run, footage: NormalFootage, name: str, options: Options, like: State | None = None
+    run: TrainingRun, footage: NormalFootage, name: str, options: Options, like: State | None = None
 ) -> tuple[Method, Iterator[Any]]:
     device = torch_device(run.device)
     torch.manual_seed(run.seed)
@@ -74,7 +74,7 @@ def _begin(
     return method.to(device), on_device(batches, device)
 
 
-def _finish(run: Run, footage: NormalFootage, name: str, method: Method) -> Checkpoint:
+def _finish(run: TrainingRun, footage: NormalFootage, name: str, method: Method) -> Checkpoint:
     method.cpu().eval()
     cameras = {video.camera for video in run.videos}
     manifest = Manifest(

@@ -12,9 +12,9 @@ from oddframe.models.checkpoints.checkpoint import (
     load_checkpoint,
     save_checkpoint,
 )
+from oddframe.models.core.errors import UserError
 from oddframe.models.core.types import State
 from oddframe.models.detectors.head import HeadDetector
-from oddframe.models.errors import UserError
 from oddframe.models.video.clip import Span
 from support.scenes import clips_of, loaded_engine, replay, walker
 

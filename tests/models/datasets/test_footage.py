@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from oddframe.models.core.errors import UserError
 from oddframe.models.datasets.footage import clips_of, content_key, row_spans, rows_of, times_of
-from oddframe.models.datasets.video import Video, from_flags
-from oddframe.models.errors import UserError
+from oddframe.models.datasets.video import LabelledVideo, from_flags
 from support.datasets import write_features, write_frames
 from support.media import moving_pictures, write_video
 
 
 def features(*paths, **more):
-    return Video(paths[0], "test", "", (), paths, **more)
+    return LabelledVideo(paths[0], "test", "", (), paths, **more)
 
 
 @pytest.mark.parametrize(("suffix", "fps"), [("png", 10), ("tif", 25), ("BMP", 5), ("jpg", 30)])
@@ -24,7 +24,7 @@ def test_frames_give_the_clips_of_the_same_video(tmp_path, suffix, fps):
     path = write_video(
         tmp_path / "v.mp4", moving_pictures(52, 64, 48), fps=fps, options={"qp": "0"}
     )
-    frames, video = Video(folder, "", "", (), fps=fps), Video(path, "", "", ())
+    frames, video = LabelledVideo(folder, "", "", (), fps=fps), LabelledVideo(path, "", "", ())
 
     assert times_of(frames) == pytest.approx(times_of(video))
     for ours, theirs in zip(clips_of(frames), clips_of(video), strict=True):
@@ -35,13 +35,15 @@ def test_frames_give_the_clips_of_the_same_video(tmp_path, suffix, fps):
 
 @pytest.mark.parametrize("count", [1, 15, 16, 17])
 def test_every_frame_of_a_short_folder_is_in_a_clip(tmp_path, count):
-    clips = list(clips_of(Video(write_frames(tmp_path, count, size=(33, 25)), "", "", (), fps=10)))
+    clips = list(
+        clips_of(LabelledVideo(write_frames(tmp_path, count, size=(33, 25)), "", "", (), fps=10))
+    )
 
     assert (clips[0].span.start_s, clips[-1].span.end_s) == pytest.approx((0, count / 10))
 
 
 def test_a_damaged_frame_is_a_gap_that_moves_no_other(tmp_path):
-    video = Video(write_frames(tmp_path, 10), "", "", (), fps=10)
+    video = LabelledVideo(write_frames(tmp_path, 10), "", "", (), fps=10)
     (tmp_path / "004.png").write_bytes(b"")
 
     spans = [(clip.span.start_s, clip.span.end_s) for clip in clips_of(video)]
@@ -54,8 +56,8 @@ def test_a_damaged_frame_is_a_gap_that_moves_no_other(tmp_path):
 
 
 def test_the_content_key_follows_bytes_and_rate_but_not_names(tmp_path):
-    video = Video(write_frames(tmp_path / "a"), "train", "", (), fps=10)
-    copy = Video(shutil.copytree(video.path, tmp_path / "b"), "test", "door", (), fps=10.0)
+    video = LabelledVideo(write_frames(tmp_path / "a"), "train", "", (), fps=10)
+    copy = LabelledVideo(shutil.copytree(video.path, tmp_path / "b"), "test", "door", (), fps=10.0)
 
     assert content_key(copy) == content_key(video) != content_key(replace(video, fps=25))
     (copy.path / "001.png").rename(copy.path / "099.png")
@@ -112,7 +114,7 @@ def test_rows_share_a_known_length_or_take_sixteen_frames(tmp_path):
 @settings(derandomize=True, deadline=None, max_examples=60, database=None)
 @given(st.lists(st.booleans(), min_size=1), st.sampled_from([5, 10, 24, 29.97, 60, 240]))
 def test_flags_come_back_from_their_events(flags, fps):
-    video = Video(None, "", "", from_flags(np.array(flags), fps, ""))
+    video = LabelledVideo(None, "", "", from_flags(np.array(flags), fps, ""))
 
     assert video.truth(np.arange(len(flags)) / fps).tolist() == flags
     assert video.misfits(len(flags) / fps) == []

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from oddframe.models.core.errors import UserError
 from oddframe.models.datasets.reading import read_dataset
 from oddframe.models.datasets.video import select
-from oddframe.models.errors import UserError
 
 CLEAN = """video,split,label,start_s,end_s,camera
 day/a.mp4,train,normal,,,door

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
+from oddframe.models.core.errors import UserError
 from oddframe.models.datasets.footage import rows_of, times_of
 from oddframe.models.datasets.reading import read_dataset, survey
-from oddframe.models.errors import UserError
 from support.datasets import made, write_features, write_frames, write_small_video, write_text
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from oddframe.models.checkpoints.state import load_state, save_state
-from oddframe.models.engine import Engine
-from oddframe.models.settings import BUILT_IN_DETECTORS, WatchSettings
+from oddframe.models.core.settings import BUILT_IN_DETECTORS, PipelineSettings
+from oddframe.models.pipeline.engine import Engine
 from oddframe.models.training.normal.methods import normal_method, normal_methods
 from oddframe.models.video.clip import CLIP_FPS
 from support.methods import trained
@@ -47,7 +47,7 @@ def test_later_video_never_changes_a_score(engine, kind, name):
 
 def test_a_score_does_not_depend_on_the_other_cameras_in_its_batch(engine, name):
     videos = [clips_of(walker(3.2, 20 * n, seed=n, size=(200 + 60 * n, 240))) for n in range(3)]
-    watches = [engine.watch(WatchSettings((name,))) for _ in videos]
+    watches = [engine.watch(PipelineSettings((name,))) for _ in videos]
 
     steps = [
         engine.process(list(zip(watches, now, strict=True))) for now in zip(*videos, strict=True)
@@ -59,13 +59,13 @@ def test_a_score_does_not_depend_on_the_other_cameras_in_its_batch(engine, name)
 
 
 def test_saved_state_reproduces_scores(engine, name, tmp_path):
-    first = engine.watch(WatchSettings((name,)))
+    first = engine.watch(PipelineSettings((name,)))
     feed(engine, first, clips_of(walker(8 if name == "scene" else 1.6)))
     first.flush()
     for key, state in first.states().items():
         save_state(tmp_path / key, state)
     states = {path.name: load_state(path) for path in tmp_path.iterdir()}
-    second = engine.watch(WatchSettings((name,)), states)
+    second = engine.watch(PipelineSettings((name,)), states)
 
     later = clips_of(walker(3.2, 90))
     assert feed(engine, second, later) == feed(engine, first, later)

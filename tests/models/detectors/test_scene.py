@@ -8,15 +8,15 @@ import cv2
 import numpy as np
 import pytest
 
-from oddframe.models.detectors.base import State
-from oddframe.models.detectors.scene import habits
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.settings import PipelineSettings
+from oddframe.models.core.types import State
+from oddframe.models.detectors.scene import model as habits
 from oddframe.models.detectors.scene.detector import SceneScorer
 from oddframe.models.detectors.scene.lightings import MOST_LIGHTINGS
-from oddframe.models.engine import Engine
-from oddframe.models.errors import UserError
-from oddframe.models.features.motion import measure_motion
-from oddframe.models.features.observation import Observation
-from oddframe.models.settings import WatchSettings
+from oddframe.models.perception.motion import measure_motion
+from oddframe.models.perception.observation import Observation
+from oddframe.models.pipeline.engine import Engine
 from oddframe.models.training.scene import learn
 from oddframe.models.video.files import read_clips
 from support.data import footage
@@ -130,7 +130,7 @@ def test_it_is_silent_until_it_has_grounds_and_shows_its_progress():
 
 def test_an_incident_that_goes_on_is_not_learned():
     engine = Engine()
-    watch = engine.watch(WatchSettings(("scene",)))
+    watch = engine.watch(PipelineSettings(("scene",)))
     watch.detectors.runners[0].scorer = scorer = SceneScorer(learned())
 
     results = [engine.process([(watch, clip)])[0] for clip in clips_of(street(24, pace=3))]

@@ -7,7 +7,7 @@ import cv2
 import matplotlib
 import numpy as np
 
-from oddframe.models.datasets.video import Video
+from oddframe.models.datasets.video import LabelledVideo
 from oddframe.models.evaluation import report
 from oddframe.models.evaluation.measure import Evaluation, counts, estimate
 from oddframe.models.evaluation.outcome import Mistake
@@ -70,7 +70,7 @@ def test_with_no_mistake_the_nearest_are_shown(tmp_path):
 
 def test_a_still_is_the_frame_of_the_mistake_with_its_box(tmp_path):
     pictures = [np.full((120, 160, 3), 6 * number, np.uint8) for number in range(40)]
-    video = Video(write_video(tmp_path / "ramp.mp4", pictures), "test", "", ())
+    video = LabelledVideo(write_video(tmp_path / "ramp.mp4", pictures), "test", "", ())
 
     content = still(video, Mistake("fight", 2, 3, 2.5, 0.9, 0.5, ((0.5, 0.25, 0.75, 0.75),)))
 

@@ -14,7 +14,7 @@ from oddframe.models.video.hardware import MAX_FRUITLESS_PACKETS, Hardware
 from oddframe.models.video.layout import Layout
 from oddframe.service.config.settings import Settings
 from oddframe.service.ingest import connection
-from oddframe.service.ingest.ring import Ring, Taping
+from oddframe.service.ingest.packet_buffer import PacketBuffer, PacketRecorder
 from support.media import write_video
 from support.rtsp import mediamtx, publish
 
@@ -131,9 +131,9 @@ def test_a_camera_follows_the_setting_and_its_evidence_needs_no_encoding(
 
     with mediamtx() as server, publish(video, server.url()) as url:
         source = Settings().defaults.camera(id="door", url=url).source()
-        with connection.connect(source, connection.Patience(open_s=60, read_s=60)) as stream:
+        with connection.connect(source, connection.Timeouts(open_s=60, read_s=60)) as stream:
             picture = next(pictures[-1] for pictures in stream if pictures)
-            taping, packet = Taping(Ring(), stream.coding), stream.packet
+            taping, packet = PacketRecorder(PacketBuffer(), stream.coding), stream.packet
     for _ in range(picture.frame.opaque + 1):
         taping.add(packet, 0.0)
     taping.show(picture, 0.0)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from oddframe.models.video.decoder import Picture
 from oddframe.models.video.sampler import ClipSampler
-from oddframe.models.video.timeline import MAX_HOLD_S, Timeline
+from oddframe.models.video.timeline import MAX_HOLD_S, FrameTimeline
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 steps_s = st.sampled_from([0.001, 1 / 60, 0.04, 0.07, 0.1, 0.1, 0.5, 1.5, 1.6]) | st.floats(
@@ -58,7 +58,7 @@ def test_jitter_at_ten_frames_a_second_drops_no_frame():
 @seeded
 @given(st.lists(st.none() | st.floats(-1e5, 1e5) | st.floats(0, 2), min_size=1, max_size=40))
 def test_any_timestamps_give_times_that_rise_in_bounded_steps(stamps_s):
-    timeline = Timeline(close_leaps=True)
+    timeline = FrameTimeline(close_leaps=True)
     times_s = [timeline.place(stamp_s, 0.04)[0] for stamp_s in stamps_s]
 
     assert times_s[0] == 0
@@ -66,6 +66,6 @@ def test_any_timestamps_give_times_that_rise_in_bounded_steps(stamps_s):
 
 
 def test_a_stuck_timestamp_goes_by_the_frame_rate():
-    timeline = Timeline(close_leaps=False)
+    timeline = FrameTimeline(close_leaps=False)
 
     assert [timeline.place(7.0, 0.5) for _ in range(3)] == [(0, False), (0.5, False), (1, False)]

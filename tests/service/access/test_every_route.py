@@ -11,7 +11,7 @@ from websockets.exceptions import InvalidStatus
 from oddframe.service.api import app as application
 from oddframe.service.api.process_routes import WITHHELD
 from oddframe.service.api.rights import Who
-from oddframe.service.roles import Readiness
+from oddframe.service.runtime.roles import Readiness
 from support.api import AUTH, TOKENS, event, receive, running_api, serving
 from support.site import CAMERAS, clip_of, furnished_api
 

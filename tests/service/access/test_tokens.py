@@ -8,9 +8,9 @@ import pytest
 from typer.testing import CliRunner
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from oddframe.models.errors import UserError
+from oddframe.models.checkpoints.bundle import CheckpointBundle
+from oddframe.models.core.errors import UserError
 from oddframe.service.access.principal import ROOT
-from oddframe.service.checkpoints.bundle import Bundle
 from oddframe.service.cli.main import app
 from oddframe.service.store import audit
 from oddframe.service.store.schema import MIGRATIONS
@@ -120,7 +120,10 @@ def test_the_command_makes_lists_and_revokes(api):
 
 
 def test_changes_to_checkpoints_name_who_made_them(api, tmp_path):
-    boss, archive = api.token("boss", role="admin"), Bundle.read(head_checkpoint(tmp_path / "a"))
+    boss, archive = (
+        api.token("boss", role="admin"),
+        CheckpointBundle.read(head_checkpoint(tmp_path / "a")),
+    )
     for name in ("used", "used", "spare"):
         api.ask("POST", f"/api/v1/checkpoints?name={name}", boss, content=archive.zip())
     for cameras in (["yard", "vault"], ["nowhere"]):

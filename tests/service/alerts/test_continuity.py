@@ -4,11 +4,11 @@ from contextlib import closing
 import pytest
 from prometheus_client import CollectorRegistry
 
-from oddframe.service.alerts.health import Health, Timing
-from oddframe.service.alerts.recorder import Recorder
+from oddframe.service.alerts.health import HealthTracker, WatchdogTiming
+from oddframe.service.alerts.recorder import AlertRecorder
 from oddframe.service.alerts.watchdog import Watchdog
 from oddframe.service.bus.memory import MemoryBus
-from oddframe.service.messages import InferenceReport
+from oddframe.service.bus.messages import InferenceReport
 from oddframe.service.runtime import steps
 from oddframe.service.runtime.clock import Clock
 from oddframe.service.store.alerts import AlertStore
@@ -29,8 +29,8 @@ def marked(event, **marks):
 
 def started(database, **timing):
     bus, store = MemoryBus(), AlertStore(database)
-    health = Health(Timing(**timing), lambda camera: "")
-    recorder = Recorder(bus, store, health, CollectorRegistry())
+    health = HealthTracker(WatchdogTiming(**timing), lambda camera: "")
+    recorder = AlertRecorder(bus, store, health, CollectorRegistry())
     return bus, store, recorder, Watchdog(bus, list, health, store, recorder)
 
 

@@ -5,8 +5,8 @@ from datetime import datetime
 import pytest
 from prometheus_client import CollectorRegistry
 
-from oddframe.service.alerts.health import Health, Timing
-from oddframe.service.alerts.recorder import Recorder
+from oddframe.service.alerts.health import HealthTracker, WatchdogTiming
+from oddframe.service.alerts.recorder import AlertRecorder
 from oddframe.service.bus.base import BusError
 from oddframe.service.bus.memory import MemoryBus, MemoryStreams
 from oddframe.service.store.alerts import AlertMessage, AlertStore
@@ -39,8 +39,8 @@ def parts(tmp_path):
         def listen():
             news.extend(map(AlertMessage.model_validate_json, store.tail(len(news))[0]))
 
-        health, ids = Health(Timing(), lambda camera: ""), {"retired": "yard~1"}
-        recorder = Recorder(
+        health, ids = HealthTracker(WatchdogTiming(), lambda camera: ""), {"retired": "yard~1"}
+        recorder = AlertRecorder(
             bus, store, health, CollectorRegistry(), current_id=lambda id, key: ids.get(key, id)
         )
         recorder.listeners.append(listen)

@@ -6,11 +6,11 @@ from datetime import timedelta
 import pytest
 from prometheus_client import CollectorRegistry
 
-from oddframe.service.alerts.health import Health
-from oddframe.service.alerts.recorder import Recorder
+from oddframe.service.alerts.health import HealthTracker
+from oddframe.service.alerts.recorder import AlertRecorder
 from oddframe.service.alerts.watchdog import Watchdog
 from oddframe.service.bus.base import BusError
-from oddframe.service.messages import DetectorReport, InferenceReport, IngestReport
+from oddframe.service.bus.messages import DetectorReport, InferenceReport, IngestReport
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.database import Database, StoreError
 from oddframe.service.store.window import Window
@@ -27,8 +27,8 @@ class Site:
         self.start()
 
     def start(self, cameras=("yard",)):
-        self.health = Health(self.clock.timing(), lambda camera: "")
-        recorder = Recorder(self.bus, self.store, self.health, CollectorRegistry())
+        self.health = HealthTracker(self.clock.timing(), lambda camera: "")
+        recorder = AlertRecorder(self.bus, self.store, self.health, CollectorRegistry())
         self.watchdog = Watchdog(self.bus, lambda: cameras, self.health, self.store, recorder)
 
     def record(self, events):

@@ -2,12 +2,12 @@ import logging
 
 import pytest
 
+from oddframe.service.bus.messages import DetectorReport, InferenceReport, IngestReport
 from oddframe.service.cameras import registry
 from oddframe.service.cameras.logins import changed
 from oddframe.service.cameras.resolving import build_camera
 from oddframe.service.config.camera import CameraDefaults
 from oddframe.service.config.settings import Settings
-from oddframe.service.messages import DetectorReport, InferenceReport, IngestReport
 from support.api import event, receive, running_api
 from support.programs import wait_for
 

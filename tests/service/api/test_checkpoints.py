@@ -4,15 +4,15 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
-from oddframe.models.checkpoints.checkpoint import PRECOMPUTED
-from oddframe.service.bus.requests import CheckpointRequest
-from oddframe.service.checkpoints.bundle import (
+from oddframe.models.checkpoints.bundle import (
     MAX_ARCHIVE_BYTES,
     MAX_CHECKPOINT_BYTES,
-    Bundle,
+    CheckpointBundle,
 )
+from oddframe.models.checkpoints.checkpoint import PRECOMPUTED
+from oddframe.service.bus.messages import DetectorReport, InferenceReport, IngestReport
+from oddframe.service.bus.requests import CheckpointRequest
 from oddframe.service.config.camera import Camera
-from oddframe.service.messages import DetectorReport, InferenceReport, IngestReport
 from support.api import running_api
 from support.checkpoints import head_checkpoint, scene_checkpoint
 from support.programs import wait_for
@@ -22,7 +22,7 @@ CAMERAS = {"yard": Camera(id="yard", url="demo:")}
 
 
 def upload(api, archive, name="fights"):
-    content = archive if isinstance(archive, bytes) else Bundle.read(archive).zip()
+    content = archive if isinstance(archive, bytes) else CheckpointBundle.read(archive).zip()
     return api.http.post(CHECKPOINTS, params={"name": name}, content=content)
 
 
@@ -65,11 +65,11 @@ def test_versions_add_up_and_a_number_is_never_used_again(api, tmp_path):
 
 
 def test_what_cannot_run_is_refused_with_the_cause_and_not_kept(api, tmp_path):
-    good = Bundle.read(head_checkpoint(tmp_path / "good"))
+    good = CheckpointBundle.read(head_checkpoint(tmp_path / "good"))
     features = {"name": PRECOMPUTED, "fingerprint": ""}
     wrong = {"hidden.weight": np.zeros((3, 3), np.float32)}
     for cause, archive in [
-        ("damaged", Bundle(good.manifest, good.weights[:-1]).zip()),
+        ("damaged", CheckpointBundle(good.manifest, good.weights[:-1]).zip()),
         ("non-causal", head_checkpoint(tmp_path / "a", causal=False)),
         ("precomputed", head_checkpoint(tmp_path / "b", backbone=features)),
         ("unknown method", head_checkpoint(tmp_path / "c", method="guess")),
@@ -78,7 +78,7 @@ def test_what_cannot_run_is_refused_with_the_cause_and_not_kept(api, tmp_path):
         ("Upgrade", head_checkpoint(tmp_path / "f", format=99)),
         ("backbone", head_checkpoint(tmp_path / "g", backbone=None)),
         ("label", head_checkpoint(tmp_path / "h", label="x" * 201)),
-        ("fights", Bundle(b"[" * 100_000, good.weights).zip()),
+        ("fights", CheckpointBundle(b"[" * 100_000, good.weights).zip()),
         ("zip archive cannot be read", good.zip()[:-30]),
         ("zip archive cannot be read", b""),
         ("0 files called weights", zipped({"manifest.json": good.manifest})),
@@ -146,9 +146,9 @@ def test_a_stored_copy_that_is_damaged_is_never_sent_and_an_upload_mends_it(api,
     assert api.bus.requests.answers([request])[0] is None
 
     upload(api, folder)
-    assert Bundle.unzip(wait_for(lambda: api.bus.requests.answers([request])[0])) == Bundle.read(
-        folder
-    )
+    assert CheckpointBundle.unzip(
+        wait_for(lambda: api.bus.requests.answers([request])[0])
+    ) == CheckpointBundle.read(folder)
 
 
 def test_shadow_scores_are_marked_and_do_not_make_a_camera_look_watched(api):

@@ -1,8 +1,8 @@
 import cv2
 import numpy as np
 
+from oddframe.service.bus.messages import InferenceReport, IngestReport
 from oddframe.service.config.camera import Camera
-from oddframe.service.messages import InferenceReport, IngestReport
 from support.api import event, running_api
 from support.programs import wait_for
 

@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry
 from websockets.exceptions import InvalidStatus
 
 from oddframe.service.api.app import MAX_BODY_BYTES, create_app
-from oddframe.service.roles import Readiness
+from oddframe.service.runtime.roles import Readiness
 from support.api import TOKENS, at, event, running_api, score, serving
 from support.programs import wait_for
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.backup.archive import MANIFEST, SUMS
 from oddframe.service.backup.restoring import restore, verify
 from oddframe.service.backup.saving import save

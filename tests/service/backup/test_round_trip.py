@@ -7,12 +7,12 @@ from threading import Event, Thread
 
 import pytest
 
+from oddframe.models.checkpoints.bundle import CheckpointBundle
 from oddframe.service.backup.restoring import restore
 from oddframe.service.backup.saving import MEDIA, VIDEOS, save, stream
 from oddframe.service.bus.requests import VideoAnswer
-from oddframe.service.checkpoints.bundle import Bundle
-from oddframe.service.evidence.videos import Videos
-from oddframe.service.search.archive import Archive
+from oddframe.service.evidence.videos import VideoAssembler
+from oddframe.service.search.index import SearchIndex
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.database import Database
 from oddframe.service.store.media import files_of
@@ -33,7 +33,7 @@ class Site:
         self.folder, self.database = folder, Database(folder)
         self.alerts = AlertStore(self.database)
         self.media = self.alerts.snapshots.media
-        self.videos = Videos(self.database, self.media)
+        self.videos = VideoAssembler(self.database, self.media)
 
     def close(self):
         self.database.close()
@@ -58,11 +58,11 @@ def test_a_running_service_comes_back_from_its_backup(tmp_path):
     old, new, none = tmp_path / "old", tmp_path / "new", tmp_path / "none"
     with closing(Site(old)) as site:
         site.alert("a", b"video")
-    Archive(old / "search", 86_400, 1e9).add([sighting(n) for n in range(3)])
+    SearchIndex(old / "search", 86_400, 1e9).add([sighting(n) for n in range(3)])
     write_video(tmp_path / "walk.mp4", walker(20))
     (tmp_path / "site.yml").write_text("cameras: {door: {url: walk.mp4, detectors: scene}}")
     added = {"id": "added", "url": "demo:", "detectors": ["scene"]}
-    upload = Bundle.read(head_checkpoint(tmp_path / "fights")).zip()
+    upload = CheckpointBundle.read(head_checkpoint(tmp_path / "fights")).zip()
 
     def start(folder):
         options = ("--data-dir", folder, "--config", "site.yml")
@@ -130,7 +130,7 @@ def test_a_video_that_is_cut_again_or_deleted_meanwhile_is_followed(tmp_path):
 def test_alerts_do_not_promise_media_that_was_left_out(tmp_path, left_out, snapshot):
     with closing(Site(tmp_path / "old")) as site:
         site.alert("a", b"video")
-        Archive(site.folder / "search", 86_400, 1e9).add([sighting(0)])
+        SearchIndex(site.folder / "search", 86_400, 1e9).add([sighting(0)])
         stream(site.folder, out := io.BytesIO(), left_out)
         assert site.sql("SELECT clip, snapshot FROM alerts") == [("stored", "stored")]
 

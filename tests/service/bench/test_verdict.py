@@ -6,14 +6,14 @@ import pytest
 
 from oddframe.service.bench.report import Report, as_json, as_text
 from oddframe.service.bench.search import MAX_TRIALS, best, least_failed, search
-from oddframe.service.bench.verdict import Arrival, Trial, lags_s, missing_clips
+from oddframe.service.bench.verdict import Arrival, BenchTrial, lags_s, missing_clips
 from oddframe.service.config.settings import MAX_CAMERAS
 
 
 def trial(cameras=4, **changes):
     figures = {"seconds": 20, "clips": 2000, "dropped": 0, "lag_p50_s": 0.3, "lag_p95_s": 0.5}
     figures |= {"cores": 1.0, "publisher_cores": 0.0, "memory_mb_by_tenth": (500.0,) * 10}
-    return Trial(cameras, **figures | changes)
+    return BenchTrial(cameras, **figures | changes)
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,13 @@ from contextlib import closing
 
 import pytest
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.bus.camera_list import FILE_NAME, FROM_DISK, WAITING, CameraListCache
 from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.bus.redis import RedisBus
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
-from oddframe.service.roles import Readiness
+from oddframe.service.runtime.roles import Readiness
 from support.redis_server import redis_server
 
 TOKEN = "token"

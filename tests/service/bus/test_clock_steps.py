@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
+from oddframe.service.bus.messages import IngestReport
 from oddframe.service.bus.redis import RedisBus
-from oddframe.service.messages import IngestReport
 from support.faults_clock import DAY_S, FakeClock
 from support.programs import wait_for
 from support.redis_server import redis_server

@@ -12,10 +12,10 @@ import pytest
 from oddframe.service.bus import base
 from oddframe.service.bus.base import CLIPS_PER_CAMERA, BusError
 from oddframe.service.bus.memory import MemoryBus
+from oddframe.service.bus.messages import DetectorReport, InferenceReport, IngestReport, ScoreItem
 from oddframe.service.bus.redis import RedisBus
 from oddframe.service.bus.requests import CheckpointRequest, SentenceRequest
 from oddframe.service.config.camera import Camera
-from oddframe.service.messages import DetectorReport, InferenceReport, IngestReport, ScoreItem
 from support.programs import wait_for
 from support.redis_server import redis_server
 from support.service import TOKEN, alert_event, camera_clip

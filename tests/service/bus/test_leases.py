@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 import pytest
 from prometheus_client import CollectorRegistry
 
-from oddframe.service.alerts.outbox import Outbox
 from oddframe.service.bus.base import NotOwnerError
 from oddframe.service.bus.leases import Replica, WorkerId, assign_cameras
+from oddframe.service.bus.messages import InferenceReport, IngestReport
 from oddframe.service.bus.redis import RedisBus
-from oddframe.service.messages import InferenceReport, IngestReport
+from oddframe.service.inference.outbox import AlertOutbox
 from support.api import score
 from support.programs import wait_for
 from support.redis_server import redis_server
@@ -121,7 +121,7 @@ def test_an_alert_raised_under_the_lease_outlives_it_and_a_later_one_does_not(se
     wait_for(lambda: held(leases))
     server.client.set("oddframe:locks:inference:door", "b:token")
     sure = [True]
-    outbox = Outbox(bus, CollectorRegistry(), is_sure=lambda camera: sure[0], resend_s=0.01)
+    outbox = AlertOutbox(bus, CollectorRegistry(), is_sure=lambda camera: sure[0], resend_s=0.01)
     outbox.put(alert_event("before"))
     sure[0] = False
     outbox.put(alert_event("after"))

@@ -9,13 +9,13 @@ from datetime import UTC, datetime
 import pytest
 from prometheus_client import CollectorRegistry
 
-from oddframe.models.errors import UserError
-from oddframe.service.alerts.outbox import Outbox
+from oddframe.models.core.errors import UserError
 from oddframe.service.bus import wire
 from oddframe.service.bus.base import BusError
+from oddframe.service.bus.messages import ScoreItem
 from oddframe.service.bus.redis import RedisBus
 from oddframe.service.config.camera import Camera
-from oddframe.service.messages import ScoreItem
+from oddframe.service.inference.outbox import AlertOutbox
 from support.programs import wait_for
 from support.redis_server import PASSWORD, redis_server
 from support.service import TOKEN, alert_event, camera_clip
@@ -75,7 +75,7 @@ def test_a_waiting_reader_survives_an_emptied_redis(server, bus):
 
 
 def test_an_event_outlives_a_restart_of_redis(server, bus):
-    outbox = Outbox(bus, CollectorRegistry(), resend_s=0.05)
+    outbox = AlertOutbox(bus, CollectorRegistry(), resend_s=0.05)
     outbox.start()
     outbox.put(alert_event())
     assert bus.streams.take_events(30) == [alert_event()]

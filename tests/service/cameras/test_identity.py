@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 import pytest
 
+from oddframe.service.bus.messages import Signature
 from oddframe.service.bus.requests import VideoAnswer, VideoRequest
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.loading import load_settings
-from oddframe.service.messages import Signature
 from support.api import event, running_api
 from support.programs import wait_for
 from support.review import BICYCLE, judge

@@ -6,10 +6,10 @@ import pytest
 from fastapi import FastAPI, Request
 from fastapi.responses import RedirectResponse
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
+from oddframe.service.bus.messages import DetectorReport, InferenceReport
 from oddframe.service.cli.deploy import deploy, rollback
 from oddframe.service.config.camera import Camera
-from oddframe.service.messages import DetectorReport, InferenceReport
 from support.api import TOKENS, running_api, serving
 from support.checkpoints import head_checkpoint
 

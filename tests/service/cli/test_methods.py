@@ -4,7 +4,7 @@ import json
 
 from typer.testing import CliRunner
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.models.training.overview import method_names
 from oddframe.service.cli.main import app
 

@@ -11,11 +11,11 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from typer.testing import CliRunner
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.cli.probe import probe
-from oddframe.service.ingest.connection import Patience
-from oddframe.service.ingest.source import parse_source
-from oddframe.service.ingest.survey import survey
+from oddframe.service.config.source import parse_source
+from oddframe.service.ingest.connection import Timeouts
+from oddframe.service.ingest.probe import probe_source
 from support import cameras
 from support.media import write_audio, write_video
 from support.programs import free_port
@@ -76,7 +76,7 @@ def test_rtsps_with_a_self_signed_certificate(tmp_path, video):
         ) as rtsp,
         publish(video, rtsp.url()),
     ):
-        found = survey(parse_source(f"rtsps://{address}/cam", trusted=False), Patience(), 0.2)
+        found = probe_source(parse_source(f"rtsps://{address}/cam", trusted=False), Timeouts(), 0.2)
 
     assert found.size == (160, 120)
 
@@ -104,7 +104,7 @@ def test_a_digest_that_ffmpeg_cannot_give_is_not_called_a_wrong_login(scheme, al
 def test_a_restream_that_takes_nine_seconds_to_answer():
     stream = cameras.mjpeg()
     with cameras.server(lambda *asked: time.sleep(9) or stream(*asked)) as server:
-        found = survey(parse_source(f"http://127.0.0.1:{server.port}/v"), Patience(), 0.2)
+        found = probe_source(parse_source(f"http://127.0.0.1:{server.port}/v"), Timeouts(), 0.2)
 
     assert found.first_frame_s > 9
 

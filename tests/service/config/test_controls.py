@@ -2,7 +2,7 @@
 
 import pytest
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.config.loading import load_settings
 
 CORNER = ((0, 0), (0.5, 0), (0.5, 0.25), (0, 0.25))

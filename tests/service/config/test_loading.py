@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oddframe.models.checkpoints.checkpoint import Checkpoint, Manifest, save_checkpoint
-from oddframe.models.detectors.base import State
-from oddframe.models.errors import UserError
-from oddframe.models.settings import DEFAULT_PROMPTS
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.settings import DEFAULT_PROMPTS
+from oddframe.models.core.types import State
 from oddframe.service.config.loading import load_settings
 
 DOOR = "cameras:\n  door:\n    url: rtsp://10.0.0.5/live\n    username: admin\n"

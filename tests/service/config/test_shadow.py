@@ -1,7 +1,7 @@
 import pytest
 
 from oddframe.models.checkpoints.checkpoint import PRECOMPUTED
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.config.loading import load_settings
 from support.checkpoints import head_checkpoint
 

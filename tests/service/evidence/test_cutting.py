@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from oddframe.service.bus.requests import NOTHING_SEEN, VideoRequest
-from oddframe.service.ingest.cutter import LONG_KEYFRAMES, cut
+from oddframe.service.config.source import DEMO
 from oddframe.service.ingest.demo import demo_picture
-from oddframe.service.ingest.packets import Coding, Packet
-from oddframe.service.ingest.ring import BYTES_AT_360P, HELD_FACTOR, KEEP_S, Ring
-from oddframe.service.ingest.source import DEMO
+from oddframe.service.ingest.packet_buffer import BYTES_AT_360P, HELD_FACTOR, KEEP_S, PacketBuffer
+from oddframe.service.ingest.packets import CodecParameters, Packet
+from oddframe.service.ingest.video_exporter import LONG_KEYFRAMES, cut
 from support.evidence import (
     B_FRAMES,
     BOTTOM_LEFT,
@@ -37,7 +37,7 @@ def video(ring, start_s, end_s, **fields):
 
 
 def ring_of(path, ring=None):
-    ring = ring or Ring()
+    ring = ring or PacketBuffer()
     play_into(ring, path, T0)
     return ring
 
@@ -74,7 +74,7 @@ def test_any_stretch_of_a_stream_that_is_still_arriving_decodes(tmp_path):
     path = write_video(tmp_path / "a.mp4", numbered(range(60)), options=B_FRAMES, keyframe_every=17)
     rng = random.Random(5)
     for _ in range(25):
-        ring, arrived = Ring(), rng.randrange(15, 60)
+        ring, arrived = PacketBuffer(), rng.randrange(15, 60)
         play_into(ring, path, T0, arrived)
         first = rng.randrange(arrived - 10)
         last = rng.randrange(first, arrived + 5)
@@ -92,7 +92,7 @@ def test_any_stretch_of_a_stream_that_is_still_arriving_decodes(tmp_path):
     [((160, 96), "libx264", False), ((320, 240), "libx264", True), ((160, 96), "libx265", True)],
 )
 def test_a_reconnect_keeps_its_gap(tmp_path, size, codec, encoded):
-    ring = Ring()
+    ring = PacketBuffer()
     play_into(ring, write_video(tmp_path / "a.ts", numbered(range(40)), options=B_FRAMES), T0, 27)
     after = write_video(tmp_path / "b.ts", numbered(range(50, 70), *size), codec=codec)
     play_into(ring, after, T0 + 5)
@@ -152,7 +152,7 @@ def test_a_turned_camera_is_upright_and_masked_as_its_picture_is(tmp_path):
 
 
 def test_masks_of_then_and_now_add_up(tmp_path):
-    path, ring = write_video(tmp_path / "a.mp4", numbered(range(20))), Ring()
+    path, ring = write_video(tmp_path / "a.mp4", numbered(range(20))), PacketBuffer()
     ring.masks = (BOTTOM_LEFT,)
     play_into(ring, path, T0)
     ring.masks = ()
@@ -169,7 +169,7 @@ def test_masks_of_then_and_now_add_up(tmp_path):
 
 
 def test_the_demo_camera_is_drawn_again():
-    ring = Ring()
+    ring = PacketBuffer()
     play_into(ring, DEMO, T0, 12)
 
     seen = video(ring, 0.5, 1)
@@ -195,13 +195,13 @@ def test_a_keyframe_too_far_back_is_named_as_the_cause(tmp_path):
     path = write_video(tmp_path / "a.mp4", numbered(range(60)), keyframe_every=1000)
     order = VideoRequest(key="k", camera="c", start_s=T0 + 4, end_s=T0 + 5)
 
-    assert cut(ring_of(path, Ring(10_000)), order)[0].failure == LONG_KEYFRAMES
+    assert cut(ring_of(path, PacketBuffer(10_000)), order)[0].failure == LONG_KEYFRAMES
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_ring_is_bounded_and_starts_at_a_keyframe(seed):
     rng = random.Random(seed)
-    ring, coding = Ring(300_000), Coding("h264", independent=False)
+    ring, coding = PacketBuffer(300_000), CodecParameters("h264", independent=False)
     every, size, held = rng.choice([1, 10, 200, 10**6]), rng.choice([1, 200, 9000]), seed % 2
     ring.held_from_s = 0 if held else np.inf
     for number in range(2500):
@@ -217,13 +217,13 @@ def test_the_ring_is_bounded_and_starts_at_a_keyframe(seed):
 
 def test_memory_of_a_360p_camera_and_how_far_back_it_reaches():
     def filled(coding, size, every, held_from_s=np.inf):
-        ring = Ring()
+        ring = PacketBuffer()
         ring.held_from_s = held_from_s
         for number in range(25 * 130):
             ring.add(coding, Packet(bytes(size), number % every == 0), number / 25)
         return ring
 
-    h264 = Coding("h264", independent=False)
+    h264 = CodecParameters("h264", independent=False)
     tracemalloc.start()
     usual = filled(h264, 4000, 50)
     used_bytes, _ = tracemalloc.get_traced_memory()
@@ -232,4 +232,4 @@ def test_memory_of_a_360p_camera_and_how_far_back_it_reaches():
     assert used_bytes < BYTES_AT_360P
     assert usual.groups()[0].arrived_s < 130 - 55
     assert filled(h264, 10_000, 50, held_from_s=75).groups()[0].arrived_s == 74
-    assert filled(Coding("mjpeg"), 30_000, 1).groups()[0].arrived_s < 130 - 24
+    assert filled(CodecParameters("mjpeg"), 30_000, 1).groups()[0].arrived_s < 130 - 24

@@ -16,7 +16,7 @@ from oddframe.service.bus.redis import RedisBus
 from oddframe.service.bus.requests import NOTHING_SEEN, VideoAnswer, VideoRequest
 from oddframe.service.config.camera import Camera
 from oddframe.service.evidence import collector, videos
-from oddframe.service.ingest import cutter
+from oddframe.service.ingest import video_exporter as cutter
 from oddframe.service.ingest.role import IngestRole
 from support.evidence import B_FRAMES, BOTTOM_LEFT, hidden, number_of, numbered, read_mp4
 from support.evidence_site import CLIP, T0, alert, api_on, ingest_on, when

@@ -9,7 +9,7 @@ import pytest
 from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.bus.requests import VideoRequest
 from oddframe.service.evidence import collector
-from oddframe.service.ingest.ring import Ring
+from oddframe.service.ingest.packet_buffer import PacketBuffer
 from support.evidence import B_FRAMES, BOTTOM_LEFT, hidden, numbered, play_into, playing
 from support.evidence_site import CLIP, T0, alert, api_on, ingest_on, when
 from support.media import write_video
@@ -101,7 +101,7 @@ def test_a_reconnect_or_a_killed_replica_loses_only_the_gap(site, tmp_path, kill
         opened(api, ingest)
         watch(ingest, footage(tmp_path, 0, 58), 0)
         wait_for(lambda: ingest.ring.held_from_s == T0 + 55)
-        ingest.ring = Ring() if killed else ingest.ring
+        ingest.ring = PacketBuffer() if killed else ingest.ring
         api.record(alert(T0 + 10, T0 + 110))
         # It comes back with another size, which a browser must not meet in mid-video.
         watch(ingest, footage(tmp_path, 80, 120, size=(320, 240)), 80)

@@ -3,8 +3,8 @@
 import pytest
 
 from oddframe.service.bus.requests import VideoRequest
-from oddframe.service.ingest.cutter import cut
-from oddframe.service.ingest.ring import Ring
+from oddframe.service.ingest.packet_buffer import PacketBuffer
+from oddframe.service.ingest.video_exporter import cut
 from support.api import AUTH, NOON, at, event, running_api
 from support.browser import chromium
 from support.evidence import B_FRAMES, BITS, numbered, play_into
@@ -63,7 +63,7 @@ LATER_SEEKS = {45.05: 481, 20.15: 232, 35.05: 381, 29.05: 321, 40.15: 432, 19.85
 def api(tmp_path_factory):
     folder = tmp_path_factory.mktemp("playback")
     with running_api(folder / "data") as api:
-        rings = {name: Ring() for name in CAMERAS}
+        rings = {name: PacketBuffer() for name in CAMERAS}
         for name, connections in CAMERAS.items():
             for first, count, settings in connections:
                 pictures = numbered(range(first, first + count))

@@ -13,7 +13,7 @@ import pytest
 
 from oddframe.service.bus.requests import VideoAnswer
 from oddframe.service.config.settings import Settings
-from oddframe.service.evidence.videos import Videos
+from oddframe.service.evidence.videos import VideoAssembler
 from oddframe.service.runtime.clock import CLOCK, Expiry
 from oddframe.service.store import media
 from oddframe.service.store.alerts import AlertStore
@@ -37,7 +37,7 @@ class Record:
         self.database = Database(folder)
         self.alerts, self.scores = AlertStore(self.database), ScoreStore(self.database)
         self.media = self.alerts.snapshots.media
-        self.videos = Videos(self.database, self.media)
+        self.videos = VideoAssembler(self.database, self.media)
 
     def add(self, id, closed=True, **columns):
         self.alerts.record([event(id, closed, closed, jpeg=bytes(100))])

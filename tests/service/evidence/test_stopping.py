@@ -7,12 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from oddframe.service import process
+from oddframe.service import app as process
 from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.bus.requests import VideoAnswer, VideoRequest
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
-from oddframe.service.roles import Readiness
+from oddframe.service.runtime.roles import Readiness
 from oddframe.service.store.database import Database
 from oddframe.service.store.videos import find_video
 from support.api import event

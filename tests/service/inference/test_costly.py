@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from oddframe.models.normal.runners.windows import WindowScorer
+from oddframe.models.detectors.normal.windows import WindowScorer
 from oddframe.models.video.clip import CLIP_S
 from oddframe.service.bus.base import CLIPS_PER_CAMERA
 from oddframe.service.inference.shedding import OVERLOADED, LoadShedder, share_served

@@ -4,16 +4,21 @@ from dataclasses import replace
 
 import pytest
 
+from oddframe.models.alerting.incidents import (
+    Incident,
+    IncidentChange,
+    IncidentTracker,
+    OngoingFinding,
+)
 from oddframe.models.detectors.base import Score
-from oddframe.models.incidents import Change, Finding, Incident, IncidentTracker
 from oddframe.models.video.clip import Span
-from oddframe.service.inference.events import OpenAlerts
+from oddframe.service.inference.events import AlertEventBuilder
 from support.service import camera_clip
 
 
 def change(type, number):
     incident = Incident(number, "anomaly", "d", ("d",), f"{number}", "", 1, 2, 3, 0.9, 2, 0.5, ())
-    return Change(type, incident, new_peak=False)
+    return IncidentChange(type, incident, new_peak=False)
 
 
 def take(alerts, *changes, clip=None):
@@ -25,7 +30,7 @@ def test_whichever_changes_are_lost_each_alert_opens_once_and_closes_once():
     whole = [change(type, n) for n in range(5) for type in ("opened", "updated", "closed")]
     for _ in range(200):
         changes = [each for each in whole if rng.random() < 0.6]
-        alerts, stories = OpenAlerts("door"), defaultdict(list)
+        alerts, stories = AlertEventBuilder("door"), defaultdict(list)
         for event in [e for each in changes for e in take(alerts, each)] + alerts.close_all():
             stories[event.alert.id].append(event)
 
@@ -38,9 +43,9 @@ def test_whichever_changes_are_lost_each_alert_opens_once_and_closes_once():
 
 @pytest.mark.parametrize(("start_s", "continues"), [(1, True), (12, False)])
 def test_only_a_new_owners_first_and_early_incident_continues_an_alert(start_s, continues):
-    alerts = OpenAlerts("door", inherited=True)
+    alerts = AlertEventBuilder("door", inherited=True)
     alerts.take([], camera_clip(start_s=0).clip, [], "view")
-    first = Change("opened", replace(change("opened", 0).incident, start_s=start_s), False)
+    first = IncidentChange("opened", replace(change("opened", 0).incident, start_s=start_s), False)
     events = take(alerts, first) + take(alerts, change("opened", 1))
 
     assert [event.continues for event in events] == [continues, continues, False]
@@ -50,7 +55,7 @@ class Door:
     """A camera whose video stops in the midst of an anomaly."""
 
     def __init__(self, wait_s):
-        self.tracker, self.alerts, self.events = IncidentTracker(), OpenAlerts("door"), []
+        self.tracker, self.alerts, self.events = IncidentTracker(), AlertEventBuilder("door"), []
         self.clip(0, 0.9)
         self.events += take(self.alerts, *self.tracker.interrupt(1.6, wait_s))
         self.events += self.alerts.close_all(keep=self.tracker.keys())
@@ -89,8 +94,8 @@ def test_it_ends_where_the_video_did_if_that_comes_back_calm_or_not_at_all(wait_
 
 
 def test_incidents_of_three_keys_are_open_together_and_end_apart():
-    tracker, alerts = IncidentTracker(), OpenAlerts("door", "key", inherited=True)
-    gate, fence = (Finding("covered", "", 0, subject) for subject in ("gate", "fence"))
+    tracker, alerts = IncidentTracker(), AlertEventBuilder("door", "key", inherited=True)
+    gate, fence = (OngoingFinding("covered", "", 0, subject) for subject in ("gate", "fence"))
     fight = Score(span=Span(0, 1.6), value=0.9, threshold=0.5, label="fight")
 
     changes = tracker.follow("tamper", [gate, fence], fight.span)

@@ -12,17 +12,16 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from oddframe.models.backbones import backbone
+from oddframe.models.backbones.xclip_weights import DIMENSIONS
+from oddframe.models.checkpoints.bundle import CheckpointBundle
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.settings import PipelineSettings
+from oddframe.models.detectors.normal import finder, graph
 from oddframe.models.detectors.prompts import PromptScorer
-from oddframe.models.engine import Engine
-from oddframe.models.errors import UserError
-from oddframe.models.features import backbone
-from oddframe.models.features.weights import DIMENSIONS
-from oddframe.models.normal import graph
-from oddframe.models.normal.objects import finder
-from oddframe.models.settings import WatchSettings
+from oddframe.models.pipeline.engine import Engine
+from oddframe.service.bus.messages import Assignment
 from oddframe.service.bus.requests import CheckpointRequest
-from oddframe.service.checkpoints.bundle import Bundle
-from oddframe.service.messages import Assignment
 from support.checkpoints import head_checkpoint, onnx_model, window_checkpoint
 from support.inference import camera, running
 from support.programs import wait_for
@@ -125,7 +124,7 @@ def test_a_failing_backbone_costs_only_its_detectors_and_is_tried_again(
 
 def test_a_checkpoint_gives_its_place_back_while_its_backbone_fails(tmp_path, hardware):
     needs = {"name": "any", "fingerprint": "made up"}
-    bundle = Bundle.read(head_checkpoint(tmp_path / "head", backbone=needs))
+    bundle = CheckpointBundle.read(head_checkpoint(tmp_path / "head", backbone=needs))
     given = Assignment(checkpoint="head@1", digest=bundle.digest(), replaces="scene")
     with running(tmp_path, camera(deployed=(given,))) as rig:
         rig.bus.requests.answer(CheckpointRequest(digest=given.digest), bundle.zip())
@@ -143,7 +142,7 @@ def test_a_failing_backbone_is_an_error_for_a_file(hardware):
     hardware.broken = {"cuda"}
 
     with pytest.raises(UserError, match="no kernel image"):
-        list(engine.replay(WatchSettings(tuple(BOTH)), clips_of(walker(1.6))))
+        list(engine.replay(PipelineSettings(tuple(BOTH)), clips_of(walker(1.6))))
 
 
 def test_a_failing_prompts_stops_alone_and_is_tried_again(tmp_path, hardware, monkeypatch):
@@ -243,15 +242,18 @@ def test_stuck_scoring_is_not_ready_and_sends_no_reports(tmp_path):
 
 
 def test_a_checkpoint_arrives_after_an_unexpected_error_in_fetching_it(tmp_path, monkeypatch):
-    bundle, errors = Bundle.read(window_checkpoint(tmp_path / "mine")), [RuntimeError("odd")]
-    unzip = Bundle.unzip
+    bundle, errors = (
+        CheckpointBundle.read(window_checkpoint(tmp_path / "mine")),
+        [RuntimeError("odd")],
+    )
+    unzip = CheckpointBundle.unzip
 
     def flaky(archive):
         if errors:
             raise errors.pop()
         return unzip(archive)
 
-    monkeypatch.setattr(Bundle, "unzip", flaky)
+    monkeypatch.setattr(CheckpointBundle, "unzip", flaky)
     given = Assignment(checkpoint="mine@1", digest=bundle.digest())
     with running(tmp_path, camera(deployed=(given,))) as rig:
         rig.bus.requests.answer(CheckpointRequest(digest=given.digest), bundle.zip())

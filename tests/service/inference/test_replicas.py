@@ -7,12 +7,12 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from oddframe.models.checkpoints.state import save_state
-from oddframe.models.detectors.base import State
+from oddframe.models.core.types import State
 from oddframe.service.bus.redis import RedisBus
 from oddframe.service.config.settings import Settings
 from oddframe.service.inference.role import InferenceRole
-from oddframe.service.state.mirror import Mirror
-from oddframe.service.state.shelf import UNKNOWN_AGE, Shelf, folder_name
+from oddframe.service.store.learned_state import UNKNOWN_AGE, StateStore, folder_name
+from oddframe.service.store.state_mirror import StateMirror
 from support.inference import PATIENT, camera
 from support.programs import wait_for
 from support.redis_server import redis_server
@@ -83,8 +83,10 @@ def test_what_was_learned_and_an_open_alert_go_to_a_replica_with_another_disk(
 
 
 def test_the_copy_that_has_learned_most_reaches_the_api_and_outlives_redis(tmp_path, server, bus):
-    shelves = {name: Shelf(tmp_path / name / "state") for name in ("api", "stale", "best", "new")}
-    mirrors = {name: Mirror(shelf, bus.state_exchange()) for name, shelf in shelves.items()}
+    shelves = {
+        name: StateStore(tmp_path / name / "state") for name in ("api", "stale", "best", "new")
+    }
+    mirrors = {name: StateMirror(shelf, bus.state_exchange()) for name, shelf in shelves.items()}
     for name, age in (("stale", 10), ("best", 20), ("new", 1)):
         shelves[name].write(NAME, state(age), age)
     (tmp_path / "api").mkdir()
@@ -105,7 +107,7 @@ def test_the_copy_that_has_learned_most_reaches_the_api_and_outlives_redis(tmp_p
 
 
 def test_a_file_with_no_age_outranks_a_fresh_start_and_damage_goes_nowhere(tmp_path, bus):
-    old, fresh, damaged = (Shelf(tmp_path / name / "state") for name in ("a", "b", "c"))
+    old, fresh, damaged = (StateStore(tmp_path / name / "state") for name in ("a", "b", "c"))
     save_state(old.root / NAME, state(7))
     for shelf in (fresh, damaged):
         shelf.write(NAME, state(1), 1000)
@@ -114,7 +116,7 @@ def test_a_file_with_no_age_outranks_a_fresh_start_and_damage_goes_nowhere(tmp_p
     exchange.put("../escaped.safetensors", 1, (old.root / NAME).read_bytes(), None)
 
     for shelf in (damaged, fresh, old, fresh, damaged):
-        Mirror(shelf, exchange).sync()
+        StateMirror(shelf, exchange).sync()
 
     assert fresh.age(NAME) == UNKNOWN_AGE
     assert (damaged.root / NAME).read_bytes() == b"damaged"

@@ -10,11 +10,11 @@ import pytest
 
 from oddframe.models.checkpoints.checkpoint import Checkpoint, Manifest, save_checkpoint
 from oddframe.models.checkpoints.state import load_state, save_state
-from oddframe.models.detectors.base import State
-from oddframe.models.engine import Engine
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.types import State
+from oddframe.models.pipeline.engine import Engine
 from oddframe.service.bus.base import CameraClip
-from oddframe.service.state import shelf
+from oddframe.service.store import learned_state as shelf
 from support.disturbances import TAMPERINGS
 from support.inference import Rig, camera, running
 from support.programs import wait_for

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from oddframe.models.engine import Engine
 from oddframe.models.pipeline.camera import Result
+from oddframe.models.pipeline.engine import Engine
 from oddframe.service.inference.shedding import OVERLOADED, LoadShedder, share_served
 from support.inference import camera, running
 from support.programs import wait_for

@@ -8,7 +8,7 @@ from oddframe.service.api.role import ApiRole
 from oddframe.service.bus.redis import RedisBus
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
-from oddframe.service.ingest.connection import Patience
+from oddframe.service.ingest.connection import Timeouts
 from oddframe.service.ingest.role import IngestRole
 from support import cameras
 from support.api import TOKENS, running_api, serving
@@ -24,7 +24,7 @@ ROUTE = "/api/v1/cameras/door/certificate"
 
 @contextmanager
 def ingest_on(bus):
-    patience = Patience(first_retry_s=0.1, longest_retry_s=0.1)
+    patience = Timeouts(first_retry_s=0.1, longest_retry_s=0.1)
     role = IngestRole(bus, lambda: bus.cameras() or [], CollectorRegistry(), patience, 0.05)
     role.start()
     try:

@@ -1,13 +1,13 @@
 import numpy as np
 
-from oddframe.models.engine import Engine
-from oddframe.models.settings import WatchSettings
+from oddframe.models.core.settings import PipelineSettings
+from oddframe.models.pipeline.engine import Engine
 from oddframe.service.ingest.demo import FIRST_SPRINT_S, SPRINT_EVERY_S, SPRINT_S, demo_clips
 
 
 def test_scene_alerts_on_each_sprint_and_on_nothing_else():
     engine = Engine()
-    watch = engine.watch(WatchSettings(detectors=("scene",)), {})
+    watch = engine.watch(PipelineSettings(detectors=("scene",)), {})
     opened = [
         change.incident
         for clip in demo_clips(150)

@@ -17,17 +17,17 @@ from oddframe.models.video.decoder import Decoder
 from oddframe.service.bus.base import BusError
 from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.config.camera import Camera
-from oddframe.service.ingest.connection import Patience, connect
+from oddframe.service.config.source import parse_source
+from oddframe.service.ingest.connection import Timeouts, connect
 from oddframe.service.ingest.failures import CameraError
 from oddframe.service.ingest.role import IngestRole
-from oddframe.service.ingest.source import parse_source
 from support import cameras
 from support.media import write_video
 from support.programs import free_port, wait_for
 from support.rtsp import mediamtx, publish
 
 PASSWORD = "p@ss/#?%41 $x"
-QUICK = Patience(offline_s=1.5, first_retry_s=0.05, longest_retry_s=0.2)
+QUICK = Timeouts(offline_s=1.5, first_retry_s=0.05, longest_retry_s=0.2)
 
 
 class Ingest(MemoryBus):
@@ -169,7 +169,7 @@ def test_a_camera_that_goes_silent_is_offline_and_comes_back(ingest, video):
 
 
 def test_the_default_patience_says_offline_within_fifteen_seconds():
-    assert Patience().offline_s + 2 <= 15
+    assert Timeouts().offline_s + 2 <= 15
 
 
 @pytest.mark.parametrize("scheme", ["rtsp", "http"])
@@ -214,7 +214,7 @@ def test_one_passing_refusal_is_retried_early_and_is_not_offline(ingest, caplog)
         return cameras.refuses_login(lines, send, state)
 
     with cameras.server(respond) as server:
-        running = ingest(Patience(offline_s=60), cam=f"http://a:b@127.0.0.1:{server.port}/v")
+        running = ingest(Timeouts(offline_s=60), cam=f"http://a:b@127.0.0.1:{server.port}/v")
         running.report("cam", "online")
 
     assert "refused the login" in caplog.text
@@ -234,7 +234,7 @@ def test_a_stream_that_flaps_is_tried_promptly_every_time(ingest):
         return stream(lines, send, brief)
 
     with cameras.server(respond) as server:
-        ingest(Patience(first_retry_s=0.05), cam=f"http://127.0.0.1:{server.port}/v")
+        ingest(Timeouts(first_retry_s=0.05), cam=f"http://127.0.0.1:{server.port}/v")
         wait_for(lambda: len(tried_s) >= 9)
 
     # Pauses that went on doubling would add up to over 4 s here.
@@ -275,7 +275,7 @@ def test_frames_left_in_a_buffer_do_not_make_a_silent_camera_look_alive(tmp_path
     with cameras.server(respond) as server:
         source = parse_source(f"http://127.0.0.1:{server.port}/live")
         with (
-            connect(source, Patience(read_s=1)) as connection,
+            connect(source, Timeouts(read_s=1)) as connection,
             pytest.raises(CameraError, match="sends no video"),
         ):
             pictures.extend(picture for some in connection for picture in some)

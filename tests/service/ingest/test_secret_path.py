@@ -6,9 +6,9 @@ from string import ascii_letters, ascii_lowercase, digits
 from prometheus_client import CollectorRegistry
 
 from oddframe.service.config.camera import Camera
-from oddframe.service.config.sealing import Sealer
+from oddframe.service.config.sealing import CameraEncryptor
 from oddframe.service.ingest.role import IngestRole
-from oddframe.service.state.shelf import folder_name
+from oddframe.service.store.learned_state import folder_name
 from support.api import running_api
 from support.programs import free_port, wait_for
 
@@ -38,7 +38,7 @@ def test_it_is_in_no_log_reply_or_audit_entry(tmp_path, caplog):
 
 
 def test_redis_never_holds_it_and_learning_and_verdicts_keep_their_keys():
-    sealer = Sealer("token")
+    sealer = CameraEncryptor("token")
     sealed = sealer.seal(
         [Camera(id="door", url=url, reset_at_s=at_s) for at_s in (0, 5) for url in (URL, URL + "2")]
     )
@@ -46,7 +46,7 @@ def test_redis_never_holds_it_and_learning_and_verdicts_keep_their_keys():
 
     folder = "door-" + hashlib.sha256(f"door {URL}".encode()).hexdigest()[:12]
     view_key = hashlib.sha256(ascii((URL, 0.0)).encode()).hexdigest()[:16]
-    for reader in (sealer, Sealer("inference has another token")):
+    for reader in (sealer, CameraEncryptor("inference has another token")):
         door, other, *reset = reader.unseal(sealed)
         assert (folder_name(door), door.view_key) == (folder, view_key)
         assert door.display == other.display == "rtsps://unifi.test:7441/***"

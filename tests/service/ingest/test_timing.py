@@ -3,8 +3,8 @@ import pytest
 
 from oddframe.models.video.decoder import Picture
 from oddframe.service.ingest.failures import CameraError
-from oddframe.service.ingest.health import Health
-from oddframe.service.ingest.timing import Lag, LiveTiming, PacedTiming
+from oddframe.service.ingest.health import CameraHealth
+from oddframe.service.ingest.timing import DecodeLag, LiveTiming, PacedTiming
 
 EPOCH_S = 1.8e9
 
@@ -73,7 +73,7 @@ def test_a_stall_is_a_gap_and_not_a_still_picture():
     ("claimed_fps", "decoding_s", "behind_s"), [(15, 0.06, 0), (25, 0.04, 0), (15, 0.1, 10)]
 )
 def test_slow_decoding_is_lag_and_a_misstated_rate_is_not(claimed_fps, decoding_s, behind_s):
-    lag, now_s, waited_s = Lag(), 0, 0
+    lag, now_s, waited_s = DecodeLag(), 0, 0
     for number in range(301):
         wait_s = max(0, number / 15 - now_s)
         now_s, waited_s = now_s + wait_s + decoding_s, waited_s + wait_s
@@ -93,7 +93,7 @@ def test_paced_video_skips_ahead_after_a_stall_or_a_leap():
 
 def test_a_brief_break_is_not_offline_and_silence_is():
     now_s = 0
-    health = Health("door", 12, lambda: now_s)
+    health = CameraHealth("door", 12, lambda: now_s)
     health.saw(640, 360, "h264")
     now_s = 5
     health.failed(CameraError("closed"))
@@ -106,7 +106,7 @@ def test_a_brief_break_is_not_offline_and_silence_is():
 
 def test_the_wait_for_a_keyframe_is_not_offline_but_has_an_end():
     now_s = 0
-    health = Health("door", 12, lambda: now_s, keyframe_s=75)
+    health = CameraHealth("door", 12, lambda: now_s, keyframe_s=75)
     for now_s, status in ((5, "connecting"), (80, "connecting"), (88, "offline")):
         health.awaits_keyframe()
         assert (health.report().status, health.report().awaiting_keyframe) == (status, now_s < 88)

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.cli.check import check
 from oddframe.service.config.loading import load_settings
 from oddframe.service.config.schedule import DAYS, Period, parse_days, parse_time

@@ -3,9 +3,9 @@ import re
 
 import pytest
 
+from oddframe.service.bus.messages import InferenceReport, IngestReport
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.receiver import MqttReceiver
-from oddframe.service.messages import InferenceReport, IngestReport
 from support.api import event, running_api
 from support.programs import wait_for
 from support.receivers import mosquitto

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import pytest
 from prometheus_client import CollectorRegistry
 
-from oddframe.service.alerts.health import Health, Timing
+from oddframe.service.alerts.health import HealthTracker, WatchdogTiming
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.receiver import AppriseReceiver, WebhookReceiver
 from oddframe.service.config.settings import Settings
@@ -52,7 +52,7 @@ class Site(NotificationChannel):
         shared = (
             self.alerts,
             cameras,
-            Health(Timing(), cameras.fault),
+            HealthTracker(WatchdogTiming(), cameras.fault),
             Privacy(self.alerts, cameras),
         )
         self.registry = CollectorRegistry()

@@ -8,14 +8,16 @@ import numpy as np
 import pytest
 from prometheus_client import CollectorRegistry
 
+from oddframe.service.api import search_routes as routes
 from oddframe.service.bus.redis import RedisBus
 from oddframe.service.bus.requests import SENTENCE_BACKBONE, SentenceRequest
+from oddframe.service.bus.search_clips import SIGHTINGS, UNWANTED
 from oddframe.service.config.camera import Camera
+from oddframe.service.inference.search_tap import SearchTap, SentenceEncoder
 from oddframe.service.runtime.clock import CLOCK, Expiry
-from oddframe.service.search import finder, routes, service
-from oddframe.service.search.finder import SearchUnavailableError, SentenceVectors
-from oddframe.service.search.sighting import SIGHTINGS, UNWANTED
-from oddframe.service.search.tap import SentenceEncoder, Sighter
+from oddframe.service.search import searcher as finder
+from oddframe.service.search import service
+from oddframe.service.search.searcher import SearchUnavailableError, SentenceVectors
 from oddframe.service.store.window import from_us
 from support.api import event, running_api
 from support.programs import wait_for
@@ -34,7 +36,7 @@ def _eager(monkeypatch):
 
 @contextmanager
 def worker(bus, engine):
-    tap = Sighter(bus, engine, CollectorRegistry())
+    tap = SearchTap(bus, engine, CollectorRegistry())
     tap.start()
     try:
         wait_for(

@@ -9,7 +9,7 @@ import pytest
 from oddframe.service.access.tokens import SessionRegistry, TokenRegistry
 from oddframe.service.config.settings import Settings
 from oddframe.service.runtime.clock import BELIEVED_AFTER_S, CLOCK
-from oddframe.service.search.archive import Archive
+from oddframe.service.search.index import SearchIndex
 from oddframe.service.store import audit
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.database import Database
@@ -34,7 +34,7 @@ class Site:
     def boot(self):
         self.machine.boot(self._monkeypatch)
         resume_periods(self.database)
-        self.archive = Archive(self._folder / "search", 7 * DAY_S, 1e9)
+        self.archive = SearchIndex(self._folder / "search", 7 * DAY_S, 1e9)
         self.sessions = SessionRegistry(self.database, TokenRegistry(self.database), "root")
 
     def set_clock(self, wall_s, *, restart=False):

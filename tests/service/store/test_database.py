@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.settings import Settings
 from oddframe.service.store.cameras import CameraStore

@@ -13,13 +13,13 @@ from threading import Lock
 
 import pytest
 
-from oddframe.models.errors import UserError
+from oddframe.models.core.errors import UserError
 from oddframe.service.config.data_dir import claim_data_dir
 from oddframe.service.config.settings import Settings
-from oddframe.service.search.archive import Archive
+from oddframe.service.search.index import SearchIndex
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.database import Database
-from oddframe.service.store.media import File, note
+from oddframe.service.store.media import MediaFile, note
 from oddframe.service.store.retention import sweep
 from oddframe.service.store.scores import ScoreStore
 from oddframe.service.store.window import Window
@@ -37,10 +37,10 @@ def add(folder, id, revision=0):
         AlertStore(database).record([event(id, jpeg=id.encode(), start=datetime.now(UTC))])
         with database.read() as db:
             [(number,)] = db.execute("SELECT number FROM alerts WHERE id = ?", [id])
-        file = File(number, "clip", revision, 9)
+        file = MediaFile(number, "clip", revision, 9)
         file.under(folder).parent.mkdir(parents=True, exist_ok=True)
         file.under(folder).write_text(f"{id} cut {revision}")
-        File(number, "clip", revision - 1).under(folder).unlink(missing_ok=True)
+        MediaFile(number, "clip", revision - 1).under(folder).unlink(missing_ok=True)
         database.write(lambda db: note(db, file, (0, 1)))
 
 
@@ -56,7 +56,7 @@ def test_a_real_service_deletes_nothing_for_a_wrong_clock_and_reports_it(tmp_pat
     add(data, "a")
     with closing(Database(data)) as database:
         ScoreStore(database).add([score(datetime.now(UTC))])
-    Archive(data / "search", 86_400, 1e9).add([sighting(0)])
+    SearchIndex(data / "search", 86_400, 1e9).add([sighting(0)])
     (tmp_path / "site.yml").write_text("defaults: {detectors: [scene]}")
 
     def evidence():
@@ -187,7 +187,7 @@ def test_only_the_service_reads_its_files_and_others_files_stay_as_they_are(tmp_
     try:
         tmp_path.chmod(0o755)
         add(tmp_path, "earlier")
-        Archive(tmp_path / "search", 86_400, 1e9).add([sighting(0)])
+        SearchIndex(tmp_path / "search", 86_400, 1e9).add([sighting(0)])
         state = tmp_path / "state/yard-0123456789ab/scene.safetensors"
         foreign = [
             tmp_path / name for name in ("notes.txt", "clips/holiday/1.mp4", "metrics-token")

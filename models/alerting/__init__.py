@@ -1,0 +1,1 @@
+"""From scores to incidents: thresholds, and the tracker of incidents."""

@@ -1,0 +1,56 @@
+"""A model's files from the model hub, by way of its cache."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from oddframe.models.core.errors import UserError
+
+_TIMEOUT_S = 20
+PRETRAINED_FILES = ("config.json", "model.safetensors")
+# The commits that the figures were measured with. A model that the user names follows its main.
+REVISIONS = {
+    "microsoft/xclip-base-patch32": "a2e27a78a2b5d802e894b8a1ef14f3a8ce490963",
+    "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
+    "microsoft/resnet-50": "34c2154c194f829b11125337b98c8f5f9965ff19",
+}
+
+
+class HubError(Exception):
+    """A failed download. Its text holds no address, which might hold a password."""
+
+
+def download(model: str, files: Sequence[str]) -> Path:
+    """The folder that holds `files`. What is cached is used without the network."""
+    import huggingface_hub as hub
+
+    # Its own handler would print each message a second time.
+    logging.getLogger("huggingface_hub").handlers.clear()
+    revision = REVISIONS.get(model)
+    try:
+        paths = [hub.try_to_load_from_cache(model, name, revision=revision) for name in files]
+        if not all(isinstance(path, str) for path in paths):
+            # A download retries for minutes before it admits that there is no network.
+            url = hub.hf_hub_url(model, files[0], revision=revision)
+            hub.get_hf_file_metadata(url, timeout=_TIMEOUT_S)
+            paths = [hub.hf_hub_download(model, name, revision=revision) for name in files]
+    # The hub's errors share no base class, and every one has the same remedy.
+    except Exception as error:
+        raise HubError(type(error).__name__) from None
+    return Path(str(paths[-1])).parent
+
+
+class PretrainedError(UserError):
+    """A pretrained network cannot be had."""
+
+
+def fetch(model: str) -> Path:
+    """The folder of a hub model's `PRETRAINED_FILES`."""
+    try:
+        return download(model, PRETRAINED_FILES)
+    except HubError as error:
+        raise PretrainedError(
+            f"This method needs {model}, which could not be downloaded ({error}). Run "
+            f"`hf download {model} {' '.join(PRETRAINED_FILES)}` where there is a network, copy "
+            "its cache folder here, and name that in HF_HOME."
+        ) from None

@@ -1,0 +1,58 @@
+"""What to look for in one camera or video."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from oddframe.models.core.types import Polygon
+
+BUILT_IN_DETECTORS = ("scene", "events", "prompts")
+DEFAULT_DETECTORS = ("scene", "events", "prompts")
+DEFAULT_BACKBONE = "microsoft/xclip-base-patch32"
+DEFAULT_PROMPTS = (
+    "people fighting, punching and wrestling",
+    "a fallen person",
+    "a crowd running in panic",
+)
+MAX_PROMPTS = 32
+MAX_PROMPT_CHARS = 200
+DEFAULT_FALSE_ALERTS_PER_DAY = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Zones:
+    """The parts of the picture that are watched.
+
+    Motion counts inside `watch`, or everywhere if that is empty, and outside the other two.
+    `masks` are also blacked out.
+    """
+
+    watch: tuple[Polygon, ...] = ()
+    ignore: tuple[Polygon, ...] = ()
+    masks: tuple[Polygon, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class PipelineSettings:
+    """One pipeline's settings.
+
+    `detectors` holds built-in names and checkpoint folders; a folder goes by its last name.
+
+    `thresholds` fixes a detector's threshold, by name; the others follow `false_alerts_per_day`.
+    Nothing is learned while `frozen`. What was learned before the reset at `reset_at_s` is dropped.
+    Those in `shadow` score like `detectors`, but open no alert and have no effect on the others.
+    One that is `expendable` or in `shadow` stops alone if it fails, and its status says why.
+    `real_cues` raised alerts that were judged real: nothing is learned from alerts with them.
+    `address` is a digest of where the video comes from. A new one may show another view.
+    """
+
+    detectors: tuple[str, ...] = DEFAULT_DETECTORS
+    prompts: tuple[str, ...] = DEFAULT_PROMPTS
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    false_alerts_per_day: float = DEFAULT_FALSE_ALERTS_PER_DAY
+    zones: Zones = Zones()
+    frozen: bool = False
+    reset_at_s: float = 0.0
+    shadow: tuple[str, ...] = ()
+    expendable: tuple[str, ...] = ()
+    real_cues: frozenset[str] = frozenset()
+    address: str = ""

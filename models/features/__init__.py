@@ -1,1 +1,0 @@
-"""What detectors share: motion and backbone embeddings."""

@@ -1,1 +1,0 @@
-"""What SSMTL is made of: where the objects are, their sequences, and its network."""

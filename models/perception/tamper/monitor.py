@@ -1,0 +1,232 @@
+"""Turns what each clip looks like into one camera's tamper episodes."""
+
+from collections import Counter, deque
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddframe.models.core.types import State
+from oddframe.models.perception.motion import Motion
+from oddframe.models.perception.tamper.freeze import FreezeCheck
+from oddframe.models.perception.tamper.summary import (
+    ClipSummary,
+    Plane,
+    clarity,
+    find_shift,
+    likeness,
+    summarise_clip,
+)
+from oddframe.models.perception.tamper.view import KNOWN_CLIPS, TURN, ReferenceView, ViewComparison
+from oddframe.models.video.clip import CLIP_FRAMES, CLIP_S, Clip
+
+Problem = Literal["covered", "blurred", "frozen", "turned"]
+
+# Five clips' ends span 6.4 s, which outlasts a passer-by, a lorry and a lens that hunts for focus.
+CONFIRM_CLIPS = 5
+# A camera that is turned back before it has held a new view for 13 s keeps what it had learned.
+SETTLE_CLIPS = 8
+# A camera that keeps moving has no view to lose, and must not be muted for ever: 30 s.
+GIVE_UP_CLIPS = 19
+# One clip of another picture at a new address may be a passer-by close to the lens.
+_TRIAL_CLIPS = 2
+# Shares of a picture that are as they were a moment ago.
+_MOSTLY, _PARTLY = 0.55, 0.3
+
+
+@dataclass(frozen=True, slots=True)
+class TamperStatus:
+    """The tamper monitor's judgement of one clip.
+
+    `problem` is set for as long as the alert should be open, and began at `since_s`.
+    `doubtful`: the clip looks tampered with, whether or not that is confirmed yet.
+    `elsewhere`: a doubtful clip is a clear and steady picture of another view. Only detectors
+    that have learned the view need to pass over it.
+    `blurred`: the lens is known to be blurred, and this clip shows nothing worse.
+    `relearn` is true once, when a turned camera has settled on its new view.
+    """
+
+    problem: Problem | None = None
+    since_s: float = 0.0
+    reason: str = ""
+    doubtful: bool = False
+    relearn: bool = False
+    elsewhere: bool = False
+    blurred: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class _Absence:
+    """From the first clip that did not show the known view, until it is back or replaced."""
+
+    since_s: float
+    signs: deque[Problem]
+    problem: Problem | None = None
+    reason: str = ""
+    turned_clips: int = 0
+    steady_clips: int = 0
+    busy_clips: int = 0
+
+
+class TamperMonitor:
+    """Judges whether one camera is covered, blurred, frozen or turned. Causal, and of fixed size.
+
+    Raises `UserError` if the state is not a monitor's.
+    """
+
+    def __init__(self, state: State | None) -> None:
+        empty = state is None or not (state.arrays or state.values)
+        self._view = ReferenceView(None if empty else state)
+        self._size = state.values.get("size") if state else None
+        self._freeze = FreezeCheck()
+        self._absence: _Absence | None = None
+        self._edges: Plane | None = None
+        self._stalled = False
+        self._verdict = TamperStatus()
+        self.on_trial = False
+        self._foreign_clips = 0
+
+    def push(
+        self, clip: Clip, motion: Motion, hidden: NDArray[np.bool_] | None = None
+    ) -> TamperStatus:
+        """`hidden` marks the cells of `motion`'s grid that lie under a privacy mask."""
+        slots = [s for s in range(clip.context, CLIP_FRAMES) if s == 0 or motion.measured[s]]
+        if not slots or (clip.offsets_s[-1] < -0.05 and len(slots) == 1):
+            # No new frame has come, which is no evidence either way.
+            return replace(self._verdict, relearn=False)
+        glance = summarise_clip(clip, slots, hidden)
+        self._verdict = self._judge(clip, glance)
+        self._edges = glance.edges
+        return self._verdict
+
+    def flush(self) -> None:
+        """At a gap. An episode goes on across it, or each dropped clip would restart the wait."""
+        self._freeze.flush()
+
+    def moved(self) -> None:
+        """The camera has a new address, and is `on_trial` until its picture shows what it is.
+
+        Another view is adopted with `relearn`, and is no tampering.
+        """
+        self.on_trial = True
+
+    def shift(self, by_s: float) -> None:
+        self._verdict = replace(self._verdict, since_s=self._verdict.since_s + by_s)
+        if self._absence:
+            self._absence.since_s += by_s
+
+    def state(self) -> State:
+        state = self._view.state()
+        return State(state.arrays, {**state.values, "size": self._size})
+
+    def _judge(self, clip: Clip, glance: ClipSummary) -> TamperStatus:
+        size = f"{clip.width}x{clip.height}"
+        if self.on_trial and (verdict := self._try_view(glance, size)):
+            return verdict
+        if size != self._size and self._absence is None:
+            # Another stream of one camera may be cropped and sharpened differently.
+            self._view, self._freeze, self._size = ReferenceView(), FreezeCheck(), size
+        look = self._view.compare(glance, lost=self._absence is not None)
+        if look is None or look.kind == "same":
+            return self._present(clip, glance, judged=look is not None)
+        self._freeze, self._stalled = FreezeCheck(), False
+        if not self._view.known:
+            self._adopt(glance)
+            return TamperStatus()
+        absence = self._absence = self._absence or _Absence(
+            clip.span.start_s, deque(maxlen=CONFIRM_CLIPS)
+        )
+        if look.kind in ("covered", "blurred"):
+            absence.turned_clips = absence.steady_clips = absence.busy_clips = 0
+            return self._absent(absence, look.kind, look.reason)
+        return self._elsewhere(absence, glance, look)
+
+    def _try_view(self, glance: ClipSummary, size: str) -> TamperStatus | None:
+        """None if the clip is to be judged as usual: a covered lens is tampering at any address."""
+        look = (
+            self._view.compare(glance, lost=False) if self._view.known else ViewComparison("other")
+        )
+        kind, resized = look.kind if look else "same", size != self._size
+        if kind in ("shifted", "other") or (resized and kind == "covered"):
+            self._foreign_clips += 1
+            if self._foreign_clips < _TRIAL_CLIPS:
+                return TamperStatus(doubtful=True)
+            self._adopt(glance)
+            self._freeze, self._size = FreezeCheck(), size
+            self.on_trial, self._foreign_clips = False, 0
+            return TamperStatus(doubtful=True, relearn=True)
+        # A smaller stream of the same view looks blurred.
+        self.on_trial, self._foreign_clips = kind != "same" and not resized, 0
+        return None
+
+    def _present(self, clip: Clip, glance: ClipSummary, judged: bool) -> TamperStatus:
+        # The clip in which the view comes back still holds the cloth, or the jump.
+        returning = self._verdict.doubtful and (self._absence is not None or self._stalled)
+        if not returning:
+            self._view.learn(glance)
+        self._absence, self._stalled = None, False
+        if not judged:
+            self._freeze = FreezeCheck()
+            return TamperStatus()
+        still = self._freeze.push(glance)
+        if still is None or not still.suspected:
+            return TamperStatus(doubtful=returning)
+        self._stalled = True
+        if not still.frozen:
+            return TamperStatus(doubtful=True)
+        if self._verdict.problem == "frozen":
+            return self._verdict
+        return TamperStatus("frozen", clip.span.end_s - still.clips * CLIP_S, still.reason, True)
+
+    def _elsewhere(
+        self, absence: _Absence, glance: ClipSummary, look: ViewComparison
+    ) -> TamperStatus:
+        movement = _movement(glance.edges, glance.earlier_edges(0.5))
+        busy = movement == "busy" and look.kind != "shifted"
+        absence.busy_clips = absence.busy_clips + 1 if busy else 0
+        # The first busy clip may hold the turn itself. More are a crowd, or something close by.
+        if absence.busy_clips > 1 and absence.problem is None:
+            absence.signs.clear()
+            absence.turned_clips = absence.steady_clips = 0
+            if absence.busy_clips >= GIVE_UP_CLIPS:
+                self._adopt(glance)
+            return TamperStatus()
+        held = self._edges is not None and _movement(glance.edges, self._edges) == "none"
+        absence.steady_clips = absence.steady_clips + 1 if held else 1
+        absence.turned_clips += 1
+        verdict = self._absent(absence, "turned", look.reason)
+        settled = absence.steady_clips >= SETTLE_CLIPS
+        if settled or absence.turned_clips >= GIVE_UP_CLIPS:
+            self._adopt(glance, KNOWN_CLIPS if settled else 1)
+            return replace(verdict, relearn=True)
+        return replace(verdict, elsewhere=movement == "none")
+
+    def _absent(self, absence: _Absence, sign: Problem, reason: str) -> TamperStatus:
+        absence.signs.append(sign)
+        votes = Counter(absence.signs)[sign]
+        # A problem changes its name only when every recent clip agrees on another.
+        needed = CONFIRM_CLIPS if absence.problem else CONFIRM_CLIPS // 2 + 1
+        if len(absence.signs) == CONFIRM_CLIPS and votes >= needed and sign != absence.problem:
+            absence.problem, absence.reason = sign, reason
+        if absence.problem is None:
+            return TamperStatus(doubtful=True)
+        blurred = sign == absence.problem == "blurred"
+        return TamperStatus(absence.problem, absence.since_s, absence.reason, True, blurred=blurred)
+
+    def _adopt(self, glance: ClipSummary, clips: int = 1) -> None:
+        self._view, self._absence = ReferenceView(), None
+        for _ in range(clips):
+            self._view.learn(glance)
+
+
+def _movement(edges: Plane, earlier: Plane) -> Literal["none", "pan", "busy"]:
+    """Whether the camera is at rest, moves as a whole, or has nothing in view that holds still."""
+    weights = clarity(edges)
+    here = likeness(edges, earlier, weights)
+    if here > _MOSTLY:
+        return "none"
+    shift, there = find_shift(edges, earlier, weights)
+    if there > _MOSTLY:
+        return "pan" if shift >= TURN else "none"
+    return "none" if here > _PARTLY else "busy"

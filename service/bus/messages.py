@@ -1,0 +1,161 @@
+"""What travels between the roles. Times are UTC."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from oddframe.models.core.alert_kinds import ALERT_KINDS, AlertKind, AlertKindName
+from oddframe.models.perception.similarity import SIGNATURE_VERSION, Descriptor
+
+CameraStatus = Literal["connecting", "online", "offline"]
+Learning = Literal["on", "frozen"]
+
+
+class Message(BaseModel):
+    """The base of all that the bus carries: frozen, with bytes in base64."""
+
+    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class ScoreItem(Message):
+    """One detector's score for one span of one camera. One in `shadow` opens no alert."""
+
+    camera: str
+    detector: str
+    start: datetime
+    end: datetime
+    score: float
+    threshold: float
+    skipped: bool
+    learning: bool = False
+    shadow: bool = False
+    label: str = ""
+    reason: str = ""
+    boxes: tuple[tuple[float, float, float, float], ...] = ()
+
+
+class Alert(Message):
+    """One incident as it stands. `revision` rises by one with each event, from 0."""
+
+    id: str
+    camera: str
+    kind: AlertKindName
+    state: Literal["open", "closed"]
+    revision: int
+    start: datetime
+    end: datetime | None = None
+    label: str
+    reason: str = ""
+    detector: str | None = None
+    detectors: tuple[str, ...] = ()
+    peak: float | None = None
+    threshold: float | None = None
+    boxes: tuple[tuple[float, float, float, float], ...] = ()
+    subject: str = Field(
+        default="", description="Tells apart a camera's alerts of one kind that are open together."
+    )
+
+    @property
+    def traits(self) -> AlertKind:
+        return ALERT_KINDS[self.kind]
+
+    @property
+    def incident_key(self) -> tuple[str, str, str]:
+        """At most one alert is open for each, except while a camera changes its worker."""
+        return self.camera, self.kind, self.subject
+
+
+class Signature(Message):
+    """What an anomaly has looked like so far. Only those of one `version` and `view` compare.
+
+    `whole` is false if there was more to it than the glimpses show.
+    """
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+    version: int = SIGNATURE_VERSION
+    view: str
+    glimpses: tuple[Descriptor, ...]
+    whole: bool = True
+
+
+class AlertEvent(Message):
+    """News that an alert was opened, updated or closed. Sending it twice does no harm.
+
+    `continues`: the sender had just taken the camera over, so an alert that the last owner left
+    open is this same incident. `late`: the sender raised it as the owner, and is that no longer.
+    `left_at` is then when it last had news of the alert, if it had to leave that open.
+    `camera_key` tells the camera from a later one with the same id.
+    """
+
+    type: Literal["opened", "updated", "closed"]
+    alert: Alert
+    snapshot_jpeg: bytes | None = None
+    signature: Signature | None = None
+    continues: bool = False
+    late: bool = False
+    left_at: datetime | None = None
+    camera_key: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"{self.alert.id}:{self.alert.revision}"
+
+
+class Assignment(Message):
+    """An uploaded checkpoint that a camera was given. Once live, it stops the one it `replaces`.
+
+    `fallback` are those that it displaced, which run for as long as it cannot.
+    """
+
+    # Both name a worker's files.
+    checkpoint: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}@[0-9]{1,9}$")
+    digest: str = Field(pattern=r"^[0-9a-f]{64}$")
+    shadow: bool = False
+    replaces: str | None = None
+    fallback: tuple["Assignment", ...] = ()
+
+
+class IngestReport(Message):
+    """A camera as ingest sees it. `detail` says why it is not online, and holds no password.
+
+    `awaiting_keyframe`: video arrives, but nothing decodes before a keyframe.
+    `certificate` is the camera's TLS server, and the fingerprint that it has shown.
+    """
+
+    camera: str
+    status: CameraStatus
+    detail: str = ""
+    width: int | None = None
+    height: int | None = None
+    codec: str | None = None
+    awaiting_keyframe: bool = False
+    certificate: tuple[str, str] | None = None
+
+
+class DetectorReport(Message):
+    """`progress` is the share of learning done; `detail` says what is missing, and the remedy."""
+
+    name: str
+    status: Literal["loading", "learning", "running", "unavailable"]
+    progress: float = 1.0
+    detail: str = ""
+    shadow: bool = False
+
+
+class InferenceReport(Message):
+    """A camera as inference sees it. `open_alerts` also lists those with events undelivered.
+
+    `tamper` is the label of its open tamper alert. `backbone` is the loaded one's fingerprint.
+    `deployed` repeats what it has heard.
+    `overloaded`: some of its recent clips were kept from the backbone or a costly detector.
+    """
+
+    camera: str
+    detectors: tuple[DetectorReport, ...]
+    open_alerts: tuple[str, ...] = ()
+    tamper: str | None = None
+    backbone: str | None = None
+    deployed: tuple[Assignment, ...] = ()
+    overloaded: bool = False

@@ -1,1 +1,0 @@
-"""Checkpoints that are given to a running service."""

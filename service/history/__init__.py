@@ -1,0 +1,1 @@
+"""What cameras have scored and shown: score history, the wall, timelines and previews."""

@@ -1,0 +1,151 @@
+"""The inference role's side of search: a sighting of each active clip, and sentences' vectors."""
+
+import time
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from prometheus_client import CollectorRegistry, Counter
+
+from oddframe.models.backbones.xclip_weights import DIMENSIONS
+from oddframe.models.core.types import WHOLE, Box
+from oddframe.models.detectors.prompts import ORDINARY
+from oddframe.models.pipeline.camera import Result
+from oddframe.models.pipeline.engine import Engine
+from oddframe.models.video.clip import CLIP_FRAMES, Span
+from oddframe.models.video.jpeg import encode_jpeg, frame_picture
+from oddframe.service.bus.base import REPORT_EVERY_S, REPORT_LIFETIME_S, Bus
+from oddframe.service.bus.requests import SENTENCE_BACKBONE, SentenceRequest
+from oddframe.service.bus.search_clips import SIGHTINGS, UNWANTED, SearchClip, quantised
+from oddframe.service.runtime.loop import Loop
+
+MAX_WAITING = 128
+THUMBNAIL_SIDE = 320
+_THUMBNAIL_QUALITY = 65
+_SENTENCES_AT_ONCE = 32
+_TICK_S = 0.05
+_STOP_S = 1.0
+# The first sentence loads the text model.
+_READ_S = 600.0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _WaitingClip:
+    """A clip that waits to be sent to search. `frame` is one of its I420 frames, masked."""
+
+    camera: str
+    span: Span
+    backbone: str
+    embedding: NDArray[np.float32]
+    alarm: float
+    box: Box
+    frame: NDArray[np.uint8]
+
+    def sighting(self) -> SearchClip:
+        picture = frame_picture(self.frame, THUMBNAIL_SIDE)
+        vector, scale = quantised(self.embedding)
+        return SearchClip(
+            camera=self.camera,
+            start_us=round(self.span.start_s * 1e6),
+            end_us=round(self.span.end_s * 1e6),
+            backbone=self.backbone,
+            vector=vector,
+            scale=scale,
+            alarm=max(-1.0, self.alarm),
+            box=self.box,
+            thumbnail=encode_jpeg(picture, _THUMBNAIL_QUALITY, optimize=True),
+        )
+
+
+class SentenceEncoder:
+    """Answers the API's sentences with their vectors.
+
+    As in `prompts`, a clip counts by how much more it is like the sentence than like everyday
+    scenes. Here that is their mean and not the nearest of them. It ranks as well, and it folds
+    into the sentence's vector, so that a search is one product for each clip.
+    """
+
+    def __init__(self, bus: Bus, engine: Engine) -> None:
+        self._requests = bus.requests
+        self._engine = engine
+        self._announce_at = 0.0
+
+    def answer(self) -> None:
+        backbone = self._engine.backbone
+        # Only X-CLIP has this width, and I3D reads no sentences.
+        if backbone is None or backbone.dimensions != DIMENSIONS:
+            return
+        name = backbone.fingerprint
+        if time.monotonic() >= self._announce_at:
+            self._requests.post(SENTENCE_BACKBONE, name.encode(), REPORT_LIFETIME_S)
+            self._announce_at = time.monotonic() + REPORT_EVERY_S
+        waiting = self._requests.unanswered(SentenceRequest)
+        if asked := [each for each in waiting if each.backbone == name][:_SENTENCES_AT_ONCE]:
+            # One call for all: most of its time goes to reading the weights.
+            vectors = backbone.embed_sentences([*(each.sentence for each in asked), *ORDINARY])
+            leads = vectors[: len(asked)] - vectors[len(asked) :].mean(0)
+            for request, lead in zip(asked, leads.astype("<f4"), strict=True):
+                self._requests.answer(request, lead.tobytes())
+
+
+class SearchTap:
+    """Sends each active clip to search, and answers its sentences.
+
+    Sentences have a thread to themselves: one takes as long as hundreds of thumbnails.
+    """
+
+    def __init__(self, bus: Bus, engine: Engine, registry: CollectorRegistry) -> None:
+        self._bus = bus
+        self._engine = engine
+        self._waiting: deque[_WaitingClip] = deque(maxlen=MAX_WAITING)
+        self._dropped = Counter(
+            "oddframe_search_clips_unsent",
+            "Clips that search lacks because they did not reach the API",
+            registry=registry,
+        )
+        self._sender = Loop("send clips to search", self._send, _TICK_S)
+        encoder = SentenceEncoder(bus, engine)
+        self._reader = Loop("read searches", encoder.answer, _TICK_S, stuck_s=_READ_S)
+
+    def start(self) -> None:
+        self._sender.start()
+        self._reader.start()
+
+    def stop(self) -> None:
+        self._reader.stop()
+        self._sender.stop()
+        self._sender.join(_STOP_S)
+
+    def see(self, camera: str, result: Result) -> None:
+        seen, backbone = result.seen, self._engine.backbone
+        if seen is None or seen.embedding is None or seen.region is None or backbone is None:
+            return
+        # The routine look at a still view shows the same thing all night.
+        if seen.motion.still and seen.region == WHOLE and not result.changes:
+            return
+        leads = [each.value - each.threshold for _, each in result.scores if not each.learning]
+        # A view would keep all sixteen frames alive.
+        frame = seen.clip.frames[CLIP_FRAMES // 2].copy()
+        span, alarm = seen.clip.span, max(leads, default=-1.0)
+        self._dropped.inc(int(len(self._waiting) == MAX_WAITING))
+        self._waiting.append(
+            _WaitingClip(
+                camera, span, backbone.fingerprint, seen.embedding, alarm, seen.region, frame
+            )
+        )
+
+    def forget(self, camera: str) -> None:
+        """What was seen of it is still sent."""
+
+    def _send(self) -> None:
+        clips = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        lost = len(clips)
+        try:
+            if clips and not self._bus.requests.is_posted(UNWANTED):
+                parcels = [each.sighting().model_dump_json().encode() for each in clips]
+                lost = self._bus.streams.put_parcels(SIGHTINGS, parcels)
+            else:
+                lost = 0
+        finally:
+            self._dropped.inc(lost)

@@ -1,1 +1,0 @@
-"""Learned state on a disk, and on its way from one disk to another."""

@@ -1,0 +1,79 @@
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from oddframe.models.alerting.describing import descriptors_of
+from oddframe.models.detectors.base import Score
+from oddframe.models.perception.observation import Observation
+from oddframe.models.perception.similarity import MAX_DESCRIPTORS, Descriptor, DescriptorSet, covers
+from oddframe.models.video.clip import Span
+from support.review import BICYCLE, CART
+
+RUNNER = replace(BICYCLE, gait=-1.1, aspect=0.6)
+
+
+@pytest.mark.parametrize(
+    ("known", "seen", "alike"),
+    [
+        (BICYCLE, replace(BICYCLE, x=0.9, across=-1, speed=0.09), True),
+        (BICYCLE, replace(BICYCLE, y=0.35, size=0.065), True),
+        (BICYCLE, replace(BICYCLE, size=0.065), False),
+        (BICYCLE, replace(BICYCLE, size=0.04, aspect=0.3, cut=True), True),
+        (replace(BICYCLE, cut=True), BICYCLE, False),
+        (BICYCLE, CART, False),
+        (CART, BICYCLE, False),
+        (BICYCLE, RUNNER, False),
+        (BICYCLE, replace(BICYCLE, speed=0.2), False),
+        (BICYCLE, replace(BICYCLE, across=0, down=1), False),
+        (BICYCLE, replace(BICYCLE, cue="place"), False),
+        (RUNNER, replace(RUNNER, x=0.35), True),
+        (RUNNER, replace(RUNNER, x=0.8), False),
+        (replace(BICYCLE, cue="place"), replace(BICYCLE, cue="place", x=0.8), False),
+    ],
+)
+def test_what_is_alike(known, seen, alike):
+    assert covers([known], [seen]) == alike
+
+
+def test_a_backbone_glimpse_is_like_only_a_near_copy():
+    rng = np.random.default_rng(0)
+    first, other = rng.normal(size=(2, 512))
+
+    def looked(embedding, label="fight", value=0.6, region=(0, 0, 0.4, 0.4)):
+        score = Score(Span(0, 1.6), value, 0.5, label)
+        return descriptors_of([score], Observation(None, None, region, embedding))
+
+    assert covers(looked(first), looked(first + 0.2 * other))
+    assert looked(first, value=0.4) == []
+    for unlike in (
+        looked(first + other),
+        looked(first, label="fire"),
+        looked(first, value=0.9),
+        looked(first, region=(0.5, 0.5, 0.9, 0.9)),
+        looked(first[:256]),
+    ):
+        assert unlike
+        assert not covers(looked(first), unlike)
+
+
+def test_a_sketch_is_bounded_and_covers_all_that_it_saw_or_says_that_it_does_not():
+    rng, wholes = random.Random(0), set()
+    for _ in range(40):
+        seen = [
+            Descriptor(
+                rng.choice(("speed", "way")),
+                *(rng.uniform(0.1, 0.3) for _ in range(5)),
+                gait=rng.uniform(-3, 0),
+                cut=rng.random() < 0.2,
+            )
+            for _ in range(rng.randrange(1, 60))
+        ]
+        sketch = DescriptorSet()
+        assert sketch.add(seen)
+        assert not sketch.add(seen)
+        assert len(sketch.glimpses) <= MAX_DESCRIPTORS
+        assert not sketch.whole or covers(sketch.glimpses, seen)
+        wholes.add(sketch.whole)
+    assert wholes == {True, False}
