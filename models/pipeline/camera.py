@@ -12,7 +12,7 @@ from oddframe.models.core.timing import timed
 from oddframe.models.core.types import State
 from oddframe.models.detectors.base import Score
 from oddframe.models.detectors.catalogue import Find, find_detector
-from oddframe.models.perception.observation import Observation
+from oddframe.models.perception.observation import Observation, embed
 from oddframe.models.pipeline.detectors import Budget, DetectorRunner, DetectorSet, score_batch
 from oddframe.models.pipeline.observer import Observer
 from oddframe.models.pipeline.saved_states import TAMPER_STATE, SavedStates
