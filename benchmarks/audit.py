@@ -21,7 +21,7 @@ _FILL = """
 
 def main(rows: int) -> None:
     with TemporaryDirectory() as folder, running_api(Path(folder)) as api:
-        api.role.core.database.write(lambda db: db.execute(_FILL, [rows]))
+        api.role.database.write(lambda db: db.execute(_FILL, [rows]))
         for query in (
             {},
             {"who": "guard1"},

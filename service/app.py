@@ -1,32 +1,64 @@
-"""One `serve` process: its roles, built, started and stopped in order."""
+"""One `serve` process: its roles and routes, built, started and stopped in order."""
 
 import logging
 import os
 import shlex
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from oddframe.models.core.errors import UserError
-from oddframe.service.api.app import create_app
-from oddframe.service.api.authenticator import SHORT_TOKEN_CHARS
+from oddframe.service.access.control import AccessControl
+from oddframe.service.alerts.health import HealthTracker, WatchdogTiming
+from oddframe.service.alerts.masking import Privacy
+from oddframe.service.alerts.recorder import AlertRecorder
+from oddframe.service.alerts.review import Review
+from oddframe.service.alerts.watchdog import Watchdog
+from oddframe.service.api.access_routes import access_routes, session_routes
+from oddframe.service.api.alert_routes import alert_routes, evidence_routes, review_routes
+from oddframe.service.api.application import HttpApp
+from oddframe.service.api.authenticator import SHORT_TOKEN_CHARS, Authenticator
+from oddframe.service.api.camera_routes import camera_routes, certificate_routes
+from oddframe.service.api.checkpoint_routes import checkpoint_routes
 from oddframe.service.api.listener import listen, local_url, serving
-from oddframe.service.api.role import ApiRole
+from oddframe.service.api.notification_routes import notification_routes
+from oddframe.service.api.process_routes import ApiMetrics, process_routes
+from oddframe.service.api.reference import reference_routes
+from oddframe.service.api.search_routes import search_routes
+from oddframe.service.api.sockets import AlertFeed, ScoreFeed, Sockets
+from oddframe.service.api.wall_routes import wall_routes
 from oddframe.service.bus.base import Bus
 from oddframe.service.bus.camera_list import CameraListCache
 from oddframe.service.bus.leases import WorkerId
 from oddframe.service.bus.memory import MemoryBus
+from oddframe.service.cameras.certificates import Certificates
+from oddframe.service.cameras.deployments import Deployments
+from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.data_dir import claim_data_dir, unwritable
-from oddframe.service.config.redis_url import redis_secrets
-from oddframe.service.config.settings import Settings
+from oddframe.service.config.settings import Settings, redis_secrets
 from oddframe.service.config.tokens import Tokens, admin_token_file, load_tokens, read_secret
+from oddframe.service.evidence.service import Evidence
+from oddframe.service.history.score_intake import ScoreIntake
+from oddframe.service.history.wall import Wall
+from oddframe.service.inference.shedding import OVERLOADED
+from oddframe.service.notify.notifier import Notifier
 from oddframe.service.runtime.logs import configure_logging
-from oddframe.service.runtime.roles import Role
-from oddframe.service.runtime.shutdown import DEADLINE_S, Shutdown
+from oddframe.service.runtime.loop import Loop
+from oddframe.service.runtime.process import DEADLINE_S, Shutdown
+from oddframe.service.runtime.roles import Readiness, Role
+from oddframe.service.search.service import Search
+from oddframe.service.store.alerts import AlertStore
+from oddframe.service.store.cameras import CameraStore
+from oddframe.service.store.checkpoints import CheckpointStore
+from oddframe.service.store.database import Database
+from oddframe.service.store.learned_state import StateMirror, StateStore
+from oddframe.service.store.retention import KEEP_EVERY_S, keep_periods, resume_periods
+from oddframe.service.store.scores import ScoreStore
+from oddframe.service.web.routes import web_routes
 
 if TYPE_CHECKING:
     from oddframe.service.ingest.role import IngestRole
@@ -37,6 +69,16 @@ Cameras = Callable[[], Sequence[Camera]]
 _AFTER_VIDEOS_S = 2.5
 
 log = logging.getLogger(__name__)
+
+PUBLISH_EVERY_S = 2.0
+PRUNE_EVERY_S = 60.0
+MIRROR_EVERY_S = 1.0
+
+# A take returns as soon as there is something, so this bounds only how long stopping takes.
+_TAKE_S = 0.25
+_STOP_S = 3.0
+_BETWEEN_PRUNES_S = 0.02
+_TIMING = WatchdogTiming()
 
 
 def run(settings: Settings, shutdown: Shutdown, *, demo: bool) -> None:
@@ -84,7 +126,7 @@ def run(settings: Settings, shutdown: Shutdown, *, demo: bool) -> None:
                 raise UserError("the HTTP server stopped; the log above says why")
         if ingest:
             deadline_s = time.monotonic() + DEADLINE_S - _AFTER_VIDEOS_S
-            owing = api.evidence.owing_cameras if api else None
+            owing = api.evidence.videos.owing_cameras if api else None
             videos.callback(ingest.finish_videos, deadline_s, owing)
 
 
@@ -165,3 +207,175 @@ def _secrets_of(cameras: Iterable[Camera]) -> list[str]:
         with suppress(UserError):
             secrets += camera.source().secrets
     return secrets
+
+
+class ApiRole:
+    """The role that owns the data directory. Raises `UserError` if the database is unfit."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        bus: Bus,
+        registry: CollectorRegistry,
+        timing: WatchdogTiming = _TIMING,
+    ) -> None:
+        self.settings = settings
+        self._running = False
+        self.bus = bus
+        self.database = database = Database(settings.data_dir)
+        resume_periods(database)
+        # First, as it may move what the others then read.
+        self.directory = cameras = CameraRegistry(settings, CameraStore(database), timing.unix)
+        self.alerts = alerts = AlertStore(database)
+        self.scores = scores = ScoreStore(database)
+        self.health = health = HealthTracker(timing, cameras.fault, cameras.node)
+        self.deployments = Deployments(
+            CheckpointStore(database),
+            cameras,
+            health.inference,
+            lambda id: health.condition(id).inference,
+        )
+        self.certificates = Certificates(CameraStore(database), cameras, bus)
+        self.alert_feed = AlertFeed(alerts)
+        self.score_feed = ScoreFeed()
+        self.privacy = Privacy(alerts, cameras)
+        self.evidence = Evidence(settings, bus, registry, database, alerts, scores, cameras)
+        self.review = Review(database)
+        self.search = Search(settings, bus, registry, database, cameras.search_key)
+        self.notify = Notifier(settings, database, alerts, cameras, health, self.privacy, registry)
+        self.wall = Wall(settings, bus, database, cameras, health, alerts)
+        self.access = AccessControl(database, registry)
+        self._intake = ScoreIntake(bus, scores, self.score_feed.put, health, registry)
+        self._recorder = recorder = AlertRecorder(
+            bus, alerts, health, registry, cameras.masks, cameras.current_id
+        )
+        recorder.listeners += [
+            self.alert_feed.signal.notify,
+            self.evidence.hear_alerts,
+            self.notify.hear_alerts,
+            self.wall.hear_alerts,
+        ]
+        watchdog = Watchdog(bus, cameras.ids, health, alerts, recorder)
+        exchange = bus.state_exchange()
+        self._mirror = exchange and StateMirror(StateStore(settings.data_dir / "state"), exchange)
+        registry.register(ApiMetrics(cameras, health, database, alerts.snapshots))
+
+        publishing = Loop("send the camera list", self._publish_cameras, PUBLISH_EVERY_S)
+        cameras.set_real_cues(self.review.real_cues())
+        cameras.on_change, cameras.on_move = publishing.wake, self._forget
+        self._pruning = Loop("delete old scores", self._prune, PRUNE_EVERY_S)
+        parts = (self.evidence, self.search, self.notify, self.wall, self.access)
+        self._loops = (
+            recorder.recording,
+            publishing,
+            self._pruning,
+            Loop("take scores", lambda: self._intake.take(_TAKE_S)),
+            Loop("hear from the workers", watchdog.listen, timing.tick_s),
+            Loop("send checkpoints", lambda: self.deployments.send_wanted(bus), timing.tick_s),
+            Loop("keep camera certificates", self.certificates.hear_ingest, timing.tick_s),
+            Loop("raise offline alerts", watchdog.check, timing.tick_s),
+            Loop("hold back disk space", database.reserve.refill, timing.tick_s),
+            Loop("note the time", lambda: keep_periods(database), KEEP_EVERY_S),
+            recorder.checking,
+            Loop("keep learned state", self._keep_states, MIRROR_EVERY_S),
+            *(loop for part in parts for loop in part.loops),
+            recorder.announcing,
+        )
+
+    def start(self) -> None:
+        self._running = True
+        for loop in self._loops:
+            loop.start()
+
+    def stop(self) -> None:
+        self._running = False
+        deadline = time.monotonic() + _STOP_S
+        # The announcer goes last: the others may still record something.
+        for loops in (self._loops[:-1], self._loops[-1:]):
+            for loop in loops:
+                loop.stop()
+            for loop in loops:
+                loop.join(max(0.1, deadline - time.monotonic()))
+        self.database.close()
+
+    def readiness(self) -> Readiness:
+        problems = [loop.problem for loop in self._loops]
+        problems += [self._intake.problem, *self.directory.problems()]
+        problems += [*self.evidence.problems(), *self.search.problems(), *self.notify.problems()]
+        problems.append(self._mirror.problem if self._mirror else "")
+        problems += self.deployments.unreadable.values()
+        if not self.database.reserve.whole:
+            problems.append(f"the disk of {self.settings.data_dir} is full; free some space")
+        for camera in self.directory.ids():
+            if inference := self.health.condition(camera).inference:
+                problems += [d.detail for d in inference.detectors if d.status == "unavailable"]
+                problems.append(OVERLOADED if inference.overloaded else "")
+        ready = self._running and not self._recorder.recording.problem
+        return Readiness(ready, tuple(dict.fromkeys(filter(None, problems))))
+
+    def cameras(self) -> list[Camera]:
+        return self.directory.for_workers()
+
+    def _publish_cameras(self) -> None:
+        # Sent first, so that a database that cannot be read holds back no mask.
+        self.bus.put_cameras(self.cameras())
+        self.directory.set_real_cues(self.review.real_cues())
+
+    def _forget(self, camera: str) -> None:
+        """The rows of this id have moved, so what is held of them in memory is read again."""
+        self.access.tokens.reload()
+        self.notify.mutes.reload()
+        self.wall.forget(camera)
+        self.wall.hear_alerts()
+
+    def _keep_states(self) -> None:
+        if self._mirror:
+            self._mirror.sync()
+
+    def _prune(self) -> None:
+        while self._running and self._intake.prune(self.settings.score_retention_days):
+            self._pruning.beat()
+            time.sleep(_BETWEEN_PRUNES_S)
+
+
+def create_app(
+    tokens: Tokens,
+    registry: CollectorRegistry,
+    roles: Mapping[str, Role],
+    api: ApiRole | None,
+    worked_on: Callable[[], Iterable[str]] = tuple,
+) -> HttpApp:
+    """Without the API role there are only /healthz, /readyz and /metrics.
+
+    `worked_on` gives the ids of the cameras that this process's workers know.
+    """
+    if api is None:
+        authenticator = Authenticator(tokens, registry)
+        app = HttpApp(authenticator, ())
+        app.include_router(process_routes(authenticator, registry, roles, worked_on))
+        return app
+
+    cameras, alerts, access, database = api.directory, api.alerts, api.access, api.database
+    sessions = access.open_sessions(tokens.admin)
+    authenticator = Authenticator(tokens, registry, access.tokens, sessions)
+    app = HttpApp(authenticator, api.settings.frame_origins)
+    app.include_router(
+        process_routes(authenticator, registry, roles, lambda: (*worked_on(), *cameras.ids()))
+    )
+    app.include_api(session_routes(authenticator, sessions), bearer=False)
+    app.include_api(
+        camera_routes(cameras, api.health, api.deployments, api.scores, api.wall, access),
+        certificate_routes(cameras, api.certificates, access),
+        checkpoint_routes(api.deployments, access),
+        alert_routes(alerts, api.privacy),
+        evidence_routes(alerts, api.evidence, cameras, database),
+        review_routes(api.review, alerts),
+        search_routes(api.search.searcher, cameras, alerts),
+        notification_routes(api.notify, cameras),
+        wall_routes(api.wall, cameras, api.scores, database, access, api.health.timing.unix),
+        access_routes(access.tokens, database, cameras),
+    )
+    app.include_api(Sockets(registry, [api.alert_feed, api.score_feed]).router, bearer=False)
+    app.include_router(reference_routes(app))
+    app.include_router(web_routes())
+    return app

@@ -1,8 +1,6 @@
 """The named tokens, the sessions and the audit log of one API role."""
 
 import logging
-import sqlite3
-from collections.abc import Sequence
 
 from prometheus_client import CollectorRegistry, Counter
 
@@ -10,7 +8,7 @@ from oddframe.service.access.principal import Principal
 from oddframe.service.access.tokens import SessionRegistry, TokenRegistry
 from oddframe.service.runtime.loop import Loop
 from oddframe.service.store.audit import record
-from oddframe.service.store.database import Database, StoreError
+from oddframe.service.store.database import Database, StoreError, Transaction
 
 END_SESSIONS_EVERY_S = 10.0
 
@@ -18,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class AccessControl:
-    """Holds the tokens and sessions, and writes the audit log."""
+    """The holder of the tokens and sessions, which also writes the audit log."""
 
     def __init__(self, database: Database, registry: CollectorRegistry) -> None:
         self.loops = [Loop("end old sessions", self._end_sessions, END_SESSIONS_EVERY_S)]
@@ -37,16 +35,11 @@ class AccessControl:
         if self._sessions:
             self._sessions.end_old()
 
-    def audit(self, who: Principal, action: str, subject: str, camera: str | None = None) -> None:
-        self.audit_each(who, action, subject, [camera])
-
-    def audit_each(
-        self, who: Principal, action: str, subject: str, cameras: Sequence[str | None]
-    ) -> None:
+    def audit(self, who: Principal, action: str, subject: str, *cameras: str) -> None:
         """The change is made already, so a failure here must not report that it was not."""
 
-        def write(db: sqlite3.Connection) -> None:
-            for camera in cameras:
+        def write(db: Transaction) -> None:
+            for camera in cameras or [None]:
                 record(db, who.name, action, subject, camera)
 
         try:

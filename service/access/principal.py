@@ -17,10 +17,10 @@ class Principal:
     def sees(self, camera: str) -> bool:
         return self.cameras is None or camera in self.cameras
 
-    def require(self, camera: str, missing: str = NO_SUCH_CAMERA) -> None:
-        """`missing` is what the route says of an absent thing, so a hidden one looks the same."""
+    def require(self, camera: str) -> None:
+        """A hidden camera is refused in the same words as one that is absent."""
         if not self.sees(camera):
-            raise NotFound(missing)
+            raise NotFound(NO_SUCH_CAMERA)
 
 
 ROOT = Principal("root", admin=True, may_review=True)

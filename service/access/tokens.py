@@ -6,7 +6,6 @@ and replace a whole map, so that a request never waits for the disk.
 
 import hmac
 import secrets
-import sqlite3
 from collections.abc import Collection
 from contextlib import suppress
 from hashlib import sha256
@@ -17,7 +16,7 @@ from oddframe.service.runtime.async_signal import AsyncSignal
 from oddframe.service.runtime.clock import CLOCK, Expiry
 from oddframe.service.runtime.errors import Conflict, NotFound
 from oddframe.service.store import audit
-from oddframe.service.store.database import Database, StoreError
+from oddframe.service.store.database import Database, StoreError, Transaction
 from oddframe.service.store.tokens import (
     NamedToken,
     Session,
@@ -43,10 +42,10 @@ def holder_of(token: NamedToken) -> Principal:
 
 
 class TokenRegistry:
-    """The named tokens. `bell` rings when a token or a session has ended."""
+    """The named tokens. `signal` is notified when a token or a session has ended."""
 
     def __init__(self, database: Database) -> None:
-        self.bell = AsyncSignal()
+        self.signal = AsyncSignal()
         self._database = database
         self._lock = Lock()
         self.reload()
@@ -55,7 +54,7 @@ class TokenRegistry:
         """Call it after changing the rows directly."""
         with self._lock, self._database.read() as db:
             self._tokens = {token.digest: token for token in read_tokens(db)}
-        self.bell.ring()
+        self.signal.notify()
 
     def all(self) -> list[NamedToken]:
         return sorted(self._tokens.values(), key=lambda token: token.name)
@@ -69,7 +68,7 @@ class TokenRegistry:
         rights = who.admin, who.may_review, who.cameras
         token = NamedToken(who.name, digest_of(secret), *rights, CLOCK.utc(), by.name)
 
-        def insert(db: sqlite3.Connection) -> None:
+        def insert(db: Transaction) -> None:
             add_token(db, token)
             audit.record(db, by.name, "token.create", f"{who.name}: {_rights(who)}")
 
@@ -89,13 +88,13 @@ class TokenRegistry:
             if (token := self._named(name)) is None:
                 raise NotFound("there is no such token; it may have been revoked already")
 
-            def delete(db: sqlite3.Connection) -> None:
+            def delete(db: Transaction) -> None:
                 delete_token(db, token)
                 audit.record(db, by.name, "token.revoke", token.name)
 
             self._database.write(delete)
             self._tokens = {key: each for key, each in self._tokens.items() if each is not token}
-        self.bell.ring()
+        self.signal.notify()
 
     def _named(self, name: str) -> NamedToken | None:
         """Names that differ only in case would be taken for one person in the audit log."""
@@ -153,7 +152,7 @@ class SessionRegistry:
         kept = {key: each for key, each in self._sessions.items() if key not in gone}
         self._sessions = kept | ({new.digest: new} if new else {})
         if gone:
-            self._tokens.bell.ring()
+            self._tokens.signal.notify()
 
     def _is_live(self, session: Session, expiry: Expiry) -> bool:
         has_token = not session.token or self._tokens.find(session.token) is not None

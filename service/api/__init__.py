@@ -1,1 +1,1 @@
-"""The API role: REST, websockets and health."""
+"""HTTP only: the server, its checks, and routes that are handed what they use."""

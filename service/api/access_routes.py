@@ -17,12 +17,18 @@ from oddframe.service.access.tokens import (
     TokenRegistry,
     holder_of,
 )
-from oddframe.service.api.auth import BEARER, Holder
-from oddframe.service.api.authenticator import Authenticator
-from oddframe.service.api.cookies import set_cookie, signing_origin
+from oddframe.service.api.auth import BEARER, Admin, Holder
+from oddframe.service.api.authenticator import Authenticator, set_cookie, signing_origin
 from oddframe.service.api.errors import TOO_LARGE, refusals
-from oddframe.service.api.paging import DEFAULT_PAGE, Cursor, Limit, Page, TimeWindow, to_cursor
-from oddframe.service.api.rights import Admin
+from oddframe.service.api.paging import (
+    DEFAULT_PAGE,
+    Cursor,
+    Limit,
+    Page,
+    TimeWindow,
+    page_by_key,
+    to_cursor,
+)
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.camera import CameraId, suggest
 from oddframe.service.config.settings import MAX_CAMERAS
@@ -71,7 +77,7 @@ class SessionView(Rights):
     expires_at: datetime | None = Field(description="Null for a request with a token.")
 
 
-def session_routes(gate: Authenticator, sessions: SessionRegistry) -> APIRouter:
+def session_routes(authenticator: Authenticator, sessions: SessionRegistry) -> APIRouter:
     router = APIRouter(prefix="/session", tags=["access"])
 
     @router.post(
@@ -80,7 +86,7 @@ def session_routes(gate: Authenticator, sessions: SessionRegistry) -> APIRouter:
     async def sign_in(body: SignIn, request: Request, response: Response) -> SessionView:
         origin = signing_origin(request)
         try:
-            grant = await gate.check(body.token.get_secret_value().strip(), request)
+            grant = await authenticator.check(body.token.get_secret_value().strip(), request)
         except Unauthorized:
             raise Unauthorized(_WRONG) from None
         if grant.who is METRICS:
@@ -150,9 +156,8 @@ def access_routes(tokens: TokenRegistry, database: Database, cameras: CameraRegi
 
     @router.get("/tokens", summary="List the named tokens, by name")
     def list_tokens(limit: Limit = DEFAULT_PAGE, cursor: Cursor = None) -> Page[TokenView]:
-        later = [token for token in tokens.all() if token.name > (cursor or "")]
-        more = later[limit - 1].name if len(later) > limit else None
-        return Page(items=[_token_view(token) for token in later[:limit]], next=more)
+        page, more = page_by_key(tokens.all(), lambda token: token.name, limit, cursor)
+        return Page(items=[_token_view(token) for token in page], next=more)
 
     @router.post(
         "/tokens", summary="Make a token", status_code=201, responses=refusals(400, 409) | TOO_LARGE

@@ -1,9 +1,10 @@
-"""The checks before every route. A new route is for admins only, until it says otherwise."""
+"""Who may use each route. A new route is for admins only, until it says otherwise."""
 
 import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated
+from urllib.parse import unquote
 
 from fastapi import Depends, HTTPException
 from fastapi.dependencies.models import Dependant
@@ -13,13 +14,12 @@ from starlette.status import WS_1008_POLICY_VIOLATION
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from oddframe.models.core.errors import UserError
-from oddframe.service.access.principal import METRICS
-from oddframe.service.api.authenticator import NO_TOKEN, Authenticator, Grant
-from oddframe.service.api.cookies import READING
+from oddframe.service.access.principal import METRICS, Principal
+from oddframe.service.api.authenticator import NO_TOKEN, READING, Authenticator, Grant
 from oddframe.service.api.errors import refused
-from oddframe.service.api.rights import admin, anyone, reviewer
-from oddframe.service.api.shown_name import require_shown_name
-from oddframe.service.runtime.errors import Unauthorized
+from oddframe.service.runtime.errors import NO_SUCH_ALERT, Forbidden, NotFound, Unauthorized
+from oddframe.service.store.alerts import AlertStore
+from oddframe.service.store.stored_alert import StoredAlert
 
 PUBLIC_PATHS = frozenset({"/", "/healthz", "/readyz", "/openapi.json", "/docs"})
 
@@ -46,19 +46,19 @@ def is_public(scope: Scope) -> bool:
 
 
 class RequireToken:
-    """Refuses before any body is read, and before a websocket is accepted."""
+    """Middleware that refuses before any body is read, and before a websocket is accepted."""
 
-    def __init__(self, app: ASGIApp, gate: Authenticator) -> None:
+    def __init__(self, app: ASGIApp, authenticator: Authenticator) -> None:
         self._app = app
-        self._gate = gate
+        self._authenticator = authenticator
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan" or is_public(scope):
             return await self._app(scope, receive, send)
         connection = HTTPConnection(scope)
         try:
-            grant = await self._gate.admit(connection)
-            require_shown_name(connection, grant.who)
+            grant = await self._authenticator.admit(connection)
+            _require_shown_name(connection, grant.who)
             if grant.who is METRICS and route_path(scope) != "/metrics":
                 raise Unauthorized(NO_TOKEN)
         except UserError as error:
@@ -70,7 +70,7 @@ class RequireToken:
         async def receive_if_granted() -> Message:
             # A change whose body is slow to come must not outlive its token.
             message = await receive()
-            if message["type"] == "http.request" and not self._gate.holds(grant):
+            if message["type"] == "http.request" and not self._authenticator.holds(grant):
                 raise HTTPException(401, NO_TOKEN, {"WWW-Authenticate": "Bearer"})
             return message
 
@@ -81,11 +81,11 @@ class RequireToken:
     ) -> None:
         async def send_if_granted(message: Message) -> None:
             # Closing takes a few turns of the event loop, in which nothing more may slip out.
-            if message["type"] != "websocket.send" or self._gate.holds(grant):
+            if message["type"] != "websocket.send" or self._authenticator.holds(grant):
                 await send(message)
 
         serving = asyncio.ensure_future(self._app(scope, receive, send_if_granted))
-        ending = asyncio.create_task(self._gate.until_ended(grant))
+        ending = asyncio.create_task(self._authenticator.until_ended(grant))
         try:
             done, _ = await asyncio.wait([serving, ending], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -123,3 +123,42 @@ def _calls(dependant: Dependant) -> Iterator[object]:
     for each in dependant.dependencies:
         yield each.call
         yield from _calls(each)
+
+
+async def anyone(connection: HTTPConnection) -> Principal:
+    who: Principal = connection.state.grant.who
+    return who
+
+
+async def reviewer(connection: HTTPConnection) -> Principal:
+    who: Principal = connection.state.grant.who
+    if not who.may_review:
+        raise Forbidden(f"{who.name} may only look; use a token with the right to review")
+    return who
+
+
+async def admin(connection: HTTPConnection) -> Principal:
+    who: Principal = connection.state.grant.who
+    if not who.admin:
+        raise Forbidden(f"{who.name} is a viewer; use an admin token")
+    return who
+
+
+# `Who` opens a GET to every token. A route that changes something opens only with `Reviewer`.
+Who = Annotated[Principal, Depends(anyone)]
+Reviewer = Annotated[Principal, Depends(reviewer)]
+Admin = Annotated[Principal, Depends(admin)]
+
+
+def visible_alert(alerts: AlertStore, alert_id: str, who: Principal) -> StoredAlert:
+    """An alert that `who` may not see is refused in the same words as one that is absent."""
+    if (alert := alerts.get(alert_id)) and who.sees(alert.camera):
+        return alert
+    raise NotFound(NO_SUCH_ALERT)
+
+
+def _require_shown_name(connection: HTTPConnection, who: Principal) -> None:
+    """A tab of the console acts only under the name that it shows, though tabs share a cookie."""
+    shown = connection.headers.get("X-Oddframe-Name")
+    if shown is not None and unquote(shown) != who.name:
+        raise Unauthorized(f"{who.name} has signed in from another tab, so nothing was done")

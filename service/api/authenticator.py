@@ -1,25 +1,38 @@
-"""Turns a token or a cookie into a grant, and says when the grant has ended."""
+"""Turns a token or a cookie into a grant, and says when the grant has ended.
+
+A cookie counts only in the console's own requests. `SameSite` alone would not do: to a browser,
+all ports of a host are one site. Nor would comparing `Origin` with `Host`, which proxies rewrite.
+So a session keeps the origin that signed in.
+"""
 
 import asyncio
+import re
 from collections import deque
 from dataclasses import dataclass
+from hashlib import sha256
 from hmac import compare_digest
 
 from prometheus_client import CollectorRegistry, Counter
 from starlette.requests import HTTPConnection
+from starlette.responses import Response
 
 from oddframe.service.access.principal import METRICS, ROOT, Principal
 from oddframe.service.access.throttle import Throttle
 from oddframe.service.access.tokens import SessionRegistry, TokenRegistry, digest_of, holder_of
-from oddframe.service.api.cookies import cookie_secrets, forbid_forgery, page_origin
 from oddframe.service.config.tokens import Tokens
-from oddframe.service.runtime.errors import TooManyRequests, Unauthorized
+from oddframe.service.runtime.errors import Forbidden, TooManyRequests, Unauthorized
 from oddframe.service.store.tokens import Session
 
 SHORT_TOKEN_CHARS = 16
 NO_TOKEN = "the token is missing or wrong; send `Authorization: Bearer TOKEN`, or sign in"
 
 _STALE_TOKENS = 64
+
+CONSOLE_HEADER = "X-Oddframe-Console"
+READING = ("GET", "HEAD")
+
+_COOKIE = "oddframe_session"
+_ORIGIN = re.compile(r"https?://[^/?#]{1,300}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +116,7 @@ class Authenticator:
     async def until_ended(self, grant: Grant) -> None:
         if self._named is None:
             return await asyncio.Future()
-        with self._named.bell.listen() as news:
+        with self._named.signal.listen() as news:
             while self.holds(grant):
                 await news.wait()
                 news.clear()
@@ -117,7 +130,7 @@ class Authenticator:
 
     def _by_cookie(self, connection: HTTPConnection) -> Grant:
         origin = page_origin(connection)
-        for secret in cookie_secrets(connection):
+        for secret in (v for name, v in connection.cookies.items() if name.startswith(_COOKIE)):
             session = self._sessions.find(digest_of(secret)) if self._sessions else None
             if session is None or origin not in (None, session.origin):
                 continue
@@ -125,3 +138,42 @@ class Authenticator:
             if grant := self._by_token(session.token) if session.token else Grant(ROOT):
                 return Grant(grant.who, grant.token, session)
         raise Unauthorized(NO_TOKEN)
+
+
+def page_origin(connection: HTTPConnection) -> str | None:
+    """Browsers give `Origin` with every websocket and change, and `Referer` with most reads."""
+    if (origin := connection.headers.get("origin")) is not None:
+        return origin
+    match = _ORIGIN.match(connection.headers.get("referer", ""))
+    return match[0] if match else None
+
+
+def signing_origin(connection: HTTPConnection) -> str:
+    """Refuses a sign-in by another page, which would put its own name on the guard's verdicts."""
+    if (origin := connection.headers.get("origin")) is None:
+        return f"{connection.scope['scheme']}://{connection.headers.get('host', '')[:300]}"
+    forbid_forgery(connection)
+    if not _ORIGIN.fullmatch(origin):
+        raise Forbidden("this page has no origin; open the console by its own address")
+    return origin
+
+
+def forbid_forgery(connection: HTTPConnection) -> None:
+    if connection.headers.get("sec-fetch-site") in ("same-site", "cross-site"):
+        raise Forbidden("another page made this request; only the console may use its cookie")
+    # Another page can add a header only after a CORS preflight, and none is ever granted.
+    changes = connection.scope.get("method", "GET") not in READING
+    if changes and connection.headers.get(CONSOLE_HEADER) != "1":
+        raise Forbidden(f"a change from a browser needs the header `{CONSOLE_HEADER}: 1`")
+
+
+def set_cookie(response: Response, origin: str, secret: str, lifetime_s: int) -> None:
+    """Named after the origin, or two services on one host would sign each other's users out."""
+    response.set_cookie(
+        f"{_COOKIE}_{sha256(origin.encode()).hexdigest()[:8]}",
+        secret,
+        max_age=lifetime_s,
+        secure=origin.startswith("https:"),
+        httponly=True,
+        samesite="strict",
+    )

@@ -1,62 +1,100 @@
-"""/api/v1/cameras, with each camera's tuning and scores."""
+"""/api/v1/cameras, with each camera's tuning, scores and certificate."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Lock
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, ConfigDict, Field
 
+from oddframe.service.access.control import AccessControl
 from oddframe.service.access.principal import Principal
-from oddframe.service.api.camera_fields import CameraChange, NewCamera, TuningChange
-from oddframe.service.api.camera_view import CameraView, Tuning, camera_view, tuning_view
+from oddframe.service.alerts.health import HealthTracker
+from oddframe.service.api.auth import Admin, Who
+from oddframe.service.api.camera_schemas import (
+    CameraChange,
+    CameraView,
+    NewCamera,
+    Tuning,
+    TuningChange,
+    camera_view,
+    tuning_view,
+)
 from oddframe.service.api.errors import TOO_LARGE, refusals
-from oddframe.service.api.paging import DEFAULT_PAGE, Cursor, Limit, Page, TimeWindow, to_cursor
-from oddframe.service.api.rights import Admin, Who
-from oddframe.service.api.role import ApiRole
-from oddframe.service.api.versions import Version, versioned_write
-from oddframe.service.cameras.registry import CameraEntry
+from oddframe.service.api.paging import (
+    DEFAULT_PAGE,
+    Cursor,
+    Limit,
+    Page,
+    TimeWindow,
+    page_by_key,
+    to_cursor,
+)
+from oddframe.service.cameras.certificates import Certificates
+from oddframe.service.cameras.deployments import Deployments
+from oddframe.service.cameras.registry import CameraEntry, CameraRegistry
 from oddframe.service.cameras.resolving import Fields
 from oddframe.service.config.camera import LOGIN_KEYS, TUNING_KEYS
-from oddframe.service.store.scores import StoredScore
+from oddframe.service.config.source import tls_server
+from oddframe.service.history.wall import Wall
+from oddframe.service.runtime.errors import StaleWrite
+from oddframe.service.store.scores import ScoreStore, StoredScore
+
+Version = Annotated[
+    str | None,
+    Query(description="The `version` that was read. If the setting has changed since: 412."),
+]
+
+# One for all settings: they change seldom, and several routes write the same ones.
+_WRITING = Lock()
 
 
-def camera_routes(api: ApiRole) -> APIRouter:
+def camera_routes(
+    cameras: CameraRegistry,
+    health: HealthTracker,
+    deployments: Deployments,
+    scores: ScoreStore,
+    wall: Wall,
+    access: AccessControl,
+) -> APIRouter:
     router = APIRouter(prefix="/cameras", tags=["cameras"])
 
     def view(entry: CameraEntry, *, admin: bool = True) -> CameraView:
-        condition = api.health.condition(entry.id)
-        return camera_view(entry, condition, api.deployments.unreadable, admin=admin)
+        condition = health.condition(entry.id)
+        return camera_view(entry, condition, deployments.unreadable, admin=admin)
 
     def changed(id: str, who: Principal, action: str, subject: str = "") -> CameraView:
-        api.access.audit(who, f"camera.{action}", subject or id, id)
-        return view(api.directory.get(id))
+        access.audit(who, f"camera.{action}", subject or id, id)
+        return view(cameras.get(id))
 
     def tune(id: str, change: Fields, version: Version, who: Principal, action: str) -> Tuning:
-        with versioned_write(version, lambda: tuning_view(api.directory, id).version):
-            api.directory.tune(id, change)
-        api.access.audit(who, f"camera.{action}", ", ".join(sorted(change)), id)
-        return tuning_view(api.directory, id)
+        with versioned_write(version, lambda: tuning_view(cameras, id).version):
+            cameras.tune(id, change)
+        access.audit(who, f"camera.{action}", ", ".join(sorted(change)), id)
+        return tuning_view(cameras, id)
 
     @router.get("", summary="List the cameras, by id")
     def list_cameras(
         who: Who, limit: Limit = DEFAULT_PAGE, cursor: Cursor = None
     ) -> Page[CameraView]:
-        ids = [id for id in api.directory.ids() if id > (cursor or "") and who.sees(id)]
-        entries = filter(None, map(api.directory.find, ids[:limit]))
-        more = ids[limit - 1] if len(ids) > limit else None
+        ids, more = page_by_key(filter(who.sees, cameras.ids()), str, limit, cursor)
+        entries = filter(None, map(cameras.find, ids))
         return Page(items=[view(entry, admin=who.admin) for entry in entries], next=more)
 
     @router.post(
         "", summary="Add a camera", status_code=201, responses=refusals(400, 409) | TOO_LARGE
     )
     def add_camera(body: NewCamera, response: Response, who: Admin) -> CameraView:
-        entry = api.directory.add(body.id, body.change())
-        api.health.restart(entry.id)
+        entry = cameras.add(body.id, body.change())
+        health.restart(entry.id)
         response.headers["Location"] = f"/api/v1/cameras/{entry.id}"
         return changed(entry.id, who, "add")
 
     @router.get("/{id}", summary="Get a camera", responses=refusals(404))
     def get_camera(id: str, who: Who) -> CameraView:
         who.require(id)
-        return view(api.directory.get(id), admin=who.admin)
+        return view(cameras.get(id), admin=who.admin)
 
     @router.patch(
         "/{id}", summary="Change a camera", responses=refusals(400, 404, 409, 412) | TOO_LARGE
@@ -67,15 +105,15 @@ def camera_routes(api: ApiRole) -> APIRouter:
         """`***` in `url` keeps the secret that it stands for. A `url` with another scheme, host or
         port gets no stored login or secret: send them again."""
         change = body.change()
-        with versioned_write(version, lambda: view(api.directory.get(id)).version):
-            before = api.directory.get(id).camera
-            after = api.directory.change(id, change).camera
+        with versioned_write(version, lambda: view(cameras.get(id)).version):
+            before = cameras.get(id).camera
+            after = cameras.change(id, change).camera
         if not (before and after) or any(
             getattr(before, key) != getattr(after, key) for key in LOGIN_KEYS
         ):
-            api.health.restart(id)
+            health.restart(id)
         if before and after and before.address != after.address:
-            api.wall.forget(id)
+            wall.forget(id)
         # The names alone: a value may be a password.
         return changed(id, who, "change", ", ".join(sorted(change)))
 
@@ -86,7 +124,7 @@ def camera_routes(api: ApiRole) -> APIRouter:
     )
     def get_tuning(id: str, who: Who) -> Tuning:
         who.require(id)
-        return tuning_view(api.directory, id)
+        return tuning_view(cameras, id)
 
     @router.patch(
         "/{id}/tuning",
@@ -109,7 +147,7 @@ def camera_routes(api: ApiRole) -> APIRouter:
     )
     def reset_camera(id: str, who: Admin) -> CameraView:
         """Forgets what `scene` has learned, the thresholds and the tamper reference."""
-        api.directory.reset(id)
+        cameras.reset(id)
         return changed(id, who, "reset")
 
     @router.post(
@@ -119,7 +157,7 @@ def camera_routes(api: ApiRole) -> APIRouter:
         responses=refusals(404, 409),
     )
     def roll_back_camera(id: str, who: Admin) -> CameraView:
-        api.deployments.roll_back(id)
+        deployments.roll_back(id)
         return changed(id, who, "rollback")
 
     @router.delete(
@@ -130,7 +168,7 @@ def camera_routes(api: ApiRole) -> APIRouter:
     )
     def withdraw_checkpoint(id: str, checkpoint: str, who: Admin) -> CameraView:
         """The configured detector that it stood in for comes back."""
-        api.deployments.withdraw(id, checkpoint)
+        deployments.withdraw(id, checkpoint)
         return changed(id, who, "withdraw", checkpoint)
 
     @router.delete(
@@ -139,9 +177,9 @@ def camera_routes(api: ApiRole) -> APIRouter:
     def remove_camera(id: str, who: Admin) -> None:
         """Its name, masks and alerts stay, and so do its scores until they are too old. If a later
         camera takes its id, they move to a retired id such as `yard~1`."""
-        api.directory.remove(id)
-        api.wall.forget(id)
-        api.access.audit(who, "camera.remove", id, id)
+        cameras.remove(id)
+        wall.forget(id)
+        access.audit(who, "camera.remove", id, id)
 
     @router.get("/{id}/scores", summary="List a camera's scores", responses=refusals(404))
     def list_scores(
@@ -152,9 +190,65 @@ def camera_routes(api: ApiRole) -> APIRouter:
     ) -> Page[StoredScore]:
         """Time that was not scored has no item: a gap is a hole, never a zero."""
         who.require(id)
-        if not api.scores.knows(id):
-            api.directory.get(id)
-        scores, more = api.scores.page(id, detector or None, window)
-        return Page(items=scores, next=to_cursor(more))
+        if not scores.knows(id):
+            cameras.get(id)
+        items, more = scores.page(id, detector or None, window)
+        return Page(items=items, next=to_cursor(more))
 
     return router
+
+
+class CertificateView(BaseModel):
+    """A camera's certificates, as SHA-256 fingerprints. One host and port shares them."""
+
+    trusted: str | None = Field(
+        description="Null without TLS, and before the first connection. `authority` stands for "
+        "any certificate that a certificate authority has issued for the host."
+    )
+    offered: str | None = Field(description="What the camera shows instead. It gets no login.")
+
+
+class Acceptance(BaseModel):
+    """A request to trust a certificate."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    fingerprint: str = Field(max_length=100, description="The `offered` one.")
+
+
+def certificate_routes(
+    cameras: CameraRegistry, certificates: Certificates, access: AccessControl
+) -> APIRouter:
+    router = APIRouter(prefix="/cameras", tags=["cameras"])
+
+    def server_of(id: str) -> str:
+        camera = cameras.get(id).camera
+        return tls_server(camera.display) if camera else ""
+
+    @router.get("/{id}/certificate", summary="Get a camera's certificate", responses=refusals(404))
+    def get_certificate(id: str) -> CertificateView:
+        server = server_of(id)
+        return CertificateView(
+            trusted=certificates.trusted.get(server), offered=certificates.offered(server)
+        )
+
+    @router.post(
+        "/{id}/certificate",
+        summary="Accept a camera's changed certificate",
+        responses=refusals(400, 404, 409) | TOO_LARGE,
+    )
+    def accept_certificate(id: str, body: Acceptance, who: Admin) -> CertificateView:
+        certificates.accept(server_of(id), body.fingerprint)
+        access.audit(who, "camera.trust", body.fingerprint, id)
+        return get_certificate(id)
+
+    return router
+
+
+@contextmanager
+def versioned_write(read: str | None, current: Callable[[], str]) -> Iterator[None]:
+    """Refuses a change to an earlier state. Nothing else is written until the block ends."""
+    with _WRITING:
+        if read is not None and read != current():
+            raise StaleWrite("somebody else has changed this meanwhile; look at it again")
+        yield

@@ -8,13 +8,13 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from oddframe.models.checkpoints.bundle import CheckpointBundle, check_name
-from oddframe.models.checkpoints.checkpoint import Manifest
-from oddframe.service.api.camera_fields import Text
+from oddframe.models.checkpoints.checkpoint import CheckpointBundle, Manifest, check_name
+from oddframe.service.access.control import AccessControl
+from oddframe.service.api.auth import Admin
+from oddframe.service.api.camera_schemas import Text
 from oddframe.service.api.errors import TOO_LARGE, refusals
-from oddframe.service.api.paging import DEFAULT_PAGE, Cursor, Limit, Page
-from oddframe.service.api.rights import Admin
-from oddframe.service.api.role import ApiRole
+from oddframe.service.api.paging import DEFAULT_PAGE, Cursor, Limit, Page, page_by_key
+from oddframe.service.cameras.deployments import Deployments
 from oddframe.service.config.camera import CameraId
 from oddframe.service.config.settings import MAX_CAMERAS
 from oddframe.service.store.checkpoints import Upload
@@ -24,6 +24,8 @@ _ZIP = {"application/octet-stream": {"schema": {"type": "string", "format": "bin
 
 
 class CheckpointView(BaseModel):
+    """An uploaded checkpoint."""
+
     id: str = Field(description="`name@version`. Its scores and alerts name this as the detector.")
     name: str
     version: int
@@ -34,6 +36,8 @@ class CheckpointView(BaseModel):
 
 
 class DeployRequest(BaseModel):
+    """A request to give a checkpoint to cameras."""
+
     model_config = ConfigDict(
         extra="forbid", json_schema_extra={"examples": [{"cameras": ["yard"], "shadow": True}]}
     )
@@ -45,9 +49,9 @@ class DeployRequest(BaseModel):
     )
 
 
-def checkpoint_routes(api: ApiRole) -> APIRouter:
+def checkpoint_routes(deployments: Deployments, access: AccessControl) -> APIRouter:
     router = APIRouter(prefix="/checkpoints", tags=["checkpoints"])
-    deployments, unpacking = api.deployments, Lock()
+    unpacking = Lock()
 
     def view(upload: Upload) -> CheckpointView:
         return CheckpointView(
@@ -64,10 +68,8 @@ def checkpoint_routes(api: ApiRole) -> APIRouter:
     def list_checkpoints(
         limit: Limit = DEFAULT_PAGE, cursor: Cursor = None
     ) -> Page[CheckpointView]:
-        later = [upload for upload in deployments.uploads() if _position(upload) > (cursor or "")]
-        later.sort(key=_position)
-        more = _position(later[limit - 1]) if len(later) > limit else None
-        return Page(items=[view(upload) for upload in later[:limit]], next=more)
+        uploads, more = page_by_key(deployments.uploads(), _position, limit, cursor)
+        return Page(items=[view(upload) for upload in uploads], next=more)
 
     @router.post(
         "",
@@ -93,7 +95,7 @@ def checkpoint_routes(api: ApiRole) -> APIRouter:
             bundle = await run_in_threadpool(CheckpointBundle.unzip, archive)
             upload, new = await run_in_threadpool(deployments.upload, name, bundle)
         if new:
-            await run_in_threadpool(api.access.audit, who, "checkpoint.upload", upload.id)
+            await run_in_threadpool(access.audit, who, "checkpoint.upload", upload.id)
         response.status_code = 201 if new else 200
         response.headers["Location"] = f"/api/v1/checkpoints/{upload.id}"
         return view(upload)
@@ -108,7 +110,7 @@ def checkpoint_routes(api: ApiRole) -> APIRouter:
     )
     def delete_checkpoint(id: str, who: Admin) -> None:
         deployments.delete(id)
-        api.access.audit(who, "checkpoint.delete", id)
+        access.audit(who, "checkpoint.delete", id)
 
     @router.post(
         "/{id}/deploy",
@@ -120,7 +122,7 @@ def checkpoint_routes(api: ApiRole) -> APIRouter:
         """Each camera's `deployed` then says whether it runs. Until it does, the old one does."""
         upload = deployments.deploy(id, body.cameras, body.shadow, body.replaces)
         how = " in shadow" * body.shadow + f", replacing {body.replaces}" * bool(body.replaces)
-        api.access.audit_each(who, "checkpoint.deploy", upload.id + how, sorted({*body.cameras}))
+        access.audit(who, "checkpoint.deploy", upload.id + how, *sorted({*body.cameras}))
         return view(upload)
 
     return router

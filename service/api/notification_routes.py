@@ -6,9 +6,9 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from oddframe.service.access.principal import Principal
+from oddframe.service.api.auth import Admin, Reviewer, Who
 from oddframe.service.api.errors import TOO_LARGE, refusals
 from oddframe.service.api.paging import Page
-from oddframe.service.api.rights import Admin, Reviewer, Who
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.camera import CameraId
 from oddframe.service.notify.delivery import DeliveryResult

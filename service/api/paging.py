@@ -1,6 +1,7 @@
 """The parameters and the shape that all lists share."""
 
 import re
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Annotated, Generic, Literal, TypeVar
 
@@ -39,6 +40,14 @@ Cursor = Annotated[str | None, Query(max_length=100, description="The last page'
 
 def to_cursor(position: Position | None) -> str | None:
     return None if position is None else f"{position[0]}_{position[1]}"
+
+
+def page_by_key(
+    items: Iterable[T], key: Callable[[T], str], limit: int, cursor: str | None
+) -> tuple[list[T], str | None]:
+    """One page of a list that is held in memory, and the cursor of the next."""
+    later = sorted((item for item in items if key(item) > (cursor or "")), key=key)
+    return later[:limit], key(later[limit - 1]) if len(later) > limit else None
 
 
 async def _window(

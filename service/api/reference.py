@@ -1,4 +1,4 @@
-"""/docs: the OpenAPI document as one page, which has no script and fetches nothing."""
+"""/openapi.json, and /docs: the same as one page, which has no script and fetches nothing."""
 
 import json
 from base64 import b64encode
@@ -6,12 +6,12 @@ from functools import cache
 from hashlib import sha256
 from typing import Any
 
-from fastapi import APIRouter, FastAPI
-from fastapi.responses import HTMLResponse
+from fastapi import APIRouter, FastAPI, Response
+from fastapi.responses import HTMLResponse, JSONResponse
 from jinja2 import Environment
 from markupsafe import Markup, escape
 
-from oddframe.service.api.headers import POLICY
+from oddframe.service.api.application import POLICY
 
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif }
@@ -72,6 +72,15 @@ def reference_routes(app: FastAPI) -> APIRouter:
         environment = Environment(autoescape=True)
         environment.filters |= {"kind": _kind, "prose": _prose}
         return environment.from_string(_PAGE).render(app.openapi(), style=_STYLE)
+
+    # It is public, and to serialise it holds the event loop for several milliseconds.
+    @cache
+    def document() -> bytes:
+        return bytes(JSONResponse(app.openapi()).body)
+
+    @router.api_route("/openapi.json", methods=["GET", "HEAD"])
+    async def openapi() -> Response:
+        return Response(document(), media_type="application/json")
 
     @router.get("/docs")
     def docs() -> HTMLResponse:

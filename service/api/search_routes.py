@@ -15,18 +15,20 @@ from oddframe.models.core.errors import UserError
 from oddframe.models.core.settings import MAX_PROMPT_CHARS
 from oddframe.service.access.principal import Principal
 from oddframe.service.alerts.masking import masked_snapshot
+from oddframe.service.api.auth import Who, visible_alert
 from oddframe.service.api.errors import Refusal, refusals
 from oddframe.service.api.paging import DEFAULT_PAGE, Cursor, Limit, Page, Time, to_cursor
-from oddframe.service.api.rights import Who, visible_alert
-from oddframe.service.api.role import ApiRole
+from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.runtime.errors import NotFound
 from oddframe.service.search.scan import FOR_EVER, SearchScope
 from oddframe.service.search.searcher import (
     NoTextModelError,
     Place,
+    Searcher,
     SearchHit,
     SearchUnavailableError,
 )
+from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.window import from_us, to_us
 
 # Each holds one of the server's threads, which the other routes need too.
@@ -50,15 +52,15 @@ class Footage(BaseModel):
     )
 
 
-def search_routes(api: ApiRole) -> APIRouter:
-    finder, turns = api.search.finder, Semaphore(MAX_SEARCHES)
+def search_routes(searcher: Searcher, cameras: CameraRegistry, alerts: AlertStore) -> APIRouter:
+    turns = Semaphore(MAX_SEARCHES)
     router = APIRouter(prefix="/search", tags=["search"], responses=_UNAVAILABLE)
 
-    def cameras(who: Principal, camera: str | None) -> tuple[str, ...]:
+    def searched(who: Principal, camera: str | None) -> tuple[str, ...]:
         if not camera:
-            return tuple(filter(who.sees, api.directory.ids()))
+            return tuple(filter(who.sees, cameras.ids()))
         who.require(camera)
-        return (api.directory.get(camera).id,)
+        return (cameras.get(camera).id,)
 
     @router.get("", summary="Find footage, best first", responses=refusals(404, 409, 429))
     def search(
@@ -83,15 +85,15 @@ def search_routes(api: ApiRole) -> APIRouter:
         if since and until and since > until:
             raise UserError("since is later than until; swap them")
         scope = SearchScope(
-            cameras(who, camera), to_us(since) if since else 0, to_us(until) if until else FOR_EVER
+            searched(who, camera), to_us(since) if since else 0, to_us(until) if until else FOR_EVER
         )
         with _turn(turns):
             query = (
-                finder.like(visible_alert(api.alerts, like, who))
+                searcher.like(visible_alert(alerts, like, who))
                 if like
-                else finder.described(sentence)
+                else searcher.described(sentence)
             )
-            found, more = finder.page(query, scope, limit, after)
+            found, more = searcher.page(query, scope, limit, after)
         return Page(items=[_footage(each) for each in found], next=to_cursor(more))
 
     @router.get(
@@ -102,8 +104,8 @@ def search_routes(api: ApiRole) -> APIRouter:
     )
     def get_thumbnail(who: Who, camera: str, clip: Annotated[int, Path(ge=0)]) -> Response:
         who.require(camera)
-        masks = api.directory.masks(api.directory.get(camera).id)
-        jpeg = finder.thumbnail(camera, clip)
+        masks = cameras.masks(cameras.get(camera).id)
+        jpeg = searcher.thumbnail(camera, clip)
         if jpeg and masks:
             jpeg = masked_snapshot(jpeg, masks)
         if not jpeg:

@@ -1,17 +1,33 @@
-"""The websockets. Replay and live delivery are one loop, so nothing falls between them."""
+"""The websockets, and the feeds that they follow: logs with a rising `seq`.
+
+A client costs a position, never a queue. Replay and live delivery are one loop, so nothing falls
+between them.
+"""
 
 import asyncio
-from collections.abc import Collection
+import json
+from collections import deque
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from typing import Annotated
+from dataclasses import dataclass
+from itertools import islice
+from threading import Lock
+from typing import Annotated, Protocol
 
 from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
 from prometheus_client import CollectorRegistry, Counter, Gauge
+from starlette.concurrency import run_in_threadpool
 
 from oddframe.service.access.principal import Principal
+from oddframe.service.api.auth import Who
 from oddframe.service.api.errors import refusal
-from oddframe.service.api.feeds import Feed
-from oddframe.service.api.rights import Who
+from oddframe.service.bus.messages import ScoreItem
+from oddframe.service.runtime.async_signal import AsyncSignal
+from oddframe.service.runtime.clock import CLOCK
+from oddframe.service.store.alerts import AlertStore
+
+RECENT_SCORES = 10_000
+_SCORES_PER_READ = 500
 
 MAX_CLIENTS = 256
 SEND_TIMEOUT_S = 10.0
@@ -21,7 +37,108 @@ After = Annotated[int | None, Query(ge=0, lt=1 << 63)]
 Cameras = Annotated[list[str] | None, Query()]
 
 
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """JSON messages, the `seq` to go on from, and how many messages before them are gone."""
+
+    messages: list[str]
+    seq: int
+    missed: int = 0
+
+
+class Feed(Protocol):
+    name: str
+    signal: AsyncSignal
+
+    async def last_seq(self) -> int: ...
+
+    async def read(self, after: int, cameras: Collection[str]) -> Batch: ...
+
+
+_Tail = tuple[list[tuple[str, str]], int]
+
+
+class AlertFeed:
+    """The alert log. Clients at one place share a query, if it began after the latest news."""
+
+    def __init__(self, store: AlertStore) -> None:
+        self.name = "alerts"
+        self.signal = AsyncSignal()
+        self._store = store
+        self._reading: dict[tuple[int, object], asyncio.Task[_Tail]] = {}
+
+    async def last_seq(self) -> int:
+        return await run_in_threadpool(self._store.last_seq)
+
+    async def read(self, after: int, cameras: Collection[str]) -> Batch:
+        key = (after, self.signal.latest)
+        if key not in self._reading:
+            self._reading[key] = asyncio.create_task(run_in_threadpool(self._tail, after))
+            self._reading[key].add_done_callback(lambda _: self._reading.pop(key))
+        # One client's leaving must not cancel the others' query.
+        rows, seq = await asyncio.shield(self._reading[key])
+        return Batch([text for camera, text in rows if not cameras or camera in cameras], seq)
+
+    def _tail(self, after: int) -> _Tail:
+        messages, seq = self._store.tail(after)
+        return [(json.loads(text)["camera"], text) for text in messages], seq
+
+
+class ScoreMessage(ScoreItem):
+    seq: int
+
+
+@dataclass(slots=True)
+class _Recent:
+    """A score in the feed. Most are read by nobody, so each becomes text only when asked for."""
+
+    seq: int
+    item: ScoreItem
+    _text: str = ""
+
+    def text(self) -> str:
+        if not self._text:
+            self._text = ScoreMessage(seq=self.seq, **vars(self.item)).model_dump_json()
+        return self._text
+
+
+class ScoreFeed:
+    """The latest scores, in memory, so that they flow on when the disk is full."""
+
+    def __init__(self, size: int = RECENT_SCORES) -> None:
+        self.name = "scores"
+        self.signal = AsyncSignal()
+        self._lock = Lock()
+        self._recent: deque[_Recent] = deque(maxlen=size)
+        # Starting from the time keeps `seq` rising across restarts, and exact in JavaScript.
+        self._first_seq = self._last_seq = round(CLOCK.now() * 1e6)
+
+    def put(self, scores: Sequence[ScoreItem]) -> None:
+        with self._lock:
+            for item in scores:
+                self._recent.append(_Recent(self._last_seq + 1, item))
+                self._last_seq += 1
+        self.signal.notify()
+
+    async def last_seq(self) -> int:
+        return self._last_seq
+
+    async def read(self, after: int, cameras: Collection[str]) -> Batch:
+        with self._lock:
+            before_oldest = self._last_seq - len(self._recent)
+            start = max(after, before_oldest)
+            # From the new end, near which nearly every client is.
+            unread = self._last_seq - start
+            rows = list(islice(reversed(self._recent), max(0, unread - _SCORES_PER_READ), unread))
+        messages = [row.text() for row in rows[::-1] if not cameras or row.item.camera in cameras]
+        # How many an earlier run had sent is not known.
+        missed = start - max(after, self._first_seq) or int(after < self._first_seq)
+        return Batch(messages, start + len(rows), missed)
+
+
 class Sockets:
+    """The websocket routes, one for each feed, with a limit on their clients."""
+
     def __init__(self, registry: CollectorRegistry, feeds: Collection[Feed]) -> None:
         self.router = APIRouter(prefix="/ws")
         self._count = 0
@@ -91,7 +208,7 @@ class Sockets:
         self, socket: WebSocket, feed: Feed, position: int, cameras: Collection[str]
     ) -> None:
         gap = False
-        with feed.bell.listen() as news:
+        with feed.signal.listen() as news:
             while True:
                 news.clear()
                 batch = await feed.read(position, cameras)

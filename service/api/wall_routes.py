@@ -1,6 +1,6 @@
 """What the console shows of cameras, and the connection test."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
@@ -9,21 +9,21 @@ from pydantic import ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
 from oddframe.models.core.errors import UserError
-from oddframe.service.api.camera_fields import Login, Secret
+from oddframe.service.access.control import AccessControl
+from oddframe.service.api.auth import Admin, Who
+from oddframe.service.api.camera_schemas import Login, Secret
 from oddframe.service.api.errors import TOO_LARGE, Refusal, refusals
 from oddframe.service.api.paging import Time
-from oddframe.service.api.rights import Admin, Who
-from oddframe.service.api.role import ApiRole
 from oddframe.service.bus.requests import PictureSize
-from oddframe.service.cameras.logins import changed, source_in
+from oddframe.service.cameras.registry import CameraRegistry
+from oddframe.service.cameras.resolving import changed, source_in
 from oddframe.service.config.camera import MAX_DETECTORS, AlertRate, CameraId
-from oddframe.service.history.schemas import (
-    Preview,
-    ProbeResult,
-    TimelineView,
-    WallView,
-)
-from oddframe.service.history.timeline import MAX_BUCKETS, timeline
+from oddframe.service.history.preview import Preview
+from oddframe.service.history.probe import ProbeResult
+from oddframe.service.history.timeline import MAX_BUCKETS, TimelineView, timeline
+from oddframe.service.history.wall import Wall, WallView
+from oddframe.service.store.database import Database
+from oddframe.service.store.scores import ScoreStore
 
 _BUSY: dict[int | str, dict[str, Any]] = {
     429: {"model": Refusal, "description": "Too many are running; try again"}
@@ -48,15 +48,22 @@ class ProbeRequest(Login):
     )
 
 
-def wall_routes(api: ApiRole) -> APIRouter:
+def wall_routes(
+    wall: Wall,
+    cameras: CameraRegistry,
+    scores: ScoreStore,
+    database: Database,
+    access: AccessControl,
+    unix: Callable[[], float],
+) -> APIRouter:
     router = APIRouter(tags=["console"])
 
     def now() -> datetime:
-        return datetime.fromtimestamp(api.health.timing.unix(), UTC)
+        return datetime.fromtimestamp(unix(), UTC)
 
     @router.get("/wall", summary="How every camera stands, in one reply")
     def get_wall(who: Who) -> WallView:
-        return api.wall.tiles.view(who.sees, admin=who.admin)
+        return wall.view(who.sees, admin=who.admin)
 
     @router.get(
         "/cameras/{id}/picture.jpg",
@@ -73,8 +80,8 @@ def wall_routes(api: ApiRole) -> APIRouter:
         and, unless `caption` is false, has that time written on it in UTC.
         """
         who.require(id)
-        api.directory.get(id)
-        shown = await api.wall.pictures.latest(id, size, caption)
+        cameras.get(id)
+        shown = await wall.pictures.latest(id, size, caption)
         headers = {
             "Cache-Control": "no-store",
             "X-Oddframe-Captured-At": shown.captured.isoformat().replace("+00:00", "Z"),
@@ -95,10 +102,10 @@ def wall_routes(api: ApiRole) -> APIRouter:
         buckets: Annotated[int, Query(ge=1, le=MAX_BUCKETS)] = 360,
     ) -> TimelineView:
         who.require(id)
-        if not api.scores.knows(id):
-            api.directory.get(id)
+        if not scores.knows(id):
+            cameras.get(id)
         until = _in_range(until or now())
-        return timeline(api.core.database, id, _in_range(since or until - _DAY), until, buckets)
+        return timeline(database, id, _in_range(since or until - _DAY), until, buckets)
 
     @router.get(
         "/cameras/{id}/preview",
@@ -120,7 +127,7 @@ def wall_routes(api: ApiRole) -> APIRouter:
             change["false_alerts_per_day"] = false_alerts_per_day
         if thresholds is not None:
             change["thresholds"] = _parse_thresholds(thresholds)
-        return api.wall.previews.of(api.directory.tried(id, change), _in_range(until or now()))
+        return wall.previews.of(cameras.tried(id, change), _in_range(until or now()))
 
     @router.post(
         "/probe",
@@ -131,11 +138,11 @@ def wall_routes(api: ApiRole) -> APIRouter:
         """Nothing is stored. It takes a few seconds, or up to 100 if keyframes are rare."""
         given = body.model_dump(exclude={"camera"}, exclude_none=True)
         if body.camera:
-            source = api.directory.source_after(body.camera, given)
+            source = cameras.source_after(body.camera, given)
         else:
             source = source_in(changed({}, given))
-        await run_in_threadpool(api.access.audit, who, "camera.probe", source.display)
-        return await api.wall.prober.probe(source)
+        await run_in_threadpool(access.audit, who, "camera.probe", source.display)
+        return await wall.prober.probe(source)
 
     return router
 

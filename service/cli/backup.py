@@ -29,7 +29,7 @@ def backup(
     data_dir: DataDir = None,
 ) -> None:
     """Write the data directory to one archive. The service may be running."""
-    from oddframe.service.backup.saving import MEDIA, VIDEOS, save, stream
+    from oddframe.service.backup.directory import MEDIA, VIDEOS, save, stream
     from oddframe.service.config.loading import load_plain_settings
 
     folder = load_plain_settings(config, os.environ, {"data_dir": data_dir}).data_dir

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from oddframe.models.core.errors import UserError
-from oddframe.models.video.urls import name_of
+from oddframe.models.core.errors import UserError, name_of
 
 if TYPE_CHECKING:
     from oddframe.service.config.camera import Camera
@@ -24,7 +23,7 @@ def check(
     ],
 ) -> None:
     """Check a config or a data set, and show what it means. Shows no password, calls no camera."""
-    from oddframe.models.datasets.table import WORKBOOKS
+    from oddframe.models.datasets.labels import WORKBOOKS
 
     if not (path.suffix or os.path.lexists(path)):
         raise UserError(f"There is no {name_of(path)}. Give a YAML config or a data set's folder.")
@@ -89,7 +88,7 @@ def _check_files(settings: "Settings", config: Path) -> None:
 
 
 def _summary(settings: "Settings") -> Iterator[str]:
-    from oddframe.service.config.redis_url import redis_display
+    from oddframe.service.config.settings import redis_display
 
     yield f"valid, with {_count(len(settings.cameras), 'camera')}"
     yield f"listen: {settings.host}, port {settings.port}"

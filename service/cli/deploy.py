@@ -135,7 +135,7 @@ def _check_cameras(client: "Client", cameras: Sequence[str]) -> list[dict[str, A
 
 
 def _upload(client: "Client", checkpoint: str, name: str | None) -> str:
-    from oddframe.models.checkpoints.bundle import NAME, CheckpointBundle
+    from oddframe.models.checkpoints.checkpoint import NAME, CheckpointBundle
 
     folder = Path(checkpoint).expanduser()
     if not folder.is_dir():

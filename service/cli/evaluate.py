@@ -33,7 +33,7 @@ def evaluate(
     from oddframe.models.datasets.reading import read_dataset
     from oddframe.models.datasets.video import select
     from oddframe.models.evaluation import measure, wording
-    from oddframe.models.evaluation.subject import Subject
+    from oddframe.models.evaluation.measure import Subject
     from oddframe.models.pipeline.engine import Engine
 
     subject = Subject(Engine(backbone, device), watch_settings([detector], prompt))

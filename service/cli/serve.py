@@ -53,15 +53,18 @@ def serve(
 ) -> None:
     """Watch cameras and serve their scores and alerts. With no camera, run a generated one."""
     from oddframe.service.config.loading import load_settings
-    from oddframe.service.runtime.shutdown import Shutdown
+    from oddframe.service.runtime.process import Shutdown
 
     shutdown = Shutdown()
     options = {"data_dir": data_dir, "host": host, "port": port, "redis": redis, "role": role}
     settings = load_settings(config, os.environ, options | {"node": node}, sources or ())
 
-    from oddframe.service.api.interpreter import favour_latency
     from oddframe.service.app import run
-    from oddframe.service.runtime.tuning import let_threads_finish, return_large_blocks
+    from oddframe.service.runtime.process import (
+        favour_latency,
+        let_threads_finish,
+        return_large_blocks,
+    )
 
     return_large_blocks()
     let_threads_finish()

@@ -7,14 +7,14 @@ from contextlib import contextmanager, suppress
 
 
 class AsyncSignal:
-    """Lets any thread wake the coroutines that wait for news. `rung` changes before they wake."""
+    """A signal from any thread to waiting coroutines. `latest` changes before they wake."""
 
     def __init__(self) -> None:
-        self.rung = object()
+        self.latest = object()
         self._listeners: dict[asyncio.Event, asyncio.AbstractEventLoop] = {}
 
-    def ring(self) -> None:
-        self.rung = object()
+    def notify(self) -> None:
+        self.latest = object()
         # Waking a loop is a system call, after which this thread queues for the GIL again.
         by_loop = defaultdict(list)
         for event, loop in self._listeners.copy().items():

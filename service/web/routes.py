@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.staticfiles import StaticFiles
 
 from oddframe.models.core.alert_kinds import ALERT_KINDS
-from oddframe.service.api.headers import POLICY
+from oddframe.service.api.application import POLICY
 
 STATIC = Path(__file__).with_name("static")
 

@@ -50,7 +50,7 @@ def test_a_camera_connects_and_the_api_answers_whatever_clients_hold(tmp_path):
 def test_a_stalled_client_is_dropped(monkeypatch, request_bytes):
     from oddframe.service.api.listener import listen, serving
 
-    monkeypatch.setattr("oddframe.service.api.connections.STALLED_S", 0.5)
+    monkeypatch.setattr("oddframe.service.api.listener.STALLED_S", 0.5)
     registry, large = CollectorRegistry(), Response(bytes(32 << 20))
     with listen("127.0.0.1", 0) as bound, serving(large, bound, registry):
         port = bound.getsockname()[1]

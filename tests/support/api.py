@@ -15,8 +15,7 @@ from prometheus_client import CollectorRegistry
 from websockets.sync.client import connect
 
 from oddframe.service.alerts.health import WatchdogTiming
-from oddframe.service.api.app import create_app
-from oddframe.service.api.role import ApiRole
+from oddframe.service.app import ApiRole, create_app
 from oddframe.service.bus.base import REPORT_LIFETIME_S
 from oddframe.service.bus.memory import MemoryBus, MemoryStreams
 from oddframe.service.bus.messages import Alert, AlertEvent, ScoreItem

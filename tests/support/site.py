@@ -18,7 +18,7 @@ def furnished_api(data_dir):
     cameras = {id: Camera(id=id, url="demo:", name=f"The {id}") for id in CAMERAS}
     with running_api(data_dir, cameras=cameras) as api:
         start = datetime.fromtimestamp(AN_HOUR_AGO_US / 1e6, UTC)
-        api.role.search.archive.add(
+        api.role.search.index.add(
             [sighting(index, id, unit(box=0.9)) for index in (-100, 0) for id in CAMERAS]
         )
         understand(api.bus, "box")

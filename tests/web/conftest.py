@@ -66,7 +66,7 @@ class Site:
 
     def film(self, camera, *queries):
         """Footage that each of the queries finds."""
-        self.api.role.search.archive.add([sighting(0, camera, unit(box=0.9))])
+        self.api.role.search.index.add([sighting(0, camera, unit(box=0.9))])
         understand(self.api.bus, *queries)
 
     def token(self, name, **rights):

@@ -8,9 +8,9 @@ from fastapi.routing import iter_route_contexts
 from prometheus_client import CollectorRegistry
 from websockets.exceptions import InvalidStatus
 
-from oddframe.service.api import app as application
+from oddframe.service import app as application
+from oddframe.service.api.auth import Who
 from oddframe.service.api.process_routes import WITHHELD
-from oddframe.service.api.rights import Who
 from oddframe.service.runtime.roles import Readiness
 from support.api import AUTH, TOKENS, event, receive, running_api, serving
 from support.site import CAMERAS, clip_of, furnished_api
@@ -203,7 +203,7 @@ def test_a_new_route_is_closed_until_it_opens_itself(tmp_path, monkeypatch):
     def named(who: Who):
         return who.name
 
-    monkeypatch.setattr(application, "_ROUTES", (*application._ROUTES, lambda _: router))
+    monkeypatch.setattr(application, "wall_routes", lambda *_: router)
     with running_api(tmp_path) as api:
         viewer = api.token("viewer", may_review=True)
         asked = [("GET", "forgetful"), ("POST", "named"), ("GET", "named")]

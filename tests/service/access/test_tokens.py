@@ -8,12 +8,12 @@ import pytest
 from typer.testing import CliRunner
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from oddframe.models.checkpoints.bundle import CheckpointBundle
+from oddframe.models.checkpoints.checkpoint import CheckpointBundle
 from oddframe.models.core.errors import UserError
 from oddframe.service.access.principal import ROOT
 from oddframe.service.cli.main import app
 from oddframe.service.store import audit
-from oddframe.service.store.schema import MIGRATIONS
+from oddframe.service.store.database import MIGRATIONS
 from oddframe.service.store.window import Window
 from support.api import TOKENS, running_api
 from support.checkpoints import head_checkpoint
@@ -69,7 +69,7 @@ def test_a_websocket_closes_when_its_tokens_cameras_change(api):
     guard = api.token("guard", cameras=["yard"])
     with api.websocket("scores", guard) as socket:
         moved = """UPDATE tokens SET cameras = '["yard~1"]'"""
-        api.role.core.database.write(lambda db: db.execute(moved))
+        api.role.database.write(lambda db: db.execute(moved))
         api.role.access.tokens.reload()
         with pytest.raises(ConnectionClosed, match="1008"):
             socket.recv(30)

@@ -4,8 +4,7 @@ import pytest
 
 from oddframe.service.bus.messages import DetectorReport, InferenceReport, IngestReport
 from oddframe.service.cameras import registry
-from oddframe.service.cameras.logins import changed
-from oddframe.service.cameras.resolving import build_camera
+from oddframe.service.cameras.resolving import build_camera, changed
 from oddframe.service.config.camera import CameraDefaults
 from oddframe.service.config.settings import Settings
 from support.api import event, receive, running_api

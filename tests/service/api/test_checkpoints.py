@@ -4,12 +4,12 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
-from oddframe.models.checkpoints.bundle import (
+from oddframe.models.checkpoints.checkpoint import (
     MAX_ARCHIVE_BYTES,
     MAX_CHECKPOINT_BYTES,
+    PRECOMPUTED,
     CheckpointBundle,
 )
-from oddframe.models.checkpoints.checkpoint import PRECOMPUTED
 from oddframe.service.bus.messages import DetectorReport, InferenceReport, IngestReport
 from oddframe.service.bus.requests import CheckpointRequest
 from oddframe.service.config.camera import Camera

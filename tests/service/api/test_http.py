@@ -8,7 +8,8 @@ import pytest
 from prometheus_client import CollectorRegistry
 from websockets.exceptions import InvalidStatus
 
-from oddframe.service.api.app import MAX_BODY_BYTES, create_app
+from oddframe.service.api.application import MAX_BODY_BYTES
+from oddframe.service.app import create_app
 from oddframe.service.runtime.roles import Readiness
 from support.api import TOKENS, at, event, running_api, score, serving
 from support.programs import wait_for
@@ -25,6 +26,16 @@ def test_the_document_says_which_routes_need_a_token(api):
             documented = operation["responses"][str(reply.status_code)]["content"]
             assert reply.headers["Content-Type"].partition(";")[0] in documented
             assert ("security" in operation) == (reply.status_code == 401), (method, path)
+
+
+def test_the_document_is_serialised_once(api):
+    first = api.ask("GET", "/openapi.json")
+    api.app.openapi()["info"]["title"] = "changed"
+
+    assert first.headers["Content-Type"] == "application/json"
+    assert first.json()["info"]["title"] == "oddframe"
+    assert api.ask("GET", "/openapi.json").content == first.content
+    assert api.ask("HEAD", "/openapi.json").status_code == 200
 
 
 def test_only_a_bearer_header_carries_the_token(api):

@@ -21,8 +21,8 @@ def test_no_generated_request_gets_a_server_error(tmp_path, monkeypatch):
     with furnished_api(tmp_path) as api, requests.Session() as session:
         session.trust_env = False
         # With no worker to read a new sentence, a search would rightly answer 503.
-        described = api.role.search.finder.described
-        monkeypatch.setattr(api.role.search.finder, "described", lambda _: described("box"))
+        described = api.role.search.searcher.described
+        monkeypatch.setattr(api.role.search.searcher, "described", lambda _: described("box"))
         schema = schemathesis.openapi.from_dict(api.get("/openapi.json"))
         operations = [each.ok() for each in schema.get_all_operations()]
         kept = [each for each in operations if each.definition.raw["operationId"] not in OUTGOING]

@@ -5,7 +5,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 
 from oddframe.service.api import sockets
-from oddframe.service.api.feeds import RECENT_SCORES
+from oddframe.service.api.sockets import RECENT_SCORES
 from support.api import at, event, receive, running_api, score
 from support.programs import wait_for
 
