@@ -75,7 +75,7 @@ def child(
 
 
 def python_module(module: str, *arguments: str) -> list[str]:
-    return [sys.executable, "-P", "-m", f"oddframe.service.bench.{module}", *arguments]
+    return [sys.executable, "-P", "-m", module, *arguments]
 
 
 def free_port() -> int:

@@ -51,7 +51,7 @@ def reel_frames(videos: Sequence[Path], activity: float) -> Iterator[I420]:
     """The footage plays for `activity` of each minute, and holds its picture for the rest."""
     if activity == 1:
         count = 0
-        for frame in itertools.islice(_played(videos) if videos else _generated(), REEL_FRAMES):
+        for frame in itertools.islice(_played(videos), REEL_FRAMES):
             count += 1
             yield frame
         # Whole keyframe intervals keep that interval across the loop.
@@ -77,11 +77,16 @@ def reel_frames(videos: Sequence[Path], activity: float) -> Iterator[I420]:
 
 def _looped(videos: Sequence[Path]) -> Iterator[I420]:
     while True:
-        yield from _played(videos) if videos else _generated()
+        yield from _played(videos)
 
 
 def _played(videos: Sequence[Path]) -> Iterator[I420]:
-    """Each video at its own speed, whatever its frame rate."""
+    """Each video at its own speed, whatever its frame rate. With none, the generated camera."""
+    if not videos:
+        for number in itertools.count():
+            yield np.asarray(
+                cv2.cvtColor(demo_frame(number / FPS), cv2.COLOR_RGB2YUV_I420), np.uint8
+            )
     for video in videos:
         shown = 0
         for picture in _pictures(video):
@@ -106,11 +111,6 @@ def _pictures(video: Path) -> Iterator[Picture]:
             raise VideoError(video, f"it is cut off or broken ({error.strerror})") from None
     if picture is None:
         raise VideoError(video, "no frame decodes")
-
-
-def _generated() -> Iterator[I420]:
-    for number in itertools.count():
-        yield np.asarray(cv2.cvtColor(demo_frame(number / FPS), cv2.COLOR_RGB2YUV_I420), np.uint8)
 
 
 def _encode(frames: Iterator[I420], path: Path) -> Path:

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from oddframe.models.perception.region import STILL_LOOK_EVERY_S
+from oddframe.models.perception.observation import STILL_LOOK_EVERY_S
 from oddframe.models.video.clip import CLIP_S
-from oddframe.service.bench.search import best, least_failed
-from oddframe.service.bench.verdict import MAX_LAG_S, MAX_LOST, BenchTrial
+from oddframe.service.bench.verdict import MAX_LAG_S, MAX_LOST, BenchTrial, best, least_failed
 
 FORMAT_VERSION = 1
-# A still camera gets its look with the first clip that starts after the interval.
+# A still camera gets its backbone run with the first clip that starts after the interval.
 STILL_CYCLE_S = STILL_LOOK_EVERY_S + CLIP_S / 2
 
 

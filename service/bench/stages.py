@@ -1,4 +1,4 @@
-"""`oddframe serve` with its stages' CPU timers started.
+"""The meter inside the `oddframe serve` under test, which times its stages.
 
 Each line on standard input is answered with the CPU seconds so far, by stage. The process ends
 when its input closes, which happens however the benchmark ends.
@@ -21,19 +21,12 @@ def stage_seconds() -> dict[str, float]:
     return {**spent_s, REST: time.process_time() - sum(spent_s.values())}
 
 
+def start_meter() -> None:
+    start_timing()
+    threading.Thread(target=_answer, name="meter", daemon=True).start()
+
+
 def _answer() -> None:
     for _ in sys.stdin:
         print(json.dumps(stage_seconds()), flush=True)
     os._exit(1)
-
-
-def _main() -> None:
-    from oddframe.service.cli.main import main
-
-    start_timing()
-    threading.Thread(target=_answer, name="meter", daemon=True).start()
-    main()
-
-
-if __name__ == "__main__":
-    _main()

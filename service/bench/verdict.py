@@ -1,17 +1,28 @@
-"""What a trial measured, and the one rule that oddframe and the baseline are both judged by."""
+"""What a trial measured, the one rule that judges it, and the search for the most cameras.
+
+oddframe and the baseline are judged alike. Trials are slow, so the search aims rather than halves.
+"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 import numpy as np
 
 from oddframe.models.video.clip import CLIP_S
+from oddframe.service.config.settings import MAX_CAMERAS
 
 MAX_LOST = 0.001
 MAX_LAG_S = 2.0
 # A clip that has not come this long after the trial's end is lost.
 GRACE_S = CLIP_S + 2 * MAX_LAG_S
+
+# The share of the machine that is in use when lag starts to grow.
+FULL = 0.9
+_PRECISION = 0.06
+MAX_TRIALS = 5
+_CAMERAS = attrgetter("cameras")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +39,7 @@ class Arrival:
 class BenchTrial:
     """The figures of one run with a fixed number of cameras.
 
-    `clips` were due. `dropped` ones got no score, and `shed` ones no look by the backbone.
+    `clips` were due. `dropped` ones got no score, and `shed` ones no run of the backbone.
 
     `cores` leaves out `publisher_cores`. The lags are None if nothing was scored.
     """
@@ -80,3 +91,37 @@ def lags_s(
         return None, None
     median, p95 = np.percentile(lags, [50, 95])
     return float(median), float(p95)
+
+
+def search(run: Callable[[int], BenchTrial], first: int, cores: float) -> list[BenchTrial]:
+    """Ends when the answer is known to 6%, or after five trials if one of them was sustained."""
+    trials = [run(min(max(first, 1), MAX_CAMERAS))]
+    while (count := _next_count(trials, cores)) is not None:
+        trials.append(run(count))
+    return trials
+
+
+def estimate(trial: BenchTrial, cores: float) -> int:
+    """The cameras that would fill the machine. The publishers take their share of it too."""
+    if trial.sustained:
+        return int(trial.cameras * FULL * cores / (trial.cores + trial.publisher_cores))
+    return int(trial.cameras * FULL * max(0.5, 1 - trial.lost_share))
+
+
+def best(trials: Sequence[BenchTrial]) -> BenchTrial | None:
+    return max((each for each in trials if each.sustained), key=_CAMERAS, default=None)
+
+
+def least_failed(trials: Sequence[BenchTrial]) -> BenchTrial | None:
+    return min((each for each in trials if not each.sustained), key=_CAMERAS, default=None)
+
+
+def _next_count(trials: Sequence[BenchTrial], cores: float) -> int | None:
+    passed, failed = best(trials), least_failed(trials)
+    low, high = passed.cameras if passed else 0, failed.cameras if failed else MAX_CAMERAS + 1
+    step = max(1, int(_PRECISION * low))
+    if high - low <= step or (passed and len(trials) >= MAX_TRIALS):
+        return None
+    if (passed and failed) or len(trials) >= MAX_TRIALS:
+        return (low + high) // 2
+    return min(max(estimate(trials[-1], cores), low + step), high - 1)

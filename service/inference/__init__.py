@@ -1,1 +1,1 @@
-"""The inference role: clips in, scores and alert events out."""
+"""The inference role: runs cameras' pipelines on clips, and sends scores and alert events."""

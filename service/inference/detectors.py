@@ -10,10 +10,9 @@ from oddframe.models.core.errors import UserError
 from oddframe.models.detectors.base import DetectorSpec
 from oddframe.models.detectors.catalogue import BUILT_IN
 from oddframe.models.pipeline.detectors import DetectorRunner
-from oddframe.service.bus.messages import Assignment, DetectorReport
-from oddframe.service.config.camera import Camera, detector_names
-from oddframe.service.inference.checkpoint_cache import CheckpointCache
-from oddframe.service.inference.loader import ModelLoaders
+from oddframe.service.bus.messages import DetectorReport
+from oddframe.service.config.camera import Assignment, Camera, detector_names
+from oddframe.service.inference.loader import CheckpointCache, ModelLoaders
 from oddframe.service.inference.shedding import OVERLOADED
 
 WAITS_FOR_BACKBONE = "it waits for the backbone"
@@ -50,7 +49,7 @@ class ResolvedDetectors:
 
 def resolve_detectors(
     camera: Camera,
-    depot: CheckpointCache,
+    cache: CheckpointCache,
     loaders: ModelLoaders,
     backbone: Backbone | None,
     loaded: Mapping[str, DetectorSpec],
@@ -69,9 +68,9 @@ def resolve_detectors(
             return "unavailable", failed[source]
         if source in BUILT_IN:
             return None
-        if assignment and source not in running and not depot.holds(assignment):
+        if assignment and source not in running and not cache.holds(assignment):
             resolved.missing.append(assignment)
-            problem = depot.problem(assignment)
+            problem = cache.problem(assignment)
             return ("unavailable", problem) if problem else ("loading", _WAITS_FOR_COPY)
         try:
             spec = loaded.get(source) or loaders.checkpoint(source, backbone)
@@ -96,7 +95,7 @@ def resolve_detectors(
         taken.update(each.checkpoint for each in new)
         chosen = []
         for each in new:
-            ready = can_run(str(depot.folder(each)), each.shadow, each)
+            ready = can_run(str(cache.folder(each)), each.shadow, each)
             chosen += [each] if ready else choose(each.fallback)
         return chosen
 
@@ -104,7 +103,7 @@ def resolve_detectors(
     replaced = {each.replaces for each in chosen if not each.shadow}
     live = [s for s in camera.detectors if Path(s).name not in replaced and can_run(s, False)]
     shadow = [source for source in camera.shadow if can_run(source, True)]
-    resolved.deployed = tuple(str(depot.folder(each)) for each in chosen)
+    resolved.deployed = tuple(str(cache.folder(each)) for each in chosen)
     for each, source in zip(chosen, resolved.deployed, strict=True):
         (shadow if each.shadow else live).append(source)
     resolved.detectors, resolved.shadow = tuple(live), tuple(shadow)

@@ -1,13 +1,16 @@
-"""One camera's scores and incidents as messages for the API."""
+"""Scores and incidents as messages for the API, and the sending of them."""
 
 import time
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from oddframe.models.alerting.incidents import Incident, IncidentChange, IncidentKey
 from oddframe.models.core.alert_kinds import ALERT_KINDS
@@ -15,7 +18,9 @@ from oddframe.models.detectors.base import Score
 from oddframe.models.perception.similarity import Descriptor, DescriptorSet
 from oddframe.models.video.clip import CLIP_S, Clip
 from oddframe.models.video.jpeg import draw_boxes, encode_jpeg, frame_picture
+from oddframe.service.bus.base import Bus, BusError
 from oddframe.service.bus.messages import Alert, AlertEvent, ScoreItem, Signature
+from oddframe.service.inference.outbox import AlertOutbox
 
 Frame = NDArray[np.uint8]
 
@@ -55,7 +60,7 @@ class _RaisedAlert:
     view: str
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     revision: int = 0
-    sketch: DescriptorSet = field(default_factory=DescriptorSet)
+    descriptors: DescriptorSet = field(default_factory=DescriptorSet)
 
 
 class AlertEventBuilder:
@@ -80,20 +85,20 @@ class AlertEventBuilder:
         self,
         changes: Sequence[IncidentChange],
         clip: Clip | None,
-        glimpses: Sequence[Descriptor],
+        descriptors: Sequence[Descriptor],
         view: str,
     ) -> list[AlertEvent]:
-        """One clip's changes. A new glimpse is news too: it may end the alert's suppression."""
+        """One clip's changes. A new descriptor is news too: it may end the alert's suppression."""
         if clip is not None and self._first_clip_s is None:
             self._first_clip_s = clip.span.start_s
-        # Where one incident ends and the next begins, the clip's glimpses are of the next.
+        # Where one incident ends and the next begins, the clip's descriptors are of the next.
         latest = {change.incident.key: change.incident.number for change in changes}
         events = []
         for change in changes:
-            own = glimpses if latest[change.incident.key] == change.incident.number else ()
+            own = descriptors if latest[change.incident.key] == change.incident.number else ()
             events += self._apply(change, clip, own, view)
         for key, raised in self._open.items():
-            if key not in latest and _add_glimpses(raised, glimpses):
+            if key not in latest and _add_descriptors(raised, descriptors):
                 events.append(self._event(raised))
         if clip is not None:
             # A view would keep all sixteen frames alive.
@@ -105,7 +110,11 @@ class AlertEventBuilder:
         return [self._event(raised, closed=True) for raised in ended]
 
     def _apply(
-        self, change: IncidentChange, clip: Clip | None, glimpses: Sequence[Descriptor], view: str
+        self,
+        change: IncidentChange,
+        clip: Clip | None,
+        descriptors: Sequence[Descriptor],
+        view: str,
     ) -> list[AlertEvent]:
         """A batch that fails loses its changes, so an opening or a closing may be missing."""
         incident, events = change.incident, []
@@ -116,7 +125,7 @@ class AlertEventBuilder:
             self._raised_keys.add(incident.key)
         raised = self._open[incident.key]
         raised.incident = incident
-        _add_glimpses(raised, glimpses)
+        _add_descriptors(raised, descriptors)
         if opens or change.type != "closed":
             frame = self._peak_frame(incident, clip) if opens or change.new_peak else None
             events.append(self._event(raised, frame))
@@ -145,7 +154,8 @@ class AlertEventBuilder:
     def _event(
         self, raised: _RaisedAlert, frame: Frame | None = None, *, closed: bool = False
     ) -> AlertEvent:
-        incident, sketch, kind = raised.incident, raised.sketch, ALERT_KINDS[raised.incident.kind]
+        incident, seen = raised.incident, raised.descriptors
+        kind = ALERT_KINDS[incident.kind]
         alert = Alert(
             id=raised.id,
             camera=self._camera,
@@ -166,7 +176,7 @@ class AlertEventBuilder:
         raised.revision += 1
         if closed:
             del self._open[incident.key]
-        signature = Signature(view=raised.view, glimpses=tuple(sketch.glimpses), whole=sketch.whole)
+        signature = Signature(view=raised.view, glimpses=tuple(seen.glimpses), whole=seen.whole)
         return AlertEvent(
             type="closed" if closed else "updated" if alert.revision else "opened",
             alert=alert,
@@ -177,9 +187,69 @@ class AlertEventBuilder:
         )
 
 
-def _add_glimpses(raised: _RaisedAlert, glimpses: Sequence[Descriptor]) -> bool:
-    return ALERT_KINDS[raised.incident.kind].learns_from_verdicts and raised.sketch.add(glimpses)
+def _add_descriptors(raised: _RaisedAlert, descriptors: Sequence[Descriptor]) -> bool:
+    kind = ALERT_KINDS[raised.incident.kind]
+    return kind.learns_from_verdicts and raised.descriptors.add(descriptors)
 
 
 def _time(unix_s: float) -> datetime:
     return datetime.fromtimestamp(unix_s, UTC)
+
+
+class Output:
+    """Sends scores and alert events, and holds the role's metrics."""
+
+    def __init__(
+        self,
+        bus: Bus,
+        registry: CollectorRegistry,
+        is_sure: Callable[[str], bool],
+        folder: Path,
+    ) -> None:
+        self._bus = bus
+        self.outbox = AlertOutbox(bus, registry, is_sure=is_sure, folder=folder)
+
+        def per_camera(name: str, meaning: str) -> Counter:
+            return Counter(f"oddframe_{name}", meaning, ["camera"], registry=registry)
+
+        self.scored = per_camera("clips_scored", "Clips scored, skipped ones included")
+        self.skipped = per_camera("clips_skipped", "Still clips that the backbone did not look at")
+        self.shed = per_camera("clips_shed", "Clips that overload kept from a network")
+        self.discarded = per_camera(
+            "clips_discarded", "Clips that reached inference too late or could not be scored"
+        )
+        self._scores_dropped = Counter(
+            "oddframe_scores_dropped", "Scores lost on the way to the API", registry=registry
+        )
+        self.latency = Histogram(
+            "oddframe_clip_latency_seconds",
+            "From a clip's last frame to its scores leaving inference",
+            buckets=(0.025, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6, 1, 2, 4, 8, 16),
+            registry=registry,
+        )
+        self.batch_size = Histogram(
+            "oddframe_batch_size",
+            "Clips scored together",
+            buckets=(1, 2, 4, 8, 16, 32),
+            registry=registry,
+        )
+
+    def add_camera(self, camera: str) -> None:
+        """A series that starts at 0 lets Prometheus see its first rise."""
+        for counter in (self.scored, self.skipped, self.shed, self.discarded):
+            counter.labels(camera)
+
+    def remove_camera(self, camera: str) -> None:
+        for counter in (self.scored, self.skipped, self.shed, self.discarded):
+            with suppress(KeyError):
+                counter.remove(camera)
+
+    def send_events(self, events: Sequence[AlertEvent]) -> None:
+        for event in events:
+            self.outbox.put(event)
+
+    def send_scores(self, scores: Sequence[ScoreItem]) -> None:
+        try:
+            self._scores_dropped.inc(self._bus.streams.put_scores(scores) if scores else 0)
+        except BusError:
+            self._scores_dropped.inc(len(scores))

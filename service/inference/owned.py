@@ -6,7 +6,7 @@ from functools import partial
 
 from oddframe.service.bus.leases import CameraLeases, Lease
 from oddframe.service.config.camera import Camera
-from oddframe.service.inference.output import Output
+from oddframe.service.inference.events import Output
 from oddframe.service.inference.states import StateSync
 from oddframe.service.inference.worker import CameraWorker
 
@@ -44,14 +44,14 @@ class OwnedCameras:
         """The process is stopping. Another replica goes on with a camera's alerts, if one can."""
         for name, worker in self.workers.items():
             with isolated(worker):
-                worker.release(to_heir=self._leases.has_heir(name))
+                worker.release(handing_over=self._leases.has_heir(name))
 
     def _keep(self, camera: Camera, lease: Lease) -> None:
         name, inherited = camera.id, lease.inherited
         if worker := self.workers.get(name):
             if camera.key != worker.camera.key:
                 # Another camera has taken the id.
-                self._close(name, to_heir=False)
+                self._close(name, handing_over=False)
                 self._states.forget(name)
                 self._on_gone(name)
             elif worker.states.outdated():
@@ -73,18 +73,18 @@ class OwnedCameras:
             self.workers.pop(name, None)
             self._output.remove_camera(name)
         elif name in self.workers:
-            self._close(name, to_heir=lease.state == "leaving")
+            self._close(name, handing_over=lease.state == "leaving")
         self._output.outbox.part_with(name, lost=lost)
         self._on_gone(name)
         self._parting.add(name)
         # The lease goes last, so that the next owner finds what was learned.
         self._states.after_sending(partial(self._free, name))
 
-    def _close(self, name: str, *, to_heir: bool) -> None:
+    def _close(self, name: str, *, handing_over: bool) -> None:
         worker = self.workers.pop(name)
         self._output.remove_camera(name)
         with isolated(worker):
-            worker.release(to_heir=to_heir)
+            worker.release(handing_over=handing_over)
 
     def _free(self, name: str) -> None:
         self._states.forget(name)

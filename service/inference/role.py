@@ -1,4 +1,14 @@
-"""The inference role: clips in; scores, alert events and reports out."""
+"""A clip's way from the bus, where `ingest/reader.py` put it, to scores and alert events.
+
+Starting, stopping and reporting come first. From `_step` on, this file is in the clip's order:
+
+    take      `_take_clips` takes each camera's next clip from the bus
+    batch     `_batches` masks the clips, and shares out the costly work
+    score     `_score` runs each camera's pipeline, which is `models/pipeline/camera.py`
+    send      `_send` puts the scores on the bus, and the alert events in the outbox
+
+Next, `alerts/recorder.py` takes the alert events from the bus.
+"""
 
 import logging
 import time
@@ -9,22 +19,20 @@ from prometheus_client import CollectorRegistry
 
 from oddframe.models.core.timing import timed
 from oddframe.models.detectors.catalogue import built_in_with
+from oddframe.models.pipeline.camera import Result
 from oddframe.models.pipeline.detectors import Budget
 from oddframe.models.pipeline.engine import Engine
 from oddframe.models.video.clip import Clip
 from oddframe.service.bus.base import CLIPS_PER_CAMERA, REPORT_EVERY_S, Bus, BusError, CameraClip
 from oddframe.service.bus.messages import InferenceReport
-from oddframe.service.cameras.assignments import with_fallbacks
-from oddframe.service.config.camera import Camera
+from oddframe.service.config.camera import Camera, with_fallbacks
 from oddframe.service.config.settings import Settings
-from oddframe.service.inference.checkpoint_cache import CheckpointCache
-from oddframe.service.inference.loader import Loader, ModelLoaders
-from oddframe.service.inference.output import Output
+from oddframe.service.inference.events import Output
+from oddframe.service.inference.loader import CheckpointCache, Loader, ModelLoaders
 from oddframe.service.inference.owned import OwnedCameras, isolated
-from oddframe.service.inference.picture_tap import PictureTap
-from oddframe.service.inference.search_tap import SearchTap
 from oddframe.service.inference.shedding import INGEST_LAG_WEIGHT, OVERLOADED, share_served
 from oddframe.service.inference.states import StateSync
+from oddframe.service.inference.taps import PictureTap, SearchTap
 from oddframe.service.inference.worker import CameraWorker, InferenceTiming
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.runtime.loop import Loop
@@ -69,12 +77,12 @@ class InferenceRole:
         self._backbone = Loader("the backbone", self._load_backbone, self._timing.backbone_retry_s)
         self._loaders = ModelLoaders(self._timing.retry_s)
         self._engine.build = self._loaders.build
-        self._depot = CheckpointCache(settings.data_dir / "deployed", bus, self._timing.tick_s)
-        # They see each result on the scoring thread, so they must not wait.
-        self._taps = PictureTap(bus, self._engine, registry), SearchTap(bus, self._engine, registry)
+        self._cache = CheckpointCache(settings.data_dir / "deployed", bus, self._timing.tick_s)
+        pictures = PictureTap(bus, registry)
+        self._taps = pictures, SearchTap(bus, self._engine, registry)
         self._states = StateSync(settings.data_dir / "state", bus.state_exchange())
         self._owned = OwnedCameras(
-            self._leases, self._states, self._output, self._new_worker, self._forget
+            self._leases, self._states, self._output, self._new_worker, pictures.forget
         )
         self._workers = self._owned.workers
         self._reports: list[InferenceReport] = []
@@ -93,13 +101,13 @@ class InferenceRole:
             *self._settings.defaults.detectors
         }:
             self._backbone.want()
-        for part in (self._output.outbox, self._leases, self._states, self._depot, *self._taps):
+        for part in (self._output.outbox, self._leases, self._states, self._cache, *self._taps):
             part.start()
         self._scorer.start()
         self._reporter.start()
 
     def stop(self) -> None:
-        for loop in (self._scorer, self._reporter, self._backbone, self._depot):
+        for loop in (self._scorer, self._reporter, self._backbone, self._cache):
             loop.stop()
         self._scorer.join(_STOP_TIMEOUT_S)
         for part in (*self._taps, self._output.outbox, self._states, self._leases):
@@ -108,119 +116,6 @@ class InferenceRole:
     def readiness(self) -> Readiness:
         fault = "not running" if self._scorer.stopping else self._scorer.fault
         return Readiness(False, (fault,)) if fault else self._readiness
-
-    @timed("other detectors, alerts")
-    def _step(self) -> None:
-        if self._scorer.stopping:
-            return
-        self._loaders.poll()
-        self._follow_cameras()
-        for worker in self._workers.values():
-            self._scorer.beat()
-            with isolated(worker):
-                worker.maintain(self._taken_at)
-        self._describe()
-        self._taken_at = time.monotonic()
-        for batch in self._batches(self._take_clips()):
-            self._score(batch)
-
-    def _score(self, batch: list[_Job]) -> None:
-        """Clips through their pipelines; alert events to the outbox, and scores to the bus."""
-        self._scorer.beat()
-        clips = [(job.worker.pipeline, job.clip) for job in batch if job.worker.pipeline]
-        try:
-            results = self._engine.process(clips, [job.budget for job in batch])
-        except Exception as error:
-            self._find_culprit(batch, error)
-            return
-        scores = []
-        for (worker, clip, budget, _), result in zip(batch, results, strict=True):
-            wanted_backbone = worker.needs_backbone and self._engine.backbone is not None
-            if worker.shedder.settle(budget, result, wanted_backbone=wanted_backbone):
-                self._output.shed.labels(worker.camera.id).inc()
-            with isolated(worker):
-                scores += worker.publish(result, clip)
-        self._output.send_scores(scores)
-        self._output.batch_size.observe(len(batch))
-        for job, result in zip(batch, results, strict=True):
-            camera = job.worker.camera.id
-            self._output.scored.labels(camera).inc()
-            self._output.skipped.labels(camera).inc(int(result.skipped))
-            self._output.latency.observe(max(0.0, CLOCK.now() - job.captured_at_s))
-            for tap in self._taps:
-                tap.see(camera, result)
-
-    def _find_culprit(self, batch: list[_Job], error: Exception) -> None:
-        if len(batch) == 1:
-            batch[0].worker.fail(error)
-            self._output.discarded.labels(batch[0].worker.camera.id).inc()
-            return
-        log.warning("a batch failed with %r; scoring its clips one by one", error)
-        for job in batch:
-            self._score([job])
-
-    def _batches(self, work: list[tuple[CameraWorker, CameraClip]]) -> list[list[_Job]]:
-        """A camera that has lately failed gets a batch of its own."""
-        alone, together, now = [], [], time.monotonic()
-        # Clips that waited for a new owner, or for Redis, say nothing of the load.
-        waits_s = [
-            now - max(item.queued_at, worker.held_since) + INGEST_LAG_WEIGHT * item.unread_s
-            for worker, item in work
-        ]
-        share = share_served(waits_s, self._timing.shed_after_s)
-        for worker, item in work:
-            with isolated(worker):
-                clip = worker.receive(item)
-            if worker.pipeline is None:
-                self._output.discarded.labels(item.camera).inc()
-                continue
-            job = _Job(worker, clip, worker.shedder.budget(share, worker.specs), item.captured_at_s)
-            if worker.suspect:
-                alone.append([job])
-            else:
-                together.append(job)
-        return alone + [together[at : at + MAX_BATCH] for at in range(0, len(together), MAX_BATCH)]
-
-    def _take_clips(self) -> list[tuple[CameraWorker, CameraClip]]:
-        """Each camera's next clip. Waits only until the first one comes, or a GPU's deadline."""
-        workers = self._workers
-        hungry = [name for name, worker in workers.items() if not worker.backlog]
-        wait_s = self._timing.tick_s if len(hungry) == len(workers) else 0
-        try:
-            behind = [
-                item.camera
-                for item in self._gather(hungry, wait_s)
-                if item.clip.index > workers[item.camera].last_index + 1
-            ]
-            # Under overload the bus would drop a clip before each one taken, and detectors that
-            # need context would never score. After a gap, take the whole run while it is there.
-            for _ in range(CLIPS_PER_CAMERA - 1 if behind else 0):
-                self._fill_backlogs(behind, 0)
-        except BusError:
-            time.sleep(wait_s)
-            for worker in workers.values():
-                worker.held_since = time.monotonic()
-        for camera, count in self._streams.discarded_clips().items():
-            if camera in workers:
-                self._output.discarded.labels(camera).inc(count)
-        return [(worker, worker.backlog.popleft()) for worker in workers.values() if worker.backlog]
-
-    def _gather(self, hungry: list[str], wait_s: float) -> list[CameraClip]:
-        items = self._fill_backlogs(hungry, wait_s)
-        if items and (backbone := self._engine.backbone) and backbone.batches:
-            deadline = min(item.queued_at for item in items) + self._timing.gather_s
-            while len(items) < min(MAX_BATCH, len(hungry)):
-                if (left_s := deadline - time.monotonic()) <= 0:
-                    break
-                rest = [name for name in hungry if not self._workers[name].backlog]
-                items += self._fill_backlogs(rest, left_s)
-        return items
-
-    def _fill_backlogs(self, cameras: list[str], wait_s: float) -> list[CameraClip]:
-        items = self._streams.take_clips(cameras, wait_s)
-        for item in items:
-            self._workers[item.camera].backlog.append(item)
-        return items
 
     def _follow_cameras(self) -> None:
         cameras = self._cameras()
@@ -233,12 +128,8 @@ class InferenceRole:
 
     def _new_worker(self, camera: Camera, inherited: bool) -> CameraWorker:
         states = self._states.of(camera, self._leases.is_sure)
-        shared = self._engine, self._depot, self._loaders, states, self._output, self._timing
+        shared = self._engine, self._cache, self._loaders, states, self._output, self._timing
         return CameraWorker(camera, *shared, inherited=inherited)
-
-    def _forget(self, camera: str) -> None:
-        for tap in self._taps:
-            tap.forget(camera)
 
     def _load_backbone(self) -> None:
         log.info("loading the backbone; `scene` runs meanwhile")
@@ -254,7 +145,7 @@ class InferenceRole:
         workers = self._workers.values()
         if any(worker.needs_backbone for worker in workers):
             self._backbone.want()
-        self._depot.want(
+        self._cache.want(
             [each for worker in workers for each in worker.resolved.missing],
             [each for worker in workers for each in with_fallbacks(worker.camera.deployed)],
         )
@@ -284,3 +175,117 @@ class InferenceRole:
             alerts = sorted({*report.open_alerts, *undelivered.get(report.camera, ())})
             reports.append(report.model_copy(update={"open_alerts": tuple(alerts)}))
         self._streams.put_reports(reports)
+
+    @timed("other detectors, alerts")
+    def _step(self) -> None:
+        if self._scorer.stopping:
+            return
+        self._loaders.poll()
+        self._follow_cameras()
+        for worker in self._workers.values():
+            self._scorer.beat()
+            with isolated(worker):
+                worker.maintain(self._taken_at)
+        self._describe()
+        self._taken_at = time.monotonic()
+        for batch in self._batches(self._take_clips()):
+            self._score(batch)
+
+    def _take_clips(self) -> list[tuple[CameraWorker, CameraClip]]:
+        """Each camera's next clip. Waits only until the first one comes, or a GPU's deadline."""
+        workers = self._workers
+        waiting = [name for name, worker in workers.items() if not worker.backlog]
+        wait_s = self._timing.tick_s if len(waiting) == len(workers) else 0
+        try:
+            behind = [
+                item.camera
+                for item in self._gather(waiting, wait_s)
+                if item.clip.index > workers[item.camera].last_index + 1
+            ]
+            # Under overload the bus would drop a clip before each one taken, and detectors that
+            # need context would never score. After a gap, take the whole run while it is there.
+            for _ in range(CLIPS_PER_CAMERA - 1 if behind else 0):
+                self._fill_backlogs(behind, 0)
+        except BusError:
+            time.sleep(wait_s)
+            for worker in workers.values():
+                worker.held_since = time.monotonic()
+        for camera, count in self._streams.discarded_clips().items():
+            if camera in workers:
+                self._output.discarded.labels(camera).inc(count)
+        return [(worker, worker.backlog.popleft()) for worker in workers.values() if worker.backlog]
+
+    def _gather(self, waiting: list[str], wait_s: float) -> list[CameraClip]:
+        items = self._fill_backlogs(waiting, wait_s)
+        if items and (backbone := self._engine.backbone) and backbone.batches:
+            deadline = min(item.queued_at for item in items) + self._timing.gather_s
+            while len(items) < min(MAX_BATCH, len(waiting)):
+                if (left_s := deadline - time.monotonic()) <= 0:
+                    break
+                rest = [name for name in waiting if not self._workers[name].backlog]
+                items += self._fill_backlogs(rest, left_s)
+        return items
+
+    def _fill_backlogs(self, cameras: list[str], wait_s: float) -> list[CameraClip]:
+        items = self._streams.take_clips(cameras, wait_s)
+        for item in items:
+            self._workers[item.camera].backlog.append(item)
+        return items
+
+    def _batches(self, work: list[tuple[CameraWorker, CameraClip]]) -> list[list[_Job]]:
+        """A camera that has lately failed gets a batch of its own."""
+        alone, together, now = [], [], time.monotonic()
+        # Clips that waited for a new owner, or for Redis, say nothing of the load.
+        waits_s = [
+            now - max(item.queued_at, worker.held_since) + INGEST_LAG_WEIGHT * item.unread_s
+            for worker, item in work
+        ]
+        share = share_served(waits_s, self._timing.shed_after_s)
+        for worker, item in work:
+            with isolated(worker):
+                clip = worker.receive(item)
+            if worker.pipeline is None:
+                self._output.discarded.labels(item.camera).inc()
+                continue
+            job = _Job(worker, clip, worker.shedder.budget(share, worker.specs), item.captured_at_s)
+            if worker.suspect:
+                alone.append([job])
+            else:
+                together.append(job)
+        return alone + [together[at : at + MAX_BATCH] for at in range(0, len(together), MAX_BATCH)]
+
+    def _score(self, batch: list[_Job]) -> None:
+        """Runs the pipelines. A batch that fails is split, so that one camera fails alone."""
+        self._scorer.beat()
+        clips = [(job.worker.pipeline, job.clip) for job in batch if job.worker.pipeline]
+        try:
+            results = self._engine.process(clips, [job.budget for job in batch])
+        except Exception as error:
+            if len(batch) == 1:
+                batch[0].worker.fail(error)
+                self._output.discarded.labels(batch[0].worker.camera.id).inc()
+                return
+            log.warning("a batch failed with %r; scoring its clips one by one", error)
+            for job in batch:
+                self._score([job])
+        else:
+            self._send(batch, results)
+
+    def _send(self, batch: list[_Job], results: Sequence[Result]) -> None:
+        """The end of inference: `alerts/recorder.py` takes each alert event from the bus."""
+        scores = []
+        for (worker, clip, budget, _), result in zip(batch, results, strict=True):
+            wanted_backbone = worker.needs_backbone and self._engine.backbone is not None
+            if worker.shedder.settle(budget, result, wanted_backbone=wanted_backbone):
+                self._output.shed.labels(worker.camera.id).inc()
+            with isolated(worker):
+                scores += worker.publish(result, clip)
+        self._output.send_scores(scores)
+        self._output.batch_size.observe(len(batch))
+        for job, result in zip(batch, results, strict=True):
+            camera = job.worker.camera.id
+            self._output.scored.labels(camera).inc()
+            self._output.skipped.labels(camera).inc(int(result.skipped))
+            self._output.latency.observe(max(0.0, CLOCK.now() - job.captured_at_s))
+            for tap in self._taps:
+                tap.see(camera, result)

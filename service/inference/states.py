@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from threading import Lock
 
@@ -13,12 +14,11 @@ from oddframe.models.core.types import State
 from oddframe.service.bus.base import StateExchange
 from oddframe.service.config.camera import Camera
 from oddframe.service.runtime.loop import Loop
-from oddframe.service.store.learned_state import StateStore, folder_name
-from oddframe.service.store.state_mirror import StateMirror
+from oddframe.service.store.learned_state import StateMirror, StateStore
 
 SYNC_EVERY_S = 1.0
 # Past this a camera starts with what is here, and changes over when a better copy comes.
-_PATIENCE_S = 3.0
+_FETCH_WAIT_S = 3.0
 _STOP_S = 1.0
 
 log = logging.getLogger(__name__)
@@ -32,11 +32,11 @@ class LearnedStates:
     """
 
     def __init__(
-        self, shelf: StateStore, camera: Camera, disk: Executor, is_sure: Callable[[str], bool]
+        self, store: StateStore, camera: Camera, disk: Executor, is_sure: Callable[[str], bool]
     ) -> None:
         self._camera = camera.id
-        self._shelf = shelf
-        self._folder = shelf.root / folder_name(camera)
+        self._store = store
+        self._folder = store.root / camera.key
         self._is_sure = is_sure
         self._clips = 0
         self._doubtful = False
@@ -57,7 +57,7 @@ class LearnedStates:
     def outdated(self) -> bool:
         """Whether a copy that has learned more has reached the disk since the loading."""
         return any(
-            self._shelf.last_age(self._name(detector)) > born + self._clips
+            self._store.last_age(self._name(detector)) > born + self._clips
             for detector, born in self._born.items()
             if detector not in self._protected
         )
@@ -79,7 +79,7 @@ class LearnedStates:
                 f"Saving resumes once {path} is deleted"
             )
             self._protected[detector] = problem
-            self._shelf.protected.add(self._name(detector))
+            self._store.protected.add(self._name(detector))
             log.error("camera %s: %s", self._camera, problem)
 
     def problem(self, detector: str) -> str:
@@ -99,10 +99,10 @@ class LearnedStates:
         for detector in detectors:
             name, age = self._name(detector), 0
             if detector not in self._protected:
-                self._shelf.protected.discard(name)
-            if self._shelf.age(name) != -1:
+                self._store.protected.discard(name)
+            if self._store.age(name) != -1:
                 try:
-                    states[detector], age = self._shelf.read(name)
+                    states[detector], age = self._store.read(name)
                 except UserError as error:
                     self.protect(detector, str(error))
             self._born[detector] = age - self._clips
@@ -114,10 +114,10 @@ class LearnedStates:
                 if detector in self._protected and self._path(detector).exists():
                     continue
                 self._protected.pop(detector, None)
-                self._shelf.protected.discard(name := self._name(detector))
+                self._store.protected.discard(name := self._name(detector))
                 if state.arrays or state.values:
-                    self._shelf.write(name, state, self._born.get(detector, 0) + clips)
-                    if self._shelf.age(name) is None:
+                    self._store.write(name, state, self._born.get(detector, 0) + clips)
+                    if self._store.age(name) is None:
                         self.protect(detector, "its file has been damaged")
         except Exception as error:
             cause = error.strerror if isinstance(error, OSError) else repr(error)
@@ -136,9 +136,9 @@ class StateSync:
     """
 
     def __init__(self, root: Path, exchange: StateExchange | None) -> None:
-        self._shelf = StateStore(root)
+        self._store = StateStore(root)
         self._disk = ThreadPoolExecutor(1, thread_name_prefix="learned-state")
-        self._mirror = exchange and StateMirror(self._shelf, exchange)
+        self._mirror = exchange and StateMirror(self._store, exchange)
         self._lock = Lock()
         self._owned: dict[str, str] = {}
         self._start_by: dict[str, float] = {}
@@ -160,15 +160,15 @@ class StateSync:
         self._loop.join(_STOP_S)
 
     def of(self, camera: Camera, is_sure: Callable[[str], bool]) -> LearnedStates:
-        return LearnedStates(self._shelf, camera, self._disk, is_sure)
+        return LearnedStates(self._store, camera, self._disk, is_sure)
 
     def has_fetched(self, camera: Camera) -> bool:
         """Asking starts the fetching, which goes on until `forget`."""
-        folder = folder_name(camera)
+        folder = camera.key
         with self._lock:
             if self._mirror and folder not in self._owned:
                 self._owned[folder] = camera.id
-                self._start_by[folder] = time.monotonic() + _PATIENCE_S
+                self._start_by[folder] = time.monotonic() + _FETCH_WAIT_S
                 self._loop.wake()
             return time.monotonic() >= self._start_by.get(folder, 0.0)
 
@@ -180,28 +180,22 @@ class StateSync:
 
     def after_sending(self, step: Callable[[], None]) -> None:
         """Calls `step`, on another thread, once all that has been saved is written and sent."""
-        self._disk.submit(self._after_writing, step)
+        self._disk.submit(partial(self._queue, step) if self._mirror else step)
 
-    def _after_writing(self, step: Callable[[], None]) -> None:
-        if self._mirror:
-            self._after_sending.append(step)
-            self._loop.wake()
-        else:
-            step()
+    def _queue(self, step: Callable[[], None]) -> None:
+        self._after_sending.append(step)
+        self._loop.wake()
 
     def _step(self) -> None:
         assert self._mirror
         due = len(self._after_sending)
         try:
-            self._sync(self._mirror)
+            with self._lock:
+                owned = dict(self._owned)
+            awaited = self._mirror.sync(owned)
+            with self._lock:
+                for folder in owned.keys() - awaited:
+                    self._start_by.pop(folder, None)
         finally:
             for _ in range(due):
                 self._after_sending.popleft()()
-
-    def _sync(self, mirror: StateMirror) -> None:
-        with self._lock:
-            owned = dict(self._owned)
-        awaited = mirror.sync(owned)
-        with self._lock:
-            for folder in owned.keys() - awaited:
-                self._start_by.pop(folder, None)

@@ -18,9 +18,7 @@ from oddframe.models.video.clip import CLIP_S, Clip
 from oddframe.models.video.zones import black_out
 from oddframe.service.bus.base import CLIPS_PER_CAMERA, CameraClip
 from oddframe.service.bus.messages import DetectorReport, InferenceReport, ScoreItem
-from oddframe.service.cameras.assignments import with_fallbacks
-from oddframe.service.config.camera import Camera, detector_names
-from oddframe.service.inference.checkpoint_cache import CheckpointCache
+from oddframe.service.config.camera import Camera, detector_names, with_fallbacks
 from oddframe.service.inference.detectors import (
     WAITS_FOR_BACKBONE,
     ResolvedDetectors,
@@ -28,9 +26,8 @@ from oddframe.service.inference.detectors import (
     resolve_detectors,
     running_report,
 )
-from oddframe.service.inference.events import AlertEventBuilder, score_item
-from oddframe.service.inference.loader import ModelLoaders
-from oddframe.service.inference.output import Output
+from oddframe.service.inference.events import AlertEventBuilder, Output, score_item
+from oddframe.service.inference.loader import CheckpointCache, ModelLoaders
 from oddframe.service.inference.shedding import LoadShedder
 from oddframe.service.inference.states import LearnedStates
 
@@ -70,7 +67,7 @@ class CameraWorker:
         self,
         camera: Camera,
         engine: Engine,
-        depot: CheckpointCache,
+        cache: CheckpointCache,
         loaders: ModelLoaders,
         states: LearnedStates,
         output: Output,
@@ -79,7 +76,7 @@ class CameraWorker:
         inherited: bool = False,
     ) -> None:
         self.camera, self.states = camera, states
-        self._engine, self._depot, self._loaders = engine, depot, loaders
+        self._engine, self._cache, self._loaders = engine, cache, loaders
         self._output, self._timing = output, timing
         self.pipeline: CameraPipeline | None = None
         self.resolved = ResolvedDetectors()
@@ -133,9 +130,9 @@ class CameraWorker:
             self.states.count_clip()
         shadow = detector_names(self.pipeline.settings.shadow)
         live = [score for name, score in result.scores if name not in shadow]
-        glimpses = descriptors_of(live, result.seen)
+        descriptors = descriptors_of(live, result.seen)
         view = self.camera.view_key + self.pipeline.observer.view_epoch
-        self._output.send_events(self._alerts.take(result.changes, clip, glimpses, view))
+        self._output.send_events(self._alerts.take(result.changes, clip, descriptors, view))
         return [
             score_item(self.camera.id, name, score, name in shadow) for name, score in result.scores
         ]
@@ -174,10 +171,10 @@ class CameraWorker:
             self._save_at = now + self._timing.save_s
             self._save(self.pipeline)
 
-    def release(self, *, to_heir: bool = False) -> None:
+    def release(self, *, handing_over: bool = False) -> None:
         """Open alerts are closed, unless another replica is about to go on with them."""
         if self.pipeline:
-            if not to_heir:
+            if not handing_over:
                 self._flush(self.pipeline, last=True)
             self._carried |= self._save(self.pipeline, last=True)
             self.pipeline = None
@@ -196,10 +193,8 @@ class CameraWorker:
 
     def report(self, backbone_problem: str) -> InferenceReport:
         """Detectors that wait for a backbone which cannot be had are unavailable."""
-        backbone, failed = (
-            self._engine.backbone,
-            {"status": "unavailable", "detail": backbone_problem},
-        )
+        backbone = self._engine.backbone
+        failed = {"status": "unavailable", "detail": backbone_problem}
         return InferenceReport(
             camera=self.camera.id,
             detectors=tuple(
@@ -294,7 +289,7 @@ class CameraWorker:
         """The detectors to run. Empty while all that could alert are loading."""
         camera, before = self.camera, self.resolved
         # One that failed gets another chance once it has been taken away and given again.
-        given = {str(self._depot.folder(each)) for each in with_fallbacks(camera.deployed)}
+        given = {str(self._cache.folder(each)) for each in with_fallbacks(camera.deployed)}
         given |= set(camera.shadow)
         failed = {s: why for s, why in self._failed.items() if s in given or s in camera.detectors}
         # Nothing can take away a live one of the config, so it gets its chance at the next retry.
@@ -302,7 +297,7 @@ class CameraWorker:
         self._resolved_for = self._supplies()
         self._retry_at = time.monotonic() + self._timing.retry_s
         self.resolved = resolved = resolve_detectors(
-            camera, self._depot, self._loaders, self._engine.backbone, before.specs, running, failed
+            camera, self._cache, self._loaders, self._engine.backbone, before.specs, running, failed
         )
         if not resolved.detectors:
             if not resolved.refusals:
@@ -317,7 +312,7 @@ class CameraWorker:
         return self.resolved.specs.get(source) or find_detector(source, prompts)
 
     def _supplies(self) -> object:
-        return self._depot.news, self._loaders.news, self._engine.backbone is not None
+        return self._cache.news, self._loaders.news, self._engine.backbone is not None
 
     def _flush(self, pipeline: CameraPipeline, *, last: bool = False) -> None:
         self._quiet_at = None

@@ -1,1 +1,1 @@
-"""The ingest role: cameras in, clips out."""
+"""The ingest role: reads cameras into clips, and keeps their recent video for alerts."""

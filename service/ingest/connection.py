@@ -10,16 +10,15 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Protocol, cast
+from typing import cast
 
 import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from oddframe.models.core.parallel import CORES
-from oddframe.models.video.decoder import LIMITS, Decoder, NoVideoError, Picture
+from oddframe.models.video.decoder import LIMITS, Decoder, Hardware, NoVideoError, Picture
 from oddframe.models.video.files import VideoError, open_video
-from oddframe.models.video.hardware import Hardware
 from oddframe.service.config.source import Source, tls_server
 from oddframe.service.ingest.demo import DemoConnection
 from oddframe.service.ingest.failures import (
@@ -31,7 +30,7 @@ from oddframe.service.ingest.failures import (
     explain_read,
     wants_other_digest,
 )
-from oddframe.service.ingest.packets import CodecParameters, Packet, PacketCopier
+from oddframe.service.ingest.packet_buffer import Packet, PacketCopier
 from oddframe.service.ingest.tls import CertificatePins, TlsTunnel
 
 # Waiting to measure the frame rate would only delay the first frame. FFmpeg speaks TLS itself only
@@ -92,7 +91,7 @@ class Timeouts:
 
 
 class CoreLimit:
-    """Lets only as many cameras work on a frame at once as there are cores.
+    """A semaphore that lets only as many cameras work on a frame at once as there are cores.
 
     PyAV gives up the GIL some fifteen times a frame. With thirty threads asking for it, each of
     those is a switch of threads, and scoring gets the GIL no more often than any one camera does.
@@ -115,11 +114,10 @@ class CoreLimit:
 CORE = CoreLimit(CORES)
 
 
-class CameraConnection(Protocol):
+class FfmpegConnection:
     """An open source, which yields decoded pictures.
 
     `recorded` video ends by design. `paced` video arrives faster than it should play.
-
     Without `stamped`, FFmpeg has made the timestamps up, and only the time of arrival is true.
     `waited_s` adds up the time spent waiting for packets.
 
@@ -127,100 +125,14 @@ class CameraConnection(Protocol):
     numbers the one that it came from, counting from 0.
     """
 
-    codec: str
-    coding: CodecParameters
-    packet: Packet | None
-    recorded: bool
-    paced: bool
-    stamped: bool
-    waited_s: float
-
-    @property
-    def damaged_frames(self) -> int: ...
-
-    def __iter__(self) -> Iterator[list[Picture]]:
-        """Each packet's pictures, often none. Raises `CameraError`."""
-
-
-@contextmanager
-def connect(
-    source: Source, patience: Timeouts, pins: CertificatePins | None = None
-) -> Iterator[CameraConnection]:
-    """Without `pins`, the first certificate seen is trusted. Raises `CameraError`."""
-    if source.kind == "demo":
-        yield DemoConnection()
-        return
-    with ExitStack() as stack:
-        tunnel = None
-        if source.kind in ("rtsp", "http"):
-            resolve(source)
-            if tls_server(source.display):
-                tunnel = TlsTunnel(source, pins or CertificatePins({}), patience.open_s)
-                stack.enter_context(closing(tunnel))
-        # Raised outside `except`, an error has no context that holds the password.
-        opened = _open(source, patience, tunnel)
-        if isinstance(opened, CameraError):
-            raise (tunnel and tunnel.failure) or opened
-        yield _FfmpegConnection(stack.enter_context(opened), source, patience)
-
-
-def _open(
-    source: Source, patience: Timeouts, tunnel: TlsTunnel | None
-) -> InputContainer | CameraError:
-    if source.kind == "file":
-        try:
-            return open_video(Path(source.target))
-        except VideoError as error:
-            return CameraError(f"{error.cause}; give a video file, or a URL that starts rtsp://")
-    target, format_name = tunnel.target if tunnel else source.target, None
-    if source.kind == "device":
-        format_name = _DEVICE_FORMATS.get(sys.platform, "v4l2")
-        target = f"video={target}" if format_name == "dshow" else target
-    options = _OPTIONS[source.kind] | (_TUNNELLED_RTSP if tunnel and source.kind == "rtsp" else {})
-    started_s = time.monotonic()
-    try:
-        return av.open(
-            target,
-            mode="r",
-            format=format_name,
-            options=options,
-            timeout=(patience.open_s, patience.read_s),
-            metadata_errors="replace",
-        )
-    except av.FFmpegError as error:
-        timed_out = time.monotonic() - started_s >= patience.open_s
-        failure = explain_open(error, source, timed_out=timed_out)
-    refused = isinstance(failure, LoginError) and source.has_login
-    if refused and wants_other_digest(target, patience.read_s):
-        return CameraError(OTHER_DIGEST)
-    return failure
-
-
-def resolve(source: Source) -> None:
-    """Raises `CameraError` for an unknown host, which FFmpeg would call an I/O error.
-
-    The message leaves the name out, as viewers read it too.
-    """
-    host, port = source.address
-    try:
-        socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError):
-        raise CameraError(
-            "DNS does not know the name in the camera's address; check it, or use the IP address"
-        ) from None
-
-
-class _FfmpegConnection:
-    """A `CameraConnection` through FFmpeg."""
-
-    def __init__(self, container: InputContainer, source: Source, patience: Timeouts) -> None:
+    def __init__(self, container: InputContainer, source: Source, timeouts: Timeouts) -> None:
         try:
             # Other sources may keep a rotation in their container, out of a second decoder's sight.
             self._decoder = Decoder(container, _hardware if source.kind == "rtsp" else None)
         except NoVideoError as error:
             raise CameraError(f"{error}; choose the camera's video stream") from None
         self._container = container
-        self._read_s = math.inf if source.kind == "file" else patience.read_s
+        self._read_s = math.inf if source.kind == "file" else timeouts.read_s
         name = container.format.name
         self.codec = self._decoder.stream.codec_context.codec.canonical_name
         self.recorded = source.kind == "file" or (source.kind == "http" and _has_end(container))
@@ -237,6 +149,7 @@ class _FfmpegConnection:
         return self._decoder.damaged_frames
 
     def __iter__(self) -> Iterator[list[Picture]]:
+        """Each packet's pictures, often none. Raises `CameraError`."""
         failure, asked_s = None, time.monotonic()
         try:
             # Asked for video alone, PyAV would never return while only sound arrives.
@@ -265,6 +178,77 @@ class _FfmpegConnection:
             pictures = self._decoder.decode(packet)
             self.packet = self._copier.copy(packet, [picture.frame for picture in pictures])
         return pictures
+
+
+CameraConnection = FfmpegConnection | DemoConnection
+
+
+@contextmanager
+def connect(
+    source: Source, timeouts: Timeouts, pins: CertificatePins | None = None
+) -> Iterator[CameraConnection]:
+    """Without `pins`, the first certificate seen is trusted. Raises `CameraError`."""
+    if source.kind == "demo":
+        yield DemoConnection()
+        return
+    with ExitStack() as stack:
+        tunnel = None
+        if source.kind in ("rtsp", "http"):
+            resolve(source)
+            if tls_server(source.display):
+                tunnel = TlsTunnel(source, pins or CertificatePins({}), timeouts.open_s)
+                stack.enter_context(closing(tunnel))
+        # Raised outside `except`, an error has no context that holds the password.
+        opened = _open(source, timeouts, tunnel)
+        if isinstance(opened, CameraError):
+            raise (tunnel and tunnel.failure) or opened
+        yield FfmpegConnection(stack.enter_context(opened), source, timeouts)
+
+
+def _open(
+    source: Source, timeouts: Timeouts, tunnel: TlsTunnel | None
+) -> InputContainer | CameraError:
+    if source.kind == "file":
+        try:
+            return open_video(Path(source.target))
+        except VideoError as error:
+            return CameraError(f"{error.cause}; give a video file, or a URL that starts rtsp://")
+    target, format_name = tunnel.target if tunnel else source.target, None
+    if source.kind == "device":
+        format_name = _DEVICE_FORMATS.get(sys.platform, "v4l2")
+        target = f"video={target}" if format_name == "dshow" else target
+    options = _OPTIONS[source.kind] | (_TUNNELLED_RTSP if tunnel and source.kind == "rtsp" else {})
+    started_s = time.monotonic()
+    try:
+        return av.open(
+            target,
+            mode="r",
+            format=format_name,
+            options=options,
+            timeout=(timeouts.open_s, timeouts.read_s),
+            metadata_errors="replace",
+        )
+    except av.FFmpegError as error:
+        timed_out = time.monotonic() - started_s >= timeouts.open_s
+        failure = explain_open(error, source, timed_out=timed_out)
+    refused = isinstance(failure, LoginError) and source.has_login
+    if refused and wants_other_digest(target, timeouts.read_s):
+        return CameraError(OTHER_DIGEST)
+    return failure
+
+
+def resolve(source: Source) -> None:
+    """Raises `CameraError` for an unknown host, which FFmpeg would call an I/O error.
+
+    The message leaves the name out, as viewers read it too.
+    """
+    host, port = source.address
+    try:
+        socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        raise CameraError(
+            "DNS does not know the name in the camera's address; check it, or use the IP address"
+        ) from None
 
 
 def _has_end(container: InputContainer) -> bool:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from oddframe.models.video.clip import CLIP_FPS, Clip
 from oddframe.models.video.decoder import Picture
 from oddframe.models.video.sampler import ClipSampler
-from oddframe.service.ingest.packets import GENERATED, MOMENT, CodecParameters, Packet
+from oddframe.service.ingest.packet_buffer import GENERATED, MOMENT, CodecParameters, Packet
 
 Colour = tuple[int, int, int]
 Point = tuple[float, float]
@@ -87,7 +87,7 @@ def demo_clips(duration_s: float) -> Iterator[Clip]:
 
 
 class DemoConnection:
-    """A `Connection` to the generated camera. It draws only the frames that clips use."""
+    """The generated camera, read as an `FfmpegConnection` is. It draws only what clips use."""
 
     codec = GENERATED
     recorded = False

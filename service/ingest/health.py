@@ -6,19 +6,13 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from prometheus_client import CollectorRegistry, Counter
+from prometheus_client import Counter
 
 from oddframe.models.core.errors import UserError
 from oddframe.service.bus.messages import CameraStatus, IngestReport
 from oddframe.service.ingest.failures import NO_PICTURE, SILENT
 
 AWAITING = "video arrives; waiting for the camera's next keyframe"
-_COUNTERS = {
-    "frames": "Frames decoded intact.",
-    "frames_damaged": "Frames left out of scoring because they were damaged.",
-    "clips_dropped": "Clips lost because inference or the bus could not keep up.",
-    "reconnects": "Attempts to connect again after a failure.",
-}
 
 
 class CameraHealth:
@@ -105,20 +99,3 @@ class CameraCounters:
     frames_damaged: Counter
     clips_dropped: Counter
     reconnects: Counter
-
-
-class IngestMetrics:
-    """Makes and removes the Prometheus series of each camera."""
-
-    def __init__(self, registry: CollectorRegistry) -> None:
-        self._counters = {
-            name: Counter(f"oddframe_{name}", meaning, ["camera"], registry=registry)
-            for name, meaning in _COUNTERS.items()
-        }
-
-    def add(self, camera: str) -> CameraCounters:
-        return CameraCounters(**{name: c.labels(camera) for name, c in self._counters.items()})
-
-    def remove(self, camera: str) -> None:
-        for counter in self._counters.values():
-            counter.remove(camera)

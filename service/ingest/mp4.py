@@ -1,9 +1,15 @@
-"""An excerpt as an MP4 that a browser can play and seek. Nothing touches the disk."""
+"""One stretch of a packet buffer as an MP4 that a browser can play and seek.
+
+`choose_excerpt` picks the packets, and `write_mp4` copies or encodes them.
+Nothing touches the disk.
+"""
 
 import io
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
 
 import av
 import numpy as np
@@ -18,8 +24,19 @@ from oddframe.models.video.layout import Layout
 from oddframe.models.video.zones import black_out
 from oddframe.service.bus.requests import VideoSize
 from oddframe.service.ingest.demo import demo_picture
-from oddframe.service.ingest.excerpt import Excerpt
-from oddframe.service.ingest.packets import GENERATED, MOMENT, CodecParameters, Packet
+from oddframe.service.ingest.packet_buffer import (
+    GENERATED,
+    MAX_REORDERED,
+    MOMENT,
+    CodecParameters,
+    Packet,
+    PacketGroup,
+    starts_afresh,
+)
+
+_MIN_STEP_S = 0.001
+_MAX_B_FRAMES = 8
+_MAX_LAST_FRAME_S = 1.0
 
 MAX_COPIED_BYTES = 48 << 20
 
@@ -31,6 +48,97 @@ _ENCODING = {"preset": "superfast", "crf": "24", "maxrate": "4M", "bufsize": "8M
 _KEYFRAME_EVERY = 25
 
 
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    """The packets of one stretch of time.
+
+    `groups` begin at the keyframe before `start_s`. Times rise strictly in display order.
+    """
+
+    groups: Sequence[PacketGroup]
+    start_s: float
+    end_s: float
+
+    @property
+    def packets(self) -> Iterator[Packet]:
+        return (packet for group in self.groups for packet in group.packets)
+
+    @property
+    def masks(self) -> tuple[Polygon, ...]:
+        """Removing a mask does not uncover what was seen while it was there."""
+        return tuple(dict.fromkeys(mask for group in self.groups for mask in group.masks))
+
+    @property
+    def playable(self) -> bool:
+        """A browser stops at the first damaged frame, and may at a change of size."""
+        formats = {packet.format for packet in self.packets}
+        kinds = {(each.size, each.pixel_format, each.pixel_aspect) for each in formats if each}
+        joined = [after for before, after in pairwise(self.groups) if _reconnects(before, after)]
+        return (
+            all(each and each.playable for each in formats)
+            and len(kinds) == 1
+            and all(starts_afresh(group.packets[0]) for group in (self.groups[0], *joined))
+        )
+
+
+def last_seen_s(groups: Sequence[PacketGroup], before_s: float) -> float | None:
+    times_s = (packet.time_s for group in groups for packet in group.packets if packet.format)
+    return max((time_s for time_s in times_s if time_s <= before_s), default=None)
+
+
+def choose_excerpt(groups: Sequence[PacketGroup], start_s: float, end_s: float) -> Excerpt | None:
+    """None if no intact frame was seen between the two times."""
+
+    def wanted(packet: Packet) -> bool:
+        return packet.format is not None and start_s <= packet.time_s <= end_s
+
+    chosen = _without_undecoded_tails(groups)
+    places = [place for place, group in enumerate(chosen) if any(map(wanted, group.packets))]
+    if not places:
+        return None
+    chosen = [group for group in chosen[places[0] : places[-1] + 1] if group.packets]
+    for group in chosen:
+        group.packets = [replace(packet) for packet in group.packets]
+    # Any beginning of the decoding order can be decoded.
+    while not wanted(chosen[-1].packets[-1]):
+        chosen[-1].packets.pop()
+
+    shown = _in_display_order(chosen)
+    skipped = next(place for place, packet in enumerate(shown) if wanted(packet))
+    # A connection's backlog is dated by its arrival, which is later than the frames after it.
+    for later, earlier in pairwise(reversed(shown)):
+        earlier.time_s = min(earlier.time_s, later.time_s - _MIN_STEP_S)
+    first_s, last_s = shown[skipped].time_s, shown[-1].time_s
+    step_s = (last_s - first_s) / max(1, len(shown) - skipped - 1) or _MAX_LAST_FRAME_S
+    return Excerpt(chosen, first_s, last_s + min(step_s, _MAX_LAST_FRAME_S))
+
+
+def _reconnects(before: PacketGroup, after: PacketGroup) -> bool:
+    return before.coding is not after.coding
+
+
+def _without_undecoded_tails(groups: Sequence[PacketGroup]) -> list[PacketGroup]:
+    """The pictures that a connection's decoder was still holding back have no time."""
+    trimmed: list[PacketGroup] = []
+    following: Counter[CodecParameters] = Counter()
+    for group in reversed(groups):
+        packets = group.packets
+        following[group.coding] += len(packets)
+        tail = range(max(0, following[group.coding] - MAX_REORDERED), len(packets))
+        end = next((place for place in tail if packets[place].format is None), len(packets))
+        # If many follow it, that packet was lost instead, and the good frames after it are wanted.
+        lost = sum(packet.format is not None for packet in packets[end:]) > _MAX_B_FRAMES
+        trimmed.append(replace(group, packets=packets if lost else packets[:end]))
+    return trimmed[::-1]
+
+
+def _in_display_order(groups: Sequence[PacketGroup]) -> list[Packet]:
+    connections: dict[CodecParameters, list[Packet]] = {}
+    for group in groups:
+        connections.setdefault(group.coding, []).extend(p for p in group.packets if p.format)
+    return [p for packets in connections.values() for p in sorted(packets, key=lambda p: p.rank)]
+
+
 class NothingDecodesError(Exception):
     """No frame of the excerpt can be decoded."""
 
@@ -40,7 +148,7 @@ def write_mp4(
 ) -> tuple[bytes, VideoSize]:
     """Its time 0 is `excerpt.start_s`. Across a gap the last frame stays, so times remain true."""
     packets = list(excerpt.packets)
-    own = next(packet.look.size for packet in packets if packet.look)
+    own = next(packet.format.size for packet in packets if packet.format)
     fits = size in (None, own) and sum(len(packet.data) for packet in packets) <= MAX_COPIED_BYTES
     file = io.BytesIO()
     with open_mp4(file, len(packets)) as container:
@@ -59,7 +167,7 @@ def _encode(
     excerpt: Excerpt, masks: Sequence[Polygon], size: VideoSize | None, container: OutputContainer
 ) -> VideoSize:
     """Pictures are stretched to `size`, or else to the largest."""
-    layouts = {packet.look.layout for packet in excerpt.packets if packet.look}
+    layouts = {packet.format.layout for packet in excerpt.packets if packet.format}
     stencils = {layout: _stencil(layout, masks) for layout in layouts} if masks else {}
     rows, width = max((layout.shape for layout in layouts), key=math.prod)
     width, height = size or (width, rows * 2 // 3)
@@ -97,8 +205,8 @@ def _decode(excerpt: Excerpt) -> Iterator[tuple[av.VideoFrame, Layout, float]]:
     for coding, groups in groupby(excerpt.groups, lambda group: group.coding):
         packets = [packet for group in groups for packet in group.packets]
         for frame, packet in _frames(coding, packets):
-            if packet.look and packet.look.size == (frame.width, frame.height):
-                yield frame, packet.look.layout, packet.time_s
+            if packet.format and packet.format.size == (frame.width, frame.height):
+                yield frame, packet.format.layout, packet.time_s
 
 
 def _frames(

@@ -1,15 +1,35 @@
-"""The last two minutes of one camera, still compressed. It is unmasked, so it stays in memory."""
+"""The last two minutes of one camera, still compressed. It is unmasked, so it stays in memory.
+
+Packets are kept in a form that outlives the connection that brought them.
+"""
 
 import math
+import re
+import struct
 import threading
 from collections import deque
 from dataclasses import dataclass, field, replace
+from typing import cast
+
+import av
+from av.bitstream import BitStreamFilterContext
+from av.video.codeccontext import VideoCodecContext
+from av.video.stream import VideoStream
 
 from oddframe.models.core.types import Polygon
-from oddframe.models.video.decoder import Picture
+from oddframe.models.video.decoder import LIMITS, Picture
+from oddframe.models.video.jpeg import encode_jpeg
 from oddframe.models.video.layout import Layout
-from oddframe.service.ingest.packets import CodecParameters, FrameFormat, Packet
 from oddframe.service.runtime.steps import stepped_s
+
+# The demo camera's frame is its moment, from which it is drawn again.
+GENERATED = "generated"
+MOMENT = struct.Struct("<d")
+
+# H.264 units by type: a start code, then a byte whose low five bits are 7 or 8, or 5.
+_PARAMETER_SET = re.compile(rb"\0\0\x01[\x27\x47\x67\x28\x48\x68].+?(?=\0\0[\0\x01]|\Z)", re.DOTALL)
+_SEQUENCE_SET = re.compile(rb"\0\0\x01[\x27\x47\x67]")
+_IDR_SLICE = re.compile(rb"\0\0\x01[\x25\x45\x65]")
 
 KEEP_S = 120.0
 # The allowance grows with the picture, up to about 1080p.
@@ -30,6 +50,94 @@ _MIN_INDEPENDENT_S = 25.0
 _GROUP_BYTES = 200
 # 8-bit 4:2:0. Hardware decoders hand it over as NV12.
 _PLAIN_FORMATS = ("yuv420p", "yuvj420p", "nv12")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class CodecParameters:
+    """What a decoder must be told about one connection's packets."""
+
+    codec: str
+    extradata: bytes = b""
+    size: tuple[int, int] = (0, 0)
+    independent: bool = True
+
+    def decoder(self) -> VideoCodecContext:
+        context = cast(VideoCodecContext, av.CodecContext.create(self.codec, "r"))
+        context.extradata = self.extradata or None
+        context.width, context.height = self.size
+        context.options = dict(LIMITS)
+        return context
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class FrameFormat:
+    """What a run of frames decodes to. A browser can show those that are `playable` as they are."""
+
+    size: tuple[int, int]
+    pixel_format: str
+    pixel_aspect: float
+    layout: Layout
+    playable: bool
+
+
+@dataclass(slots=True)
+class Packet:
+    """One compressed frame. It has no `format` until it has come out of the decoder, intact.
+
+    `rank` is then its place in the order of display, and `time_s` when it was seen, in even time.
+    """
+
+    data: bytes
+    key: bool
+    format: FrameFormat | None = None
+    rank: int = -1
+    time_s: float = 0.0
+
+
+class PacketCopier:
+    """Copies one stream's packets. H.264 comes out in Annex B, each keyframe with its settings."""
+
+    def __init__(self, stream: VideoStream) -> None:
+        context = stream.codec_context
+        self._raw = context.name == "rawvideo"
+        self._filter = None
+        self._settings = b""
+        extradata = context.extradata or b""
+        if context.name == "h264":
+            if extradata.startswith(b"\1"):
+                self._filter = BitStreamFilterContext("h264_mp4toannexb", stream)
+            else:
+                self._settings = extradata
+            extradata = b""
+        size = (context.width, context.height)
+        self.coding = (
+            CodecParameters("mjpeg")
+            if self._raw
+            else CodecParameters(context.name, extradata, size, context.codec.intra_only)
+        )
+
+    def copy(self, packet: "av.Packet[VideoStream]", frames: list[av.VideoFrame]) -> Packet:
+        """Call it after decoding, with the `frames` that came out: it may empty `packet`."""
+        key = packet.is_keyframe or self.coding.independent
+        if self._raw:
+            # A second of a webcam's raw frames would fill the buffer.
+            pictures = [frame.to_ndarray(format="bgr24") for frame in frames]
+            return Packet(b"".join(encode_jpeg(each, 95) for each in pictures), key)
+        try:
+            data = b"".join(map(bytes, self._filter.filter(packet) if self._filter else [packet]))
+        except av.FFmpegError:
+            return Packet(b"", False)
+        if key and self.coding.codec == "h264":
+            if _SEQUENCE_SET.search(data):
+                self._settings = b"".join(_PARAMETER_SET.findall(data))
+            else:
+                data = self._settings + data
+        return Packet(data, key)
+
+
+def starts_afresh(packet: Packet) -> bool:
+    """Whether an H.264 keyframe is one that no later frame looks past."""
+    return bool(_IDR_SLICE.search(packet.data) and _SEQUENCE_SET.search(packet.data))
 
 
 @dataclass(slots=True)
@@ -106,24 +214,24 @@ class PacketBuffer:
 
 
 class PacketRecorder:
-    """Adds one connection's packets to the ring, with the times that clips give their pictures.
+    """Adds one connection's packets to the buffer, with the times that clips give their pictures.
 
     The stream's own timestamps are never used: they may be missing, guessed, or leap by hours.
     Instead a picture's `frame.opaque` numbers the packet that it came from, counting from 0.
     """
 
-    def __init__(self, ring: PacketBuffer, coding: CodecParameters) -> None:
-        self._ring = ring
+    def __init__(self, buffer: PacketBuffer, coding: CodecParameters) -> None:
+        self._buffer = buffer
         self._coding = coding
         self._awaited: dict[int, Packet] = {}
         self._added = self._shown = 0
-        self._look: FrameFormat | None = None
+        self._format: FrameFormat | None = None
 
     def add(self, packet: Packet, now_s: float) -> None:
         self._awaited[self._added] = packet
         self._awaited.pop(self._added - MAX_REORDERED, None)
         self._added += 1
-        self._ring.add(self._coding, packet, now_s - stepped_s(now_s))
+        self._buffer.add(self._coding, packet, now_s - stepped_s(now_s))
 
     def show(self, picture: Picture, time_s: float) -> None:
         packet = self._awaited.pop(picture.frame.opaque, None)  # type: ignore[call-overload]
@@ -132,16 +240,16 @@ class PacketRecorder:
         time_s -= stepped_s(time_s)
         packet.rank, packet.time_s = self._shown, time_s
         # Last, because another thread takes it to mean that the rest is set.
-        packet.look = self._look_of(picture)
+        packet.format = self._format_of(picture)
         self._shown += 1
-        self._ring.latest_s = time_s
+        self._buffer.latest_s = time_s
 
-    def _look_of(self, picture: Picture) -> FrameFormat:
-        frame, look = picture.frame, self._look
+    def _format_of(self, picture: Picture) -> FrameFormat:
+        frame, known = picture.frame, self._format
         seen = ((frame.width, frame.height), frame.format.name, picture.pixel_aspect)
-        if look is None or seen != (look.size, look.pixel_format, look.pixel_aspect):
+        if known is None or seen != (known.size, known.pixel_format, known.pixel_aspect):
             layout = Layout(frame, picture.pixel_aspect, MAX_ENCODED_SIDE)
             playable = self._coding.codec == "h264" and seen[1] in _PLAIN_FORMATS
-            look = self._look = FrameFormat(*seen, layout, playable and not layout.turns)
-            self._ring.fit(frame.width, frame.height)
-        return look
+            known = self._format = FrameFormat(*seen, layout, playable and not layout.turns)
+            self._buffer.fit(frame.width, frame.height)
+        return known

@@ -1,4 +1,4 @@
-"""One look at a source, the way the service would open it."""
+"""Tests a source, by opening it the way the service would."""
 
 import socket
 import time
@@ -19,7 +19,7 @@ _RARE_KEYFRAMES_S = 4.5
 
 @dataclass(frozen=True, slots=True)
 class SourceProbe:
-    """What a short look at a source found.
+    """What a short test of a source found.
 
     Sizes are width and height. `fps` is measured, and None for a single frame.
     `keyframe_s` is the time between two keyframes, or None if no second came in `watched_s`.
@@ -63,7 +63,7 @@ class SourceProbe:
 
 def probe_source(
     source: Source,
-    patience: Timeouts,
+    timeouts: Timeouts,
     watch_s: float = 2.0,
     *,
     longest_s: float = 0.0,
@@ -74,12 +74,12 @@ def probe_source(
         # FFmpeg's RTSP client does not tell a host that is not there from one that is silent.
         resolve(source)
         try:
-            socket.create_connection(source.address, patience.open_s).close()
+            socket.create_connection(source.address, timeouts.open_s).close()
         except OSError as error:
             raise explain_connect(error, source) from None
     started_s = time.monotonic()
-    with connect(source, patience, pins) as connection:
-        picture, seen_s, times_s, keys_s = _watch(connection, patience, watch_s, longest_s)
+    with connect(source, timeouts, pins) as connection:
+        picture, seen_s, times_s, keys_s = _observe(connection, timeouts, watch_s, longest_s)
         rows, width = Layout(picture.frame, picture.pixel_aspect).shape
         length_s = times_s[-1] - times_s[0] if times_s else 0.0
         return SourceProbe(
@@ -95,8 +95,8 @@ def probe_source(
         )
 
 
-def _watch(
-    connection: CameraConnection, patience: Timeouts, watch_s: float, longest_s: float
+def _observe(
+    connection: CameraConnection, timeouts: Timeouts, watch_s: float, longest_s: float
 ) -> tuple[Picture, float, list[float], list[float]]:
     """The first usable picture, when it came, the service's times, and the keyframes' own."""
     timing = timing_for(paced=connection.paced, stamped=connection.stamped)
@@ -113,7 +113,7 @@ def _watch(
             if first and (placed := timing.place(picture, now_s)):
                 times_s.append(placed.time_s)
         enough_s = watch_s if len(keys_s) > 1 else max(watch_s, longest_s)
-        end_s = first[1] + enough_s + patience.read_s if first else started_s + patience.keyframe_s
+        end_s = first[1] + enough_s + timeouts.read_s if first else started_s + timeouts.keyframe_s
         if now_s > end_s or (times_s and times_s[-1] - times_s[0] >= enough_s):
             break
     else:

@@ -1,12 +1,13 @@
 """A frame's way from the camera to the bus, in the order of this file.
 
-    connect   `_attempt` opens the source, and `_read` tries again for ever
+    connect   `_read` tries for ever, and `_attempt` opens the source
     decode    `_play` takes each packet's pictures, and gives them a time on the clock
     sample    `_sample` gathers pictures into clips
     mask      `_mask_and_send` blacks out the privacy masks
     send      `ClipSender` puts the clips on the bus
 
-Beside that, the compressed packets go into the camera's ring, from which alerts' videos are cut.
+Beside that, the compressed packets go into a `PacketBuffer`, from which alerts' videos are cut.
+Next, `inference/role.py` takes the clips from the bus.
 """
 
 import math
@@ -48,25 +49,25 @@ _STUCK_S = 180.0
 
 
 class CameraReader:
-    """Reads one camera on a thread of its own. `ring.masks` are the masks in force."""
+    """Reads one camera on a thread of its own. `buffer.masks` are the masks in force."""
 
     def __init__(
         self,
         health: CameraHealth,
         source: Source,
         sender: "ClipSender",
-        ring: PacketBuffer,
+        buffer: PacketBuffer,
         counters: CameraCounters,
         pins: CertificatePins,
-        patience: Timeouts,
+        timeouts: Timeouts,
     ) -> None:
         self._health = health
         self._source = source
         self._sender = sender
-        self._ring = ring
+        self._buffer = buffer
         self._counters = counters
         self._pins = pins
-        self._patience = patience
+        self._timeouts = timeouts
         self._sampler = ClipSampler()
         self._received_s = self._offered_s = -math.inf
         self._lag_s = 0.0
@@ -106,17 +107,17 @@ class CameraReader:
             self._fail(failure)
 
     def _fail(self, failure: CameraError) -> None:
-        patience, hopeless = self._patience, isinstance(failure, CertificateError)
+        timeouts, hopeless = self._timeouts, isinstance(failure, CertificateError)
         pause_s = max(
-            patience.first_retry_s, _RETRY_SHARE * (time.monotonic() - self._health.seen_s)
+            timeouts.first_retry_s, _RETRY_SHARE * (time.monotonic() - self._health.seen_s)
         )
         # Jitter keeps a recorder's cameras from all coming back at once.
-        pause_s = min(pause_s, patience.longest_retry_s) * random.uniform(0.8, 1.0)
+        pause_s = min(pause_s, timeouts.longest_retry_s) * random.uniform(0.8, 1.0)
         if isinstance(failure, LoginError):
             # A camera that is starting may refuse a right login. More tries could lock it.
             self._refusals += 1
             hopeless = self._refusals > 1
-            pause_s = patience.login_retry_s if hopeless else patience.first_login_retry_s
+            pause_s = timeouts.login_retry_s if hopeless else timeouts.first_login_retry_s
         self._health.failed(failure, hopeless=hopeless)
         self._loop.pause_s = pause_s
 
@@ -124,7 +125,7 @@ class CameraReader:
         """None if a recording played to its end, or the reader was stopped."""
         try:
             try:
-                with connect(self._source, self._patience, self._pins) as connection:
+                with connect(self._source, self._timeouts, self._pins) as connection:
                     self._play(connection)
             finally:
                 self._mask_and_send(self._sampler.finish(CLOCK.now()))
@@ -140,7 +141,7 @@ class CameraReader:
         timing = timing_for(paced=connection.paced, stamped=connection.stamped)
         started_s, damaged = time.monotonic(), 0
         lag, last, after_damage, keyed = DecodeLag(), None, False, False
-        taping = PacketRecorder(self._ring, connection.coding)
+        recorder = PacketRecorder(self._buffer, connection.coding)
         for pictures in connection:
             if self._stop.is_set():
                 return
@@ -149,7 +150,7 @@ class CameraReader:
                 self._counters.frames_damaged.inc(connection.damaged_frames - damaged)
                 damaged = connection.damaged_frames
             if connection.packet:
-                taping.add(connection.packet, CLOCK.now())
+                recorder.add(connection.packet, CLOCK.now())
                 if connection.packet.key and not keyed:
                     keyed, started_s = True, time.monotonic()
                 if not keyed:
@@ -169,10 +170,10 @@ class CameraReader:
                     if connection.paced:
                         self._stop.wait(placed.time_s - arrival_s)
                     self._sample(placed, connection, usable=usable)
-                taping.show(picture, arrival_s if placed is None else placed.time_s)
+                recorder.show(picture, arrival_s if placed is None else placed.time_s)
             # Another connection may cure a decoder that is stuck, but seldom brings a keyframe.
-            patience_s = self._patience.keyframe_s * (1 if keyed else _KEYFRAME_WAITS)
-            if time.monotonic() - max(started_s, self._health.seen_s) > patience_s:
+            limit_s = self._timeouts.keyframe_s * (1 if keyed else _KEYFRAME_WAITS)
+            if time.monotonic() - max(started_s, self._health.seen_s) > limit_s:
                 raise CameraError(NO_PICTURE)
             self._health.heard()
         if not connection.recorded:
@@ -191,7 +192,7 @@ class CameraReader:
         if connection.paced or not connection.stamped:
             return CLOCK.now()
         self._lag_s = lag.measure(picture.time_s, time.monotonic(), connection.waited_s)
-        if self._lag_s > self._patience.lag_s:
+        if self._lag_s > self._timeouts.lag_s:
             raise CameraError(TOO_SLOW)
         return CLOCK.now() - self._lag_s
 
@@ -212,7 +213,7 @@ class CameraReader:
                 self._counters.clips_dropped.inc()
                 continue
             self._offered_s = self._received_s
-            camera, masks = self._health.camera, self._ring.masks
+            camera, masks = self._health.camera, self._buffer.masks
             masked = black_out(clip, masks)
             item = CameraClip(camera, masked, self._received_s, masks, unread_s=self._lag_s)
             self._sender.offer(item, self._counters.clips_dropped)
@@ -251,17 +252,6 @@ class ClipSender:
         with self._lock:
             self._waiting.pop(camera, None)
 
-    def _send(self) -> None:
-        while (taken := self._take()) is not None:
-            self._loop.beat()
-            (item, dropped), lost = taken, 1
-            try:
-                # The role reports the outage. A clip is soon stale, so it is not sent again.
-                with suppress(BusError):
-                    lost = self._bus.streams.put_clip(item)
-            finally:
-                dropped.inc(lost)
-
     def _take(self) -> tuple[CameraClip, Counter] | None:
         with self._lock:
             if not self._waiting:
@@ -272,3 +262,15 @@ class ClipSender:
             if queue:
                 self._waiting[camera] = queue
             return taken
+
+    def _send(self) -> None:
+        """The end of ingest: `inference/role.py` takes each clip from the bus."""
+        while (taken := self._take()) is not None:
+            self._loop.beat()
+            (item, dropped), lost = taken, 1
+            try:
+                # The role reports the outage. A clip is soon stale, so it is not sent again.
+                with suppress(BusError):
+                    lost = self._bus.streams.put_clip(item)
+            finally:
+                dropped.inc(lost)

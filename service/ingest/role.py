@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
-from prometheus_client import CollectorRegistry
+from prometheus_client import CollectorRegistry, Counter
 
 from oddframe.models.core.errors import UserError
 from oddframe.service.bus.base import REPORT_EVERY_S, Bus
@@ -15,7 +15,7 @@ from oddframe.service.bus.messages import IngestReport
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.source import Source, tls_server
 from oddframe.service.ingest.connection import Timeouts
-from oddframe.service.ingest.health import CameraHealth, IngestMetrics
+from oddframe.service.ingest.health import CameraCounters, CameraHealth
 from oddframe.service.ingest.packet_buffer import PacketBuffer
 from oddframe.service.ingest.reader import CameraReader, ClipSender
 from oddframe.service.ingest.tls import CertificatePins
@@ -27,9 +27,14 @@ from oddframe.service.runtime.roles import Readiness
 log = logging.getLogger(__name__)
 
 _STOP_S = 1.5
-_CUTTER_STOP_S = 0.25
 # A camera's next owner has no video of the time before, so one that is owed is cut here first.
 _OWED_VIDEO_S = 60.0
+_COUNTERS = {
+    "frames": "Frames decoded intact.",
+    "frames_damaged": "Frames left out of scoring because they were damaged.",
+    "clips_dropped": "Clips lost because inference or the bus could not keep up.",
+    "reconnects": "Attempts to connect again after a failure.",
+}
 
 
 @dataclass(slots=True)
@@ -40,7 +45,7 @@ class _OwnedCamera:
     source: Source | str
     health: CameraHealth
     reader: CameraReader | None = None
-    ring: PacketBuffer = field(default_factory=PacketBuffer)
+    buffer: PacketBuffer = field(default_factory=PacketBuffer)
     logged: tuple[str, str] = ("connecting", "")
     leave_by: float = math.inf
 
@@ -57,7 +62,7 @@ class IngestRole:
         bus: Bus,
         cameras: Callable[[], Sequence[Camera]],
         registry: CollectorRegistry,
-        patience: Timeouts | None = None,
+        timeouts: Timeouts | None = None,
         report_every_s: float = REPORT_EVERY_S,
         *,
         node: str | None = None,
@@ -66,12 +71,15 @@ class IngestRole:
         self._cameras = cameras
         self._node = node
         self._leases = bus.leases("ingest")
-        self._patience = patience or Timeouts()
-        self._metrics = IngestMetrics(registry)
+        self._timeouts = timeouts or Timeouts()
+        self._counters = {
+            name: Counter(f"oddframe_{name}", meaning, ["camera"], registry=registry)
+            for name, meaning in _COUNTERS.items()
+        }
         self._sender = ClipSender(bus)
         self._pins = CertificatePins({})
-        self._cutter = VideoExporter(bus, self._rings, CLOCK.now)
-        self._entries: dict[str, _OwnedCamera] = {}
+        self._exporter = VideoExporter(bus, self._buffers, CLOCK.now)
+        self._owned: dict[str, _OwnedCamera] = {}
         self._lock = threading.Lock()
         self._started = False
         self._loop = Loop("follow the camera list", self._step, report_every_s)
@@ -79,27 +87,26 @@ class IngestRole:
     def start(self) -> None:
         self._leases.start(self._loop.wake)
         self._sender.start()
-        self._cutter.start()
+        self._exporter.start()
         self._loop.start()
 
     def stop(self) -> None:
         self.stop_cameras()
         self._leases.stop()
-        self._cutter.stop()
-        self._cutter.join(_CUTTER_STOP_S)
+        self._exporter.stop()
 
     def finish_videos(
         self, deadline_s: float, owing: Callable[[], Collection[str]] | None = None
     ) -> None:
-        """After `stop_cameras`: cuts what is owed from the rings, which end with the process."""
-        self._cutter.finish(deadline_s, owing)
+        """After `stop_cameras`: cuts what is owed from the buffers, which end with the process."""
+        self._exporter.finish(deadline_s, owing)
 
     def stop_cameras(self) -> None:
         with self._lock:
             if self._loop.stopping:
                 return
             self._loop.stop()
-            readers = [entry.reader for entry in self._entries.values() if entry.reader]
+            readers = [owned.reader for owned in self._owned.values() if owned.reader]
         for reader in readers:
             reader.stop()
         deadline_s = time.monotonic() + _STOP_S
@@ -113,9 +120,9 @@ class IngestRole:
         problem = self._loop.problem or ("" if self._started else "ingest is starting")
         return Readiness(False, (problem,)) if problem else Readiness(True)
 
-    def _rings(self) -> dict[str, PacketBuffer]:
+    def _buffers(self) -> dict[str, PacketBuffer]:
         with self._lock:
-            return {camera: entry.ring for camera, entry in self._entries.items()}
+            return {camera: owned.buffer for camera, owned in self._owned.items()}
 
     def _step(self) -> None:
         if self._loop.stopping:
@@ -123,7 +130,7 @@ class IngestRole:
         try:
             self._follow(self._own(self._cameras()))
             self._bus.streams.put_reports(
-                [_report(each, self._pins) for each in self._entries.values()]
+                [_report(each, self._pins) for each in self._owned.values()]
             )
         except UserError as error:
             raise OutageError(error) from None
@@ -145,10 +152,10 @@ class IngestRole:
         return own
 
     def _owes_video(self, camera: str) -> bool:
-        if (entry := self._entries.get(camera)) is None:
+        if (owned := self._owned.get(camera)) is None:
             return False
-        entry.leave_by = min(entry.leave_by, time.monotonic() + _OWED_VIDEO_S)
-        return entry.ring.held_from_s < math.inf and time.monotonic() < entry.leave_by
+        owned.leave_by = min(owned.leave_by, time.monotonic() + _OWED_VIDEO_S)
+        return owned.buffer.held_from_s < math.inf and time.monotonic() < owned.leave_by
 
     def _follow(self, cameras: Sequence[Camera]) -> None:
         wanted = {camera.id: _source(camera) for camera in cameras}
@@ -161,37 +168,36 @@ class IngestRole:
         with self._lock:
             if self._loop.stopping:
                 return
-            for id, entry in list(self._entries.items()):
+            for id, owned in list(self._owned.items()):
                 # Under another key, the same id is another camera, which gets none of this video.
-                gone = keys.get(id) != entry.key
-                if gone or wanted[id] != entry.source:
-                    self._remove(id)
+                gone = keys.get(id) != owned.key
+                if gone or wanted[id] != owned.source:
+                    if reader := self._owned.pop(id).reader:
+                        reader.stop()
+                    self._sender.forget(id)
                 if gone:
-                    self._metrics.remove(id)
+                    for counter in self._counters.values():
+                        counter.remove(id)
             for camera in cameras:
-                if camera.id not in self._entries:
-                    self._entries[camera.id] = self._add(camera, wanted[camera.id])
-                self._entries[camera.id].ring.masks = camera.privacy_masks
+                if camera.id not in self._owned:
+                    self._owned[camera.id] = self._add(camera, wanted[camera.id])
+                self._owned[camera.id].buffer.masks = camera.privacy_masks
 
     def _add(self, camera: Camera, source: Source | str) -> _OwnedCamera:
-        counters, patience = self._metrics.add(camera.id), self._patience
-        health = CameraHealth(camera.id, patience.offline_s, keyframe_s=patience.keyframe_s)
-        entry = _OwnedCamera(camera.key, source, health)
+        series = {name: counter.labels(camera.id) for name, counter in self._counters.items()}
+        counters, timeouts = CameraCounters(**series), self._timeouts
+        health = CameraHealth(camera.id, timeouts.offline_s, keyframe_s=timeouts.keyframe_s)
+        owned = _OwnedCamera(camera.key, source, health)
         if isinstance(source, str):
             health.failed(UserError(source), hopeless=True)
-            return entry
+            return owned
         log.info("camera %s: connecting to %s", camera.id, source)
-        entry.ring.masks = camera.privacy_masks
-        entry.reader = CameraReader(
-            health, source, self._sender, entry.ring, counters, self._pins, patience
+        owned.buffer.masks = camera.privacy_masks
+        owned.reader = CameraReader(
+            health, source, self._sender, owned.buffer, counters, self._pins, timeouts
         )
-        entry.reader.start()
-        return entry
-
-    def _remove(self, camera: str) -> None:
-        if reader := self._entries.pop(camera).reader:
-            reader.stop()
-        self._sender.forget(camera)
+        owned.reader.start()
+        return owned
 
 
 def _source(camera: Camera) -> Source | str:
@@ -201,11 +207,11 @@ def _source(camera: Camera) -> Source | str:
         return str(error)
 
 
-def _report(entry: _OwnedCamera, pins: CertificatePins) -> IngestReport:
+def _report(owned: _OwnedCamera, pins: CertificatePins) -> IngestReport:
     """Logs changes alone: a camera that is down for a week takes a line or two."""
-    report = entry.health.report(pins.news(tls_server(str(entry.source))))
-    if (report.status, report.detail) != entry.logged:
-        entry.logged = (report.status, report.detail)
+    report = owned.health.report(pins.news(tls_server(str(owned.source))))
+    if (report.status, report.detail) != owned.logged:
+        owned.logged = (report.status, report.detail)
         if report.status == "online":
             size = f"{report.width}x{report.height}"
             log.info("camera %s is online: %s, %s", report.camera, report.codec, size)

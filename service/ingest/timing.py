@@ -4,8 +4,7 @@ import math
 from collections import deque
 from dataclasses import replace
 
-from oddframe.models.video.decoder import Picture
-from oddframe.models.video.timeline import MAX_HOLD_S
+from oddframe.models.video.decoder import MAX_HOLD_S, Picture
 
 # A longer wait for a frame is a gap: repeating the last one would make a blind camera look calm.
 _PAUSE_S = 2.0

@@ -15,8 +15,7 @@ import av
 from oddframe.models.core.timing import timed
 from oddframe.service.bus.base import MAX_REQUESTS, Bus
 from oddframe.service.bus.requests import NOTHING_SEEN, VIDEO_POLL_S, VideoAnswer, VideoRequest
-from oddframe.service.ingest.excerpt import excerpt, last_seen_s
-from oddframe.service.ingest.mp4 import NothingDecodesError, write_mp4
+from oddframe.service.ingest.mp4 import NothingDecodesError, choose_excerpt, last_seen_s, write_mp4
 from oddframe.service.ingest.packet_buffer import PacketBuffer
 from oddframe.service.runtime.loop import Loop
 from oddframe.service.runtime.steps import stepped_s
@@ -35,6 +34,7 @@ _FINISH_POLL_S = 0.05
 # A tenth of a camera's claim on a core. With less, cameras would wait for the GIL that it holds.
 _NICENESS = 10
 _STUCK_S = 600.0
+_STOP_S = 0.25
 
 log = logging.getLogger(__name__)
 
@@ -42,15 +42,18 @@ log = logging.getLogger(__name__)
 class VideoExporter:
     """Cuts requested videos, one at a time and with the CPU that cameras and scoring leave.
 
-    A second thread follows the requests, so that rings hold on meanwhile.
-    Requests for a camera that has no ring here are left to another ingest.
+    A second thread follows the requests, so that buffers hold on meanwhile.
+    Requests for a camera that has no buffer here are left to another ingest.
     """
 
     def __init__(
-        self, bus: Bus, rings: Callable[[], Mapping[str, PacketBuffer]], clock: Callable[[], float]
+        self,
+        bus: Bus,
+        buffers: Callable[[], Mapping[str, PacketBuffer]],
+        clock: Callable[[], float],
     ) -> None:
         self._channel = bus.requests
-        self._rings = rings
+        self._buffers = buffers
         self._clock = clock
         self._requests: dict[str, VideoRequest] = {}
         self._heard_at = -math.inf
@@ -68,7 +71,7 @@ class VideoExporter:
         self._cutting.start()
 
     def finish(self, deadline_s: float, owing: Callable[[], Collection[str]] | None) -> None:
-        """The rings will grow no more, so every request is due. Waits until none is left.
+        """The buffers will grow no more, so every request is due. Waits until none is left.
 
         `owing` gives the cameras whose videos are not stored yet, if the API is in this process.
         """
@@ -76,17 +79,15 @@ class VideoExporter:
         if owing is None:
             # A request takes a round of the API's, and one of this thread's, to get here.
             time.sleep(2 * VIDEO_POLL_S)
-        while left := self._rings().keys() & (owing or self._unanswered)():
+        while left := self._buffers().keys() & (owing or self._unanswered)():
             if time.monotonic() >= deadline_s:
                 log.warning("no time is left to cut the videos of %s", ", ".join(sorted(left)))
                 return
             time.sleep(_FINISH_POLL_S)
 
-    def stop(self) -> None:
+    def stop(self, timeout_s: float = _STOP_S) -> None:
         self._listening.stop()
         self._cutting.stop()
-
-    def join(self, timeout_s: float) -> None:
         self._cutting.join(timeout_s)
 
     def _unanswered(self) -> set[str]:
@@ -118,8 +119,8 @@ class VideoExporter:
         for request in self._requests.values():
             start_s = request.start_s - self._stepped_s(request)
             held_from_s[request.camera] = min(start_s, held_from_s.get(request.camera, math.inf))
-        for camera, ring in self._rings().items():
-            ring.held_from_s = held_from_s.get(camera, math.inf)
+        for camera, buffer in self._buffers().items():
+            buffer.held_from_s = held_from_s.get(camera, math.inf)
 
     def _cut_due(self) -> None:
         if self._cutting.stopping:
@@ -129,13 +130,13 @@ class VideoExporter:
         for key in self._posted.keys() - self._requests.keys():
             self._channel.discard(self._posted[key])
             del self._posted[key]
-        rings, now_s = self._rings(), self._clock()
+        buffers, now_s = self._buffers(), self._clock()
         now_s -= stepped_s(now_s)
         for request in self._open_requests():
-            if (ring := rings.get(request.camera)) is None:
+            if (buffer := buffers.get(request.camera)) is None:
                 continue
             end_s = request.end_s - self._stepped_s(request)
-            seen = ring.latest_s >= end_s + _REORDER_S
+            seen = buffer.latest_s >= end_s + _REORDER_S
             due = request.last_seen or seen or now_s >= end_s + _SILENCE_S
             if not (due or self._finishing):
                 continue
@@ -146,18 +147,18 @@ class VideoExporter:
                 return
             if not self._channel.is_answered(request):
                 self._cutting.beat()
-                self._answer(request.key, ring, last=not due and ring.latest_s < end_s)
+                self._answer(request.key, buffer, last=not due and buffer.latest_s < end_s)
 
-    def _answer(self, key: str, ring: PacketBuffer, *, last: bool) -> None:
+    def _answer(self, key: str, buffer: PacketBuffer, *, last: bool) -> None:
         # The API withdraws a request before it takes the answer away, so this tells the two apart.
         self._follow()
         if (request := self._requests.get(key)) is None:
             return
-        answer, mp4 = cut(ring, request, self._stepped_s(request))
+        answer, mp4 = cut(buffer, request, self._stepped_s(request))
         self._follow()
         # A mask may have been drawn while this was encoded. Then the next round cuts it again.
         request = self._requests.get(key)
-        if request and (answer.failure or {*request.masks, *ring.masks} <= {*answer.masks}):
+        if request and (answer.failure or {*request.masks, *buffer.masks} <= {*answer.masks}):
             self._channel.answer(request, answer.model_copy(update={"last": last}).pack(mp4))
             self._posted[key] = request
             if last:
@@ -166,16 +167,16 @@ class VideoExporter:
 
 @timed("evidence video")
 def cut(
-    ring: PacketBuffer, request: VideoRequest, ahead_s: float | None = None
+    buffer: PacketBuffer, request: VideoRequest, ahead_s: float | None = None
 ) -> tuple[VideoAnswer, bytes]:
-    """The request's times are `ahead_s` later than the ring's."""
+    """The request's times are `ahead_s` later than the buffer's."""
     ahead_s = stepped_s(request.start_s) if ahead_s is None else ahead_s
-    groups, start_s, end_s = ring.groups(), request.start_s - ahead_s, request.end_s - ahead_s
+    groups, start_s, end_s = buffer.groups(), request.start_s - ahead_s, request.end_s - ahead_s
     if request.last_seen and (seen_s := last_seen_s(groups, end_s)) is not None:
         start_s, end_s = seen_s - (end_s - start_s), seen_s
-    if (part := excerpt(groups, start_s, end_s)) is None:
-        return VideoAnswer(failure=LONG_KEYFRAMES if ring.overflowed else NOTHING_SEEN), b""
-    masks = tuple(dict.fromkeys(part.masks + ring.masks + request.masks))
+    if (part := choose_excerpt(groups, start_s, end_s)) is None:
+        return VideoAnswer(failure=LONG_KEYFRAMES if buffer.overflowed else NOTHING_SEEN), b""
+    masks = tuple(dict.fromkeys(part.masks + buffer.masks + request.masks))
     try:
         mp4, size = write_mp4(part, masks, request.size)
     except NothingDecodesError:

@@ -8,8 +8,7 @@ import pytest
 
 from oddframe.models.video.files import VideoError
 from oddframe.service.bench import footage
-from oddframe.service.bench.cameras import cameras, offsets
-from oddframe.service.bench.decoding import bare_decoding_cores
+from oddframe.service.bench.cameras import bare_decoding_cores, cameras, offsets
 from oddframe.service.bench.footage import CYCLE_FRAMES, KEYFRAME_EVERY, REEL_FRAMES, reel
 from support.media import write_audio, write_video
 

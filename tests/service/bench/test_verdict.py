@@ -5,8 +5,16 @@ import random
 import pytest
 
 from oddframe.service.bench.report import Report, as_json, as_text
-from oddframe.service.bench.search import MAX_TRIALS, best, least_failed, search
-from oddframe.service.bench.verdict import Arrival, BenchTrial, lags_s, missing_clips
+from oddframe.service.bench.verdict import (
+    MAX_TRIALS,
+    Arrival,
+    BenchTrial,
+    best,
+    lags_s,
+    least_failed,
+    missing_clips,
+    search,
+)
 from oddframe.service.config.settings import MAX_CAMERAS
 
 

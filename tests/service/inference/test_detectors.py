@@ -6,11 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from oddframe.models.checkpoints.bundle import CheckpointBundle
+from oddframe.models.checkpoints.checkpoint import CheckpointBundle
 from oddframe.models.detectors.scene.detector import SceneScorer
 from oddframe.models.pipeline.engine import Engine
-from oddframe.service.bus.messages import Assignment
 from oddframe.service.bus.requests import CheckpointRequest
+from oddframe.service.config.camera import Assignment
 from support.checkpoints import head_checkpoint, scene_checkpoint
 from support.inference import camera, running
 from support.programs import wait_for

@@ -14,14 +14,14 @@ import pytest
 
 from oddframe.models.backbones import backbone
 from oddframe.models.backbones.xclip_weights import DIMENSIONS
-from oddframe.models.checkpoints.bundle import CheckpointBundle
+from oddframe.models.checkpoints.checkpoint import CheckpointBundle
 from oddframe.models.core.errors import UserError
 from oddframe.models.core.settings import PipelineSettings
 from oddframe.models.detectors.normal import finder, graph
 from oddframe.models.detectors.prompts import PromptScorer
 from oddframe.models.pipeline.engine import Engine
-from oddframe.service.bus.messages import Assignment
 from oddframe.service.bus.requests import CheckpointRequest
+from oddframe.service.config.camera import Assignment
 from support.checkpoints import head_checkpoint, onnx_model, window_checkpoint
 from support.inference import camera, running
 from support.programs import wait_for

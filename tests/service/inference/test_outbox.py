@@ -57,11 +57,11 @@ def test_a_full_outbox_gives_up_snapshots_then_updates_then_repeated_events():
 
 WORKER = """
 import sys, pathlib, prometheus_client
-from oddframe.service.inference.outbox import Outbox
+from oddframe.service.inference.outbox import AlertOutbox
 from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.bus.messages import AlertEvent
 registry = prometheus_client.CollectorRegistry()
-outbox = Outbox(MemoryBus(), registry, folder=pathlib.Path(sys.argv[1]))
+outbox = AlertOutbox(MemoryBus(), registry, folder=pathlib.Path(sys.argv[1]))
 outbox.start()
 for line in sys.stdin:
     outbox.put(AlertEvent.model_validate_json(line))
@@ -97,14 +97,14 @@ def test_a_killed_workers_events_are_sent_by_one_replica_and_a_live_ones_by_none
 
 
 def test_a_full_disk_costs_the_snapshot_and_a_newer_file_is_left_alone(tmp_path, monkeypatch):
-    from oddframe.service.inference import spool
+    from oddframe.service.inference import outbox
 
-    def nearly_full(path, content, write=spool.write_atomically):
+    def nearly_full(path, content, write=outbox.write_atomically):
         if len(content) > 2000:
             raise OSError(errno.ENOSPC, "No space left on device")
         write(path, content)
 
-    monkeypatch.setattr(spool, "write_atomically", nearly_full)
+    monkeypatch.setattr(outbox, "write_atomically", nearly_full)
     (tmp_path / "dead").mkdir()
     (newer := tmp_path / "dead" / "0.json").write_text('{"format": 2}')
     first = AlertOutbox(MemoryBus(), CollectorRegistry(), folder=tmp_path)

@@ -11,14 +11,13 @@ from oddframe.models.core.types import State
 from oddframe.service.bus.redis import RedisBus
 from oddframe.service.config.settings import Settings
 from oddframe.service.inference.role import InferenceRole
-from oddframe.service.store.learned_state import UNKNOWN_AGE, StateStore, folder_name
-from oddframe.service.store.state_mirror import StateMirror
+from oddframe.service.store.learned_state import UNKNOWN_AGE, StateMirror, StateStore
 from support.inference import PATIENT, camera
 from support.programs import wait_for
 from support.redis_server import redis_server
 from support.service import camera_clip
 
-NAME = f"{folder_name(camera())}/scene.safetensors"
+NAME = f"{camera().key}/scene.safetensors"
 
 
 @pytest.fixture
@@ -98,7 +97,7 @@ def test_the_copy_that_has_learned_most_reaches_the_api_and_outlives_redis(tmp_p
     server.client.flushall()
     mirrors["stale"].sync({})
     mirrors["api"].sync()
-    mirrors["new"].sync({folder_name(camera()): "door"})
+    mirrors["new"].sync({camera().key: "door"})
 
     learned, age = shelves["new"].read(NAME)
     assert (learned.arrays["learned"].tolist(), learned.values, age) == ([20], {}, 20)

@@ -11,8 +11,8 @@ from oddframe.models.perception.observation import Observation
 from oddframe.models.pipeline.camera import Result
 from oddframe.service.bus.base import BusError
 from oddframe.service.bus.memory import MemoryBus, MemoryStreams
-from oddframe.service.bus.search_clips import SIGHTINGS, UNWANTED, SearchClip
-from oddframe.service.inference.search_tap import MAX_WAITING, SearchTap
+from oddframe.service.bus.messages import SIGHTINGS, UNWANTED, SearchClip
+from oddframe.service.inference.taps import MAX_WAITING, SearchTap
 from support.search import unit, wordy_engine
 from support.service import camera_clip
 

@@ -3,8 +3,7 @@ from contextlib import closing, contextmanager
 import pytest
 from prometheus_client import CollectorRegistry
 
-from oddframe.service.api.app import create_app
-from oddframe.service.api.role import ApiRole
+from oddframe.service.app import ApiRole, create_app
 from oddframe.service.bus.redis import RedisBus
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
@@ -24,8 +23,8 @@ ROUTE = "/api/v1/cameras/door/certificate"
 
 @contextmanager
 def ingest_on(bus):
-    patience = Timeouts(first_retry_s=0.1, longest_retry_s=0.1)
-    role = IngestRole(bus, lambda: bus.cameras() or [], CollectorRegistry(), patience, 0.05)
+    timeouts = Timeouts(first_retry_s=0.1, longest_retry_s=0.1)
+    role = IngestRole(bus, lambda: bus.cameras() or [], CollectorRegistry(), timeouts, 0.05)
     role.start()
     try:
         yield

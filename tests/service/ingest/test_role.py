@@ -33,7 +33,7 @@ QUICK = Timeouts(offline_s=1.5, first_retry_s=0.05, longest_retry_s=0.2)
 class Ingest(MemoryBus):
     """A running role, on a bus that keeps every clip and can stall or fail."""
 
-    def __init__(self, patience, urls, node):
+    def __init__(self, timeouts, urls, node):
         super().__init__()
         self.streams.put_clip = self.put_clip
         self.clips = []
@@ -45,7 +45,7 @@ class Ingest(MemoryBus):
             url if isinstance(url, Camera) else Camera(id=name, url=str(url))
             for name, url in urls.items()
         ]
-        self.role = IngestRole(self, lambda: self.listed, self.registry, patience, 0.05, node=node)
+        self.role = IngestRole(self, lambda: self.listed, self.registry, timeouts, 0.05, node=node)
 
     def put_clip(self, item):
         self.flowing.wait()
@@ -77,8 +77,8 @@ class Ingest(MemoryBus):
 def ingest():
     started = []
 
-    def start(patience=QUICK, node=None, **urls):
-        started.append(Ingest(patience, urls, node))
+    def start(timeouts=QUICK, node=None, **urls):
+        started.append(Ingest(timeouts, urls, node))
         started[-1].role.start()
         return started[-1]
 
@@ -338,11 +338,11 @@ def test_a_pinned_camera_is_opened_on_its_node_alone(ingest, node):
 def test_a_new_camera_under_an_old_id_gets_none_of_the_old_video(ingest):
     running = ingest(door=Camera(id="door", url="demo:", key="door-" + "1" * 12))
     running.next_clips("door")
-    old = running.role._rings()["door"]
+    old = running.role._buffers()["door"]
 
     running.listed = [Camera(id="door", url="demo:", key="door-" + "2" * 12)]
 
-    wait_for(lambda: running.role._rings()["door"] is not old)
+    wait_for(lambda: running.role._buffers()["door"] is not old)
 
 
 def test_the_threads_are_supervised(ingest, monkeypatch):
@@ -393,10 +393,10 @@ def test_the_program_ends_while_ffmpeg_still_waits():
 import sys, prometheus_client
 from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.config.camera import Camera
-from oddframe.service.ingest.connection import Patience
+from oddframe.service.ingest.connection import Timeouts
 from oddframe.service.ingest.role import IngestRole
 cameras = [Camera(id="cam", url=sys.argv[1])]
-role = IngestRole(MemoryBus(), lambda: cameras, prometheus_client.REGISTRY, Patience(open_s=600))
+role = IngestRole(MemoryBus(), lambda: cameras, prometheus_client.REGISTRY, Timeouts(open_s=600))
 role.start()
 input()
 role.stop()

@@ -5,10 +5,9 @@ from string import ascii_letters, ascii_lowercase, digits
 
 from prometheus_client import CollectorRegistry
 
+from oddframe.service.bus.camera_list import CameraEncryptor
 from oddframe.service.config.camera import Camera
-from oddframe.service.config.sealing import CameraEncryptor
 from oddframe.service.ingest.role import IngestRole
-from oddframe.service.store.learned_state import folder_name
 from support.api import running_api
 from support.programs import free_port, wait_for
 
@@ -48,10 +47,10 @@ def test_redis_never_holds_it_and_learning_and_verdicts_keep_their_keys():
     view_key = hashlib.sha256(ascii((URL, 0.0)).encode()).hexdigest()[:16]
     for reader in (sealer, CameraEncryptor("inference has another token")):
         door, other, *reset = reader.unseal(sealed)
-        assert (folder_name(door), door.view_key) == (folder, view_key)
+        assert (door.key, door.view_key) == (folder, view_key)
         assert door.display == other.display == "rtsps://unifi.test:7441/***"
         assert door.address != other.address
-        assert folder_name(other) != folder
+        assert other.key != folder
         assert len({each.view_key for each in (door, other, *reset)}) == 4
 
 

@@ -1,8 +1,12 @@
-"""The inference role's side of search: a sighting of each active clip, and sentences' vectors."""
+"""What inference gives the API besides scores and alerts: live pictures, and vectors for search.
+
+A tap sees each result on the scoring thread, so it must not wait. Its own threads do the work.
+"""
 
 import time
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from threading import Lock
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +17,26 @@ from oddframe.models.core.types import WHOLE, Box
 from oddframe.models.detectors.prompts import ORDINARY
 from oddframe.models.pipeline.camera import Result
 from oddframe.models.pipeline.engine import Engine
-from oddframe.models.video.clip import CLIP_FRAMES, Span
+from oddframe.models.video.clip import CLIP_FRAMES, CLIP_MAX_SIDE, Span
 from oddframe.models.video.jpeg import encode_jpeg, frame_picture
 from oddframe.service.bus.base import REPORT_EVERY_S, REPORT_LIFETIME_S, Bus
-from oddframe.service.bus.requests import SENTENCE_BACKBONE, SentenceRequest
-from oddframe.service.bus.search_clips import SIGHTINGS, UNWANTED, SearchClip, quantised
+from oddframe.service.bus.messages import SIGHTINGS, UNWANTED, SearchClip, quantised
+from oddframe.service.bus.requests import (
+    SENTENCE_BACKBONE,
+    PictureAnswer,
+    PictureRequest,
+    PictureSize,
+    SentenceRequest,
+)
 from oddframe.service.runtime.loop import Loop
+
+_LISTEN_EVERY_S = 0.2
+_SIDES: dict[PictureSize, int] = {"small": 320, "large": CLIP_MAX_SIDE}
+_PICTURE_QUALITY = 80
+# An offline camera has no new frame, so its last is posted again before it expires.
+_REPEAT_S = PictureRequest.answer_lifetime_s / 2
+# Nothing says that a camera has left a config file, so this is what frees its frame.
+_KEPT_S = 7 * 86400.0
 
 MAX_WAITING = 128
 THUMBNAIL_SIDE = 320
@@ -28,6 +46,66 @@ _TICK_S = 0.05
 _STOP_S = 1.0
 # The first sentence loads the text model.
 _READ_S = 600.0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Frame:
+    """A camera's last frame, in I420, and when it was last sent in each size."""
+
+    pixels: NDArray[np.uint8]
+    captured_s: float
+    kept_at: float = field(default_factory=time.monotonic)
+    posted_at: dict[PictureSize, float] = field(default_factory=dict)
+
+
+class PictureTap:
+    """Answers requests for live pictures from each camera's last frame.
+
+    A camera that nobody looks at costs one frame's copy a clip, and no encoding.
+    """
+
+    def __init__(self, bus: Bus, registry: CollectorRegistry) -> None:
+        self._requests = bus.requests
+        self._lock = Lock()
+        self._frames: dict[str, _Frame] = {}
+        self._made = Counter("oddframe_pictures", "Live pictures encoded", registry=registry)
+        self._loop = Loop("send live pictures", self.serve, _LISTEN_EVERY_S)
+
+    def start(self) -> None:
+        self._loop.start()
+
+    def stop(self) -> None:
+        self._loop.stop()
+
+    def see(self, camera: str, result: Result) -> None:
+        if result.seen is not None:
+            clip = result.seen.clip
+            # A view would keep all sixteen frames alive.
+            frame = _Frame(clip.frames[-1].copy(), clip.span.start_s + float(clip.offsets_s[-1]))
+            with self._lock:
+                self._frames[camera] = frame
+
+    def forget(self, camera: str) -> None:
+        with self._lock:
+            self._frames.pop(camera, None)
+
+    def serve(self) -> None:
+        """Answer what is wanted and has not just been sent."""
+        requests, now = self._requests.asked(PictureRequest) or [], time.monotonic()
+        void_until_s = {each.camera: each.void_until_s for each in requests if each.void_until_s}
+        with self._lock:
+            self._frames = {
+                camera: frame
+                for camera, frame in self._frames.items()
+                if now - frame.kept_at < _KEPT_S and frame.captured_s >= void_until_s.get(camera, 0)
+            }
+        for request in requests:
+            frame, size = self._frames.get(request.camera), request.size
+            if frame and size and now - frame.posted_at.get(size, -np.inf) >= _REPEAT_S:
+                jpeg = encode_jpeg(frame_picture(frame.pixels, _SIDES[size]), _PICTURE_QUALITY)
+                self._made.inc()
+                self._requests.answer(request, PictureAnswer(frame.captured_s, jpeg).pack())
+                frame.posted_at[size] = now
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -42,7 +120,7 @@ class _WaitingClip:
     box: Box
     frame: NDArray[np.uint8]
 
-    def sighting(self) -> SearchClip:
+    def search_clip(self) -> SearchClip:
         picture = frame_picture(self.frame, THUMBNAIL_SIDE)
         vector, scale = quantised(self.embedding)
         return SearchClip(
@@ -121,7 +199,7 @@ class SearchTap:
         seen, backbone = result.seen, self._engine.backbone
         if seen is None or seen.embedding is None or seen.region is None or backbone is None:
             return
-        # The routine look at a still view shows the same thing all night.
+        # The routine backbone run on a still view shows the same thing all night.
         if seen.motion.still and seen.region == WHOLE and not result.changes:
             return
         leads = [each.value - each.threshold for _, each in result.scores if not each.learning]
@@ -135,15 +213,12 @@ class SearchTap:
             )
         )
 
-    def forget(self, camera: str) -> None:
-        """What was seen of it is still sent."""
-
     def _send(self) -> None:
         clips = [self._waiting.popleft() for _ in range(len(self._waiting))]
         lost = len(clips)
         try:
             if clips and not self._bus.requests.is_posted(UNWANTED):
-                parcels = [each.sighting().model_dump_json().encode() for each in clips]
+                parcels = [each.search_clip().model_dump_json().encode() for each in clips]
                 lost = self._bus.streams.put_parcels(SIGHTINGS, parcels)
             else:
                 lost = 0
