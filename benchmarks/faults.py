@@ -1,7 +1,35 @@
 """Seeded faults in small clusters of real processes. Needs Linux, redis-server, mediamtx
-and faketime.
+and faketime, and user namespaces to mount its small disks.
 
-Prints one JSON object, and fails if an alert was lost or doubled, or anything was damaged.
+    python benchmarks/faults.py --faults 24 --clusters 1 --seed 7
+    python benchmarks/faults.py --clusters 1 --round 'kill inference,cut api' --keep logs
+
+A cluster is Redis, mediamtx, the API, two replicas each of ingest and inference, and four cameras,
+with the default lease. Each camera shows a generated figure that dashes once in 16 s, and runs
+`scene` alone. A round injects one fault into a worker, Redis or a clock, and two into the API, a
+camera, the disk or the clients, all within 2 s. It then waits until every camera scores again. The
+seed fixes the faults and their lengths, not the timing of the processes.
+
+A dash counts as raised if a worker put an alert event for it on its link, cut or not, or published
+a score that reached the threshold. Neither passes through the API. A dash that nothing saw, as
+while a camera changed workers, is not raised.
+
+Prints one JSON object, and fails if it has any of these problems:
+
+- lost: a raised dash that no alert spans. doubled: two alerts for one dash or flapping camera.
+- unnoticed: a flapping camera with no alert after 60 s.
+- deleted: a snapshot, video or score that is gone after a step of the clock, with no full disk.
+- starved: the API ran out of descriptors.
+- left_open: an anomaly that is still open 45 s after the video has stopped.
+- client_lost, client_doubled: a websocket client, resuming every 3 s, missed or repeated an event.
+- damaged: a learned state that does not load, or a database that fails its integrity check.
+- crashed: a traceback in a log, an API that has died, or a worker that does not stop cleanly.
+- never_recovered: a process not ready, or a camera not scored, 90 s after a round. It names the
+  round's faults and what was awaited. That cluster gets no more rounds, and is still audited.
+
+`joined` counts raised dashes that were added to an alert still open after a takeover. `takeover_s`
+runs from a kill until every camera, but a stalled one, has a published score of later video.
+`stalls_on_a_video` counts the rounds in which stalled clients had a stored video to ask for.
 """
 
 import argparse

@@ -4,12 +4,16 @@ import json
 import random
 import signal
 import socket
+import subprocess
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import combinations
+
+import httpx
+import pytest
 
 from oddframe.models.video.clip import CLIP_S
 from oddframe.service.bus.redis_leases import LEASE_S
@@ -37,6 +41,10 @@ _STEPS_DAYS = (40, -56 * 365, -365, -1)
 PAST_LEASE_S = LEASE_S + 2
 RECOVERY_S = 90.0
 _SPREAD_S = 2.0
+
+
+class NotRecoveredError(Exception):
+    """A wait that ran out. The message says what it was for."""
 
 
 @dataclass
@@ -69,12 +77,22 @@ class Drill:
         self._cluster, self._outcome = cluster, outcome
         self._chance = random.Random(seed)
         self._stalled, self._load, self._diary = None, {}, []
-        self._restart_api = False
+        self._restart_api, self._video_url = False, None
 
     def run(self, rounds):
-        for faults in rounds:
-            self._round(faults)
+        """A round that does not recover is the last. What went before it is still audited."""
+        for number, faults in enumerate(rounds, 1):
+            try:
+                self._round(faults)
+            except NotRecoveredError as error:
+                self._never_recovered(f"round {number} ({', '.join(faults)})", error)
+                break
         self._audit()
+
+    def _never_recovered(self, stage, error):
+        self._diary.append(f"{time.strftime('%T')}: {stage}: {error}")
+        site = self._cluster.disk.parent.name
+        self._outcome.problems["never_recovered"].append(f"{site}, {stage}: {error}")
 
     def _round(self, faults):
         cameras = list(self._cluster.cameras)
@@ -87,25 +105,35 @@ class Drill:
         stepped = any(f.startswith("step") for f in faults) and "fill disk" not in faults
         kept = evidence(self._cluster.api.data_dir) if stepped else set()
         self._restart_api = "kill api" not in faults
-        with ThreadPoolExecutor(len(faults)) as pool:
-            seeds = [self._chance.random() for _ in faults]
-            list(pool.map(self._inject, faults, map(random.Random, seeds)))
+        if "stall clients" in faults:
+            # Asked now, as a fault beside it may kill the API.
+            self._video_url = _stored_video(self._cluster.api)
         self._outcome.faults.update(faults)
-        for node in (self._cluster.api, *self._cluster.workers):
-            node.wait_until("/readyz", RECOVERY_S)
-        self._until_scored(cameras, time.time())
-        if stepped:
-            self._outcome.counts["evidence_checked"] += len(kept)
-            self._outcome.problems["deleted"] += sorted(kept - evidence(self._cluster.api.data_dir))
+        try:
+            with ThreadPoolExecutor(len(faults)) as pool:
+                seeds = [self._chance.random() for _ in faults]
+                list(pool.map(self._inject, faults, map(random.Random, seeds)))
+            for node in (self._cluster.api, *self._cluster.workers):
+                _until_ready(node)
+            self._until_scored(cameras, time.time())
+        finally:
+            if stepped:
+                left = evidence(self._cluster.api.data_dir)
+                self._outcome.counts["evidence_checked"] += len(kept)
+                self._outcome.problems["deleted"] += sorted(kept - left)
 
     def _until_scored(self, cameras, since_s):
         """Returns how long after that time the last of the cameras scored later video."""
 
-        def times():
-            found = [self._cluster.witness.scored_after(id, since_s) for id in cameras]
-            return all(found) and found
+        def scored_s(camera):
+            return self._cluster.witness.scored_after(camera, since_s)
 
-        return max(wait_for(times, RECOVERY_S)) - since_s
+        def unscored():
+            return sorted(camera for camera in cameras if not scored_s(camera))
+
+        with _waiting(lambda: f"scores of {', '.join(unscored())}"):
+            wait_for(lambda: not unscored(), RECOVERY_S)
+        return max(map(scored_s, cameras)) - since_s
 
     def _inject(self, fault, chance):
         time.sleep(chance.uniform(0, _SPREAD_S))
@@ -116,20 +144,27 @@ class Drill:
         elif target == "api":
             target = self._cluster.api
         began = time.strftime("%T")
-        getattr(self, f"_{verb}")(target, chance)
-        name = getattr(target, "name", target)
-        self._diary.append(f"{began} to {time.strftime('%T')}: {verb} {name}")
+        done = f"{verb} {getattr(target, 'name', target)}"
+        try:
+            getattr(self, f"_{verb}")(target, chance)
+        except NotRecoveredError as error:
+            raise NotRecoveredError(f"during {done}, {error}") from None
+        finally:
+            self._diary.append(f"{began} to {time.strftime('%T')}: {done}")
 
     def _kill(self, node, chance):
         node.kill()
         killed_s = time.time()
-        if len(self._cluster.replicas(node.role)) > 1:
-            # It stays dead until then, so that what is timed is a takeover and not a restart.
-            cameras = self._cluster.cameras.keys() - {self._stalled}
-            self._outcome.takeovers_s[node.role].append(self._until_scored(cameras, killed_s))
-        else:
-            time.sleep(chance.uniform(0, 3))
-        node.start()
+        try:
+            if len(self._cluster.replicas(node.role)) > 1:
+                # It stays dead until then, so that what is timed is a takeover and not a restart.
+                cameras = self._cluster.cameras.keys() - {self._stalled}
+                takeover_s = self._until_scored(cameras, killed_s)
+                self._outcome.takeovers_s[node.role].append(takeover_s)
+            else:
+                time.sleep(chance.uniform(0, 3))
+        finally:
+            node.start()
 
     def _pause(self, node, chance):
         node.process.send_signal(signal.SIGSTOP)
@@ -160,14 +195,16 @@ class Drill:
         self._diary.append(f"{time.strftime('%T')}: {days:+d} days on {', '.join(names)}")
         for name in names:
             clocks[name].set(days)
-        time.sleep(chance.uniform(4, 8))
-        if days > 0 and "api" in names and self._restart_api:
-            # Old evidence is looked for at a start.
-            self._kill(self._cluster.api, chance)
-            self._cluster.api.wait_until("/readyz", RECOVERY_S)
-        time.sleep(chance.uniform(4, 8))
-        for name in names:
-            clocks[name].set(0)
+        try:
+            time.sleep(chance.uniform(4, 8))
+            if days > 0 and "api" in names and self._restart_api:
+                # Old evidence is looked for at a start.
+                self._kill(self._cluster.api, chance)
+                _until_ready(self._cluster.api)
+            time.sleep(chance.uniform(4, 8))
+        finally:
+            for name in names:
+                clocks[name].set(0)
         time.sleep(2)
 
     def _flap(self, _, chance):
@@ -194,9 +231,9 @@ class Drill:
 
     def _stall_clients(self, chance):
         """More than half of the API's descriptors: 530 paused downloads and 70 silent sockets."""
-        videos = [m["clip_url"] for m in self._cluster.witness.messages if m.get("clip_url")]
+        self._outcome.counts["stalls_on_a_video"] += self._video_url is not None
         request = (
-            f"GET {videos[-1] if videos else '/openapi.json'} HTTP/1.1\r\nHost: 127.0.0.1\r\n"
+            f"GET {self._video_url or '/openapi.json'} HTTP/1.1\r\nHost: 127.0.0.1\r\n"
             f"Authorization: Bearer {TOKEN}\r\n\r\n"
         )
         with ExitStack() as clients:
@@ -244,7 +281,8 @@ class Drill:
         for stream in ("alerts", "scores"):
             deaf = self._cluster.stack.enter_context(closing(socket.socket()))
             deaf.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
-            wait_for(lambda deaf=deaf: deaf.connect_ex(address) == 0, RECOVERY_S)
+            with _waiting(lambda: "a connection to api"):
+                wait_for(lambda deaf=deaf: deaf.connect_ex(address) == 0, RECOVERY_S)
             # The API may be killed at this very moment.
             with suppress(ConnectionError):
                 deaf.sendall(
@@ -258,7 +296,10 @@ class Drill:
         for node in self._cluster.replicas(role):
             node.process.terminate()
         for node in self._cluster.replicas(role):
-            if code := node.process.wait(RECOVERY_S):
+            with suppress(subprocess.TimeoutExpired):
+                node.process.wait(RECOVERY_S)
+            node.kill()
+            if code := node.process.returncode:
                 self._outcome.problems["crashed"].append(f"{node.name} stopped with status {code}")
 
     def _name(self, dash):
@@ -268,9 +309,40 @@ class Drill:
 
     def _audit(self):
         cluster, witness, problems = self._cluster, self._cluster.witness, self._outcome.problems
-        wait_for(lambda: witness.offered and witness.alarming, RECOVERY_S)
+        try:
+            with _waiting(lambda: "a first alert"):
+                wait_for(lambda: witness.offered and witness.alarming, RECOVERY_S)
+        except NotRecoveredError as error:
+            self._never_recovered("audit", error)
         # Without video the open alerts close, and an orderly stop saves what was learned.
         self._stop("ingest")
+        try:
+            alerts = self._audit_alerts()
+        except (NotRecoveredError, httpx.HTTPError) as error:
+            self._never_recovered("audit", f"the alerts could not be read: {error}")
+            alerts = None
+        self._stop("inference")
+        seen = {key: getattr(witness, key) for key in ("offered", "alarming", "messages")}
+        seen |= {"first_dash_s": cluster.first_dash_s, "faults": self._diary, "alerts": alerts}
+        (cluster.disk.parent / "seen.json").write_text(json.dumps(seen, indent=1))
+        states, damaged = audit_states(cluster)
+        problems["damaged"] += damaged
+        problems["crashed"] += [
+            f"{node.name} logged a traceback"
+            for node in (cluster.api, *cluster.workers)
+            if "Traceback" in node.log
+        ]
+        if "Too many open files" in cluster.api.log:
+            problems["starved"].append("the API ran out of descriptors")
+        self._outcome.counts.update(client_events=len(witness.messages), states=states)
+
+    def _audit_alerts(self):
+        """Compares the record with what the witness saw. Returns the record's alerts."""
+        cluster, witness, problems = self._cluster, self._cluster.witness, self._outcome.problems
+        if (code := cluster.api.process.poll()) is not None:
+            problems["crashed"].append(f"api stopped with status {code}")
+            cluster.api.start()
+            _until_ready(cluster.api)
         deadline = time.monotonic() + RECOVERY_S / 2
         while True:
             time.sleep(1)
@@ -282,36 +354,49 @@ class Drill:
             left_open = [a["id"] for a in alerts if (a["kind"], a["state"]) == ("anomaly", "open")]
             if not (lost or unsent or left_open) or time.monotonic() > deadline:
                 break
-        self._stop("inference")
-        seen = {key: getattr(witness, key) for key in ("offered", "alarming", "messages")}
-        seen |= {"first_dash_s": cluster.first_dash_s, "faults": self._diary, "alerts": alerts}
-        (cluster.disk.parent / "seen.json").write_text(json.dumps(seen, indent=1))
-        states, damaged = audit_states(cluster)
         problems["lost"] += map(self._name, lost)
         problems["doubled"] += map(self._name, doubled)
         problems["left_open"] += left_open
         problems["client_lost"] += unsent
         problems["client_doubled"] += repeated
-        problems["damaged"] += damaged
-        problems["crashed"] += [
-            f"{node.name} logged a traceback"
-            for node in (cluster.api, *cluster.workers)
-            if "Traceback" in node.log
-        ]
-        if "Too many open files" in cluster.api.log:
-            problems["starved"].append("the API ran out of descriptors")
-        self._outcome.counts.update(
-            raised=len(raised),
-            joined=len(joined),
-            client_events=len(witness.messages),
-            states=states,
-        )
+        self._outcome.counts.update(raised=len(raised), joined=len(joined))
+        return alerts
+
+
+@contextmanager
+def _waiting(describe):
+    """Gives a wait that fails its subject, as `describe` then finds it."""
+    try:
+        yield
+    except (AssertionError, pytest.fail.Exception):
+        raise NotRecoveredError(f"waited up to {RECOVERY_S:g} s for {describe()}") from None
+
+
+def _until_ready(node):
+    with _waiting(lambda: f"/readyz of {node.name}: {_why_unready(node)}"):
+        node.wait_until("/readyz", RECOVERY_S)
+
+
+def _why_unready(node):
+    if (code := node.process.poll()) is not None:
+        return f"it ended with status {code}, and its log with {node.log[-300:]!r}"
+    try:
+        reply = node.get("/readyz")
+    except httpx.TransportError as error:
+        return f"it does not answer ({type(error).__name__})"
+    return f"it answers {reply.status_code} {reply.text}"
+
+
+def _stored_video(api):
+    """The URL of an alert's video, if one is stored."""
+    with suppress(httpx.HTTPError):
+        return next((alert["clip_url"] for alert in _all_alerts(api) if alert["clip_url"]), None)
 
 
 def _all_alerts(api):
-    page = api.get("/api/v1/alerts").json()
+    page = api.get("/api/v1/alerts").raise_for_status().json()
     alerts = page["items"]
     while page["next"]:
-        page = api.get("/api/v1/alerts", cursor=page["next"]).json()
+        page = api.get("/api/v1/alerts", cursor=page["next"]).raise_for_status().json()
         alerts += page["items"]
     return alerts
