@@ -14,7 +14,7 @@ import torch
 from oddframe.models.backbones.backbone import Backbone, cut_view
 from oddframe.models.core.settings import DEFAULT_BACKBONE
 from oddframe.models.perception.motion import measure_motion
-from oddframe.models.perception.region import moving_region
+from oddframe.models.perception.observation import moving_region
 from oddframe.models.video.files import read_clips
 
 

@@ -20,14 +20,14 @@ import torch
 # This comes first: it makes `oddframe` importable where it is not installed.
 bare = runpy.run_path(str(Path(__file__).resolve().parents[1] / "tests/gpu/bare.py"))
 
-from oddframe.models.backbones.gpu_runner import (  # noqa: E402
+from oddframe.models.backbones.xclip_fused import FusedXClip  # noqa: E402
+from oddframe.models.backbones.xclip_torch import (  # noqa: E402
     SIZES,
     TOLERANCE,
     GpuRunner,
+    ReferenceRunner,
     distance,
 )
-from oddframe.models.backbones.xclip_fused import FusedXClip  # noqa: E402
-from oddframe.models.backbones.xclip_torch import ReferenceRunner  # noqa: E402
 
 H100_TARGET_CLIPS_PER_S = 2000
 

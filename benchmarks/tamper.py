@@ -4,6 +4,9 @@
 
 DATA is the folder that holds ped2, umn, falls, fights and ordinary. Every run starts a monitor
 that knows nothing.
+
+Each change is tried on 14 stretches of 21 s from seven cameras, as they are and through H.264. It
+comes 5 to 6.3 s in, and a tampering lasts 10 s. Still views go through 20 codec settings.
 """
 
 import itertools

@@ -1,6 +1,9 @@
 """False alerts a day on simulated scores, through the real thresholds and incident merging.
 
 python benchmarks/thresholds.py [DAYS] [SEED]
+
+Scores are autocorrelated, one every 1.6 s, from a fresh camera. The rule was designed on these same
+shapes of tail; real scores may have others.
 """
 
 import sys
@@ -11,9 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
-from oddframe.models.alerting.judge import ScoreJudge
 from oddframe.models.alerting.peaks import DAY_S, PeakHistogram
-from oddframe.models.alerting.thresholds import Thresholds
+from oddframe.models.alerting.thresholds import ScoreJudge, Thresholds
 from oddframe.models.detectors.base import Score
 from oddframe.models.detectors.head import HEAD_BOUNDS
 from oddframe.models.detectors.prompts import PROMPTS_BOUNDS

@@ -1,4 +1,4 @@
-"""From one clip's scores to glimpses of what raised them."""
+"""From one clip's scores to descriptors of what raised them."""
 
 import base64
 import math
@@ -11,10 +11,10 @@ import numpy as np
 
 from oddframe.models.core.types import UNUSUAL, WHOLE, Box
 from oddframe.models.detectors.base import Score
-from oddframe.models.detectors.steps import STEP_FRAMES
 from oddframe.models.perception.motion import MOVING_SPEED
 from oddframe.models.perception.observation import Observation
 from oddframe.models.perception.similarity import Descriptor
+from oddframe.models.video.clip import STEP_FRAMES
 
 _MEASURES = ("x", "y", "size", "aspect", "speed", "gait", "across", "down")
 _DIGITS = 3
@@ -93,7 +93,7 @@ def _steadied(scores: Sequence[Score]) -> list[Descriptor]:
 
 
 def _looked_at(score: Score, seen: Observation | None) -> list[Descriptor]:
-    """A still clip's score is only the echo of earlier clips, which have had their glimpses."""
+    """A still clip's score is only the echo of earlier clips, which have had their descriptors."""
     if seen is None or seen.embedding is None or seen.region is None:
         return []
     left, top, right, bottom = seen.region

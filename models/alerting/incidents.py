@@ -157,7 +157,7 @@ class _OpenIncident:
 class IncidentTracker:
     """Holds one camera's open incidents, at most one for each key.
 
-    >>> tracker, door = IncidentTracker(), Finding("covered", "", 0.0)
+    >>> tracker, door = IncidentTracker(), OngoingFinding("covered", "", 0.0)
     >>> [change.type for change in tracker.follow("tamper", [door], Span(0.0, 1.6))]
     ['opened']
     >>> [change.type for change in tracker.follow("tamper", [], Span(1.6, 3.2))]
@@ -311,12 +311,8 @@ class IncidentTracker:
             held.incident = replace(held.incident, end_s=max(held.incident.end_s, score.span.end_s))
 
 
-def tamper_findings(verdict: TamperStatus) -> list[OngoingFinding]:
-    return (
-        [OngoingFinding(verdict.problem, verdict.reason, verdict.since_s)]
-        if verdict.problem
-        else []
-    )
+def tamper_findings(status: TamperStatus) -> list[OngoingFinding]:
+    return [OngoingFinding(status.problem, status.reason, status.since_s)] if status.problem else []
 
 
 def _strength(finding: Incident) -> float:

@@ -1,4 +1,10 @@
-"""The error that users are meant to read."""
+"""The error that users are meant to read, and what its message may show."""
+
+import re
+from pathlib import Path
+
+# A Path keeps one of the two slashes. One letter before the colon is a Windows drive.
+_URL = re.compile(r"([A-Za-z]{2,}):[/\\]")
 
 
 class UserError(Exception):
@@ -11,3 +17,11 @@ class UserError(Exception):
 def cause_of(error: Exception) -> str:
     """On one line, and short enough for a report."""
     return " ".join(f"{type(error).__name__}: {error}".split())[:300]
+
+
+def name_of(path: Path) -> str:
+    """What a message may call this path. Of a URL, any part but the scheme may be a password."""
+    name = str(path)
+    if url := _URL.search(name):
+        return f"{url[1]}://… (a URL, not a file)"
+    return name if name.isprintable() else ascii(name)

@@ -12,8 +12,7 @@ from oddframe.models.core.progress import track
 from oddframe.models.datasets.footage import ROW_FRAMES, digest, rows_of, times_of
 from oddframe.models.datasets.reading import Dataset
 from oddframe.models.datasets.video import Findings, LabelledVideo
-from oddframe.models.video.files import VideoError
-from oddframe.models.video.frames import frame_files, read_image
+from oddframe.models.video.files import VideoError, frame_files, read_image
 
 _HEADER = ("split", "videos", "normal", "with events", "intervals", "frames", "in events", "time")
 _MAX_NAMES = 20

@@ -14,7 +14,7 @@ from oddframe.models.datasets.video import (
     LabelledVideo,
     throughout,
 )
-from oddframe.models.video.frames import frame_files
+from oddframe.models.video.files import frame_files
 
 _TEST_ONE_IN = 4
 _SAMPLE_BYTES = 1 << 16

@@ -12,8 +12,13 @@ from numpy.typing import NDArray
 from oddframe.models.core.errors import UserError
 from oddframe.models.datasets.video import LabelledVideo
 from oddframe.models.video.clip import Clip, Span
-from oddframe.models.video.files import VideoError, frame_times, read_clips
-from oddframe.models.video.frames import frame_files, read_frame_clips
+from oddframe.models.video.files import (
+    VideoError,
+    frame_files,
+    frame_times,
+    read_clips,
+    read_frame_clips,
+)
 
 # What I3D and C3D extractors take for one row.
 ROW_FRAMES = 16

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oddframe.models.core.errors import UserError
-from oddframe.models.datasets.table import read_text
+from oddframe.models.datasets.labels import read_text
 from oddframe.models.datasets.tree import FileTree, NameIndex, key_of, video_of
 from oddframe.models.datasets.video import (
     ANOMALY,

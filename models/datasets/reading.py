@@ -4,21 +4,15 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from oddframe.models.core.errors import UserError
-from oddframe.models.datasets import avenue, folders, labels, lists, shanghaitech, ucf_crime, ucsd
+from oddframe.models.core.errors import UserError, name_of
+from oddframe.models.datasets import folders, labels, lists
+from oddframe.models.datasets.published import PUBLISHED
 from oddframe.models.datasets.tree import FileTree, is_video, list_tree
 from oddframe.models.datasets.video import NORMAL, SPLITS, Findings, LabelledVideo
-from oddframe.models.video.urls import name_of
 
 log = logging.getLogger(__name__)
 
 TABLE = "labels.csv"
-_PUBLISHED = {
-    "UCF-Crime": (ucf_crime.recognises, ucf_crime.read),
-    "ShanghaiTech": (shanghaitech.recognises, shanghaitech.read),
-    "Avenue": (avenue.recognises, avenue.read),
-    "UCSD Ped": (ucsd.recognises, ucsd.read),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,12 +72,12 @@ def _read(location: Path, findings: Findings) -> tuple[str, list[LabelledVideo]]
     tables = tree.named(r"labels\.csv")
     if [table.parent for table in tables] == [tree.root]:
         return TABLE, labels.read(tables[0], findings)
-    published = [name for name, (recognises, _) in _PUBLISHED.items() if recognises(tree)]
+    published = [name for name, (recognises, _) in PUBLISHED.items() if recognises(tree)]
     if tables or published[1:]:
         found = ", ".join([*map(str, tables[:5]), *published])
         raise UserError(f"{location} holds data sets further down ({found}). Give one's folder.")
     if published:
-        return published[0], _PUBLISHED[published[0]][1](tree, findings)
+        return published[0], PUBLISHED[published[0]][1](tree, findings)
     if lists.recognises(tree):
         return "lists", lists.read(tree, findings)
     # Labels from the folders' names would silently replace the table's intervals and splits.
@@ -93,7 +87,7 @@ def _read(location: Path, findings: Findings) -> tuple[str, list[LabelledVideo]]
         return "folders", folders.read(tree, findings)
     raise UserError(
         f"{location} is not a data set. It needs a {TABLE}; or videos in normal/ and in a folder "
-        f"for each event; or train and test lists; or the layout of {', '.join(_PUBLISHED)}."
+        f"for each event; or train and test lists; or the layout of {', '.join(PUBLISHED)}."
     )
 
 

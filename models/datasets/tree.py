@@ -10,8 +10,7 @@ from unicodedata import normalize
 
 from oddframe.models.core.errors import UserError
 from oddframe.models.datasets.video import DEFAULT_FPS, LabelledEvent, LabelledVideo
-from oddframe.models.video.files import frame_rate
-from oddframe.models.video.frames import IMAGE_SUFFIXES
+from oddframe.models.video.files import IMAGE_SUFFIXES, frame_rate
 
 MAX_DEPTH = 12
 MAX_ENTRIES = 500_000

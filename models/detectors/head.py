@@ -1,7 +1,7 @@
 """`events`, and every checkpoint of a weakly supervised method: a small network on clip features.
 
-`designs.py` lists the methods. `training/network.py` is the same computation in torch, for whole
-bags at once.
+`designs.py` lists the methods. `training/events/network.py` is the same computation in torch, for
+whole bags at once.
 
 Delay: none, but a non-causal design says nothing until the video ends.
 Blind to: what it was not trained on and, with X-CLIP, all but the strongest motion in the view.
@@ -21,8 +21,7 @@ from oddframe.models.core.types import Box, State
 from oddframe.models.detectors.base import DetectorSpec, Score, ThresholdBounds
 from oddframe.models.detectors.designs import ATTENTION_CLIPS, DESIGNS, LEAST_DISTANCE
 from oddframe.models.detectors.smoothing import TrailingMeans, centred_means, sigmoid
-from oddframe.models.perception.clip_features import MOTION_VALUES, describe
-from oddframe.models.perception.observation import Observation
+from oddframe.models.perception.observation import MOTION_VALUES, Observation, describe
 from oddframe.models.video.clip import Span
 
 Vector = NDArray[np.float64]

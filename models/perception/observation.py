@@ -1,17 +1,28 @@
-"""Everything that is computed once for a clip, however many detectors read it."""
+"""Everything that is computed once for a clip, however many detectors read it.
+
+That includes the region that the backbone embeds, and the row of features that a trained head sees.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.models.backbones.backbone import Backbone
 from oddframe.models.core.parallel import each
-from oddframe.models.core.types import Box
+from oddframe.models.core.types import WHOLE, Box
 from oddframe.models.perception.motion import Motion
-from oddframe.models.perception.region import RoiSelector
 from oddframe.models.video.clip import Clip
+
+STILL_LOOK_EVERY_S = 30.0
+# In long sides per second. Flow that claims more is seldom right.
+_FASTEST = 0.6
+
+MOTION_VALUES = 4
+# In region heights per second.
+_MOVING = 0.02
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -46,13 +57,84 @@ def confined(seen: Observation, watched: NDArray[np.bool_] | None) -> Observatio
     return replace(seen, motion=motion, watched=watched)
 
 
-def select_roi(seen: Observation, selector: RoiSelector | None) -> Observation:
-    return replace(seen, region=selector.choose(seen.clip, seen.motion)) if selector else seen
-
-
 def embed(batch: Sequence[Observation], backbone: Backbone) -> list[Observation]:
     """Embed the clips that have a region."""
     wanted = [(seen.clip, seen.region, seen.watched) for seen in batch if seen.region]
     views = each(lambda item: backbone.view(*item), wanted)
     embeddings = iter(backbone.embed_views(views) if views else ())
     return [replace(seen, embedding=next(embeddings)) if seen.region else seen for seen in batch]
+
+
+def steady_velocity(motion: Motion) -> NDArray[np.float32]:
+    """The measured frames' velocity, less any frame with twice the flow of the third strongest.
+
+    A cut, a flash or a jolt fills one or two frames with flow that would outweigh all the rest.
+    """
+    velocity, totals = motion.velocity[motion.measured], motion.speed[motion.measured].sum((1, 2))
+    if np.count_nonzero(totals) < 6:
+        return velocity
+    return np.asarray(velocity[totals <= 2 * np.sort(totals)[-3]])
+
+
+def moving_region(motion: Motion) -> Box:
+    """A square round the patch whose motion changes most: a scuffle beats a passer-by."""
+    velocity = steady_velocity(motion)
+    change = np.diff(velocity, axis=0) if len(velocity) > 1 else velocity
+    jerk = np.minimum(np.hypot(change[..., 0], change[..., 1]), _FASTEST)
+    energy = cv2.GaussianBlur(jerk.sum(0), (0, 0), 2.5, borderType=cv2.BORDER_CONSTANT)
+    rows, columns = energy.shape
+    strong = (energy >= 0.5 * energy.max()).astype(np.uint8)
+    _, patches, extents, _ = cv2.connectedComponentsWithStats(strong)
+    left, top, width, height, _ = extents[patches.flat[energy.argmax()]].tolist()
+    side = min(max(1.4 * max(width, height), 0.28 * max(rows, columns)), rows, columns)
+    x = min(max(left + (width - side) / 2, 0), columns - side)
+    y = min(max(top + (height - side) / 2, 0), rows - side)
+    return (x / columns, y / rows, (x + side) / columns, (y + side) / rows)
+
+
+class RoiSelector:
+    """Selects the region of one camera's clip that the backbone embeds.
+
+    A still clip is skipped, but for one look at the place where motion just ended, for a person
+    who lies still, and one at the whole view every 30 s, for slow smoke.
+    """
+
+    def __init__(self) -> None:
+        self._moved_in: Box | None = None
+        self._looked_at_s = -np.inf
+
+    def choose(self, clip: Clip, motion: Motion) -> Box | None:
+        region, self._moved_in = self._moved_in, None
+        if not motion.still:
+            region = self._moved_in = moving_region(motion)
+        elif region is None and clip.span.start_s - self._looked_at_s >= STILL_LOOK_EVERY_S:
+            region = WHOLE
+        if region is not None:
+            self._looked_at_s = clip.span.start_s
+        return region
+
+
+def describe(seen: Observation) -> NDArray[np.float32] | None:
+    """The embedding and how its region moves, `(dimensions + 4,)`. None for a skipped clip."""
+    if seen.embedding is None or seen.region is None:
+        return None
+    velocity = steady_velocity(seen.motion)
+    rows, columns = velocity.shape[1:3]
+    left, top, right, bottom = np.round(np.multiply(seen.region, (columns, rows) * 2)).astype(int)
+    # In the region's own size, so that a fight far away moves like one nearby.
+    inside = velocity[:, top:bottom, left:right] * (max(rows, columns) / (bottom - top))
+    return np.concatenate([seen.embedding, _motion_values(inside)], dtype=np.float32)
+
+
+def _motion_values(velocity: NDArray[np.float32]) -> NDArray[np.float64]:
+    """The area that moves, and how far directions agree in space, in time and in both.
+
+    Speed is left out: it tells cameras apart better than it tells events from running.
+    """
+    speed = np.hypot(velocity[..., 0], velocity[..., 1])
+    area = np.log(0.01 + np.count_nonzero(speed > _MOVING) / max(1, speed.size))
+    agreements = [
+        (np.linalg.norm(velocity.sum(axes), axis=-1).sum() + 1) / (speed.sum() + 1)
+        for axes in ((1, 2), (0,), (0, 1, 2))
+    ]
+    return np.array([area, *agreements])

@@ -1,6 +1,9 @@
-"""What an incident looked like, and whether another is the like of it.
+"""What an incident looked like, and whether another is similar.
 
 A silenced incident costs more than a repeated false alarm, so whatever is in doubt is unlike.
+
+Something that glides is alike by size, speed, proportions and gait, in either direction. Anything
+else must also match in place and direction. The tolerances were chosen with Ped2 and UMN in view.
 """
 
 import base64
@@ -16,7 +19,7 @@ from oddframe.models.video.clip import CLIP_S
 SIGNATURE_VERSION = 1
 MAX_DESCRIPTORS = 32
 
-# How far apart two glimpses of the same kind of thing may be: as factors, then as differences.
+# How far apart two descriptors of the same kind of thing may be: as factors, then as differences.
 _SIZE, _SPEED, _ASPECT, _ODDS = 1.4, 2.0, 1.9, 2.0
 _GAIT, _HEADING, _PLACE, _ROW, _COSINE, _SCORE = 0.7, 0.7, 0.1, 0.35, 0.1, 0.1
 # Wheels stay under the first gait, and limbs above it. Differences under the second are noise.
@@ -25,7 +28,7 @@ _GLIDES, _SMOOTH = -1.5, -2.2
 _PERSPECTIVE = 5.0
 # These cues are about the thing, wherever it is. The others are about a thing in a place.
 _ROAMING_CUES = ("speed", "looks")
-# A glimpse within this share of the tolerances of an earlier one tells nothing new.
+# A descriptor within this share of the tolerances of an earlier one tells nothing new.
 _SAME = 1 / 3
 
 
@@ -37,7 +40,8 @@ class Descriptor:
     is width over height, and `speed` in long sides per second. `across` and `down` are its mean
     direction. `cut` means that it reaches the picture's edge, so there may be more of it.
 
-    A backbone's glimpse has only a place, a `score`, and its embedding as `look`: int8 in base64.
+    A backbone's descriptor has only a place, a `score`, and its embedding as `look`: int8 in
+    base64.
     A normal-only network's has a `score` too, and no `gait`.
     """
 
@@ -56,16 +60,16 @@ class Descriptor:
 
 
 class DescriptorSet:
-    """The distinct glimpses of one incident. It stops being `whole` if there are too many."""
+    """The distinct descriptors of one incident. It stops being `whole` if there are too many."""
 
     def __init__(self) -> None:
         self.glimpses: list[Descriptor] = []
         self.whole = True
 
-    def add(self, glimpses: Iterable[Descriptor]) -> bool:
+    def add(self, descriptors: Iterable[Descriptor]) -> bool:
         """Whether that changed it."""
         before = len(self.glimpses), self.whole
-        for seen in glimpses:
+        for seen in descriptors:
             if any(seen.cut == each.cut and _near(seen, each, _SAME) for each in self.glimpses):
                 continue
             if len(self.glimpses) < MAX_DESCRIPTORS:
@@ -78,7 +82,7 @@ class DescriptorSet:
 def covers(known: Sequence[Descriptor], seen: Sequence[Descriptor]) -> bool:
     """Whether something was seen, and all of it is like some part of what is known.
 
-    >>> bicycle, cart = Glimpse("speed", size=0.1), Glimpse("speed", size=0.2)
+    >>> bicycle, cart = Descriptor("speed", size=0.1), Descriptor("speed", size=0.2)
     >>> covers([bicycle, cart], [bicycle]), covers([bicycle], [bicycle, cart])
     (True, False)
     """
@@ -126,7 +130,7 @@ def _higher(seen: Descriptor, known: Descriptor) -> float:
 
 
 def _place_gap(seen: Descriptor, known: Descriptor) -> float:
-    """A thing is glimpsed once a clip, so on the same path it may be half a clip's way off."""
+    """A thing is described once a clip, so on the same path it may be half a clip's way off."""
     way = known.speed * math.hypot(known.across, known.down) * CLIP_S / 2
     return math.hypot(seen.x - known.x, seen.y - known.y) / (_PLACE + way)
 

@@ -75,7 +75,9 @@ class CameraPipeline:
             self.detectors.drain(lambda spec: spec.looks_ahead)
         if not settings.frozen:
             area = watched_area(settings.zones)
-            self.detectors.follow_view(area, clip.span.start_s, turned=observer.verdict.relearn)
+            self.detectors.follow_view(
+                area, clip.span.start_s, turned=observer.tamper_status.relearn
+            )
         free = not (settings.frozen or observer.doubtful or self.detectors.awaits_masks)
         seen = replace(
             seen,
@@ -86,7 +88,7 @@ class CameraPipeline:
 
     def update_incidents(self, seen: Observation, scores: Scores) -> Result:
         """Alerting: each source of incidents reports to the one tracker, under its own keys."""
-        tamper = tamper_findings(self.observer.verdict)
+        tamper = tamper_findings(self.observer.tamper_status)
         changes = self.incidents.follow("tamper", tamper, seen.clip.span)
         judged, anomalies = self._judge(scores)
         changes += anomalies + self.incidents.overdue(clips=1)
@@ -164,7 +166,7 @@ class CameraPipeline:
     def _judge(self, scores: Scores) -> tuple[list[tuple[str, Score]], list[IncidentChange]]:
         """Thresholds for all scores, and anomalies from those that are not in shadow."""
         now_s = self.observer.last_span.end_s
-        frozen = self.settings.frozen or self.observer.verdict.blurred
+        frozen = self.settings.frozen or self.observer.tamper_status.blurred
         named = {runner: self._muted(runner, own) for runner, own in scores.items()}
         live = [item for runner, own in named.items() if not runner.shadow for item in own]
         judged, changes = self.detectors.alerting.push(live, now_s, frozen=frozen)

@@ -7,9 +7,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-from oddframe.models.alerting.judge import ScoreJudge
 from oddframe.models.alerting.peaks import PeakHistogram
-from oddframe.models.alerting.thresholds import Thresholds
+from oddframe.models.alerting.thresholds import ScoreJudge, Thresholds
 from oddframe.models.core.errors import UserError, cause_of
 from oddframe.models.core.parallel import each
 from oddframe.models.core.settings import PipelineSettings

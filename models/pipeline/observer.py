@@ -2,14 +2,14 @@
 
 import math
 from collections import deque
+from dataclasses import replace
 
 from oddframe.models.core.settings import PipelineSettings, Zones
 from oddframe.models.core.timing import timed
 from oddframe.models.core.types import State
 from oddframe.models.detectors.base import DetectorSpec
 from oddframe.models.perception.motion import measure_motion
-from oddframe.models.perception.observation import Observation, confined, select_roi
-from oddframe.models.perception.region import RoiSelector
+from oddframe.models.perception.observation import Observation, RoiSelector, confined
 from oddframe.models.perception.tamper.monitor import TamperMonitor, TamperStatus
 from oddframe.models.pipeline.saved_states import TAMPER_STATE, SavedStates
 from oddframe.models.video.clip import CLIP_S, Clip, Span
@@ -26,9 +26,9 @@ _ADDRESS_SETTLES_S = 30.0
 class Observer:
     """Measures one camera's clips: masks, motion, tamper and the region for the backbone.
 
-    `verdict`, `last_span` and the flags are about the latest clip. `context_lost`: nothing before
-    it is context, since there was a gap, other zones or a spoiled picture. `view_epoch` changes
-    when a new address turns out to show another view.
+    `tamper_status`, `last_span` and the flags are about the latest clip. `context_lost`: nothing
+    before it is context, since there was a gap, other zones or a spoiled picture. `view_epoch`
+    changes when a new address turns out to show another view.
     """
 
     def __init__(self, saved: SavedStates) -> None:
@@ -36,10 +36,10 @@ class Observer:
         self._address = self.view_epoch = ""
         self._monitor, self._masks = saved.recall(TAMPER_STATE, self._restore)
         self._latest_address, self._settles_at_s = "", math.inf
-        self._gaze = RoiSelector()
+        self._selector = RoiSelector()
         self._zones: Zones | None = None
         self._doubted: deque[Span] = deque(maxlen=_REMEMBERED_DOUBTS)
-        self.verdict = self._verdict_before = TamperStatus()
+        self.tamper_status = self._status_before = TamperStatus()
         self.last_span = Span(-CLIP_S, 0.0)
         self.context_lost = False
 
@@ -55,46 +55,46 @@ class Observer:
         with timed("tamper"):
             self._prepare_monitor(settings, clip.span.start_s, gap=gap, tampered=tampered)
             on_trial = self._monitor.on_trial
-            verdict = self._monitor.push(clip, motion, hidden)
-        if on_trial and verdict.relearn:
+            status = self._monitor.push(clip, motion, hidden)
+        if on_trial and status.relearn:
             self._address = self.view_epoch = settings.address
 
-        before, self.verdict = self.verdict, verdict
+        before, self.tamper_status = self.tamper_status, status
         clearer = _doubtful(before) and not self.doubtful
-        clearer |= verdict.blurred and not before.blurred
+        clearer |= status.blurred and not before.blurred
         self.context_lost = gap or clearer or self._zones not in (None, zones)
-        self._verdict_before, self._zones, self.last_span = before, zones, clip.span
+        self._status_before, self._zones, self.last_span = before, zones, clip.span
         if self.context_lost:
             self.forget_region()
-        if self.doubtful and not verdict.elsewhere:
+        if self.doubtful and not status.elsewhere:
             self._doubted.append(clip.span)
-        seen = Observation(clip, motion, real_cues=settings.real_cues, blurred=verdict.blurred)
+        seen = Observation(clip, motion, real_cues=settings.real_cues, blurred=status.blurred)
         return confined(seen, watched_cells(zones, hidden, *grid))
 
     @timed("cropping")
     def select_region(self, seen: Observation) -> Observation:
-        return select_roi(seen, self._gaze)
+        return replace(seen, region=self._selector.choose(seen.clip, seen.motion))
 
     def forget_region(self) -> None:
-        self._gaze = RoiSelector()
+        self._selector = RoiSelector()
 
     @property
     def doubtful(self) -> bool:
         """The clip looks tampered with, whether or not that is confirmed."""
-        return _doubtful(self.verdict)
+        return _doubtful(self.tamper_status)
 
     @property
     def newly_spoiled(self) -> bool:
-        return self.doubtful and not _doubtful(self._verdict_before)
+        return self.doubtful and not _doubtful(self._status_before)
 
     def doubts(self, spec: DetectorSpec, at_s: float) -> bool:
         """Whether this detector cannot judge the picture of that time, which may be a past one."""
-        late, verdict = at_s < self.last_span.start_s, self.verdict
+        late, status = at_s < self.last_span.start_s, self.tamper_status
         # A clear picture of an unknown place stops only the detectors that have learned the place.
-        if spec.tied_to_view and (self._verdict_before if late else verdict).elsewhere:
+        if spec.tied_to_view and (self._status_before if late else status).elsewhere:
             return True
         if not late:
-            readable = verdict.elsewhere or (verdict.blurred and spec.tolerates_blur)
+            readable = status.elsewhere or (status.blurred and spec.tolerates_blur)
             return self.doubtful and not readable
         latest = next((span for span in reversed(self._doubted) if span.start_s <= at_s), None)
         return latest is not None and at_s < latest.end_s - _SEAM_S
@@ -139,5 +139,5 @@ class Observer:
             self._monitor, self._masks = TamperMonitor(None), masks
 
 
-def _doubtful(verdict: TamperStatus) -> bool:
-    return verdict.doubtful or verdict.problem is not None
+def _doubtful(status: TamperStatus) -> bool:
+    return status.doubtful or status.problem is not None

@@ -1,11 +1,15 @@
-"""The feature cache: the backbone sees each video once, whatever it is called or labelled."""
+"""The feature cache: the backbone sees each video once, whatever it is called or labelled.
+
+It holds each clip's features, as filmed and in a mirror, computed by the code that runs live.
+"""
 
 import hashlib
 import logging
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, islice
 from pathlib import Path
 
@@ -19,13 +23,16 @@ from tqdm import tqdm
 from oddframe.models.backbones.backbone import Backbone
 from oddframe.models.backbones.xclip_weights import cache_folder
 from oddframe.models.core.errors import UserError
+from oddframe.models.core.parallel import CORES, each
+from oddframe.models.core.settings import PipelineSettings
 from oddframe.models.datasets.footage import clips_of, content_key
 from oddframe.models.datasets.video import LabelledVideo
-from oddframe.models.perception.clip_features import MOTION_VALUES
-from oddframe.models.training.extraction import describe_clips
+from oddframe.models.perception.observation import MOTION_VALUES, Observation, describe, embed
+from oddframe.models.pipeline.camera import CameraPipeline
 from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, CLIP_MAX_SIDE, Clip
 
 log = logging.getLogger(__name__)
+
 
 _CHECKSUM_BYTES = 4
 
@@ -33,6 +40,9 @@ _CHECKSUM_BYTES = 4
 # sampling, motion, the region, the backbone's view or the descriptor.
 CACHE_FORMAT = 1
 BLOCK_CLIPS = 256
+
+# Enough to fill the cores. Two batches are in memory, at up to 25 MB a clip.
+_BATCH_CLIPS = min(max(CORES, 4), 16)
 
 
 class CacheEntry:
@@ -175,3 +185,44 @@ def _explained() -> Iterator[None]:
             f"The feature cache in {_folder()} cannot be used: {error.strerror or error}. "
             "Make room, or move it with XDG_CACHE_HOME; what is done so far is kept."
         ) from None
+
+
+def describe_clips(
+    clips: Iterable[Clip], backbone: Backbone, skip: int = 0
+) -> Iterator[tuple[Clip, NDArray[np.float32]]]:
+    """Each clip after the first `skip`, with `(2, width)`: zeros where the backbone did not look.
+
+    Where it looks depends on the clips before, so the first are still followed, without it.
+    """
+    pairs = islice(_pairs_with_regions(clips), skip, None)
+
+    def next_batch() -> list[Observation]:
+        return [seen for pair in islice(pairs, _BATCH_CLIPS) for seen in pair]
+
+    unseen = np.zeros(backbone.dimensions + MOTION_VALUES, np.float32)
+    # One batch is decoded while the backbone has the one before.
+    with ThreadPoolExecutor(1, thread_name_prefix="decode") as reader:
+        coming = reader.submit(next_batch)
+        while batch := coming.result():
+            coming = reader.submit(next_batch)
+            rows = [unseen if row is None else row for row in map(describe, embed(batch, backbone))]
+            for first in range(0, len(batch), 2):
+                yield batch[first].clip, np.stack(rows[first : first + 2])
+
+
+def mirror(clip: Clip) -> Clip:
+    luma, chroma = clip.frames[:, : clip.height], clip.frames[:, clip.height :]
+    # Each row of the chroma part holds two rows of a chroma plane.
+    flipped = chroma.reshape(len(chroma), -1, clip.width // 2)[..., ::-1].reshape(chroma.shape)
+    return replace(clip, frames=np.concatenate([luma[..., ::-1], flipped], axis=1))
+
+
+def _pairs_with_regions(clips: Iterable[Clip]) -> Iterator[list[Observation]]:
+    # It takes a pipeline to restart the crop where live video would: at a gap or a spoiled picture.
+    filmed, mirrored = (CameraPipeline(PipelineSettings(detectors=()), {}) for _ in range(2))
+    for clip in clips:
+        yield each(lambda side: _with_region(*side), [(filmed, clip), (mirrored, mirror(clip))])
+
+
+def _with_region(pipeline: CameraPipeline, clip: Clip) -> Observation:
+    return pipeline.observer.select_region(pipeline.observe(clip, crop=False))

@@ -39,17 +39,17 @@ def train_scene(run: TrainingRun) -> Checkpoint:
 
 
 def learn(footage: Callable[[], Iterable[Observation]]) -> State:
-    """Two passes. The first one's cues were judged by habits half formed, so their usual levels
-    are measured again against the finished ones."""
-    scorer = SceneScorer(State(), teaching=True)
+    """Two passes. The first one's cues were judged by a model half formed, so their usual levels
+    are measured again against the finished one."""
+    scorer = SceneScorer(State(), training=True)
     _show(scorer, footage())
     moved_s = _motion_s(scorer.state())
     if moved_s < _LEAST_MOTION_S:
         raise UserError(
             f"The videos hold {moved_s:.0f} s of normal motion. It takes {_LEAST_MOTION_S:.0f} s."
         )
-    for habits in scorer.lightings.habits:
-        habits.recalibrate()
+    for model in scorer.lightings.models:
+        model.recalibrate()
     _show(scorer, footage())
     return State(scorer.state().arrays, {"trained": True})
 

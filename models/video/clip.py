@@ -1,5 +1,6 @@
 """The unit of work: a short run of frames, sampled by timestamp."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -10,6 +11,9 @@ CLIP_FRAMES = 16
 CLIP_FPS = 10
 CLIP_MAX_SIDE = 640
 CLIP_S = CLIP_FRAMES / CLIP_FPS
+
+# Steps of 0.4 s, for the detectors that score more finely than by the clip.
+STEP_FRAMES = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,3 +65,15 @@ class Clip:
     def rgb(self, slot: int) -> NDArray[np.uint8]:
         """One frame as `(height, width, 3)`."""
         return np.asarray(cv2.cvtColor(self.frames[slot], cv2.COLOR_YUV2RGB_I420), np.uint8)
+
+
+def steps(span: Span, first: int) -> Iterator[tuple[Span, range]]:
+    """The clip's own frames in fours, each with the part of the span that it covers."""
+    start_s = span.start_s
+    for slot in range(first, CLIP_FRAMES, STEP_FRAMES):
+        end_s = span.start_s + (slot + STEP_FRAMES - first) / CLIP_FPS
+        if slot + STEP_FRAMES >= CLIP_FRAMES or end_s >= span.end_s - 1e-4:
+            yield Span(start_s, span.end_s), range(slot, CLIP_FRAMES)
+            return
+        yield Span(start_s, end_s), range(slot, slot + STEP_FRAMES)
+        start_s = end_s

@@ -1,17 +1,27 @@
-"""Packets in, timed pictures out. Files and cameras share it."""
+"""Packets in, timed pictures out. Files and cameras share it.
 
+A stream's timestamps, however broken, become times that only rise. H.264's decoder conceals
+the loss of a frame that is not a keyframe, so that loss makes no gap.
+
+Decoding on a GPU or a media engine gives way to software when it fails.
+"""
+
+import logging
+import threading
 from dataclasses import dataclass
 from typing import cast
 
 import av
+from av.codec.hwaccel import HWAccel, hwdevices_available
 from av.container import InputContainer
 from av.format import Flags
 from av.stream import Disposition
+from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 
 from oddframe.models.core.timing import timed
-from oddframe.models.video.hardware import Codec, Hardware
-from oddframe.models.video.timeline import MAX_HOLD_S, FrameTimeline
+
+log = logging.getLogger(__name__)
 
 # Twice an 8K frame. FFmpeg refuses a larger one before it allocates anything.
 LIMITS = {"max_pixels": str(8192 * 8192)}
@@ -23,6 +33,16 @@ _TS_DISCONT = cast(int, Flags.ts_discont.value)
 _HEALED_AFTER_S = 20.0
 # FFmpeg draws text files as video.
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
+
+# A frame may show for this long. FFmpeg too takes a longer step for a discontinuity.
+MAX_HOLD_S = 10.0
+# Frames that overlap by less are jitter, not a restarted clock.
+_JITTER_S = 0.5
+_MIN_STEP_S = 0.001
+
+
+# Twice what a decoder may hold back to put frames in order, counted in fields.
+MAX_FRUITLESS_PACKETS = 64
 
 
 class NoVideoError(Exception):
@@ -39,6 +59,102 @@ class Picture:
     after_gap: bool = False
     damaged: bool = False
     pixel_aspect: float = 1.0
+
+
+class Hardware:
+    """A process's decoding device. `setting` is FFmpeg's name for it, as `cuda` or `cuda:1`."""
+
+    def __init__(self, setting: str) -> None:
+        self._setting = setting
+        self._logged: set[tuple[str, str]] = set()
+        self._lock = threading.Lock()
+
+    def open(self, software: VideoCodecContext) -> VideoCodecContext | None:
+        """A second decoder for the same stream, or None. Frames come out in ordinary memory.
+
+        `av.open(hwaccel=...)` would report a missing device as a fault of the camera, and would
+        leave no software decoder to return to.
+        """
+        kind, _, device = self._setting.partition(":")
+        if kind not in (kinds := hwdevices_available()):
+            self.gave_up(software, f"this build of PyAV has only {', '.join(kinds) or 'software'}")
+            return None
+        # FFmpeg's own fallback is silent.
+        wish = HWAccel(kind, device or None, allow_software_fallback=False)
+        try:
+            context = cast(VideoCodecContext, av.CodecContext.create(software.codec, hwaccel=wish))
+        except av.FFmpegError as error:
+            self.gave_up(software, f"the device does not open ({error.strerror}); check its driver")
+            return None
+        if not context.is_hwaccel:
+            self.gave_up(software, "the device has no decoder for it")
+            return None
+        return context
+
+    def works(self, software: VideoCodecContext) -> None:
+        if self._is_news(software, ""):
+            log.info("hwaccel %s: %s is decoded in hardware", self._setting, software.name)
+
+    def gave_up(self, software: VideoCodecContext, cause: str) -> None:
+        if self._is_news(software, cause):
+            log.warning(
+                "hwaccel %s: %s is decoded in software, as %s", self._setting, software.name, cause
+            )
+
+    def _is_news(self, software: VideoCodecContext, outcome: str) -> bool:
+        """A hundred cameras that reconnect all day still make one line."""
+        # Every frame asks, and must not queue for the lock.
+        if (software.name, outcome) in self._logged:
+            return False
+        with self._lock:
+            new = (software.name, outcome) not in self._logged
+            self._logged.add((software.name, outcome))
+        return new
+
+
+class Codec:
+    """One stream's decoder: the hardware's while that works, and then `software` for good.
+
+    `context` is the one in use. It takes its settings from `software`, as they are at the start.
+    """
+
+    def __init__(self, software: VideoCodecContext, hardware: Hardware | None) -> None:
+        self.context = self._software = software
+        self._hardware = hardware
+        self._fruitless: int | None = None
+        if hardware and (context := hardware.open(software)):
+            context.extradata = software.extradata
+            context.width, context.height = software.width, software.height
+            context.options = dict(software.options)
+            context.thread_count = software.thread_count
+            context.copy_opaque = software.copy_opaque
+            self.context = context
+
+    def decode(self, packet: "av.Packet[VideoStream] | None") -> list[av.VideoFrame]:
+        """Raises `av.FFmpegError` for a damaged packet."""
+        if self._hardware is None or self.context is self._software or packet is None:
+            return self.context.decode(packet)
+        # No decoder can be expected to show anything before the first keyframe.
+        if self._fruitless is not None or packet.is_keyframe:
+            self._fruitless = (self._fruitless or 0) + 1
+        if (self._fruitless or 0) > MAX_FRUITLESS_PACKETS:
+            cause = "the device gives no pictures"
+        else:
+            try:
+                frames = self.context.decode(packet)
+            except av.FFmpegError as error:
+                # Between keyframes, a packet lost on the network is the likelier cause.
+                if not packet.is_keyframe:
+                    raise
+                cause = f"the device refused a keyframe ({error.strerror})"
+            else:
+                if frames:
+                    self._fruitless = 0
+                    self._hardware.works(self._software)
+                return frames
+        self._hardware.gave_up(self._software, cause)
+        self.context = self._software
+        return self.context.decode(packet)
 
 
 class Decoder:
@@ -142,3 +258,50 @@ def _video_stream(container: InputContainer) -> VideoStream:
         if stream.codec_context is not None:
             return stream
     raise NoVideoError("its video is in a codec that FFmpeg cannot decode; use H.264 or H.265")
+
+
+class FrameTimeline:
+    """Gives each frame its time from the first.
+
+    A frame with no timestamp, or with the last one's, follows the last frame. So does one whose
+    timestamp goes back, after a gap. A leap forward is a gap too. It keeps its length, as in a
+    player, unless `close_leaps` says that the format restarts its clock at will, as MPEG-TS does.
+    """
+
+    def __init__(self, *, close_leaps: bool) -> None:
+        self._close_leaps = close_leaps
+        self._offset_s: float | None = None
+        self._stamp_s: float | None = None
+        self._time_s: float | None = None
+        self._next_s = 0.0
+
+    def place(self, stamp_s: float | None, duration_s: float) -> tuple[float, bool]:
+        """The frame's time, and whether a gap comes before it."""
+        time_s, gap = self._next_s, False
+        if stamp_s is not None and stamp_s != self._stamp_s:
+            if self._offset_s is None:
+                self._offset_s = time_s - stamp_s
+            step_s = self._step_s(stamp_s)
+            gap = not _is_smooth(step_s)
+            if gap and (step_s < 0 or self._close_leaps):
+                self._offset_s = time_s - stamp_s
+            elif self._time_s is not None:
+                time_s = max(stamp_s + self._offset_s, self._time_s + _MIN_STEP_S)
+            self._stamp_s = stamp_s
+        self._time_s, self._next_s = time_s, time_s + duration_s
+        return time_s, gap
+
+    def place_damaged(self, stamp_s: float | None, duration_s: float) -> float:
+        """Damaged frames come out of order, and must not shift the frames after them."""
+        if stamp_s is None or _is_smooth(self._step_s(stamp_s)):
+            return self.place(stamp_s, duration_s)[0]
+        return self._time_s or 0.0
+
+    def _step_s(self, stamp_s: float) -> float:
+        if self._offset_s is None or self._time_s is None:
+            return 0.0
+        return stamp_s + self._offset_s - self._time_s
+
+
+def _is_smooth(step_s: float) -> bool:
+    return -_JITTER_S <= step_s <= MAX_HOLD_S + _MIN_STEP_S

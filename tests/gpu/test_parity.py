@@ -15,9 +15,15 @@ import torch
 # This comes first: it makes `oddframe` importable where it is not installed.
 bare = runpy.run_path(str(Path(__file__).with_name("bare.py")))
 
-from oddframe.models.backbones.gpu_runner import MAX_BATCH, SIZES, TOLERANCE, GpuRunner, distance  # noqa: E402  # noqa: E402
 from oddframe.models.backbones.xclip_fused import FusedXClip  # noqa: E402
-from oddframe.models.backbones.xclip_torch import ReferenceRunner  # noqa: E402
+from oddframe.models.backbones.xclip_torch import (  # noqa: E402
+    MAX_BATCH,
+    SIZES,
+    TOLERANCE,
+    GpuRunner,
+    ReferenceRunner,
+    distance,
+)
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -77,7 +83,7 @@ class Parity(unittest.TestCase):
         torch.cuda.set_per_process_memory_fraction(allowed_bytes / torch.cuda.mem_get_info()[1])
         self.addCleanup(torch.cuda.set_per_process_memory_fraction, 1.0)
 
-        with self.assertLogs("oddframe.models.backbones.gpu_runner", "WARNING"):
+        with self.assertLogs("oddframe.models.backbones.xclip_torch", "WARNING"):
             self.assert_near(half.embed(self.views), self.expected, TOLERANCE)
 
 

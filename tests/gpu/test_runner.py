@@ -8,9 +8,8 @@ import pytest
 import torch
 from gpu.bare import random_model, random_views
 
-from oddframe.models.backbones.gpu_runner import RECOVER_AFTER_S, GpuRunner
 from oddframe.models.backbones.xclip_fused import FusedXClip
-from oddframe.models.backbones.xclip_torch import ReferenceRunner
+from oddframe.models.backbones.xclip_torch import RECOVER_AFTER_S, GpuRunner, ReferenceRunner
 from oddframe.models.core.errors import UserError
 
 VIEWS = random_views(40, 24)

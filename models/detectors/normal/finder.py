@@ -22,10 +22,9 @@ from numpy.typing import NDArray
 from oddframe.models.backbones.hub import fetch
 from oddframe.models.backbones.xclip_weights import cache_folder
 from oddframe.models.core.errors import UserError
-from oddframe.models.detectors.steps import STEP_FRAMES
 from oddframe.models.perception.motion import MOVING_SPEED, Motion
 from oddframe.models.perception.observation import Observation
-from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, Clip
+from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, STEP_FRAMES, Clip
 
 log = logging.getLogger(__name__)
 

@@ -29,9 +29,8 @@ from oddframe.models.detectors.normal.finder import (
     own_slots,
 )
 from oddframe.models.detectors.normal.graph import CheckpointGraph
-from oddframe.models.detectors.steps import STEP_FRAMES, steps
 from oddframe.models.perception.observation import Observation
-from oddframe.models.video.clip import Span
+from oddframe.models.video.clip import STEP_FRAMES, Span, steps
 
 _SMOOTHED_STEPS = 3
 # An error of 1 lies about this many standard deviations above that of the training objects.

@@ -1,9 +1,17 @@
-"""What a network that reads whole pictures is shown of a clip: planes, `(16, channels, h, w)`."""
+"""What a network that reads whole pictures is shown of a clip: planes, `(16, channels, h, w)`.
 
-from typing import Any
+One kind is H.264's motion vectors. FFmpeg tells of each only whether it points to the past, and not
+to which frame. So pictures are encoded here, in such a way that it can only be the frame before.
+"""
 
+from collections.abc import Sequence
+from typing import Any, cast
+
+import av
 import cv2
 import numpy as np
+from av.sidedata.motionvectors import MotionVectors
+from av.sidedata.sidedata import Type
 from cv2.typing import MatLike
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
@@ -13,7 +21,6 @@ from oddframe.models.core.types import Floats
 from oddframe.models.perception.motion import CELL, MOVING_SPEED
 from oddframe.models.perception.observation import Observation
 from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, CLIP_MAX_SIDE
-from oddframe.models.video.vectors import BLOCK, encoded_vectors
 
 Size = tuple[int, int]
 _MULTIPLE = 16
@@ -29,6 +36,18 @@ CHANNELS = ORIENTATIONS + DIRECTIONS * OCTAVES
 _SLOWEST = 2.5 * MOVING_SPEED
 # In grey levels a pixel. Fainter edges are noise, and are not blown up to a full histogram.
 _FAINT = 2.0
+
+# FFmpeg gives no vectors for smaller blocks.
+BLOCK = 8
+_MACROBLOCK = 16
+
+# One reference, no B-frame and no later keyframe. The quantiser is fixed, so that a frame's vectors
+# depend on neither a bit rate nor a later frame. A wider search would match newly uncovered ground
+# to ground far away.
+_X264 = (
+    "ref=1:bframes=0:keyint=infinite:scenecut=0:qp=20:cpu-independent=1:"
+    "partitions=p8x8:me=hex:subme=5"
+)
 
 
 class InputView(BaseModel):
@@ -177,3 +196,33 @@ PLANES = {
     "block-speeds": block_speeds,
     "histograms": histograms,
 }
+
+
+def encoded_vectors(pictures: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
+    """`vectors_of` each grey picture, `(pictures, rows, columns, 2)`. The first has none."""
+    encoder = av.CodecContext.create("libx264", "w")
+    encoder.height, encoder.width = pictures[0].shape
+    encoder.pix_fmt = "gray"
+    encoder.options = {"preset": "ultrafast", "x264-params": _X264}
+    decoder = av.CodecContext.create("h264", "r")
+    decoder.options = {"flags2": "+export_mvs"}
+    encoder.thread_count = decoder.thread_count = 1
+    frames = [av.VideoFrame.from_numpy_buffer(picture, "gray") for picture in pictures]
+    packets = [packet for frame in [*frames, None] for packet in encoder.encode(frame)]
+    return np.stack([vectors_of(each) for one in [*packets, None] for each in decoder.decode(one)])
+
+
+def vectors_of(frame: av.VideoFrame) -> NDArray[np.float32]:
+    """How far right and down each block has come, in pixels. NaN if it has no vector."""
+    rows, columns = (-(-side // _MACROBLOCK) * 2 for side in (frame.height, frame.width))
+    grid = np.full((rows, columns, 2), np.nan, np.float32)
+    if (found := frame.side_data.get(Type.MOTION_VECTORS)) is not None:
+        blocks = cast(MotionVectors, found).to_ndarray()
+        # A vector leads from a block's centre back to where it came from.
+        moves = np.stack([blocks["motion_x"], blocks["motion_y"]], 1)
+        moves = -moves / blocks["motion_scale"][:, None]
+        down, across = (blocks["h"] - BLOCK) // 2, (blocks["w"] - BLOCK) // 2
+        for y in (blocks["dst_y"] - down, blocks["dst_y"] + down):
+            for x in (blocks["dst_x"] - across, blocks["dst_x"] + across):
+                grid[y // BLOCK, x // BLOCK] = moves
+    return grid[: -(-frame.height // BLOCK), : -(-frame.width // BLOCK)]

@@ -21,9 +21,8 @@ from oddframe.models.detectors.normal.calibration import (
 from oddframe.models.detectors.normal.graph import CheckpointGraph
 from oddframe.models.detectors.normal.options import Measure
 from oddframe.models.detectors.normal.planes import InputView
-from oddframe.models.detectors.steps import steps
 from oddframe.models.perception.observation import Observation
-from oddframe.models.video.clip import CLIP_MAX_SIDE, Span
+from oddframe.models.video.clip import CLIP_MAX_SIDE, Span, steps
 
 MEMORY = "memory"
 Memory = Literal["none", "context", "learned"]

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.detectors.scene.finding import CueFinding, mild
+from oddframe.models.core.types import Floats
+from oddframe.models.detectors.scene.cues import CueFinding, mild
 from oddframe.models.detectors.scene.model import SceneStatistics, places
-from oddframe.models.detectors.scene.tracks import Floats
 from oddframe.models.perception.motion import cell_means
 
 STAY_S = 30.0

@@ -14,38 +14,39 @@ from numpy.typing import NDArray
 from oddframe.models.core.types import UNUSUAL_MOTION, State
 from oddframe.models.detectors.base import DetectorSpec, Score, ThresholdBounds
 from oddframe.models.detectors.scene.abandoned import AbandonedObjects
-from oddframe.models.detectors.scene.cues import Cues
-from oddframe.models.detectors.scene.finding import LEAST_EXCESS, CueFinding, things
-from oddframe.models.detectors.scene.lightings import Lightings, light_of
+from oddframe.models.detectors.scene.cues import LEAST_EXCESS, CueFinding, Cues, things
 from oddframe.models.detectors.scene.model import (
     COLUMNS,
     LEARNING_MOTION_S,
     MOVED,
     ROWS,
     WATCHED,
+    Lightings,
     PendingUpdate,
     SceneModel,
     SceneStatistics,
+    light_of,
     places,
     shrink,
 )
-from oddframe.models.detectors.scene.shapes import Shapes
-from oddframe.models.detectors.scene.tracks import Movers, Tracks
-from oddframe.models.detectors.steps import steps
+from oddframe.models.detectors.scene.tracks import Movers, Shapes, Tracks
 from oddframe.models.perception.motion import cell_means
 from oddframe.models.perception.observation import Observation
-from oddframe.models.video.clip import CLIP_FRAMES, Span
+from oddframe.models.video.clip import CLIP_FRAMES, Span, steps
 
 THRESHOLD = 0.5
 # It has grounds for an alert after enough motion, or this long a view with little or none.
 LEARNING_VIEW_S = 12 * 3600.0
-# A lesson waits this many steps, so that the start of an incident is not learned as normal.
+# An update waits this many steps, so that the start of an incident is not learned as normal.
 _HELD_STEPS = 25
-# What has raised more than this many alerts for the same cue, in about a day, is a habit after all.
+# What has raised more than this many alerts for the same cue, in about a day, is usual after all.
 _RECURRING, _INCIDENT_STEPS = 5.0, 75
 # These compare edges, which a blur takes away.
 _SHARP_CUES = ("looks", "stay")
-
+# A place must lie empty this long for the next movement there to be another visit.
+_VISIT_GAP_S = 2.0
+# A picture that stands for less than this may be a slow shutter or a stall, not stillness.
+_REPEAT_S = 1.0
 
 SCENE_SPEC = DetectorSpec(
     name="scene",
@@ -59,10 +60,6 @@ SCENE_SPEC = DetectorSpec(
     tied_to_zones=True,
     stage="scene",
 )
-# A place must lie empty this long for the next movement there to be another visit.
-_VISIT_GAP_S = 2.0
-# A picture that stands for less than this may be a slow shutter or a stall, not stillness.
-_REPEAT_S = 1.0
 
 
 class SceneDetector:
@@ -81,31 +78,31 @@ class SceneDetector:
 class SceneScorer:
     """Scores one camera by what it has learned of its view.
 
-    `teaching`: the footage is known to be normal, and all of it is learned at once."""
+    `training`: the footage is known to be normal, and all of it is learned at once."""
 
-    def __init__(self, state: State, *, teaching: bool = False) -> None:
+    def __init__(self, state: State, *, training: bool = False) -> None:
         self.lightings = Lightings(state)
-        self._trained, self._teaching = bool(state.values.get("trained")), teaching
+        self._trained, self._training = bool(state.values.get("trained")), training
         self._held: deque[tuple[SceneModel, PendingUpdate]] = deque()
         self._incident: deque[tuple[SceneModel, PendingUpdate]] = deque(maxlen=_INCIDENT_STEPS)
-        self._context: Context | None = None
+        self._context: _SceneContext | None = None
 
     def push(self, span: Span, features: Observation) -> list[Score]:
-        motion, learning = features.motion, self._teaching or self.progress() < 1
+        motion, learning = features.motion, self._training or self.progress() < 1
         first = features.clip.context
         if self._context is None or self._context.tracks.grid != motion.speed.shape[1:]:
-            self._context = Context(features)
+            self._context = _SceneContext(features)
         context, scores = self._context, []
         # Not under an alert: a lasting change that is never learned would hide all later ones.
         if not features.alerted:
-            for each in self.lightings.habits:
+            for each in self.lightings.models:
                 each.unlearn(features.real_cues)
         # Whether this clip may be learned can depend on its last frames, so the one before decides.
-        habits = self.lightings.choose(light_of(features.clip, first), may_add=context.learned)
-        usual, context.learned = SceneStatistics(habits), features.learn
+        model = self.lightings.choose(light_of(features.clip, first), may_add=context.learned)
+        usual, context.learned = SceneStatistics(model), features.learn
         unalerted = (
-            SceneStatistics(habits.unalerted)
-            if habits.unalerted and habits.alert_cues - {"stay"}
+            SceneStatistics(model.unalerted)
+            if model.unalerted and model.alert_cues - {"stay"}
             else None
         )
         ground = shrink(cell_means(motion.pictures[first]))
@@ -115,18 +112,18 @@ class SceneScorer:
             shapes = Shapes(movers, motion.pictures[slots[-1]])
             findings, levels = context.cues.weigh(movers, shapes, usual, seconds)
             if slots.stop == CLIP_FRAMES:
-                context.look_for_leftovers(features, habits, usual)
+                context.find_abandoned(features, model, usual)
             findings += context.left
             if features.blurred:
                 findings = [each for each in findings if each.cue not in _SHARP_CUES]
             best = max(findings, key=lambda finding: finding.excess)
             alarm = best.cue if best.excess >= 1 and not learning else None
             arrived = context.arrivals(movers, part)
-            lesson = PendingUpdate(seconds, movers, arrived, levels, ground, shapes.vectors, alarm)
-            self._held.append((habits, lesson.under_alert([alarm]) if features.alerted else lesson))
+            update = PendingUpdate(seconds, movers, arrived, levels, ground, shapes.vectors, alarm)
+            self._held.append((model, update.under_alert([alarm]) if features.alerted else update))
             if unalerted:
                 others, _ = context.unalerted_cues.weigh(movers, shapes, unalerted, seconds)
-                self._mark_habit([each.cue for each in others if each.excess >= 1])
+                self._mark_relearned([each.cue for each in others if each.excess >= 1])
             scores.append(_score(part, best, findings, movers, learning))
         if features.learn:
             self._review_incident(features.real_cues)
@@ -136,7 +133,7 @@ class SceneScorer:
         return scores
 
     def flush(self) -> list[Score]:
-        if any(lesson.alarm for _, lesson in self._held):
+        if any(update.alarm for _, update in self._held):
             self._set_aside(alerted=True)
         self._learn(keep=0)
         self._context = None
@@ -147,19 +144,19 @@ class SceneScorer:
         return State(self.lightings.arrays(), {"trained": self._trained, **self.lightings.values()})
 
     def progress(self) -> float:
-        seconds = [habits.sums["seconds"] for habits in self.lightings.habits]
+        seconds = [model.sums["seconds"] for model in self.lightings.models]
         shares = [max(s[MOVED] / LEARNING_MOTION_S, s[WATCHED] / LEARNING_VIEW_S) for s in seconds]
         return 1.0 if self._trained else float(min(1.0, max(shares, default=0.0)))
 
     def _learn(self, keep: int) -> None:
         while len(self._held) > keep:
-            habits, lesson = self._held.popleft()
-            habits.learn(lesson)
+            model, update = self._held.popleft()
+            model.learn(update)
 
-    def _mark_habit(self, cues: list[str]) -> None:
+    def _mark_relearned(self, cues: list[str]) -> None:
         """What is quiet only since its alerts were learned must be unlearned along with them."""
         if cues:
-            self._held = deque((habits, each.under_alert(cues)) for habits, each in self._held)
+            self._held = deque((model, each.under_alert(cues)) for model, each in self._held)
 
     def _set_aside(self, alerted: bool) -> None:
         if alerted:
@@ -168,11 +165,11 @@ class SceneScorer:
 
     def _review_incident(self, real_cues: frozenset[str]) -> None:
         """Once it is over. Else a road or a door that was quiet at first would alert for ever."""
-        alarms = [(habits, lesson.alarm) for habits, lesson in self._incident if lesson.alarm]
+        alarms = [(model, update.alarm) for model, update in self._incident if update.alarm]
         real = any(cue in real_cues for _, cue in alarms)
         if alarms and not real and alarms[0][0].count_alert(alarms[0][1]) > _RECURRING:
-            for habits, lesson in self._incident:
-                habits.learn(lesson.under_alert([lesson.alarm]))
+            for model, update in self._incident:
+                model.learn(update.under_alert([update.alarm]))
         self._incident.clear()
 
 
@@ -190,7 +187,7 @@ def _score(
     return Score(span, value, THRESHOLD, UNUSUAL_MOTION, skipped, learning, boxes, reason, found)
 
 
-class Context:
+class _SceneContext:
     """One camera's tracks, cues and background since its last gap."""
 
     def __init__(self, seen: Observation) -> None:
@@ -199,7 +196,7 @@ class Context:
         self.cues, self.unalerted_cues = Cues(), Cues()
         self.learned = False
         self.left: list[CueFinding] = []
-        self._leftovers: AbandonedObjects | None = None
+        self._abandoned: AbandonedObjects | None = None
         self._picture: NDArray[np.uint8] | None = None
         self._followed_s = self._changed_s = _time_s(seen, seen.clip.context)
         self._occupied_s = np.full((ROWS, COLUMNS), -np.inf)
@@ -228,21 +225,19 @@ class Context:
         self._occupied_s[at[0][movers.straight], at[1][movers.straight]] = span.end_s
         return np.asarray(arrived)
 
-    def look_for_leftovers(
-        self, seen: Observation, habits: SceneModel, usual: SceneStatistics
-    ) -> None:
+    def find_abandoned(self, seen: Observation, model: SceneModel, usual: SceneStatistics) -> None:
         first, middle, last = seen.motion.pictures[[0, CLIP_FRAMES // 2, -1]]
         picture = middle.clip(np.minimum(first, last), np.maximum(first, last)).astype(np.float32)
-        if self._leftovers is None:
-            self._leftovers = AbandonedObjects(picture)
+        if self._abandoned is None:
+            self._abandoned = AbandonedObjects(picture)
         seconds = seen.clip.span.end_s - seen.clip.span.start_s
-        finding, stayed = self._leftovers.push(picture, seconds, usual, seen.watched)
+        finding, stayed = self._abandoned.push(picture, seconds, usual, seen.watched)
         self.left = [finding] if finding else []
         # A stay ends under the alert that it raised, and is counted all the same.
         if (seen.learn or seen.alerted) and stayed.any():
             at = places(self.tracks.grid, *np.nonzero(stayed))
             if not (seen.alerted and "stay" in seen.real_cues):
-                habits.count_stay(at, alerted=seen.alerted)
+                model.count_stay(at, alerted=seen.alerted)
 
 
 def _time_s(seen: Observation, slot: int) -> float:

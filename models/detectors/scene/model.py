@@ -1,4 +1,7 @@
-"""What one camera has learned in one lighting: a few sums for each place, of a fixed size."""
+"""What one camera has learned: a few sums for each place, of a fixed size.
+
+Each kind of light has its own, which keeps day and night apart.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -10,13 +13,15 @@ import numpy as np
 from cv2.typing import MatLike
 from numpy.typing import NDArray
 
-from oddframe.models.detectors.scene.finding import CUES
-from oddframe.models.detectors.scene.shapes import SHAPE_SIZE
-from oddframe.models.detectors.scene.tracks import DIRECTIONS, Floats, Movers, blur
+from oddframe.models.core.errors import UserError
+from oddframe.models.core.types import Floats, State
+from oddframe.models.detectors.scene.tracks import DIRECTIONS, SHAPE_SIZE, Movers, blur
+from oddframe.models.video.clip import Clip
 
 ROWS, COLUMNS = 28, 40
 # Pace, gait and shapes fade over this much motion; paths, which need more evidence, over this time.
 MOTION_MEMORY_S, PATH_MEMORY_S = 2 * 3600.0, 7 * 86400.0
+CUES = ("speed", "crowd", "looks", "way", "place", "stay")
 # The cues whose usual level is learned, and the logarithms of the levels that are told apart.
 CALIBRATED = ("speed", "crowd", "looks")
 _LEVELS = np.linspace(-4, 4, 401)
@@ -40,6 +45,9 @@ LAYOUT = {
 
 Sums = dict[str, NDArray[Any]]
 Places = tuple[NDArray[np.intp], NDArray[np.intp]]
+
+MOST_LIGHTINGS = 6
+_UNALERTED = "unalerted."
 
 
 def places(grid: tuple[int, int], y: NDArray[np.intp], x: NDArray[np.intp]) -> Places:
@@ -76,7 +84,7 @@ class PendingUpdate:
 class SceneModel:
     """What has been learned of one view in one kind of light, as sums.
 
-    A verdict may come hours after an alert was learned. So from the first such lesson, `unalerted`
+    A verdict may come hours after an alert was learned. So from the first such update, `unalerted`
     goes on without them, and `alert_cues` are the cues that they had.
     """
 
@@ -94,40 +102,40 @@ class SceneModel:
         """The same footage is about to be shown again: learn only the cues' levels, afresh."""
         self.sums["levels"][:], self._replayed_s = 0, 0.0
 
-    def learn(self, lesson: PendingUpdate) -> None:
-        if lesson.alert_cues is not None:
-            self._note_alert(lesson.alert_cues)
+    def learn(self, update: PendingUpdate) -> None:
+        if update.alert_cues is not None:
+            self._note_alert(update.alert_cues)
         elif self.unalerted:
-            self.unalerted.learn(lesson)
-        sums, movers = self.sums, lesson.movers
-        for cue, level in lesson.levels.items():
+            self.unalerted.learn(update)
+        sums, movers = self.sums, update.movers
+        for cue, level in update.levels.items():
             place = np.searchsorted(_LEVELS[:-1], np.log(level + 1e-9))
             sums["levels"][CALIBRATED.index(cue), place] += 1
         if self._replayed_s is not None:
-            self._replayed_s += lesson.seconds
+            self._replayed_s += update.seconds
             return
         # Small steps towards each picture make a running median, which passers-by do not darken.
         reach = 2 if sums["seconds"][WATCHED] else 255
-        sums["ground"] += (lesson.ground - sums["ground"]).clip(-reach, reach)
-        sums["seconds"][[WATCHED, OWN]] += lesson.seconds
-        sums["alerts"] *= 1 - lesson.seconds / 86400
+        sums["ground"] += (update.ground - sums["ground"]).clip(-reach, reach)
+        sums["seconds"][[WATCHED, OWN]] += update.seconds
+        sums["alerts"] *= 1 - update.seconds / 86400
         for name in ("visits", "stays"):
-            sums[name] *= 1 - lesson.seconds / PATH_MEMORY_S
+            sums[name] *= 1 - update.seconds / PATH_MEMORY_S
         kept = movers.trust > 0.31
         if not kept.any():
             return
-        sums["seconds"][[MOVED, LOOKED]] += lesson.seconds
+        sums["seconds"][[MOVED, LOOKED]] += update.seconds
         for name in ("pace", "gait", "levels"):
-            sums[name] *= 1 - lesson.seconds / MOTION_MEMORY_S
+            sums[name] *= 1 - update.seconds / MOTION_MEMORY_S
         where = places(movers.grid, movers.y, movers.x)
         at, way = (where[0][kept], where[1][kept]), movers.direction[kept]
         np.add.at(sums["pace"][0], (*at, way), 1)
         np.add.at(sums["pace"][1], (*at, way), movers.speed[kept].astype(float))
         sums["gait"] += [(movers.gait[kept] ** power).sum() for power in range(3)]
-        self._remember(lesson.shapes)
+        self._remember(update.shapes)
         # A place that several cells reach at once is visited once.
         sums["visits"][
-            (*(part[lesson.arrived] for part in where), movers.direction[lesson.arrived])
+            (*(part[update.arrived] for part in where), movers.direction[update.arrived])
         ] += 1
 
     def count_stay(self, at: Places, *, alerted: bool) -> None:
@@ -154,7 +162,7 @@ class SceneModel:
 
     @property
     def now_s(self) -> float:
-        """The place of the present in all that these habits were learned from."""
+        """The place of the present in all that this model was learned from."""
         return self.sums["seconds"][WATCHED] if self._replayed_s is None else self._replayed_s
 
     def _remember(self, shapes: Floats) -> None:
@@ -177,10 +185,10 @@ class SceneModel:
             sums[name] *= min(1, 600 / max(1, min(sums["seconds"][MOVED], MOTION_MEMORY_S)))
         sums["shape_times"][:], sums["seconds"][[LOOKED, OWN]] = 0, 0
         sums["levels"][CALIBRATED.index("looks")] = 0
-        habits = SceneModel(sums)
-        habits.unalerted = self.unalerted and self.unalerted.branch()
-        habits.alert_cues = set(self.alert_cues)
-        return habits
+        model = SceneModel(sums)
+        model.unalerted = self.unalerted and self.unalerted.branch()
+        model.alert_cues = set(self.alert_cues)
+        return model
 
 
 class SceneStatistics:
@@ -189,10 +197,10 @@ class SceneStatistics:
     Perspective changes faster down a picture than across it, so evidence spreads further across.
     """
 
-    def __init__(self, habits: SceneModel) -> None:
-        self._sums = {name: array.astype(np.float32) for name, array in habits.sums.items()}
-        self.watched_s, self.moved_s, self.looked_s = map(float, habits.sums["seconds"][:OWN])
-        self._now_s = habits.now_s
+    def __init__(self, model: SceneModel) -> None:
+        self._sums = {name: array.astype(np.float32) for name, array in model.sums.items()}
+        self.watched_s, self.moved_s, self.looked_s = map(float, model.sums["seconds"][:OWN])
+        self._now_s = model.now_s
 
     @cached_property
     def speed(self) -> Floats:
@@ -266,3 +274,78 @@ class SceneStatistics:
 def _mean(sums: Floats) -> Floats:
     """Sums divided by their first channel, the count."""
     return np.asarray(sums / sums[..., :1], np.float32)
+
+
+def light_of(clip: Clip, slot: int) -> NDArray[np.float64]:
+    """Brightness and colour. A distance of 1 is half the light, or from colour to infrared grey."""
+    brightness = max(float(clip.luma(slot)[::8, ::8].mean()) - 8, 8)
+    colour = np.abs(clip.frames[slot, clip.height :, ::8] - 128.0).mean()
+    return np.array([np.log2(brightness), min(colour / 1.5, 1.2)])
+
+
+class Lightings:
+    """One camera's models of its view, one for each kind of light."""
+
+    def __init__(self, state: State) -> None:
+        self._lights: list[NDArray[np.float64]] = []
+        self.models: list[SceneModel] = []
+        self._current: int | None = None
+        if not state.arrays:
+            return
+        count = len(np.atleast_1d(state.arrays.get("lights", ())))
+        shapes = {name: (count, *shape) for name, shape in (LAYOUT | {"lights": (2,)}).items()}
+        alert_cues = {int(n): cues for n, cues in state.values.get("alert_cues", {}).items()}
+        if alert_cues:
+            shapes |= {_UNALERTED + name: (len(alert_cues), *LAYOUT[name]) for name in LAYOUT}
+        if {name: array.shape for name, array in state.arrays.items()} != shapes:
+            raise UserError("this is not what `scene` learns")
+
+        def restored(row: int, prefix: str = "") -> SceneModel:
+            return SceneModel({name: state.arrays[prefix + name][row].copy() for name in LAYOUT})
+
+        self._lights = list(state.arrays["lights"])
+        self.models = [restored(number) for number in range(count)]
+        for row, number in enumerate(sorted(alert_cues)):
+            self.models[number].unalerted = restored(row, _UNALERTED)
+            self.models[number].alert_cues = set(alert_cues[number])
+
+    def choose(self, light: NDArray[np.float64], may_add: bool) -> SceneModel:
+        """A new kind of light starts from the nearest, so a camera's first night is not blind."""
+        distances = [float(np.linalg.norm(light - known)) for known in self._lights]
+        # The present one is favoured, so that dusk does not flicker between two.
+        if self._current is not None and distances[self._current] < min(min(distances) + 0.25, 1):
+            return self.models[self._current]
+        nearest = int(np.argmin(distances)) if distances else None
+        if nearest is None or (distances[nearest] >= 1 and may_add):
+            fresh = SceneModel() if nearest is None else self.models[nearest].branch()
+            if len(self.models) == MOST_LIGHTINGS:
+                least = int(np.argmin([model.sums["seconds"][OWN] for model in self.models]))
+                del self._lights[least], self.models[least]
+            self._lights.append(light)
+            self.models.append(fresh)
+            nearest = len(self.models) - 1
+        self._current = nearest
+        # A light that came first, and saw nobody, would find everything that the others know odd.
+        moved_s = [model.sums["seconds"][MOVED] for model in self.models]
+        if moved_s[nearest] < LEARNING_MOTION_S <= max(moved_s):
+            self.models[nearest] = self.models[int(np.argmax(moved_s))].branch()
+        return self.models[nearest]
+
+    def release(self) -> None:
+        self._current = None
+
+    def arrays(self) -> dict[str, NDArray[np.float64]]:
+        if not self.models:
+            return {}
+        arrays = {"lights": np.stack(self._lights), **_stacked(self.models)}
+        if unalerted := [model.unalerted for model in self.models if model.unalerted]:
+            arrays |= {_UNALERTED + name: array for name, array in _stacked(unalerted).items()}
+        return arrays
+
+    def values(self) -> dict[str, object]:
+        cues = {str(n): sorted(h.alert_cues) for n, h in enumerate(self.models) if h.unalerted}
+        return {"alert_cues": cues} if cues else {}
+
+
+def _stacked(models: list[SceneModel]) -> dict[str, NDArray[np.float64]]:
+    return {name: np.stack([each.sums[name] for each in models]) for name in LAYOUT}

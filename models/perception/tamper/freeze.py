@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.perception.tamper.summary import ClipSummary, tiled
+from oddframe.models.perception.tamper.view import ClipSummary, tiled
 from oddframe.models.video.clip import CLIP_S
 
 Thumbs = NDArray[np.uint8]
@@ -77,14 +77,14 @@ class FreezeCheck:
         """What moved before a gap did not stop dead after it."""
         self._recent.clear()
 
-    def push(self, glance: ClipSummary) -> Stillness | None:
-        thumbs, last = glance.thumbs, glance.thumbs[-1].copy()
+    def push(self, summary: ClipSummary) -> Stillness | None:
+        thumbs, last = summary.thumbs, summary.thumbs[-1].copy()
         before = self._endings[-1] if self._endings else thumbs[0]
         low, high = np.minimum(thumbs.min(0), before), np.maximum(thumbs.max(0), before)
         spread = (high - low).astype(np.float32)
         # Black bars and a burnt-out sky have no noise on any camera.
         clipped = tiled(((last <= _BLACK) | (last >= _WHITE)).astype(np.float32)) > 0.5
-        shown = (tiled(glance.visible) > 0.9) & ~clipped
+        shown = (tiled(summary.visible) > 0.9) & ~clipped
         noise = float(np.quantile(tiled(spread)[shown], 0.25)) if shown.any() else np.inf
         moved = _peak(spread) > _STILL
 

@@ -1,4 +1,9 @@
-"""Turns what each clip looks like into one camera's tamper episodes."""
+"""Turns what each clip looks like into one camera's tamper episodes.
+
+The last frame of each clip is compared with a running mean of the view, which learns nothing during
+an episode. A turned camera's picture holds still or moves as a whole; one that does neither is a
+crowd. Blind to: change that takes minutes, a replayed loop, and a camera covered from the start.
+"""
 
 from collections import Counter, deque
 from dataclasses import dataclass, replace
@@ -10,15 +15,18 @@ from numpy.typing import NDArray
 from oddframe.models.core.types import State
 from oddframe.models.perception.motion import Motion
 from oddframe.models.perception.tamper.freeze import FreezeCheck
-from oddframe.models.perception.tamper.summary import (
+from oddframe.models.perception.tamper.view import (
+    KNOWN_CLIPS,
+    TURN,
     ClipSummary,
     Plane,
+    ReferenceView,
+    ViewComparison,
     clarity,
     find_shift,
     likeness,
     summarise_clip,
 )
-from oddframe.models.perception.tamper.view import KNOWN_CLIPS, TURN, ReferenceView, ViewComparison
 from oddframe.models.video.clip import CLIP_FRAMES, CLIP_S, Clip
 
 Problem = Literal["covered", "blurred", "frozen", "turned"]
@@ -83,7 +91,7 @@ class TamperMonitor:
         self._absence: _Absence | None = None
         self._edges: Plane | None = None
         self._stalled = False
-        self._verdict = TamperStatus()
+        self._status = TamperStatus()
         self.on_trial = False
         self._foreign_clips = 0
 
@@ -94,11 +102,11 @@ class TamperMonitor:
         slots = [s for s in range(clip.context, CLIP_FRAMES) if s == 0 or motion.measured[s]]
         if not slots or (clip.offsets_s[-1] < -0.05 and len(slots) == 1):
             # No new frame has come, which is no evidence either way.
-            return replace(self._verdict, relearn=False)
-        glance = summarise_clip(clip, slots, hidden)
-        self._verdict = self._judge(clip, glance)
-        self._edges = glance.edges
-        return self._verdict
+            return replace(self._status, relearn=False)
+        summary = summarise_clip(clip, slots, hidden)
+        self._status = self._judge(clip, summary)
+        self._edges = summary.edges
+        return self._status
 
     def flush(self) -> None:
         """At a gap. An episode goes on across it, or each dropped clip would restart the wait."""
@@ -112,7 +120,7 @@ class TamperMonitor:
         self.on_trial = True
 
     def shift(self, by_s: float) -> None:
-        self._verdict = replace(self._verdict, since_s=self._verdict.since_s + by_s)
+        self._status = replace(self._status, since_s=self._status.since_s + by_s)
         if self._absence:
             self._absence.since_s += by_s
 
@@ -120,39 +128,39 @@ class TamperMonitor:
         state = self._view.state()
         return State(state.arrays, {**state.values, "size": self._size})
 
-    def _judge(self, clip: Clip, glance: ClipSummary) -> TamperStatus:
+    def _judge(self, clip: Clip, summary: ClipSummary) -> TamperStatus:
         size = f"{clip.width}x{clip.height}"
-        if self.on_trial and (verdict := self._try_view(glance, size)):
-            return verdict
+        if self.on_trial and (status := self._try_view(summary, size)):
+            return status
         if size != self._size and self._absence is None:
             # Another stream of one camera may be cropped and sharpened differently.
             self._view, self._freeze, self._size = ReferenceView(), FreezeCheck(), size
-        look = self._view.compare(glance, lost=self._absence is not None)
-        if look is None or look.kind == "same":
-            return self._present(clip, glance, judged=look is not None)
+        compared = self._view.compare(summary, lost=self._absence is not None)
+        if compared is None or compared.kind == "same":
+            return self._present(clip, summary, judged=compared is not None)
         self._freeze, self._stalled = FreezeCheck(), False
         if not self._view.known:
-            self._adopt(glance)
+            self._adopt(summary)
             return TamperStatus()
         absence = self._absence = self._absence or _Absence(
             clip.span.start_s, deque(maxlen=CONFIRM_CLIPS)
         )
-        if look.kind in ("covered", "blurred"):
+        if compared.kind in ("covered", "blurred"):
             absence.turned_clips = absence.steady_clips = absence.busy_clips = 0
-            return self._absent(absence, look.kind, look.reason)
-        return self._elsewhere(absence, glance, look)
+            return self._absent(absence, compared.kind, compared.reason)
+        return self._elsewhere(absence, summary, compared)
 
-    def _try_view(self, glance: ClipSummary, size: str) -> TamperStatus | None:
+    def _try_view(self, summary: ClipSummary, size: str) -> TamperStatus | None:
         """None if the clip is to be judged as usual: a covered lens is tampering at any address."""
-        look = (
-            self._view.compare(glance, lost=False) if self._view.known else ViewComparison("other")
+        compared = (
+            self._view.compare(summary, lost=False) if self._view.known else ViewComparison("other")
         )
-        kind, resized = look.kind if look else "same", size != self._size
+        kind, resized = compared.kind if compared else "same", size != self._size
         if kind in ("shifted", "other") or (resized and kind == "covered"):
             self._foreign_clips += 1
             if self._foreign_clips < _TRIAL_CLIPS:
                 return TamperStatus(doubtful=True)
-            self._adopt(glance)
+            self._adopt(summary)
             self._freeze, self._size = FreezeCheck(), size
             self.on_trial, self._foreign_clips = False, 0
             return TamperStatus(doubtful=True, relearn=True)
@@ -160,47 +168,47 @@ class TamperMonitor:
         self.on_trial, self._foreign_clips = kind != "same" and not resized, 0
         return None
 
-    def _present(self, clip: Clip, glance: ClipSummary, judged: bool) -> TamperStatus:
+    def _present(self, clip: Clip, summary: ClipSummary, judged: bool) -> TamperStatus:
         # The clip in which the view comes back still holds the cloth, or the jump.
-        returning = self._verdict.doubtful and (self._absence is not None or self._stalled)
+        returning = self._status.doubtful and (self._absence is not None or self._stalled)
         if not returning:
-            self._view.learn(glance)
+            self._view.learn(summary)
         self._absence, self._stalled = None, False
         if not judged:
             self._freeze = FreezeCheck()
             return TamperStatus()
-        still = self._freeze.push(glance)
+        still = self._freeze.push(summary)
         if still is None or not still.suspected:
             return TamperStatus(doubtful=returning)
         self._stalled = True
         if not still.frozen:
             return TamperStatus(doubtful=True)
-        if self._verdict.problem == "frozen":
-            return self._verdict
+        if self._status.problem == "frozen":
+            return self._status
         return TamperStatus("frozen", clip.span.end_s - still.clips * CLIP_S, still.reason, True)
 
     def _elsewhere(
-        self, absence: _Absence, glance: ClipSummary, look: ViewComparison
+        self, absence: _Absence, summary: ClipSummary, compared: ViewComparison
     ) -> TamperStatus:
-        movement = _movement(glance.edges, glance.earlier_edges(0.5))
-        busy = movement == "busy" and look.kind != "shifted"
+        movement = _movement(summary.edges, summary.earlier_edges(0.5))
+        busy = movement == "busy" and compared.kind != "shifted"
         absence.busy_clips = absence.busy_clips + 1 if busy else 0
         # The first busy clip may hold the turn itself. More are a crowd, or something close by.
         if absence.busy_clips > 1 and absence.problem is None:
             absence.signs.clear()
             absence.turned_clips = absence.steady_clips = 0
             if absence.busy_clips >= GIVE_UP_CLIPS:
-                self._adopt(glance)
+                self._adopt(summary)
             return TamperStatus()
-        held = self._edges is not None and _movement(glance.edges, self._edges) == "none"
+        held = self._edges is not None and _movement(summary.edges, self._edges) == "none"
         absence.steady_clips = absence.steady_clips + 1 if held else 1
         absence.turned_clips += 1
-        verdict = self._absent(absence, "turned", look.reason)
+        status = self._absent(absence, "turned", compared.reason)
         settled = absence.steady_clips >= SETTLE_CLIPS
         if settled or absence.turned_clips >= GIVE_UP_CLIPS:
-            self._adopt(glance, KNOWN_CLIPS if settled else 1)
-            return replace(verdict, relearn=True)
-        return replace(verdict, elsewhere=movement == "none")
+            self._adopt(summary, KNOWN_CLIPS if settled else 1)
+            return replace(status, relearn=True)
+        return replace(status, elsewhere=movement == "none")
 
     def _absent(self, absence: _Absence, sign: Problem, reason: str) -> TamperStatus:
         absence.signs.append(sign)
@@ -214,10 +222,10 @@ class TamperMonitor:
         blurred = sign == absence.problem == "blurred"
         return TamperStatus(absence.problem, absence.since_s, absence.reason, True, blurred=blurred)
 
-    def _adopt(self, glance: ClipSummary, clips: int = 1) -> None:
+    def _adopt(self, summary: ClipSummary, clips: int = 1) -> None:
         self._view, self._absence = ReferenceView(), None
         for _ in range(clips):
-            self._view.learn(glance)
+            self._view.learn(summary)
 
 
 def _movement(edges: Plane, earlier: Plane) -> Literal["none", "pan", "busy"]:

@@ -18,7 +18,7 @@ from oddframe.models.core.errors import UserError
 from oddframe.models.core.progress import track
 from oddframe.models.core.types import State
 from oddframe.models.detectors.designs import DESIGNS
-from oddframe.models.perception.clip_features import MOTION_VALUES
+from oddframe.models.perception.observation import MOTION_VALUES
 from oddframe.models.training.events.bags import MAX_BAG_CLIPS, FeatureStore, Piece, feature_blocks
 from oddframe.models.training.events.loop import (
     TrainingLoop,

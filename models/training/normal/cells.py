@@ -65,11 +65,13 @@ class CellMethod(WindowMethod):
         flat: Tensor = self.norm(features.reshape(-1, FEATURES))
         return flat.detach().reshape(features.shape) / math.sqrt(FEATURES)
 
-    def study(self, passages: Iterable[Passage], random: np.random.Generator) -> Iterator[Any]:
+    def read_batches(
+        self, passages: Iterable[Passage], random: np.random.Generator
+    ) -> Iterator[Any]:
         kept = self._keep(passages, random, _MOST_FOOTAGE_BYTES, self._reach())
         return self._draw([frames for frames, _ in kept], random)
 
-    def rehearse(self, batch: Tensor) -> None:
+    def run_as_scored(self, batch: Tensor) -> None:
         self.standard(batch)
 
     def _reach(self) -> int:

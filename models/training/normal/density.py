@@ -123,8 +123,10 @@ class MotionVectorHistograms(WindowMethod):
     def build(self) -> None:
         """The histograms wait for the size of the picture."""
 
-    def study(self, passages: Iterable[Passage], random: np.random.Generator) -> Iterator[Any]:
-        batches = super().study(passages, random)
+    def read_batches(
+        self, passages: Iterable[Passage], random: np.random.Generator
+    ) -> Iterator[Any]:
+        batches = super().read_batches(passages, random)
         prior = _PRIOR_RISE * torch.arange(_BINS)
         self.register_buffer("surprise", prior.repeat(_LEVELS, *self.shape[1:], 1))
         return batches

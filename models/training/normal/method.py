@@ -21,9 +21,9 @@ from oddframe.models.detectors.normal.windows import (
     WindowSettings,
     window_places,
 )
-from oddframe.models.detectors.steps import STEP_FRAMES
 from oddframe.models.perception.observation import Observation
 from oddframe.models.training.normal.footage import sample
+from oddframe.models.video.clip import STEP_FRAMES
 
 Passage = Sequence[Observation]
 
@@ -80,9 +80,11 @@ class Method(nn.Module):
         raise NotImplementedError
 
     def resume(self, trained: State) -> None:
-        """Before `study`: take from a checkpoint what the shapes of its weights depend on."""
+        """Before `read_batches`: take from a checkpoint what its weights' shapes depend on."""
 
-    def study(self, passages: Iterable[Passage], random: np.random.Generator) -> Iterator[Any]:
+    def read_batches(
+        self, passages: Iterable[Passage], random: np.random.Generator
+    ) -> Iterator[Any]:
         """Read the footage, each passage an unbroken run of clips, and give batches without end."""
         raise NotImplementedError
 
@@ -99,7 +101,7 @@ class Method(nn.Module):
     def conclude(self, batches: Iterator[Any]) -> None:
         """Fit what needs no gradient, after the loop."""
 
-    def rehearse(self, batch: Any) -> None:
+    def run_as_scored(self, batch: Any) -> None:
         """Run a batch as it would be scored, for batch normalisation to measure."""
         raise NotImplementedError
 
@@ -132,11 +134,13 @@ class WindowMethod(Method):
     def resume(self, trained: State) -> None:
         self.size = WindowSettings.model_validate(trained.values["settings"]).size
 
-    def study(self, passages: Iterable[Passage], random: np.random.Generator) -> Iterator[Any]:
+    def read_batches(
+        self, passages: Iterable[Passage], random: np.random.Generator
+    ) -> Iterator[Any]:
         kept = self._keep(passages, random, MAX_FOOTAGE_BYTES, self.view.frames)
         return self._batches(kept, random)
 
-    def rehearse(self, batch: Any) -> None:
+    def run_as_scored(self, batch: Any) -> None:
         self(batch)
 
     def example(self) -> tuple[Tensor, ...]:

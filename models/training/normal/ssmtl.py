@@ -89,7 +89,9 @@ class Ssmtl(Method):
         # No loss reaches it. As a batch norm, it is measured with the others, and again by AdaBN.
         self.standard = nn.BatchNorm1d(len(self.scored))
 
-    def study(self, passages: Iterable[Passage], random: np.random.Generator) -> Iterator[Any]:
+    def read_batches(
+        self, passages: Iterable[Passage], random: np.random.Generator
+    ) -> Iterator[Any]:
         found = objects.collect(passages, self._settings.objects, random)
         return objects.batches(found, _BATCH, self.options.strides, random)
 
@@ -118,7 +120,7 @@ class Ssmtl(Method):
         maps = self.encoder(_shown(regular, self.scored))
         return self._errors(maps, regular, classes)
 
-    def rehearse(self, batch: Any) -> None:
+    def run_as_scored(self, batch: Any) -> None:
         """With the altered sequences too, since the layers were trained on their statistics."""
         with torch.autocast("cpu", enabled=has_bfloat16()):
             maps = {name: each.float() for name, each in self._encode_all(batch).items()}
@@ -162,12 +164,12 @@ class Ssmtl(Method):
         said = self.heads[task](maps[task]).float()
         if task == "middle":
             return _middle_errors(said, regular).mean()
-        loss = functional.l1_loss(said[:, :_LOGITS], self._taught(regular[:, LOOK_AHEAD]))
+        loss = functional.l1_loss(said[:, :_LOGITS], self._teacher_logits(regular[:, LOOK_AHEAD]))
         if self._has_classes:
             loss = loss + functional.cross_entropy(said[:, _LOGITS:], classes)
         return _DISTIL_WEIGHT * loss
 
-    def _taught(self, centre: Tensor) -> Tensor:
+    def _teacher_logits(self, centre: Tensor) -> Tensor:
         mean, std = (centre.new_tensor(each)[:, None, None] for each in (MEAN, STD))
         logits: Tensor = self.pretrained(((centre + 1) / 2 - mean) / std).logits
         return logits.float()

@@ -70,7 +70,7 @@ def _begin(
     method = normal_method(name)(options).to(device)
     if like:
         method.resume(like)
-    batches = method.study(footage.fitted(), np.random.default_rng(run.seed))
+    batches = method.read_batches(footage.fitted(), np.random.default_rng(run.seed))
     return method.to(device), on_device(batches, device)
 
 
@@ -165,7 +165,7 @@ def measure_batch_norms(method: Method, batches: Iterator[Any]) -> None:
         norm.train()
     with torch.no_grad():
         for batch in islice(batches, _MEASURED_BATCHES if norms else 0):
-            method.rehearse(batch)
+            method.run_as_scored(batch)
     method.eval()
 
 

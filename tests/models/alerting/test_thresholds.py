@@ -4,9 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from oddframe.models.alerting.judge import ScoreJudge
 from oddframe.models.alerting.peaks import DAY_S, MEMORY_S, PeakHistogram
-from oddframe.models.alerting.thresholds import Thresholds
+from oddframe.models.alerting.thresholds import ScoreJudge, Thresholds
 from oddframe.models.detectors.base import Score
 from oddframe.models.video.clip import Span
 

@@ -14,7 +14,7 @@ from oddframe.models.backbones.i3d import find_i3d, stream_inputs, tensor_shapes
 from oddframe.models.core.errors import UserError
 from oddframe.models.core.settings import PipelineSettings
 from oddframe.models.pipeline.engine import Engine
-from oddframe.models.training.extraction import describe_clips
+from oddframe.models.training.feature_cache import describe_clips
 from support.i3d import random_tensors, write_two_streams
 from support.scenes import clips_of, texture, walker
 
@@ -135,11 +135,11 @@ def test_one_frame_has_no_flow():
 
 def test_events_and_prompts_say_why_they_cannot_run_and_scene_goes_on(engine):
     engine.load_backbone()
-    watch = engine.watch(PipelineSettings())
+    pipeline = engine.watch(PipelineSettings())
 
-    (result,) = engine.process([(watch, clips_of(walker(1.6, speed=0))[0])])
+    (result,) = engine.process([(pipeline, clips_of(walker(1.6, speed=0))[0])])
 
-    scene, events, prompts = watch.detectors.runners
+    scene, events, prompts = pipeline.detectors.runners
     assert {name for name, _ in result.scores} == {"scene"}
     assert (scene.status, events.status, prompts.status) == ("learning", *["unavailable"] * 2)
     assert "backbone" in events.problem

@@ -30,8 +30,8 @@ def engine(kind):
     return loaded_engine() if kind in ("events", "prompts") else Engine()
 
 
-def feed(engine, watch, clips):
-    return scores_of(engine.process([(watch, clip)])[0] for clip in clips)
+def feed(engine, pipeline, clips):
+    return scores_of(engine.process([(pipeline, clip)])[0] for clip in clips)
 
 
 def test_later_video_never_changes_a_score(engine, kind, name):
@@ -47,14 +47,14 @@ def test_later_video_never_changes_a_score(engine, kind, name):
 
 def test_a_score_does_not_depend_on_the_other_cameras_in_its_batch(engine, name):
     videos = [clips_of(walker(3.2, 20 * n, seed=n, size=(200 + 60 * n, 240))) for n in range(3)]
-    watches = [engine.watch(PipelineSettings((name,))) for _ in videos]
+    pipelines = [engine.watch(PipelineSettings((name,))) for _ in videos]
 
     steps = [
-        engine.process(list(zip(watches, now, strict=True))) for now in zip(*videos, strict=True)
+        engine.process(list(zip(pipelines, now, strict=True))) for now in zip(*videos, strict=True)
     ]
 
     for camera, clips in enumerate(videos):
-        results = [*(step[camera] for step in steps), watches[camera].flush()]
+        results = [*(step[camera] for step in steps), pipelines[camera].flush()]
         assert scores_of(results) == replay(engine, clips, name)
 
 

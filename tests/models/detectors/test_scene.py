@@ -11,9 +11,9 @@ import pytest
 from oddframe.models.core.errors import UserError
 from oddframe.models.core.settings import PipelineSettings
 from oddframe.models.core.types import State
-from oddframe.models.detectors.scene import model as habits
+from oddframe.models.detectors.scene import model
 from oddframe.models.detectors.scene.detector import SceneScorer
-from oddframe.models.detectors.scene.lightings import MOST_LIGHTINGS
+from oddframe.models.detectors.scene.model import MOST_LIGHTINGS
 from oddframe.models.perception.motion import measure_motion
 from oddframe.models.perception.observation import Observation
 from oddframe.models.pipeline.engine import Engine
@@ -130,18 +130,18 @@ def test_it_is_silent_until_it_has_grounds_and_shows_its_progress():
 
 def test_an_incident_that_goes_on_is_not_learned():
     engine = Engine()
-    watch = engine.watch(PipelineSettings(("scene",)))
-    watch.detectors.runners[0].scorer = scorer = SceneScorer(learned())
+    pipeline = engine.watch(PipelineSettings(("scene",)))
+    pipeline.detectors.runners[0].scorer = scorer = SceneScorer(learned())
 
-    results = [engine.process([(watch, clip)])[0] for clip in clips_of(street(24, pace=3))]
-    watch.flush()
+    results = [engine.process([(pipeline, clip)])[0] for clip in clips_of(street(24, pace=3))]
+    pipeline.flush()
 
     assert results[-1].scores[-1][1].value > 0.6
     assert (scorer.state().arrays["pace"] == learned().arrays["pace"]).all()
 
 
 def test_it_follows_slow_change(monkeypatch):
-    monkeypatch.setattr(habits, "MOTION_MEMORY_S", 20.0)
+    monkeypatch.setattr(model, "MOTION_MEMORY_S", 20.0)
     scorer = SceneScorer(learned())
     for pace in (1.3, 1.6, 2.0):
         scores_of(scorer, observed(street(16, pace=pace)) * 3)
@@ -158,7 +158,7 @@ def dark(pictures):
     )
 
 
-def test_night_starts_from_the_day_and_then_keeps_its_own_habits():
+def test_night_starts_from_the_day_and_then_keeps_its_own_model():
     assert worst(learned(), dark(street(8, pace=3))).value > 0.5
     scorer = SceneScorer(learned())
     scores_of(scorer, observed(dark(street(16, pace=2.5))) * 40)
@@ -235,7 +235,7 @@ def test_a_gap_does_not_learn_the_incident_before_it():
 def test_a_light_that_saw_nobody_takes_over_what_another_has_learned():
     scorer = SceneScorer(State())
     scores_of(scorer, observed(dark(street(3.2, pace=0))))
-    scorer.lightings.habits[0].sums["seconds"][habits.WATCHED] = 11 * 3600
+    scorer.lightings.models[0].sums["seconds"][model.WATCHED] = 11 * 3600
     scores_of(scorer, usual_street() * 2)
     scorer.flush()
 

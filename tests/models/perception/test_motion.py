@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from oddframe.models.perception.motion import measure_motion
-from oddframe.models.perception.region import moving_region
+from oddframe.models.perception.observation import moving_region
 from support.scenes import clips_of, texture, walker
 
 

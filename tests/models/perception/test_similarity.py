@@ -37,7 +37,7 @@ def test_what_is_alike(known, seen, alike):
     assert covers([known], [seen]) == alike
 
 
-def test_a_backbone_glimpse_is_like_only_a_near_copy():
+def test_a_backbone_descriptor_is_like_only_a_near_copy():
     rng = np.random.default_rng(0)
     first, other = rng.normal(size=(2, 512))
 

@@ -21,20 +21,20 @@ SCENE = PipelineSettings(("scene",))
 LEFT = Zones(masks=(((0, 0), (0.5, 0), (0.5, 1), (0, 1)),))
 
 
-def feed(watch, clips):
-    return [change for clip in clips for change in Engine().process([(watch, clip)])[0].changes]
+def feed(pipeline, clips):
+    return [change for clip in clips for change in Engine().process([(pipeline, clip)])[0].changes]
 
 
 def told(changes):
     return [(c.incident.kind, c.type, c.incident.label) for c in changes if c.type != "updated"]
 
 
-def progress(watch):
-    return watch.detectors.runners[0].progress
+def progress(pipeline):
+    return pipeline.detectors.runners[0].progress
 
 
-def seen_s(watch):
-    return watch.states()[tail_state("scene")].arrays["seconds"].sum()
+def seen_s(pipeline):
+    return pipeline.states()[tail_state("scene")].arrays["seconds"].sum()
 
 
 @cache
@@ -44,20 +44,20 @@ def usual():
 
 @cache
 def learned():
-    watch = Engine().watch(SCENE)
-    while progress(watch) < 1:
-        feed(watch, usual())
-    feed(watch, usual())
-    watch.flush()
-    return watch.states()
+    pipeline = Engine().watch(SCENE)
+    while progress(pipeline) < 1:
+        feed(pipeline, usual())
+    feed(pipeline, usual())
+    pipeline.flush()
+    return pipeline.states()
 
 
 class Spy:
     """A detector that scores what it is told to, and notes whether it may learn."""
 
-    def __init__(self, watch):
+    def __init__(self, pipeline):
         self.value, self.may_learn = 0.0, []
-        watch.detectors.runners[0].start(self)
+        pipeline.detectors.runners[0].start(self)
 
     def encode(self, clips):
         return clips
@@ -74,45 +74,45 @@ class Spy:
 
 
 def test_nothing_is_learned_under_an_alert_until_it_has_lasted_ten_minutes():
-    watch = CameraPipeline(SCENE, {})
-    spy, spy.value = Spy(watch), 0.9
+    pipeline = CameraPipeline(SCENE, {})
+    spy, spy.value = Spy(pipeline), 0.9
     minutes = [replace(clip, span=Span(60 * n, 60 * n + 60)) for n, clip in enumerate(usual()[:13])]
 
-    assert told(feed(watch, minutes)) == [("anomaly", "opened", "x")]
+    assert told(feed(pipeline, minutes)) == [("anomaly", "opened", "x")]
     assert spy.may_learn == [True] + [False] * 11 + [True]
 
 
 def test_a_frozen_camera_learns_nothing_and_says_if_it_cannot_alert():
-    watch = Engine().watch(replace(SCENE, frozen=True))
-    feed(watch, usual()[:6])
-    assert progress(watch) == 0
+    pipeline = Engine().watch(replace(SCENE, frozen=True))
+    feed(pipeline, usual()[:6])
+    assert progress(pipeline) == 0
     assert (
         "frozen"
-        in running_report(watch.detectors.runners[0], "", frozen=True, overloaded=False).detail
+        in running_report(pipeline.detectors.runners[0], "", frozen=True, overloaded=False).detail
     )
 
-    assert watch.configure(SCENE)
-    feed(watch, usual()[6:12])
-    assert progress(watch) > 0
+    assert pipeline.configure(SCENE)
+    feed(pipeline, usual()[6:12])
+    assert progress(pipeline) > 0
 
 
 def test_a_reset_happens_once():
     reset = replace(SCENE, reset_at_s=5.0)
     old = Engine().watch(SCENE, learned())
-    watch = Engine().watch(reset, learned())
+    pipeline = Engine().watch(reset, learned())
     assert (progress(old), seen_s(old) > 0, old.configure(reset)) == (1, True, False)
-    assert (progress(watch), seen_s(watch)) == (0, 0)
+    assert (progress(pipeline), seen_s(pipeline)) == (0, 0)
     assert (
-        watch.states()[TAMPER_STATE].values
+        pipeline.states()[TAMPER_STATE].values
         == CameraPipeline(reset, {}).states()[TAMPER_STATE].values
     )
 
-    feed(watch, usual()[:6])
+    feed(pipeline, usual()[:6])
     # A worker may start before it has heard of the reset again.
-    unaware = Engine().watch(SCENE, watch.states())
+    unaware = Engine().watch(SCENE, pipeline.states())
 
     assert unaware.configure(reset)
-    assert progress(Engine().watch(reset, unaware.states())) == progress(watch) > 0
+    assert progress(Engine().watch(reset, unaware.states())) == progress(pipeline) > 0
 
 
 def test_a_threshold_starts_afresh_with_other_prompts():
@@ -130,31 +130,31 @@ def test_a_threshold_starts_afresh_with_other_prompts():
 
 
 def test_adding_a_mask_keeps_what_was_learned_lifting_it_relearns_and_neither_alerts():
-    watch = Engine().watch(SCENE, learned())
-    changes = feed(watch, usual()[:3])
-    watch.configure(replace(SCENE, zones=LEFT))
-    changes += feed(watch, usual()[3:11])
-    assert progress(watch) == 1
+    pipeline = Engine().watch(SCENE, learned())
+    changes = feed(pipeline, usual()[:3])
+    pipeline.configure(replace(SCENE, zones=LEFT))
+    changes += feed(pipeline, usual()[3:11])
+    assert progress(pipeline) == 1
 
-    watch.configure(SCENE)
-    changes += feed(watch, usual()[11:])
+    pipeline.configure(SCENE)
+    changes += feed(pipeline, usual()[11:])
 
     assert changes == []
-    assert 0 < progress(watch) < 1
+    assert 0 < progress(pipeline) < 1
 
 
 def test_a_covered_camera_is_one_alert_across_a_gap_and_opens_no_anomaly():
     clips = clips_of(TAMPERINGS["covered"](walker(20), 10, 3.2))
-    watch = CameraPipeline(SCENE, learned())
-    spy = Spy(watch)
-    changes = feed(watch, clips[:2])
+    pipeline = CameraPipeline(SCENE, learned())
+    spy = Spy(pipeline)
+    changes = feed(pipeline, clips[:2])
     spy.value = 0.9
-    changes += feed(watch, clips[2:9]) + watch.flush().changes + feed(watch, clips[10:])
+    changes += feed(pipeline, clips[2:9]) + pipeline.flush().changes + feed(pipeline, clips[10:])
     assert not any(spy.may_learn[2:])
-    assert watch.tamper == "covered"
+    assert pipeline.tamper == "covered"
 
     spy.value = 0.0
-    changes += feed(watch, usual()[13:17])
+    changes += feed(pipeline, usual()[13:17])
 
     assert told(changes) == [("tamper", "opened", "covered"), ("tamper", "closed", "covered")]
     assert changes[0].incident.start_s == pytest.approx(3.2, abs=CLIP_S)
@@ -165,36 +165,36 @@ def test_through_a_blurred_lens_a_runner_alerts_a_walker_does_not_and_nothing_is
     detail = texture(5, 320, 240, grain=2) // 3
     pictures = [each // 3 * 2 + detail for each in walker(40, lambda t: 30 if t < 32 else 120)]
     sharp, clips = clips_of(pictures[:320]), clips_of(TAMPERINGS["blurred"](pictures, 10, 3.2))
-    watch = Engine().watch(SCENE)
-    feed(watch, sharp * 3)
-    changes, before = feed(watch, clips[:8]), watch.states()
+    pipeline = Engine().watch(SCENE)
+    feed(pipeline, sharp * 3)
+    changes, before = feed(pipeline, clips[:8]), pipeline.states()
 
-    changes += feed(watch, clips[8:20])
+    changes += feed(pipeline, clips[8:20])
     assert told(changes) == [("tamper", "opened", "blurred")]
     for name in ("scene", tail_state("scene")):
-        assert (watch.states()[name].arrays["seconds"] == before[name].arrays["seconds"]).all()
+        assert (pipeline.states()[name].arrays["seconds"] == before[name].arrays["seconds"]).all()
 
-    assert told(feed(watch, clips[20:])) == [("anomaly", "opened", "unusual motion")]
-    assert watch.tamper == "blurred"
+    assert told(feed(pipeline, clips[20:])) == [("anomaly", "opened", "unusual motion")]
+    assert pipeline.tamper == "blurred"
 
 
 @pytest.mark.parametrize("frozen", [False, True])
 def test_a_turned_camera_relearns_unless_it_is_frozen(frozen):
-    watch = Engine().watch(replace(SCENE, frozen=frozen), learned())
+    pipeline = Engine().watch(replace(SCENE, frozen=frozen), learned())
 
-    changes = feed(watch, usual()[:2] + clips_of(walker(24, seed=7))[2:])
+    changes = feed(pipeline, usual()[:2] + clips_of(walker(24, seed=7))[2:])
 
     assert told(changes)[:2] == [("tamper", "opened", "turned"), ("tamper", "closed", "turned")]
-    assert (progress(watch) == 1, seen_s(watch) > 0) == (frozen, frozen)
+    assert (progress(pipeline) == 1, seen_s(pipeline) > 0) == (frozen, frozen)
     assert frozen or len(told(changes)) == 2
 
 
 def test_a_state_of_the_wrong_kind_is_rejected():
     foreign = State({"foreign": np.zeros(3)}, learned()[tail_state("scene")].values)
 
-    watch = Engine().watch(SCENE, {tail_state("scene"): foreign, TAMPER_STATE: State()})
+    pipeline = Engine().watch(SCENE, {tail_state("scene"): foreign, TAMPER_STATE: State()})
 
-    assert set(watch.saved.rejected) == {tail_state("scene"), TAMPER_STATE}
+    assert set(pipeline.saved.rejected) == {tail_state("scene"), TAMPER_STATE}
 
 
 def test_a_still_noisy_room_between_black_bars_is_not_frozen():
@@ -226,29 +226,29 @@ def test_a_mask_that_comes_a_moment_after_a_restart_does_not_wipe_scene():
 
 
 def at_address(address, states):
-    watch = Engine().watch(replace(SCENE, address=address), states)
-    return watch, watch.observer
+    pipeline = Engine().watch(replace(SCENE, address=address), states)
+    return pipeline, pipeline.observer
 
 
 def test_a_new_address_that_shows_the_same_view_keeps_what_was_learned():
     old, _ = at_address("old", learned())
     feed(old, usual()[:2])
-    watch, observer = at_address("new", old.states())
+    pipeline, observer = at_address("new", old.states())
 
-    assert feed(watch, usual()) == []
-    assert (progress(watch), observer.view_epoch) == (1, "")
-    assert watch.states()[TAMPER_STATE].values["address"] == "new"
+    assert feed(pipeline, usual()) == []
+    assert (progress(pipeline), observer.view_epoch) == (1, "")
+    assert pipeline.states()[TAMPER_STATE].values["address"] == "new"
 
 
 @pytest.mark.parametrize("late_clips", [0, 2])
 def test_a_new_address_that_shows_another_view_starts_afresh_and_raises_nothing(late_clips):
-    watch, observer = at_address("old", learned())
-    feed(watch, usual()[:2])
-    assert watch.configure(replace(SCENE, address="new"))
+    pipeline, observer = at_address("old", learned())
+    feed(pipeline, usual()[:2])
+    assert pipeline.configure(replace(SCENE, address="new"))
 
     # Clips from the old address may still be on their way.
-    changes = feed(watch, usual()[2 : 2 + late_clips] + clips_of(walker(16, seed=7)))
+    changes = feed(pipeline, usual()[2 : 2 + late_clips] + clips_of(walker(16, seed=7)))
 
     assert changes == []
-    assert (progress(watch) < 1, observer.view_epoch) == (True, "new")
-    assert at_address("new", watch.states())[1].view_epoch == "new"
+    assert (progress(pipeline) < 1, observer.view_epoch) == (True, "new")
+    assert at_address("new", pipeline.states())[1].view_epoch == "new"

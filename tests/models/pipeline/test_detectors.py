@@ -1,4 +1,4 @@
-"""Shadow, and swapping detectors in a running watch."""
+"""Shadow, and swapping detectors in a running pipeline."""
 
 from dataclasses import replace
 from functools import cache
@@ -31,8 +31,8 @@ def new(tmp_path):
     return str(scene_checkpoint(tmp_path / "new", command="again"))
 
 
-def feed(watch, some):
-    return [Engine().process([(watch, clip)])[0] for clip in some]
+def feed(pipeline, some):
+    return [Engine().process([(pipeline, clip)])[0] for clip in some]
 
 
 def scores(results, name):
@@ -52,7 +52,7 @@ def assert_same_learning(one, other, names):
 def test_one_in_shadow_scores_as_if_live_and_changes_nothing_else(new):
     alone, live = (Engine().watch(PipelineSettings((name,))) for name in ("scene", new))
     both = Engine().watch(PipelineSettings(("scene",), shadow=(new,)))
-    of_alone, of_live, of_both = (feed(watch, clips()) for watch in (alone, live, both))
+    of_alone, of_live, of_both = (feed(pipeline, clips()) for pipeline in (alone, live, both))
 
     assert (told(of_live), told(of_both)) == (["opened"], [])
     assert scores(of_both, "new") == scores(of_live, "new")
@@ -62,54 +62,54 @@ def test_one_in_shadow_scores_as_if_live_and_changes_nothing_else(new):
 
 
 def test_one_that_comes_into_shadow_does_not_move_a_threshold_that_is_being_fitted(old, new):
-    watch = Engine().watch(PipelineSettings((old,)))
-    thresholds = watch.detectors.runners[0].alerting.thresholds
+    pipeline = Engine().watch(PipelineSettings((old,)))
+    thresholds = pipeline.detectors.runners[0].alerting.thresholds
     before = thresholds.in_force("old", 0.5)
     for value in np.random.default_rng(0).uniform(0.3, 0.6, 2000):
         thresholds.tail("old").add(value, 8, 1)
 
-    watch.swap(PipelineSettings((old,), shadow=(new,), thresholds={"new": 0.9}), {})
+    pipeline.swap(PipelineSettings((old,), shadow=(new,), thresholds={"new": 0.9}), {})
     assert thresholds.in_force("old", 0.5) == before
 
-    watch.swap(PipelineSettings((old,)), {})
-    watch.configure(PipelineSettings((old,), false_alerts_per_day=2))
+    pipeline.swap(PipelineSettings((old,)), {})
+    pipeline.configure(PipelineSettings((old,), false_alerts_per_day=2))
     assert thresholds.in_force("old", 0.5) > before
 
 
 def test_a_swap_keeps_the_open_alert_and_the_others_context(old, new):
     steady = Engine().watch(PipelineSettings((old,)))
-    watch = Engine().watch(PipelineSettings((old, "scene")))
-    results = feed(watch, clips()[:3])
+    pipeline = Engine().watch(PipelineSettings((old, "scene")))
+    results = feed(pipeline, clips()[:3])
 
-    learned = watch.swap(PipelineSettings((old, new)), {})
-    results += feed(watch, clips()[3:])
+    learned = pipeline.swap(PipelineSettings((old, new)), {})
+    results += feed(pipeline, clips()[3:])
 
     assert told(results) == ["opened"]
     assert scores(results, "old") == scores(feed(steady, clips()), "old")
     assert scores(results, "scene")[-1].span.end_s == scores(results, "new")[0].span.start_s
-    watch.swap(PipelineSettings((old, "scene")), learned)
-    Engine().start_detectors(watch, None)
-    assert_same_learning(watch.states(), learned, ["scene", "scene.threshold"])
+    pipeline.swap(PipelineSettings((old, "scene")), learned)
+    Engine().start_detectors(pipeline, None)
+    assert_same_learning(pipeline.states(), learned, ["scene", "scene.threshold"])
 
 
 def test_a_promoted_one_goes_on_where_it_was_and_alerts(new):
-    watch = Engine().watch(PipelineSettings(("scene",), shadow=(new,)))
-    results = feed(watch, clips()[:2])
+    pipeline = Engine().watch(PipelineSettings(("scene",), shadow=(new,)))
+    results = feed(pipeline, clips()[:2])
 
-    watch.swap(PipelineSettings((new,)), {})
-    results += feed(watch, clips()[2:])
+    pipeline.swap(PipelineSettings((new,)), {})
+    results += feed(pipeline, clips()[2:])
 
     always = feed(Engine().watch(PipelineSettings((new,))), clips())
     assert (told(results), scores(results, "new")) == (["opened"], scores(always, "new"))
 
 
 def test_a_swap_that_is_refused_changes_nothing(old, tmp_path):
-    watch = Engine().watch(PipelineSettings((old,)))
+    pipeline = Engine().watch(PipelineSettings((old,)))
 
     with pytest.raises(UserError, match="no detector"):
-        watch.swap(PipelineSettings((str(tmp_path / "absent"),)), {})
+        pipeline.swap(PipelineSettings((str(tmp_path / "absent"),)), {})
 
-    assert told(feed(watch, clips())) == ["opened"]
+    assert told(feed(pipeline, clips())) == ["opened"]
 
 
 class LooksAhead:
@@ -134,11 +134,11 @@ class LooksAhead:
 
 
 def test_late_scores_are_judged_by_their_own_picture_and_not_by_the_last():
-    watch = Engine().watch(PipelineSettings(("scene",)))
-    watch.detectors.runners[0].start(LooksAhead())
-    feed(watch, clips_of(TAMPERINGS["covered"](walker(20), 10, 16)))
+    pipeline = Engine().watch(PipelineSettings(("scene",)))
+    pipeline.detectors.runners[0].start(LooksAhead())
+    feed(pipeline, clips_of(TAMPERINGS["covered"](walker(20), 10, 16)))
 
-    result = watch.flush(last=True)
+    result = pipeline.flush(last=True)
 
     assert [score.learning for _, score in result.scores] == [False] * 10 + [True] * 3
     assert "anomaly" in {change.incident.kind for change in result.changes}
@@ -147,8 +147,8 @@ def test_late_scores_are_judged_by_their_own_picture_and_not_by_the_last():
 @pytest.mark.parametrize("field", ["shadow", "expendable"])
 def test_one_on_trial_that_fails_stops_alone(old, new, field):
     settings = PipelineSettings((old,) if field == "shadow" else (old, new))
-    watch = Engine().watch(replace(settings, **{field: (new,)}))
-    watch.detectors.runners[1].scorer.push = lambda span, features: 1 / 0
+    pipeline = Engine().watch(replace(settings, **{field: (new,)}))
+    pipeline.detectors.runners[1].scorer.push = lambda span, features: 1 / 0
 
-    assert told(feed(watch, clips())) == ["opened"]
-    assert "ZeroDivisionError" in watch.detectors.failures()[new]
+    assert told(feed(pipeline, clips())) == ["opened"]
+    assert "ZeroDivisionError" in pipeline.detectors.failures()[new]

@@ -42,14 +42,18 @@ def test_a_gap_clears_the_context():
 
 def test_scene_runs_without_the_backbone_and_the_error_gives_the_remedy(tmp_path):
     engine = Engine(str(tmp_path / "absent"))
-    watch = engine.watch(PipelineSettings())
+    pipeline = engine.watch(PipelineSettings())
 
     with pytest.raises(UserError, match=r"no such folder.*ODDFRAME_BACKBONE"):
         engine.load_backbone()
-    (result,) = engine.process([(watch, clips_of(walker(1.6))[0])])
+    (result,) = engine.process([(pipeline, clips_of(walker(1.6))[0])])
 
     assert {name for name, _ in result.scores} == {"scene"}
-    assert [each.status for each in watch.detectors.runners] == ["learning", "loading", "loading"]
+    assert [each.status for each in pipeline.detectors.runners] == [
+        "learning",
+        "loading",
+        "loading",
+    ]
 
 
 def test_a_threshold_can_be_replaced():
@@ -61,8 +65,8 @@ def test_a_threshold_can_be_replaced():
 def test_scoring_on_a_cpu_does_not_import_torch():
     loaded_engine()
     code = (
-        "import sys; from oddframe.models.pipeline.engine import Engine, WatchSettings\n"
-        "engine = Engine(device='cpu'); engine.load_backbone(); engine.watch(WatchSettings())\n"
+        "import sys; from oddframe.models.pipeline.engine import Engine, PipelineSettings\n"
+        "engine = Engine(device='cpu'); engine.load_backbone(); engine.watch(PipelineSettings())\n"
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-P", "-c", code]).returncode == 0

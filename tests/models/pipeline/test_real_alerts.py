@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from oddframe.models.alerting.describing import descriptors_of
-from oddframe.models.alerting.judge import ScoreJudge
 from oddframe.models.alerting.peaks import PeakHistogram
-from oddframe.models.alerting.thresholds import Thresholds
+from oddframe.models.alerting.thresholds import ScoreJudge, Thresholds
 from oddframe.models.checkpoints.state import load_state, save_state
 from oddframe.models.core.settings import PipelineSettings
 from oddframe.models.detectors.base import Score
@@ -31,35 +30,35 @@ def running():
     return clips_of(walker(8, speed=75))
 
 
-def play(watch, clips):
+def play(pipeline, clips):
     """The cues of what alerted."""
-    results = [Engine().process([(watch, clip)])[0] for clip in clips]
-    watch.flush()
+    results = [Engine().process([(pipeline, clip)])[0] for clip in clips]
+    pipeline.flush()
     seen = [descriptors_of([score for _, score in each.scores], each.seen) for each in results]
-    return frozenset(glimpse.cue for each in seen for glimpse in each)
+    return frozenset(descriptor.cue for each in seen for descriptor in each)
 
 
-def visit(watch):
-    cues = play(watch, running())
-    play(watch, walking()[:1])
+def visit(pipeline):
+    cues = play(pipeline, running())
+    play(pipeline, walking()[:1])
     return cues
 
 
 @cache
 def learned():
-    watch = Engine().watch(SCENE)
+    pipeline = Engine().watch(SCENE)
     for _ in range(3):
-        play(watch, walking())
-    return watch.states()
+        play(pipeline, walking())
+    return pipeline.states()
 
 
 @cache
 def habit():
     """The runner's cues, the visits that made it a habit, and the state after them."""
-    watch = Engine().watch(SCENE, learned())
-    cues = visit(watch)
-    visits = next(number for number in range(2, 20) if not visit(watch))
-    return cues, visits, watch.states()
+    pipeline = Engine().watch(SCENE, learned())
+    cues = visit(pipeline)
+    visits = next(number for number in range(2, 20) if not visit(pipeline))
+    return cues, visits, pipeline.states()
 
 
 def restarted(states, folder):
@@ -70,24 +69,24 @@ def restarted(states, folder):
 
 def test_what_was_judged_real_alerts_however_often_it_recurs():
     cues, visits, _ = habit()
-    watch = Engine().watch(replace(SCENE, real_cues=cues), learned())
+    pipeline = Engine().watch(replace(SCENE, real_cues=cues), learned())
 
-    assert all(visit(watch) for _ in range(visits + 1))
+    assert all(visit(pipeline) for _ in range(visits + 1))
 
 
 def test_a_verdict_after_it_was_learned_and_after_a_restart_makes_it_alert_again(tmp_path):
     cues, _, states = habit()
-    watch = Engine().watch(
+    pipeline = Engine().watch(
         replace(SCENE, real_cues=frozenset({"fight"})), restarted(states, tmp_path)
     )
-    assert not any(visit(watch) for _ in range(3))
-    assert watch.saved.rejected == {}
+    assert not any(visit(pipeline) for _ in range(3))
+    assert pipeline.saved.rejected == {}
 
-    assert watch.configure(replace(SCENE, real_cues=cues))
+    assert pipeline.configure(replace(SCENE, real_cues=cues))
 
-    assert visit(watch)
-    assert not play(watch, walking()[:8])
-    assert watch.detectors.runners[0].progress == 1
+    assert visit(pipeline)
+    assert not play(pipeline, walking()[:8])
+    assert pipeline.detectors.runners[0].progress == 1
 
 
 def threshold_after(hours, real_cues=(), tail=None):

@@ -9,10 +9,10 @@ from oddframe.models.backbones.backbone import Backbone
 from oddframe.models.core.errors import UserError
 from oddframe.models.core.settings import PipelineSettings
 from oddframe.models.datasets.video import LabelledEvent, LabelledVideo
-from oddframe.models.perception.clip_features import describe
+from oddframe.models.perception.observation import describe
 from oddframe.models.pipeline.engine import Engine
 from oddframe.models.training import feature_cache as cache
-from oddframe.models.training.extraction import describe_clips, mirror
+from oddframe.models.training.feature_cache import describe_clips, mirror
 from oddframe.models.video.files import read_clips
 from support.media import write_video
 from support.scenes import clips_of, loaded_engine, walker
@@ -50,7 +50,7 @@ def video(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path / "cache")
-    monkeypatch.setattr("oddframe.models.training.extraction._BATCH_CLIPS", 2)
+    monkeypatch.setattr("oddframe.models.training.feature_cache._BATCH_CLIPS", 2)
     return tmp_path / "cache"
 
 
@@ -67,8 +67,8 @@ def rows_of(video, backbone):
 def live_rows(clips, backbone):
     engine = Engine()
     engine._backbone = backbone
-    watch = engine.watch(PipelineSettings(("prompts",)))
-    seen = [engine.process([(watch, clip)])[0].seen for clip in clips]
+    pipeline = engine.watch(PipelineSettings(("prompts",)))
+    seen = [engine.process([(pipeline, clip)])[0].seen for clip in clips]
     blank = np.zeros(backbone.dimensions + 4, np.float32)
     return np.stack([blank if row is None else row for row in map(describe, seen)])
 

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from oddframe.models.video.decoder import Decoder
-from oddframe.models.video.hardware import MAX_FRUITLESS_PACKETS, Hardware
+from oddframe.models.video.decoder import MAX_FRUITLESS_PACKETS, Decoder, Hardware
 from oddframe.models.video.layout import Layout
 from oddframe.service.config.settings import Settings
 from oddframe.service.ingest import connection

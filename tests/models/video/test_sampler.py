@@ -5,9 +5,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oddframe.models.video.decoder import Picture
+from oddframe.models.video.decoder import MAX_HOLD_S, FrameTimeline, Picture
 from oddframe.models.video.sampler import ClipSampler
-from oddframe.models.video.timeline import MAX_HOLD_S, FrameTimeline
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 steps_s = st.sampled_from([0.001, 1 / 60, 0.04, 0.07, 0.1, 0.1, 0.5, 1.5, 1.6]) | st.floats(

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from oddframe.models.video.vectors import BLOCK, encoded_vectors
+from oddframe.models.detectors.normal.planes import BLOCK, encoded_vectors
 from support.scenes import texture
 
 

@@ -14,11 +14,11 @@ from oddframe.models.core.settings import PipelineSettings, Zones
 from oddframe.models.core.types import UNUSUAL
 from oddframe.models.detectors.base import Score
 from oddframe.models.detectors.normal.windows import WindowScorer
-from oddframe.models.detectors.steps import steps
 from oddframe.models.detectors.vetting import vet
 from oddframe.models.perception.similarity import covers
 from oddframe.models.pipeline.detectors import Budget
 from oddframe.models.pipeline.engine import Engine
+from oddframe.models.video.clip import steps
 from oddframe.service.inference.events import AlertEventBuilder, snapshot
 from support.checkpoints import CHANGE, WINDOW, onnx_model, window_checkpoint
 from support.disturbances import TAMPERINGS
@@ -34,8 +34,8 @@ def mine(tmp_path):
     return str(window_checkpoint(tmp_path / "mine"))
 
 
-def feed(watch, clips, runs=True):
-    return [Engine().process([(watch, clip)], [Budget(runs=runs)])[0] for clip in clips]
+def feed(pipeline, clips, runs=True):
+    return [Engine().process([(pipeline, clip)], [Budget(runs=runs)])[0] for clip in clips]
 
 
 def anomalies(results):
@@ -66,20 +66,22 @@ def test_nothing_loads_unasked_and_a_checkpoint_needs_no_torch_and_no_backbone(t
 
 def test_cameras_share_one_graph_and_run_it_side_by_side(mine, monkeypatch):
     engine, (clip,) = Engine(), clips_of(walker(1.6))
-    watches = [engine.watch(PipelineSettings((mine,))) for _ in "ab"]
+    pipelines = [engine.watch(PipelineSettings((mine,))) for _ in "ab"]
     both, push = Barrier(2, timeout=60), WindowScorer.push
     monkeypatch.setattr(WindowScorer, "push", lambda *a: (both.wait(), push(*a))[1])
 
-    results = engine.process([(watch, clip) for watch in watches])
+    results = engine.process([(pipeline, clip) for pipeline in pipelines])
 
-    assert watches[0].detectors.runners[0].detector is watches[1].detectors.runners[0].detector
+    assert pipelines[0].detectors.runners[0].detector is pipelines[1].detectors.runners[0].detector
     assert [len(result.scores) for result in results] == [4, 4]
 
 
 def test_a_shed_clip_is_a_gap_to_it_and_not_to_scene(mine):
-    clips, watch = clips_of(walker(4.8)), Engine().watch(PipelineSettings(("scene", mine)))
+    clips, pipeline = clips_of(walker(4.8)), Engine().watch(PipelineSettings(("scene", mine)))
 
-    results = feed(watch, clips[:1]) + feed(watch, clips[1:2], False) + feed(watch, clips[2:])
+    results = (
+        feed(pipeline, clips[:1]) + feed(pipeline, clips[1:2], False) + feed(pipeline, clips[2:])
+    )
 
     def said(by):
         return [score for result in results for name, score in result.scores if name == by]
@@ -91,21 +93,21 @@ def test_a_shed_clip_is_a_gap_to_it_and_not_to_scene(mine):
 
 def test_zones_hide_an_anomaly_and_lifting_them_costs_no_learning(mine):
     clips = clips_of(walker(4.8, lambda t: 120 * (-1) ** int(t)))
-    watch = Engine().watch(PipelineSettings((mine,), zones=LEFT))
-    assert not anomalies(feed(watch, clips[:2]))
+    pipeline = Engine().watch(PipelineSettings((mine,), zones=LEFT))
+    assert not anomalies(feed(pipeline, clips[:2]))
 
-    watch.configure(PipelineSettings((mine,)))
+    pipeline.configure(PipelineSettings((mine,)))
 
-    assert anomalies(feed(watch, clips[2:]))
+    assert anomalies(feed(pipeline, clips[2:]))
 
 
 def test_a_turned_camera_learns_a_new_scale_until_it_is_reset(mine):
-    watch = Engine().watch(settings := PipelineSettings((mine,)))
-    feed(watch, clips_of(walker(16)))
+    pipeline = Engine().watch(settings := PipelineSettings((mine,)))
+    feed(pipeline, clips_of(walker(16)))
 
-    assert not anomalies(feed(watch, clips_of(walker(24, seed=7))))
+    assert not anomalies(feed(pipeline, clips_of(walker(24, seed=7))))
 
-    states = watch.states()
+    states = pipeline.states()
     assert Engine().watch(settings, states).detectors.runners[0].status == "learning"
     assert (
         Engine().watch(replace(settings, reset_at_s=1), states).detectors.runners[0].status
@@ -114,16 +116,16 @@ def test_a_turned_camera_learns_a_new_scale_until_it_is_reset(mine):
 
 
 def test_a_false_alarm_covers_its_repeat_but_not_another_place_or_pace(mine):
-    def glimpsed(*arguments, **options):
+    def descriptord(*arguments, **options):
         (result,) = feed(
             Engine().watch(PipelineSettings((mine,))), clips_of(walker(*arguments, **options))
         )
         return descriptors_of(scores_of([result]), result.seen)
 
-    known = glimpsed(1.6, 100)
+    known = descriptord(1.6, 100)
 
-    assert covers(known, glimpsed(1.6, 104))
-    for other in glimpsed(1.6, 100, top=10), glimpsed(1.6, 260):
+    assert covers(known, descriptord(1.6, 104))
+    for other in descriptord(1.6, 100, top=10), descriptord(1.6, 260):
         assert other
         assert not covers(known, other)
     assert not covers(known, [replace(each, score=0.999) for each in known])
@@ -134,8 +136,8 @@ class Late:
 
     def __init__(self, mine, odd):
         self.odd, self.held = odd, None
-        self.watch = Engine().watch(PipelineSettings((mine,)))
-        self.watch.detectors.runners[0].start(self)
+        self.pipeline = Engine().watch(PipelineSettings((mine,)))
+        self.pipeline.detectors.runners[0].start(self)
 
     def encode(self, clips):
         return clips
@@ -158,11 +160,11 @@ class Late:
 @pytest.mark.parametrize("then", ["the next clip", "a gap", "a shed clip", "the end"])
 def test_a_late_score_alerts_with_the_picture_and_the_time_that_it_is_about(mine, then):
     clips, alerts = clips_of(walker(4.8)), AlertEventBuilder("door")
-    watch = Late(mine, lambda clip: clip.index == 0).watch
-    assert not alerts.take(feed(watch, clips[:1])[0].changes, clips[0], [], "")
+    pipeline = Late(mine, lambda clip: clip.index == 0).pipeline
+    assert not alerts.take(feed(pipeline, clips[:1])[0].changes, clips[0], [], "")
 
     clip = None if then == "the end" else clips[1 + (then == "a gap")]
-    result = feed(watch, [clip], then != "a shed clip")[0] if clip else watch.flush()
+    result = feed(pipeline, [clip], then != "a shed clip")[0] if clip else pipeline.flush()
 
     (incident,), opened = anomalies([result]), alerts.take(result.changes, clip, [], "")[0]
     assert (incident.start_s, incident.peak_s) == pytest.approx((1.2, 1.6))
@@ -174,9 +176,9 @@ def test_a_late_score_alerts_with_the_picture_and_the_time_that_it_is_about(mine
 def test_a_late_score_raises_no_anomaly_as_a_picture_is_spoiled_or_comes_back(mine, spoiled):
     usual = clips_of(walker(24))
     other = TAMPERINGS["covered"](walker(24), 10, 0) if spoiled == "covered" else walker(24, seed=7)
-    watch = Late(mine, lambda clip: 10 <= clip.index < 13).watch
+    pipeline = Late(mine, lambda clip: 10 <= clip.index < 13).pipeline
 
-    results = feed(watch, usual[:10] + clips_of(other)[10:13] + usual[13:])
+    results = feed(pipeline, usual[:10] + clips_of(other)[10:13] + usual[13:])
 
     assert any(score.value > 0.5 for score in scores_of(results))
     assert not anomalies(results)

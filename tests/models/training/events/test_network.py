@@ -7,15 +7,15 @@ from oddframe.models.core.types import State
 from oddframe.models.detectors.designs import DESIGNS
 from oddframe.models.detectors.head import HeadDetector
 from oddframe.models.training.events.bags import Bag, batch_of
-from oddframe.models.training.events.losses import (
+from oddframe.models.training.events.network import Head, HeadLayers
+from oddframe.models.training.events.recipes import (
+    RECIPES,
     certain_labels,
     departure_labels,
     diversity_loss,
     ranking_loss,
     top_share_loss,
 )
-from oddframe.models.training.events.network import Head, HeadLayers
-from oddframe.models.training.events.recipes import RECIPES
 from oddframe.models.training.overview import method_names
 from oddframe.models.video.clip import Span
 

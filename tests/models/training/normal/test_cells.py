@@ -34,10 +34,10 @@ def network(name, **options):
         pytest.skip(str(error))
 
 
-def study(method, seconds=3.2, speed=30):
+def read_batches(method, seconds=3.2, speed=30):
     clips = clips_of(walker(seconds, speed, size=(320, 64), top=8))
     passage = [Observation(clip, measure_motion(clip)) for clip in clips]
-    return method.study([passage], np.random.default_rng(0))
+    return method.read_batches([passage], np.random.default_rng(0))
 
 
 @cache
@@ -45,7 +45,7 @@ def study(method, seconds=3.2, speed=30):
 def fitted(name):
     """Before and after training, and a batch."""
     method = network(name)
-    batches = study(method)
+    batches = read_batches(method)
     measure_batch_norms(method, batches)
     before = deepcopy(method)
     fit(method, batches, 30)
@@ -73,7 +73,7 @@ def test_adabn_changes_the_standardisation_alone():
     _, trained, _ = fitted("anomalynet")
     moved = deepcopy(trained)
 
-    measure_batch_norms(moved, study(moved, speed=60))
+    measure_batch_norms(moved, read_batches(moved, speed=60))
 
     assert changed(trained, moved) == {"norm.running_mean", "norm.running_var"}
 
@@ -81,11 +81,11 @@ def test_adabn_changes_the_standardisation_alone():
 def test_strides_are_drawn_on_unless_the_footage_is_too_short_for_them():
     method = network("deep-anomaly", strides=(1, 4))
 
-    assert next(study(method)).shape == (1, method.batch, FEATURES)
+    assert next(read_batches(method)).shape == (1, method.batch, FEATURES)
     with pytest.raises(UserError, match=r"No video has 2\.1 s"):
-        study(method, 1.6)
+        read_batches(method, 1.6)
     with pytest.raises(UserError, match="several plain frames"):
-        study(network("srnn", strides=(1, 2)))
+        read_batches(network("srnn", strides=(1, 2)))
 
 
 @torch.no_grad()

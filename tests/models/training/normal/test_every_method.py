@@ -7,8 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import oddframe.models
-from oddframe.models.checkpoints.bundle import CheckpointBundle
-from oddframe.models.checkpoints.checkpoint import load_checkpoint
+from oddframe.models.checkpoints.checkpoint import CheckpointBundle, load_checkpoint
 from oddframe.models.core.types import State
 from oddframe.models.detectors.catalogue import find_detector
 from oddframe.models.perception.motion import measure_motion

@@ -84,7 +84,7 @@ def test_training_windows_take_every_nth_frame_for_each_stride(strides):
     passage = [Observation(clip, measure_motion(clip)) for clip in clips_of(ramp)]
     method = normal_method(METHOD)(Options(strides=strides))
 
-    batch = next(method.study([passage], np.random.default_rng(0)))
+    batch = next(method.read_batches([passage], np.random.default_rng(0)))
 
     steps = np.rint(np.diff(batch.mean((2, 3, 4))) / (6 * 219 / 255 / 110))
     # Only the oldest step runs backwards, in the windows that are mirrored as at a start.

@@ -112,4 +112,4 @@ def test_footage_without_objects_is_refused_with_the_cause():
     still = passage(walker(1.6, speed=0))
 
     with pytest.raises(UserError, match="Nothing moves"):
-        network().study([still], np.random.default_rng(0))
+        network().read_batches([still], np.random.default_rng(0))
