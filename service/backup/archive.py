@@ -19,7 +19,7 @@ from typing import IO
 
 from oddframe.models.core.errors import UserError
 from oddframe.service.runtime.clock import CLOCK
-from oddframe.service.store.schema import MIGRATIONS
+from oddframe.service.store.database import MIGRATIONS
 
 FORMAT = 1
 MANIFEST = "oddframe-backup.json"

@@ -9,13 +9,7 @@ from typing import ClassVar, Protocol, TypeVar
 from oddframe.models.core.types import Polygon
 from oddframe.models.video.clip import Clip
 from oddframe.service.bus.leases import CameraLeases, WorkerRole
-from oddframe.service.bus.messages import (
-    AlertEvent,
-    InferenceReport,
-    IngestReport,
-    Message,
-    ScoreItem,
-)
+from oddframe.service.bus.messages import AlertEvent, Message, Report, ScoreItem
 from oddframe.service.config.camera import Camera
 from oddframe.service.runtime.loop import OutageError
 
@@ -109,10 +103,10 @@ class Streams(Protocol):
     def announce(self, event_json: str) -> None:
         """Publish a recorded event on the public channel."""
 
-    def put_reports(self, reports: Sequence[IngestReport | InferenceReport]) -> None:
+    def put_reports(self, reports: Sequence[Report]) -> None:
         """Workers report every `REPORT_EVERY_S`; a report lasts `REPORT_LIFETIME_S`."""
 
-    def reports(self) -> list[IngestReport | InferenceReport]: ...
+    def reports(self) -> list[Report]: ...
 
     def put_parcels(self, queue: str, parcels: Sequence[bytes]) -> int:
         """Queue small things that may be lost. Returns how many old ones were dropped."""

@@ -1,16 +1,20 @@
-"""The cameras as the API has resolved them. A worker opens no other."""
+"""The cameras as the API has resolved them, logins encrypted. A worker opens no other."""
 
+import hashlib
 import json
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from base64 import urlsafe_b64encode
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from typing import Any
+
+from cryptography.fernet import Fernet, InvalidToken
 
 from oddframe.models.core.atomic import write_atomically
 from oddframe.service.bus.base import Bus, BusError
 from oddframe.service.config.camera import SEALED_PROBLEM, Camera
-from oddframe.service.config.sealing import CameraEncryptor
 from oddframe.service.config.settings import Settings
 from oddframe.service.config.source import tls_server
 from oddframe.service.runtime.loop import Loop
@@ -24,6 +28,46 @@ WAITING = "waiting for the API's list of cameras; start the api role on the same
 FROM_DISK = "using the list of cameras saved on this disk; start the api role on the same Redis"
 
 log = logging.getLogger(__name__)
+
+
+class CameraEncryptor:
+    """Encrypts each camera's login with a key derived from the token.
+
+    The rest stays readable, so that inference needs no key, and a camera without a login works
+    between roles that do not share a token.
+    """
+
+    def __init__(self, token: str) -> None:
+        # A user may choose a short token; scrypt makes guessing it from a Redis dump slow.
+        key = hashlib.scrypt(token.encode(), salt=b"oddframe cameras", n=2**14, r=8, p=1, dklen=32)
+        self._fernet = Fernet(urlsafe_b64encode(key))
+
+    def seal(self, cameras: Sequence[Camera]) -> str:
+        return json.dumps([self._seal(camera) for camera in cameras])
+
+    def unseal(self, text: str | bytes) -> list[Camera]:
+        """A camera whose login cannot be opened comes back with `sealed` set."""
+        return [self._unseal(fields) for fields in json.loads(text)]
+
+    def _seal(self, camera: Camera) -> dict[str, Any]:
+        login = {
+            "url": camera.url.get_secret_value(),
+            "username": camera.username,
+            "password": camera.password.get_secret_value() if camera.password else None,
+        }
+        fields = camera.model_dump(mode="json", exclude=set(login)) | {"url": camera.display}
+        url_has_secret = camera.display != camera.url.get_secret_value().strip()
+        if url_has_secret or camera.username or camera.password:
+            fields["login"] = self._fernet.encrypt(json.dumps(login).encode()).decode()
+        return fields
+
+    def _unseal(self, fields: dict[str, Any]) -> Camera:
+        if "login" in fields:
+            try:
+                fields |= json.loads(self._fernet.decrypt(fields.pop("login")))
+            except InvalidToken:
+                fields["sealed"] = True
+        return Camera(**fields)
 
 
 class CameraListCache:
@@ -79,7 +123,7 @@ class CameraListCache:
         self._readiness = readiness
 
     @cached_property
-    def _sealer(self) -> CameraEncryptor:
+    def _encryptor(self) -> CameraEncryptor:
         return CameraEncryptor(self._token)
 
     def _follow(self, published: list[Camera] | None) -> Readiness:
@@ -124,7 +168,7 @@ class CameraListCache:
     def _save(self, cameras: list[Camera]) -> str:
         """Returns what went wrong, if anything did."""
         if cameras != self._saved:
-            content = {"format": FORMAT, "cameras": self._sealer.seal(cameras)}
+            content = {"format": FORMAT, "cameras": self._encryptor.seal(cameras)}
             try:
                 # If the disk is full, no copy is safer than one that lacks the newest masks.
                 self._saved = None
@@ -141,7 +185,7 @@ class CameraListCache:
             content = json.loads(self._path.read_bytes())
             if content["format"] != FORMAT:
                 raise ValueError
-            cameras = self._sealer.unseal(content["cameras"])
+            cameras = self._encryptor.unseal(content["cameras"])
         except FileNotFoundError:
             return None
         except (OSError, ValueError, LookupError, TypeError):

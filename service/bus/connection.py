@@ -11,8 +11,7 @@ from redis.retry import Retry
 
 from oddframe.models.core.errors import UserError
 from oddframe.service.bus.base import BusError
-from oddframe.service.config.redis_url import redis_display, redis_secrets
-from oddframe.service.config.settings import MAX_CAMERAS
+from oddframe.service.config.settings import MAX_CAMERAS, redis_display, redis_secrets
 
 SOCKET_TIMEOUT_S = 3.0
 # A blocking read must end before the socket gives up on it.

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal
 
 from oddframe.service.bus.messages import Message
 
@@ -33,10 +33,14 @@ class Lease:
     inherited: bool = False
 
 
-class CameraLeases(Protocol):
-    """The leases of one worker in one role. No method but `stop` waits for the bus."""
+class CameraLeases:
+    """The leases of one worker in one role. No method but `stop` waits for the bus.
 
-    def start(self, on_change: Callable[[], None] = lambda: None) -> None: ...
+    A process that runs alone holds every camera for ever. `RedisLeases` shares them out.
+    """
+
+    def start(self, on_change: Callable[[], None] = lambda: None) -> None:
+        """Begin to take and renew leases."""
 
     def stop(self) -> None:
         """Give up every camera."""
@@ -47,35 +51,17 @@ class CameraLeases(Protocol):
         `nodes` has every camera that the worker may take, and the node that it is pinned to. A
         replica on that node comes first. One that is not `able` would serve a camera worse.
         """
-
-    def release(self, camera: str) -> None: ...
-
-    def is_sure(self, camera: str) -> bool:
-        """Whether the lease cannot have run out, by this machine's clock."""
-
-    def has_heir(self, camera: str) -> bool:
-        """Whether another live replica may take the camera."""
-
-
-class LocalLeases:
-    """`CameraLeases` for a process that runs alone, and so holds every camera for ever."""
-
-    def start(self, on_change: Callable[[], None] = lambda: None) -> None:
-        """There is no lease to renew."""
-
-    def stop(self) -> None:
-        """Nobody waits for the cameras."""
-
-    def current(self, nodes: Mapping[str, str | None], *, able: bool = True) -> dict[str, Lease]:
         return dict.fromkeys(nodes, Lease())
 
     def release(self, camera: str) -> None:
-        """Nobody waits for it."""
+        """Let another replica have the camera."""
 
     def is_sure(self, camera: str) -> bool:
+        """Whether the lease cannot have run out, by this machine's clock."""
         return True
 
     def has_heir(self, camera: str) -> bool:
+        """Whether another live replica may take the camera."""
         return False
 
 

@@ -8,11 +8,9 @@ from threading import Condition, Lock
 
 from oddframe.service.bus import base
 from oddframe.service.bus.base import BusError, CameraClip, Requests
-from oddframe.service.bus.leases import CameraLeases, LocalLeases, WorkerRole
-from oddframe.service.bus.messages import AlertEvent, InferenceReport, IngestReport, ScoreItem
+from oddframe.service.bus.leases import CameraLeases, WorkerRole
+from oddframe.service.bus.messages import AlertEvent, Report, ScoreItem
 from oddframe.service.config.camera import Camera
-
-Report = IngestReport | InferenceReport
 
 
 class MemoryStreams:
@@ -189,7 +187,7 @@ class MemoryBus:
         self._cameras: list[Camera] | None = None
 
     def leases(self, role: WorkerRole) -> CameraLeases:
-        return LocalLeases()
+        return CameraLeases()
 
     def state_exchange(self) -> base.StateExchange | None:
         return None

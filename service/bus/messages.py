@@ -3,13 +3,24 @@
 from datetime import datetime
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from oddframe.models.core.alert_kinds import ALERT_KINDS, AlertKind, AlertKindName
+from oddframe.models.core.types import Box
 from oddframe.models.perception.similarity import SIGNATURE_VERSION, Descriptor
+from oddframe.service.config.camera import Assignment
 
 CameraStatus = Literal["connecting", "online", "offline"]
-Learning = Literal["on", "frozen"]
+
+SIGHTINGS = "search:sightings"
+# Posted by an API that keeps nothing, so that no picture is made or sent for it.
+UNWANTED = "search:unwanted"
+
+MAX_DIMENSIONS = 4096
+MAX_THUMBNAIL_BYTES = 256 << 10
+_LATEST_US = 1 << 56
 
 
 class Message(BaseModel):
@@ -69,7 +80,7 @@ class Alert(Message):
 class Signature(Message):
     """What an anomaly has looked like so far. Only those of one `version` and `view` compare.
 
-    `whole` is false if there was more to it than the glimpses show.
+    `whole` is false if there was more to it than the descriptors in `glimpses` show.
     """
 
     model_config = ConfigDict(ser_json_inf_nan="constants")
@@ -101,20 +112,6 @@ class AlertEvent(Message):
     @property
     def key(self) -> str:
         return f"{self.alert.id}:{self.alert.revision}"
-
-
-class Assignment(Message):
-    """An uploaded checkpoint that a camera was given. Once live, it stops the one it `replaces`.
-
-    `fallback` are those that it displaced, which run for as long as it cannot.
-    """
-
-    # Both name a worker's files.
-    checkpoint: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}@[0-9]{1,9}$")
-    digest: str = Field(pattern=r"^[0-9a-f]{64}$")
-    shadow: bool = False
-    replaces: str | None = None
-    fallback: tuple["Assignment", ...] = ()
 
 
 class IngestReport(Message):
@@ -159,3 +156,31 @@ class InferenceReport(Message):
     backbone: str | None = None
     deployed: tuple[Assignment, ...] = ()
     overloaded: bool = False
+
+
+Report = IngestReport | InferenceReport
+
+
+class SearchClip(Message):
+    """What search keeps of one clip.
+
+    The embedding is `vector`, as int8, times `scale`. `backbone` is a fingerprint.
+    `alarm` is how far the clip's highest score was over its threshold, or under it if negative.
+    """
+
+    format: Literal[1] = 1
+    camera: str
+    start_us: int = Field(ge=0, lt=_LATEST_US)
+    end_us: int = Field(ge=0, lt=_LATEST_US)
+    backbone: str = Field(max_length=64)
+    vector: bytes = Field(min_length=1, max_length=MAX_DIMENSIONS)
+    scale: float = Field(ge=0, le=1)
+    alarm: float = Field(ge=-1, le=1)
+    box: Box
+    thumbnail: bytes = Field(max_length=MAX_THUMBNAIL_BYTES)
+
+
+def quantised(embedding: NDArray[np.float32]) -> tuple[bytes, float]:
+    """A quarter of the size. Each vector has its own scale, so none depends on another."""
+    scale = float(np.abs(embedding).max()) / 127
+    return np.round(embedding / (scale or 1)).astype(np.int8).tobytes(), scale

@@ -1,4 +1,9 @@
-"""One Redis lock for each camera and role, and the thread that takes, renews and frees them."""
+"""One Redis lock for each camera and role, and the thread that takes, renews and frees them.
+
+Every write is a Lua script that checks the lock first, so a paused worker that wakes changes
+nothing. There is no leader: each replica works out the same assignment from the locks and the
+others' heartbeats.
+"""
 
 import logging
 import math
@@ -15,7 +20,14 @@ from redis.lock import Lock
 from oddframe.service.bus import scripts
 from oddframe.service.bus.base import BusError
 from oddframe.service.bus.connection import RedisConnection
-from oddframe.service.bus.leases import Lease, Replica, WorkerId, WorkerRole, assign_cameras
+from oddframe.service.bus.leases import (
+    CameraLeases,
+    Lease,
+    Replica,
+    WorkerId,
+    WorkerRole,
+    assign_cameras,
+)
 from oddframe.service.bus.wire import unwrap, wrap
 from oddframe.service.runtime.clock import STEP_S
 from oddframe.service.runtime.loop import Loop
@@ -47,13 +59,14 @@ class _Held:
     released: bool = False
 
 
-class RedisLeases:
+class RedisLeases(CameraLeases):
     """`CameraLeases` as Redis locks. Each holds the worker's name and a random part."""
 
     def __init__(
         self, redis: RedisConnection, role: WorkerRole, worker: WorkerId, lease_s: float
     ) -> None:
         self._redis, self._role, self._worker, self._lease_s = redis, role, worker, lease_s
+        self._lease_ms = round(lease_s * 1000)
         self._token = f"{worker.name}:{uuid.uuid4().hex}"
         self._replicas_key = f"oddframe:replicas:{role}"
         self._held: dict[str, _Held] = {}
@@ -141,13 +154,14 @@ class RedisLeases:
         self._renew(client)
         me = self._greet(client)
         cameras = sorted(me.known.union(*(each.known for each in self._others)))
+        locks = [self._key(camera) for camera in cameras]
         with client.pipeline() as pipe:
             # Read with the locks, this tells an emptied Redis from one whose owners have died.
             pipe.set("oddframe:era", uuid.uuid4().hex, nx=True)
-            pipe.mget(["oddframe:era", *map(self._key, cameras)])
+            pipe.mget(["oddframe:era", *locks])
             pipe.time()
             # After Redis's clock was set back, a dead owner's lock would last as much longer.
-            scripts.cap_lifetimes(pipe, [*map(self._key, cameras)], round(self._lease_s * 1000))
+            scripts.run(pipe, scripts.CAP_LIFETIMES, locks, self._lease_ms)
             _, (era, *tokens), (redis_s, _), _ = pipe.execute()
         now = time.monotonic()
         self._follow_clock(client, redis_s - now)
@@ -234,8 +248,8 @@ class RedisLeases:
         """A lock that has only vanished is taken again, unless another has had it meanwhile."""
         live = {id: each for id, each in self._held.items() if each.lease.state != "lost"}
         keys = [key for id in live for key in (self._key(id), self._last_key(id))]
-        now, lease_ms = time.monotonic(), round(self._lease_s * 1000)
-        kept = scripts.renew(client, keys, self._token, lease_ms, _LAST_OWNER_MS)
+        now = time.monotonic()
+        kept = scripts.run(client, scripts.RENEW, keys, self._token, self._lease_ms, _LAST_OWNER_MS)
         for (camera, held), ours in zip(live.items(), kept, strict=True):
             if ours:
                 held.renewed_at = now

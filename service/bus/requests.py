@@ -124,7 +124,7 @@ class SentenceRequest(Request):
 
 
 class CheckpointRequest(Request):
-    """Inference's request to the API for a deployed checkpoint, as a `Bundle`'s zip archive."""
+    """Inference's request to the API for a deployed checkpoint, as a zipped `CheckpointBundle`."""
 
     topic = "checkpoint"
     lifetime_s = 10.0

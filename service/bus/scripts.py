@@ -18,7 +18,7 @@ local function owns(lock, token) return token == '' or redis.call('GET', lock) =
 """
 
 # The keys are pairs of a lock and the note of who had it last.
-_RENEW = """
+RENEW = """
 local kept = {}
 for i = 1, #KEYS, 2 do
   local ours = (redis.call('GET', KEYS[i]) or redis.call('GET', KEYS[i + 1]) or ARGV[1]) == ARGV[1]
@@ -31,7 +31,7 @@ end
 return kept
 """
 
-_CAP_LIFETIMES = """
+CAP_LIFETIMES = """
 for _, key in ipairs(KEYS) do
   if redis.call('PTTL', key) > tonumber(ARGV[1]) then redis.call('PEXPIRE', key, ARGV[1]) end
 end
@@ -140,14 +140,6 @@ class Fence(NamedTuple):
 
 
 OPEN = Fence("oddframe:locks", "")
-
-
-def renew(client: Redis, keys: Sequence[str], token: str, lease_ms: int, note_ms: int) -> list[int]:
-    return list(run(client, _RENEW, keys, token, lease_ms, note_ms))
-
-
-def cap_lifetimes(client: Redis, keys: Sequence[str], lifetime_ms: int) -> None:
-    run(client, _CAP_LIFETIMES, keys, lifetime_ms)
 
 
 def put_reports(

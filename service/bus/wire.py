@@ -34,15 +34,15 @@ def unreadable(what: str, error: ValueError) -> str:
     return f"cannot read {what} in Redis: {error if isinstance(error, WireError) else 'damaged'}"
 
 
-def encode_clip(clip: Clip, quality: int = JPEG_QUALITY) -> bytes:
+def encode_clip(clip: Clip) -> bytes:
     """Each I420 buffer is compressed as one grey picture, which needs no colour conversion.
 
     A frame that equals the one before it is sent with a size of 0.
     """
     pictures = []
-    for slot, frame in enumerate(clip.frames):
-        repeated = slot and np.array_equal(frame, clip.frames[slot - 1])
-        pictures.append(b"" if repeated else encode_jpeg(frame, quality))
+    for number, frame in enumerate(clip.frames):
+        repeated = number and np.array_equal(frame, clip.frames[number - 1])
+        pictures.append(b"" if repeated else encode_jpeg(frame, JPEG_QUALITY))
     header = _HEADER.pack(
         _MAGIC,
         FORMAT_VERSION,
@@ -69,12 +69,12 @@ def decode_clip(data: bytes) -> Clip:
 
     frames = np.empty((CLIP_FRAMES, rows, columns), np.uint8)
     position = _HEADER.size
-    for slot, size in enumerate(sizes):
+    for number, size in enumerate(sizes):
         if size:
             frame = decode_image(memoryview(data)[position : position + size], grey=True)
             if frame is None or frame.shape != (rows, columns):
-                raise WireError(f"frame {slot} of the clip is damaged")
-        frames[slot] = frame
+                raise WireError(f"frame {number} of the clip is damaged")
+        frames[number] = frame
         position += size
     return Clip(Span(start_s, end_s), frames, offsets_s, index, context)
 

@@ -1,52 +1,125 @@
 """The uploaded checkpoints, and giving them to cameras of any origin."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import RLock
 
-from oddframe.models.checkpoints.bundle import CheckpointBundle
-from oddframe.models.checkpoints.checkpoint import Manifest
+from oddframe.models.checkpoints.checkpoint import CheckpointBundle, Manifest
 from oddframe.models.core.errors import UserError
-from oddframe.service.alerts.health import HealthTracker
 from oddframe.service.bus.base import Bus
-from oddframe.service.bus.messages import Assignment
+from oddframe.service.bus.messages import InferenceReport
 from oddframe.service.bus.requests import CheckpointRequest
-from oddframe.service.cameras.assignments import (
-    Deployment,
-    assigned,
-    name_of,
-    with_fallbacks,
-    without,
-)
 from oddframe.service.cameras.registry import CameraRegistry
-from oddframe.service.config.camera import detector_names, suggest
+from oddframe.service.config.camera import (
+    MAX_DETECTORS,
+    Assignment,
+    detector_names,
+    suggest,
+    with_fallbacks,
+)
 from oddframe.service.runtime.errors import Conflict, NotFound
 from oddframe.service.store.checkpoints import CheckpointStore, Upload
 from oddframe.service.store.database import StoreError
+
+Deployment = tuple[Assignment, ...]
+History = tuple[Deployment, ...]
+
+# A checkpoint, and three that came before it.
+_DEPTH = 4
 
 MAX_UPLOADS = 4096
 MAX_ROLLBACKS = 20
 # It goes out with every score.
 _MAX_LABEL_CHARS = 200
 
-History = tuple[Deployment, ...]
+
+def name_of(checkpoint: str) -> str:
+    """Without its version."""
+    return checkpoint.partition("@")[0]
+
+
+def assigned(before: Deployment, new: Assignment, configured: Collection[str]) -> Deployment:
+    """A name has one live version and one in shadow, and a detector has one stand-in.
+
+    `configured` names the camera's own detectors.
+    """
+    if new.checkpoint in configured:
+        raise UserError(f"its config has a detector called {new.checkpoint}; use another name")
+    kin = [each for each in before if name_of(each.checkpoint) == name_of(new.checkpoint)]
+    same = next((each for each in kin if each.checkpoint == new.checkpoint), None)
+    live = [each for each in before if not each.shadow and each is not same]
+    if new.replaces is None and same and (new.shadow or not same.shadow):
+        replaces = same.replaces
+    elif new.replaces is None:
+        # Its own place first, then that of the live version of its name.
+        heirs = sorted(kin, key=lambda each: (each is not same, each.shadow))
+        replaces = next((each.replaces for each in heirs if each.replaces), None)
+    else:
+        replaces = _known(new.replaces, live, configured)
+
+    if new.shadow:
+        displaced = [each for each in kin if each.shadow]
+    else:
+        named = []
+        if replaces and replaces not in configured and "@" in replaces:
+            # It may have had a new version since this one went into shadow.
+            named = [each for each in live if name_of(each.checkpoint) == name_of(replaces)]
+            replaces = named[0].replaces if named else None
+        displaced = [
+            each for each in live if each in kin + named or (replaces and each.replaces == replaces)
+        ]
+    inherited = same.fallback if same and same.shadow == new.shadow else ()
+    fallback = (*(each for each in displaced if each is not same), *inherited)
+    new = new.model_copy(
+        update={"replaces": replaces, "fallback": without(fallback, new.checkpoint, _DEPTH - 1)}
+    )
+    kept = [each for each in before if each is same or each not in displaced]
+    after = tuple(new if each is same else each for each in kept) + (() if same else (new,))
+    if len(after) > MAX_DETECTORS:
+        raise UserError(f"it has {MAX_DETECTORS} deployed checkpoints, the limit; withdraw one")
+    return after
+
+
+def without(deployment: Deployment, checkpoint: str, depth: int = _DEPTH) -> Deployment:
+    """With no trace of a checkpoint, and no fallback deeper than `depth`."""
+    return tuple(
+        each.model_copy(update={"fallback": without(each.fallback, checkpoint, depth - 1)})
+        for each in deployment
+        if each.checkpoint != checkpoint and depth > 0
+    )
+
+
+def _known(replaces: str, live: list[Assignment], configured: Collection[str]) -> str:
+    """A deployed one comes back with its version, which tells it from a configured one."""
+    deployed = [each.checkpoint for each in live]
+    if replaces in (known := [*configured, *deployed]):
+        return replaces
+    if versions := [each for each in deployed if name_of(each) == replaces]:
+        return versions[0]
+    raise UserError(f"it has no detector {replaces} to replace; {suggest(replaces, known)}")
 
 
 class Deployments:
     """Keeps the uploaded checkpoints, and changes which of them each camera has.
 
+    `reports` gives the latest from inference, and `report_of` a camera's if it is current.
     `unreadable` says, by digest, why a checkpoint that a worker wants cannot be sent.
     """
 
     def __init__(
-        self, store: CheckpointStore, cameras: CameraRegistry, health: HealthTracker
+        self,
+        store: CheckpointStore,
+        cameras: CameraRegistry,
+        reports: Callable[[], list[InferenceReport]],
+        report_of: Callable[[str], InferenceReport | None],
     ) -> None:
         self.unreadable: dict[str, str] = {}
         self._store = store
         self._cameras = cameras
-        self._health = health
+        self._reports = reports
+        self._report_of = report_of
         self._lock = RLock()
         self._uploads = store.uploads()
 
@@ -139,7 +212,7 @@ class Deployments:
         return self._cameras.get(camera).record.deployments
 
     def _in_use(self, camera: str) -> set[str]:
-        report = self._health.condition(camera).inference
+        report = self._report_of(camera)
         deployed, standing_in = self._history(camera)[-1], report.detectors if report else ()
         fallbacks = {each.checkpoint for each in with_fallbacks(deployed)}
         return {each.checkpoint for each in deployed} | (fallbacks & {d.name for d in standing_in})
@@ -165,7 +238,7 @@ class Deployments:
         )
 
     def _check_backbone(self, name: str, manifest: Manifest) -> None:
-        loaded = {report.backbone for report in self._health.inference() if report.backbone}
+        loaded = {report.backbone for report in self._reports() if report.backbone}
         if manifest.backbone and loaded and manifest.backbone.fingerprint not in loaded:
             raise UserError(
                 f"{name} was trained on another backbone ({manifest.backbone.name}, "

@@ -81,5 +81,5 @@ class RecordDraft:
 
 
 def _is_back(record: CameraRecord, camera: Camera) -> bool:
-    """A record from before format 6 has no address, and is taken for this camera's."""
+    """A record from before format 5 has no address, and is taken for this camera's."""
     return record.origin != "api" and record.address in ("", camera.address)

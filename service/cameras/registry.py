@@ -6,18 +6,18 @@ from threading import RLock
 
 from oddframe.models.core.errors import UserError
 from oddframe.models.core.types import Polygon
-from oddframe.service.bus.messages import Assignment
 from oddframe.service.cameras.identity import RecordDraft
-from oddframe.service.cameras.logins import changed, source_in
 from oddframe.service.cameras.resolving import (
     Fields,
     build_camera,
+    changed,
     joined_masks,
     override,
+    source_in,
     still_fitting,
     tuning_beyond,
 )
-from oddframe.service.config.camera import EDITABLE_KEYS, Camera, Origin
+from oddframe.service.config.camera import EDITABLE_KEYS, Assignment, Camera, Origin
 from oddframe.service.config.settings import MAX_CAMERAS, Settings
 from oddframe.service.config.source import DEMO, Source, tls_server
 from oddframe.service.runtime.errors import NO_SUCH_CAMERA, Conflict, NotFound
@@ -161,7 +161,8 @@ class CameraRegistry:
             self.tried(id, change)
             stored = self._records[id].settings
             fields = _given(stored | change) if id in self._configured else changed(stored, change)
-            return self._update(id, settings=fields)
+            self._update(id, settings=fields)
+            return self.get(id)
 
     def tune(self, id: str, change: Fields) -> CameraEntry:
         """Like `change`, but a value that `base` has too goes on following `base`."""
@@ -175,7 +176,8 @@ class CameraRegistry:
         obeyed twice. It is later than the last one, even if the clock has gone back."""
         with self._lock:
             after_s = self.get(id).record.reset_at_s + _LEAST_STEP_S
-            return self._update(id, reset_at_s=max(self._unix(), after_s), view_key="")
+            self._update(id, reset_at_s=max(self._unix(), after_s), view_key="")
+            return self.get(id)
 
     def set_deployments(self, histories: Mapping[str, tuple[tuple[Assignment, ...], ...]]) -> None:
         with self._lock:
@@ -191,9 +193,7 @@ class CameraRegistry:
             if origin == "demo":
                 self._stop_demo()
             else:
-                draft = RecordDraft(self._records)
-                draft.update(id, removed=True, settings={}, deployments=((),))
-                self._commit(draft)
+                self._update(id, removed=True, settings={}, deployments=((),))
 
     def start_demo(self) -> bool:
         """Only on a site with no camera. It makes way for the first real one."""
@@ -218,9 +218,7 @@ class CameraRegistry:
 
     def _stop_demo(self) -> None:
         if (entry := self.find(_DEMO_ID)) and entry.origin == "demo":
-            draft = RecordDraft(self._records)
-            draft.update(_DEMO_ID, removed=True)
-            self._commit(draft)
+            self._update(_DEMO_ID, removed=True)
             self._configured = {}
 
     def _follow_config(self) -> None:
@@ -228,11 +226,10 @@ class CameraRegistry:
         draft.follow_config(self._configured)
         self._commit(draft)
 
-    def _update(self, id: str, **fields: object) -> CameraEntry:
+    def _update(self, id: str, **fields: object) -> None:
         draft = RecordDraft(self._records)
         draft.update(id, **fields)
         self._commit(draft)
-        return self.get(id)
 
     def _commit(self, draft: RecordDraft) -> None:
         """The one write path. Nothing changes in memory unless it is on the disk."""
@@ -262,7 +259,7 @@ class CameraRegistry:
         configured = self._configured.get(id)
         origin = configured.origin if configured else "api"
         masks = joined_masks(configured, record.settings)
-        # Before format 6 a worker could add masks of its own, which only this record still has.
+        # Before format 5 a worker could add masks of its own, which only this record still has.
         if not record.key and (inherited := [each for each in record.masks if each not in masks]):
             drawn = [*record.settings.get("privacy_masks", ()), *inherited]
             record = record.but(settings=record.settings | {"privacy_masks": drawn})

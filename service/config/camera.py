@@ -7,7 +7,7 @@ it too, and read it from `Camera` where it is used.
 
 import hashlib
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from difflib import get_close_matches
 from enum import Enum, auto
 from pathlib import PurePath
@@ -35,7 +35,6 @@ from oddframe.models.core.settings import (
     PipelineSettings,
     Zones,
 )
-from oddframe.service.bus.messages import Assignment, Learning
 from oddframe.service.config.shapes import Shapes
 from oddframe.service.config.source import Source, parse_source
 
@@ -83,6 +82,7 @@ class Editable(Enum):
     BY_PATCH_OR_TUNING = auto()
 
 
+Learning = Literal["on", "frozen"]
 Origin = Literal["config", "api", "demo"]
 NodeName = Annotated[str, AfterValidator(_check_node)]
 CameraId = Annotated[str, AfterValidator(check_camera_id)]
@@ -114,7 +114,7 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _watches(fields: dict[str, Any]) -> bool:
+def _leaves_some_picture(fields: dict[str, Any]) -> bool:
     from oddframe.models.video.zones import watched_area
 
     return bool(watched_area(Zones(*(fields.get(key, ()) for key in ZONE_KEYS))))
@@ -202,7 +202,7 @@ class CameraSettings(CameraDefaults):
     @field_validator(*ZONE_KEYS)
     @classmethod
     def _leave_something(cls, shapes: Shapes, info: ValidationInfo) -> Shapes:
-        if shapes and not _watches(info.data | {str(info.field_name): shapes}):
+        if shapes and not _leaves_some_picture(info.data | {str(info.field_name): shapes}):
             raise ValueError("this leaves nothing of the picture to watch; make it smaller")
         return shapes
 
@@ -215,6 +215,28 @@ def _marked(*marks: Editable) -> tuple[str, ...]:
 CAMERA_KEYS = tuple(CameraSettings.model_fields)
 EDITABLE_KEYS = _marked(*Editable)
 TUNING_KEYS = _marked(Editable.BY_PATCH_OR_TUNING)
+
+
+class Assignment(BaseModel):
+    """An uploaded checkpoint that a camera was given. Once live, it stops the one it `replaces`.
+
+    `fallback` are those that it displaced, which run for as long as it cannot.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    # Both name a worker's files.
+    checkpoint: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}@[0-9]{1,9}$")
+    digest: str = Field(pattern=r"^[0-9a-f]{64}$")
+    shadow: bool = False
+    replaces: str | None = None
+    fallback: tuple["Assignment", ...] = ()
+
+
+def with_fallbacks(deployment: Sequence[Assignment]) -> Iterator[Assignment]:
+    for each in deployment:
+        yield each
+        yield from with_fallbacks(each.fallback)
 
 
 class Camera(CameraSettings):

@@ -1,18 +1,19 @@
-"""A YAML file as text, lists and maps, with the line of every key.
+"""A YAML file as text, lists and maps, with the line of every key, and the checks of a section.
 
 YAML's own typing is not used: it would turn the password 0123 into 83 and the id `no` into false.
 Its error messages are not used either, because they quote the file.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
+from pydantic import ValidationError
 
-from oddframe.models.core.errors import UserError
-from oddframe.models.video.urls import name_of
+from oddframe.models.core.errors import UserError, name_of
+from oddframe.service.config.camera import suggest
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 8
@@ -26,6 +27,19 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 _NO_BREAK_SPACE = "\xa0"
 _RETYPE_SPACES = "there are no-break spaces here, as copied from a web page; type them again"
 _TEXT_TAG = "tag:yaml.org,2002:str"
+
+T = TypeVar("T")
+Blame = Callable[[KeyPath, str], UserError]
+
+_REMEDIES = {
+    "missing": "is missing; add a line such as `url: rtsp://192.168.1.20/stream`",
+    "string_type": "expected text; put the value in single quotes",
+    "tuple_type": "expected a list, such as [first, second]",
+    "dict_type": "expected indented `name: value` lines",
+    "int_parsing": "expected a whole number, such as 8000",
+    "float_parsing": "expected a number with a decimal point, such as 0.75",
+    "bool_parsing": "expected true or false",
+}
 
 
 class ConfigDocument:
@@ -156,3 +170,35 @@ class ConfigDocument:
                 keys, f"the variable {name} is not set; export it, or write $${{ for a literal ${{"
             )
         return self._environ[name]
+
+
+def section(
+    document: ConfigDocument,
+    keys: KeyPath,
+    values: Any,
+    known: Collection[str],
+    misplaced: Callable[[str], str | None],
+) -> dict[str, Any]:
+    """A map's keys that have a value. `misplaced` says where an unknown key belongs, if it can."""
+    if not isinstance(values or {}, dict):
+        raise document.error(keys, _REMEDIES["dict_type"])
+    for key in values or {}:
+        if key not in known:
+            problem = misplaced(key) or f"unknown key; {suggest(key, known)}"
+            raise document.error((*keys, key), problem)
+    return {key: value for key, value in (values or {}).items() if value is not None}
+
+
+def beside(document: ConfigDocument, text: str) -> Path:
+    if text.startswith("~/"):
+        return Path.home() / text[2:]
+    return document.path.absolute().parent / text
+
+
+def validated(build: Callable[[], T], keys: KeyPath, blame: Blame) -> T:
+    try:
+        return build()
+    except ValidationError as failure:
+        error = failure.errors(include_input=False)[0]
+        message = _REMEDIES.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+        raise blame((*keys, *error["loc"]), message[0].lower() + message[1:]) from None

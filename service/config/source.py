@@ -49,8 +49,9 @@ _ADVICE = (
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """`display` is for people. `target` is for FFmpeg alone: it holds the login.
+    """A checked camera address.
 
+    `display` is for people. `target` is for FFmpeg alone: it holds the login.
     `view` tells one stream from another, whatever the login. It may hold a secret path.
     `secrets` lists every spelling of the source's secrets, longest first.
     """

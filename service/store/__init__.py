@@ -1,1 +1,1 @@
-"""The record: SQLite and snapshots in the data directory."""
+"""The data directory's contents, and all SQL: the database, media, checkpoints, learned state."""

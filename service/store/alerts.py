@@ -1,18 +1,18 @@
-"""Alerts as they stand, and the log of their events."""
+"""Alerts as they stand, the log of their events, and the workers' other ids for them."""
 
 import logging
 import sqlite3
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
 from oddframe.models.core.alert_kinds import ALERT_KINDS
 from oddframe.service.bus.messages import Alert, AlertEvent
 from oddframe.service.store import lessons
-from oddframe.service.store.continuations import ContinuationStore
 from oddframe.service.store.database import Database
-from oddframe.service.store.snapshots import SnapshotStore
-from oddframe.service.store.stored_alert import StoredAlert as StoredAlert
-from oddframe.service.store.stored_alert import read_alert
+from oddframe.service.store.media import SnapshotStore
+from oddframe.service.store.stored_alert import StoredAlert, read_alert
 from oddframe.service.store.window import Position, Window, to_us
 
 EventType = Literal["opened", "updated", "closed"]
@@ -111,25 +111,22 @@ class AlertStore:
             return read_alert(db, rows[0][0]) if rows else None
 
     def snapshot(self, alert_id: str) -> bytes | None:
-        with self._database.read() as db:
-            rows = db.execute(
-                "SELECT number FROM alerts WHERE id = ? AND snapshot = 'stored'", [alert_id]
-            ).fetchall()
+        rows = self._database.rows(
+            "SELECT number FROM alerts WHERE id = ? AND snapshot = 'stored'", [alert_id]
+        )
         try:
             return self.snapshots.path(rows[0][0]).read_bytes() if rows else None
         except OSError:
             return None
 
     def open(self) -> list[Alert]:
-        with self._database.read() as db:
-            rows = db.execute("SELECT body FROM alerts WHERE state = 'open'").fetchall()
+        rows = self._database.rows("SELECT body FROM alerts WHERE state = 'open'")
         return [Alert.model_validate_json(body) for (body,) in rows]
 
     def open_with_review(self) -> list[tuple[str, str, str]]:
         """The camera, the body and the review state of each open alert."""
-        with self._database.read() as db:
-            query = "SELECT camera, body, review FROM alerts WHERE state = 'open'"
-            return db.execute(query).fetchall()
+        query = "SELECT camera, body, review FROM alerts WHERE state = 'open'"
+        return self._database.rows(query)
 
     def page(
         self,
@@ -182,11 +179,10 @@ class AlertStore:
 
     def tail(self, after: int, cameras: Collection[str] = ()) -> tuple[list[str], int]:
         """Some of the messages after a `seq`, as JSON, and the `seq` to go on from."""
-        with self._database.read() as db:
-            rows = db.execute(
-                "SELECT seq, camera, message FROM alert_events WHERE seq > ? ORDER BY seq LIMIT ?",
-                [after, TAIL_EVENTS],
-            ).fetchall()
+        rows = self._database.rows(
+            "SELECT seq, camera, message FROM alert_events WHERE seq > ? ORDER BY seq LIMIT ?",
+            [after, TAIL_EVENTS],
+        )
         messages = [message for _, camera, message in rows if not cameras or camera in cameras]
         return messages, rows[-1][0] if rows else after
 
@@ -204,3 +200,66 @@ def _log(db: sqlite3.Connection, type: EventType, alert: StoredAlert) -> AlertMe
         [message.seq, alert.camera, message.model_dump_json()],
     )
     return message
+
+
+@dataclass(frozen=True, slots=True)
+class Continuation:
+    """A worker's `id` for the recorded `alert`. With no `first_revision` it adds nothing to it."""
+
+    id: str
+    alert: str
+    first_revision: int | None
+
+
+class ContinuationStore:
+    """Keeps continuations, and answers what deciding on one needs."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, link: Continuation) -> None:
+        row = [link.id, link.alert, link.first_revision]
+        self._database.write(
+            lambda db: db.execute("INSERT INTO continuations VALUES (?, ?, ?)", row)
+        )
+
+    def get(self, id: str) -> Continuation | None:
+        return next(iter(self._select("id", id)), None)
+
+    def of(self, alert_id: str) -> list[Continuation]:
+        return self._select("alert", alert_id)
+
+    def first_start(self, alert_id: str) -> datetime | None:
+        """The start with which an alert was opened, whatever it has been moved to since."""
+        rows = self._database.rows(
+            "SELECT json_extract(message, '$.start') FROM alert_events "
+            "WHERE json_extract(message, '$.id') = ? ORDER BY seq LIMIT 1",
+            [alert_id],
+        )
+        return datetime.fromisoformat(rows[0][0]) if rows else None
+
+    def raised_since(self, alert: Alert, until: datetime) -> str | None:
+        """The id of an alert with this one's key that began between its start and `until`."""
+        rows = self._database.rows(
+            "SELECT id FROM alerts WHERE camera = ? AND kind = ? "
+            "AND ifnull(json_extract(body, '$.subject'), '') = ? AND start_us BETWEEN ? AND ?",
+            [*alert.incident_key, to_us(alert.start), to_us(until)],
+        )
+        return str(rows[0][0]) if rows else None
+
+    def fell_at_us(self, camera: str, since: datetime, until: datetime, share: float) -> int | None:
+        """When the camera's scores last reached this share of their thresholds, if lower follow."""
+        [(high_us, last_us)] = self._database.rows(
+            "SELECT max(start_us + length_us) FILTER (WHERE score >= ? * threshold), "
+            "max(start_us + length_us) FROM scores "
+            "WHERE series IN (SELECT id FROM series WHERE camera = ?) "
+            "AND start_us >= ? AND start_us < ? AND NOT learning AND NOT shadow",
+            [share, camera, to_us(since), to_us(until)],
+        )
+        return None if high_us is None or high_us == last_us else int(high_us)
+
+    def _select(self, column: str, value: str) -> list[Continuation]:
+        rows = self._database.rows(
+            f"SELECT id, alert, first_revision FROM continuations WHERE {column} = ?", [value]
+        )
+        return [Continuation(*row) for row in rows]

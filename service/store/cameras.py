@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import Field
 
 from oddframe.models.core.types import Polygon
-from oddframe.service.bus.messages import Assignment, Message
-from oddframe.service.config.camera import Origin
+from oddframe.service.bus.messages import Message
+from oddframe.service.config.camera import Assignment, Origin
 from oddframe.service.store.database import Database
 
 # A camera's id before and after. No camera has the second at that moment.
@@ -63,8 +63,7 @@ class CameraStore:
         self._database = database
 
     def records(self) -> dict[str, CameraRecord]:
-        with self._database.read() as db:
-            rows = db.execute("SELECT id, record FROM cameras").fetchall()
+        rows = self._database.rows("SELECT id, record FROM cameras")
         return {id: CameraRecord.model_validate_json(record) for id, record in rows}
 
     def save(self, records: Mapping[str, CameraRecord], moves: Sequence[Move]) -> None:
@@ -81,8 +80,7 @@ class CameraStore:
 
     def certificates(self) -> dict[str, str]:
         """The trusted fingerprint of each `host:port`."""
-        with self._database.read() as db:
-            return dict(db.execute("SELECT server, fingerprint FROM certificates"))
+        return dict(self._database.rows("SELECT server, fingerprint FROM certificates"))
 
     def put_certificate(self, server: str, fingerprint: str) -> None:
         row = [server, fingerprint]
@@ -91,7 +89,6 @@ class CameraStore:
 
 def stored_masks(database: Database, camera: str) -> frozenset[Polygon]:
     """For a command that reads the database and has no registry."""
-    with database.read() as db:
-        query = "SELECT json_extract(record, '$.masks') FROM cameras WHERE id = ?"
-        rows = db.execute(query, [camera]).fetchall()
+    query = "SELECT json_extract(record, '$.masks') FROM cameras WHERE id = ?"
+    rows = database.rows(query, [camera])
     return frozenset(tuple(map(tuple, mask)) for (masks,) in rows for mask in json.loads(masks))

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from oddframe.models.checkpoints.bundle import CheckpointBundle
-from oddframe.models.checkpoints.checkpoint import Manifest
+from oddframe.models.checkpoints.checkpoint import CheckpointBundle, Manifest
 from oddframe.models.core.atomic import write_atomically
 from oddframe.models.core.errors import UserError
 from oddframe.service.runtime.clock import CLOCK
@@ -40,8 +39,7 @@ class CheckpointStore:
         self._folder = database.path.parent / "checkpoints"
 
     def uploads(self) -> list[Upload]:
-        with self._database.read() as db:
-            rows = db.execute("SELECT * FROM checkpoints ORDER BY name, version").fetchall()
+        rows = self._database.rows("SELECT * FROM checkpoints ORDER BY name, version")
         return [
             Upload(name, version, digest, size, from_us(at_us), Manifest(**json.loads(manifest)))
             for name, version, digest, size, at_us, manifest in rows

@@ -1,5 +1,10 @@
-"""The SQLite file: one writer, any number of readers, and what to do when the disk is full."""
+"""The SQLite file: one writer, any number of readers, and what to do when the disk is full.
 
+Times in its tables are Unix microseconds.
+"""
+
+import os
+import shutil
 import sqlite3
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -7,14 +12,20 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Lock
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from oddframe.models.core.errors import UserError
 from oddframe.service.runtime.loop import OutageError
-from oddframe.service.store.disk_reserve import SLICE_BYTES, DiskReserve
-from oddframe.service.store.schema import APPLICATION_ID, MIGRATIONS
+
+APPLICATION_ID = int.from_bytes(b"oddf")
+# `PRAGMA user_version` counts the migrations applied, so only ever add a file.
+MIGRATIONS = tuple(
+    path.read_text("utf-8") for path in sorted(Path(__file__).parent.glob("migrations/*.sql"))
+)
 
 T = TypeVar("T")
+# What `Database.write` hands to its work. Other packages only pass it on to the store's functions.
+Transaction = sqlite3.Connection
 
 DATABASE = "oddframe.db"
 
@@ -27,6 +38,9 @@ _DAMAGE_REMEDY = (
     "restore a backup with `oddframe restore`, or move it away to start with no record; "
     "the pictures and videos stay"
 )
+
+RESERVE_BYTES = 16 << 20
+SLICE_BYTES = 256 << 10
 
 
 class StoreError(OutageError):
@@ -75,6 +89,10 @@ class Database:
             finally:
                 self._readers.put(reader)
 
+    def rows(self, query: str, values: Sequence[object] = ()) -> list[Any]:
+        with self.read() as db:
+            return db.execute(query, values).fetchall()
+
     def write(self, work: Callable[[sqlite3.Connection], T], *, vital: bool = True) -> T:
         """Run `work` as one transaction, perhaps more than once.
 
@@ -94,8 +112,7 @@ class Database:
         """Whether rows can be added without taking the space that was released for alerts."""
         if self.reserve.whole:
             return True
-        with self.read() as reader:
-            return bool(reader.execute("PRAGMA freelist_count").fetchone()[0] > _SPARE_PAGES)
+        return bool(self.rows("PRAGMA freelist_count")[0][0] > _SPARE_PAGES)
 
     def close(self) -> None:
         with self._lock:
@@ -185,3 +202,46 @@ class Database:
 
 def _is_full(error: sqlite3.Error) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF in _NO_SPACE
+
+
+class DiskReserve:
+    """A file that shrinks when the disk is full, so that the database can still be written.
+
+    It gives way a slice at a time: whatever filled the disk would take it all at once.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._full_bytes = min(RESERVE_BYTES, shutil.disk_usage(path.parent).total // 8)
+
+    @property
+    def whole(self) -> bool:
+        return self._held_bytes() >= self._full_bytes
+
+    def release_slice(self) -> bool:
+        """False if there was nothing left to release."""
+        held = self._held_bytes()
+        try:
+            os.truncate(self._path, max(0, held - SLICE_BYTES))
+        except OSError:
+            return False
+        return held > 0
+
+    def wanted_bytes(self) -> int:
+        """How much more has to be free before `refill` can work."""
+        missing = self._full_bytes - self._held_bytes()
+        return max(0, 2 * missing - shutil.disk_usage(self._path.parent).free)
+
+    def refill(self) -> None:
+        """Take the space back, once that leaves as much again free."""
+        missing = self._full_bytes - self._held_bytes()
+        if missing > 0 and not self.wanted_bytes():
+            with suppress(OSError), self._path.open("ab") as file:
+                # Zeros would take up no space on a file system that compresses.
+                file.write(os.urandom(missing))
+
+    def _held_bytes(self) -> int:
+        try:
+            return self._path.stat().st_size
+        except OSError:
+            return 0

@@ -1,19 +1,25 @@
-"""The `state/` folder of one data directory."""
+"""The `state/` folder of one data directory, and keeping it in step with the bus."""
 
+import logging
 import re
 import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from threading import RLock
 
 from oddframe.models.checkpoints.state import load_state, save_state
 from oddframe.models.core.errors import UserError
 from oddframe.models.core.types import State
+from oddframe.service.bus.base import StateExchange
 from oddframe.service.config.camera import Camera
 
 # A file that does not say its age may hold months of learning, so no fresh start outranks it.
 UNKNOWN_AGE = 10**9
 _AGE = "age_clips"
 _NAME = re.compile(r"[^/\\\0]+-[0-9a-f]{12}/[^/\\\0]+\.safetensors")
+
+log = logging.getLogger(__name__)
 
 
 def folder_name(camera: Camera) -> str:
@@ -86,3 +92,57 @@ def _aged(path: Path) -> tuple[State, int]:
     if not isinstance(age := values.pop(_AGE, UNKNOWN_AGE), int):
         raise UserError(f"{path} gives {age!r} as its age. Restore it from a backup.")
     return State(state.arrays, values), age
+
+
+class StateMirror:
+    """Copies learned state between a disk and the bus.
+
+    Whoever has the oldest copy of a file offers it. Redis may forget them all at any time.
+
+    `problem` says why a file that is wanted here was not stored.
+    """
+
+    def __init__(self, store: StateStore, exchange: StateExchange) -> None:
+        self.problem = ""
+        self._store = store
+        self._exchange = exchange
+        self._refused: dict[str, int] = {}
+
+    def sync(self, owned: Mapping[str, str] | None = None) -> set[str]:
+        """`owned` gives a worker's cameras by folder; only those are fetched. The API fetches all.
+
+        Returns the folders with a file that has expired on the bus, and will be offered again.
+        """
+        ages = self._exchange.ages()
+        for name in self._store.names():
+            if (age := self._store.age(name)) is not None and age > ages.get(name, -1):
+                # It may have been deleted since.
+                with suppress(FileNotFoundError):
+                    file = (self._store.root / name).read_bytes()
+                    self._exchange.put(name, age, file, (owned or {}).get(_folder(name)))
+        awaited, problem = set(), ""
+        for name, age in ages.items():
+            if (owned is not None and _folder(name) not in owned) or self._refused.get(name) == age:
+                continue
+            own = self._store.age(name)
+            # A worker reports its own damaged files, with the camera.
+            if own is None and owned is None:
+                problem = f"{self._store.root / name} cannot be read; delete it to get a new copy"
+            if own is None or own >= age:
+                continue
+            if (fetched := self._exchange.get(name)) is None:
+                awaited.add(_folder(name))
+                continue
+            try:
+                self._store.receive(name, fetched)
+            except UserError as error:
+                self._refused[name] = age
+                log.error("ignored the learned state %a of another process: %s", name, error)
+            except OSError as error:
+                problem = f"learned state cannot be saved in {self._store.root} ({error.strerror})"
+        self.problem = problem
+        return awaited
+
+
+def _folder(name: str) -> str:
+    return name.partition("/")[0]

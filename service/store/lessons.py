@@ -127,7 +127,7 @@ def _had_only_entered(judged: Signature, now: Signature) -> bool:
 
 
 def _suppressor(db: sqlite3.Connection, camera: str, signature: Signature) -> str | None:
-    """The latest verdict on the like of it decides."""
+    """The latest verdict on a similar alert decides."""
     if not signature.whole:
         return None
     rows = db.execute(

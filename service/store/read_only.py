@@ -6,13 +6,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from oddframe.models.core.errors import UserError
-from oddframe.service.store.database import DATABASE, Database
+from oddframe.service.store.database import APPLICATION_ID, DATABASE, MIGRATIONS, Database
 from oddframe.service.store.media import MediaFile, MediaKind
-from oddframe.service.store.schema import APPLICATION_ID, MIGRATIONS
 
 
 class ReadOnlyDatabase(Database):
-    """A database that is neither migrated nor written. It has only `path` and `read`."""
+    """A database that is neither migrated nor written. It has only `path`, `read` and `rows`."""
 
     def __init__(self, data_dir: Path) -> None:
         self.path = data_dir / DATABASE

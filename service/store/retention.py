@@ -1,19 +1,25 @@
-"""Deletes media, scores and alerts that are too old or too many, and mends the media's record."""
+"""Deletes media, scores and alerts that are too old or too many, and mends the media's record.
+
+Ages are measured over the clock's periods, which are carried here from one run to the next.
+"""
 
 import math
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from threading import Lock
 
+from pydantic import TypeAdapter
+
 from oddframe.service.config.settings import Settings
-from oddframe.service.runtime.clock import CLOCK, Expiry
+from oddframe.service.runtime.clock import CLOCK, ClockPeriod, Expiry
 from oddframe.service.store.alerts import last_number
-from oddframe.service.store.database import Database
+from oddframe.service.store.database import Database, StoreError
 from oddframe.service.store.media import (
     ALERTS_PER_FOLDER,
     FILE_NAME,
@@ -34,6 +40,10 @@ _DAY_S = 86_400
 _PER_STEP = 100
 _DRAFT = re.compile(r"\.[0-9a-f]{32}\.tmp")
 
+KEEP_EVERY_S = 10.0
+
+_JSON = TypeAdapter(list[ClockPeriod])
+
 
 class Retention:
     """Keeps alerts, media and scores within their limits of age and size.
@@ -43,11 +53,7 @@ class Retention:
     """
 
     def __init__(
-        self,
-        settings: Settings,
-        database: Database,
-        media: MediaStore,
-        scores: ScoreStore,
+        self, settings: Settings, database: Database, media: MediaStore, scores: ScoreStore
     ) -> None:
         self.media_bytes = 0
         self.problem = ""
@@ -106,8 +112,8 @@ class Retention:
         return len(files)
 
     def _limit_media(self) -> Iterator[None]:
-        with self._database.read() as db:
-            [(self.media_bytes,)] = db.execute("SELECT coalesce(sum(size_bytes), 0) FROM media")
+        query = "SELECT coalesce(sum(size_bytes), 0) FROM media"
+        [(self.media_bytes,)] = self._database.rows(query)
         limit_bytes = math.floor(self._settings.media_max_gb * GB)
 
         def step(db: sqlite3.Connection) -> int:
@@ -196,3 +202,32 @@ def _adopt_snapshots(
             known[path] = MediaFile(number, "snapshot", size_bytes=status.st_size)
             # Their age counts from now, so that an upgrade deletes nothing.
             note(db, known[path])
+
+
+def resume_periods(database: Database) -> None:
+    """Call it before anything is stamped or expires."""
+    with database.read() as db:
+        rows = db.execute("SELECT periods FROM clock").fetchall()
+        CLOCK.resume(_JSON.validate_json(rows[0][0]) if rows else _inferred(db))
+    keep_periods(database)
+
+
+def keep_periods(database: Database) -> None:
+    text = _JSON.dump_json(CLOCK.periods()).decode()
+    # A full disk is reported already, and time that is not noted only delays expiry.
+    with suppress(StoreError):
+        database.write(
+            lambda db: db.execute("REPLACE INTO clock VALUES (1, ?)", [text]), vital=False
+        )
+
+
+def _inferred(db: sqlite3.Connection) -> list[ClockPeriod]:
+    """A database with no periods is taken to have had a right clock, up to its latest stamp."""
+    [(latest_us,)] = db.execute(
+        "SELECT max(us) FROM (SELECT max(saved_us) AS us FROM media "
+        "UNION ALL SELECT max(high_us) FROM blocks "
+        "UNION ALL SELECT (SELECT max(start_us) FROM scores WHERE series = series.id) FROM series)"
+    )
+    if latest_us is None:
+        return []
+    return [ClockPeriod(0.0, min(latest_us / 1e6, CLOCK.now()), restart=True)]

@@ -1,17 +1,22 @@
-"""Score history. Boxes and reasons are kept only with alerts."""
+"""Score history, as pages and as arrays. Boxes and reasons are kept only with alerts."""
 
 import math
 import sqlite3
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from heapq import merge
 from itertools import islice, pairwise, product
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
+from oddframe.models.video.clip import CLIP_S
 from oddframe.service.bus.messages import ScoreItem
 from oddframe.service.runtime.clock import CLOCK, STEP_S, Expiry, Range
 from oddframe.service.store.database import Database, StoreError
+from oddframe.service.store.stored_alert import kind_in
 from oddframe.service.store.window import Position, Window, from_us, to_us
 
 PRUNE_ROWS = 2_000
@@ -21,6 +26,12 @@ ROW_BYTES = 52
 # Trimming goes series by series, so none loses more than this beyond the others.
 _TRIM_STEP_US = 60_000_000
 _DAY_S = 86_400
+
+# Times that should agree differ by rounding.
+SLACK_S = 1e-3
+
+_NUMBERS = [(name, np.float64) for name in ("start_s", "length_s", "score", "threshold")]
+_ROW = np.dtype([("detector", np.intp), *_NUMBERS, ("learning", np.bool_)])
 
 
 class StoredScore(BaseModel):
@@ -87,8 +98,7 @@ class ScoreStore:
         self._database.write(insert, vital=False)
 
     def knows(self, camera: str) -> bool:
-        with self._database.read() as db:
-            return bool(db.execute("SELECT 1 FROM series WHERE camera = ?", [camera]).fetchall())
+        return bool(self._database.rows("SELECT 1 FROM series WHERE camera = ?", [camera]))
 
     def page(
         self, camera: str, detector: str | None, window: Window
@@ -192,3 +202,71 @@ def _since_each_step_back() -> list[tuple[Range, ...]]:
 def _count(db: sqlite3.Connection, change: int) -> None:
     if change:
         db.execute("UPDATE score_count SET scores = scores + ?", [change])
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    """One camera's scores, in order of their start. A detector may have several to a clip."""
+
+    detectors: tuple[str, ...]
+    rows: NDArray[np.void]
+
+    def usable_s(self) -> float:
+        """The time in which some detector could alert."""
+        rows = self.rows[~self.rows["learning"]]
+        starts_s, ends_s = rows["start_s"], rows["start_s"] + rows["length_s"]
+        return float(np.maximum(0, ends_s - np.maximum(starts_s, _reached_s(rows))).sum())
+
+    def lowest_threshold(self, detector: str) -> float:
+        its = self.rows["detector"] == self.detectors.index(detector)
+        return float(self.rows["threshold"][its].min())
+
+    def clips(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """For each row, its clip's number within an unbroken run, and the gap before it."""
+        starts_s = self.rows["start_s"]
+        gaps_s = starts_s - _reached_s(self.rows)
+        run_starts_s = np.maximum.accumulate(np.where(gaps_s > SLACK_S, starts_s, 0))
+        return ((starts_s - run_starts_s + SLACK_S) // CLIP_S).astype(np.int64), gaps_s
+
+
+def load_recording(database: Database, camera: str, since_s: float, until_s: float) -> Recording:
+    """Without scores in shadow, which have no part in alerts."""
+    query = (
+        "SELECT ?, start_us / 1e6, length_us / 1e6, score, threshold, learning FROM scores "
+        "WHERE series = ? AND start_us >= ? AND start_us < ? AND length_us > 0 AND NOT shadow"
+    )
+    runs: dict[str, NDArray[np.void]] = {}
+    with database.read() as db:
+        series = db.execute("SELECT id, detector FROM series WHERE camera = ?", [camera])
+        for id, name in series.fetchall():
+            found = db.execute(query, [len(runs), id, round(since_s * 1e6), round(until_s * 1e6)])
+            if len(run := np.fromiter(found, _ROW)):
+                runs[name] = run
+    rows = np.concatenate([np.empty(0, _ROW), *runs.values()])
+    return Recording(tuple(runs), rows[np.argsort(rows["start_s"], kind="stable")])
+
+
+def stored_label(database: Database, camera: str, detector: str) -> str | None:
+    """The label of one of this detector's scores."""
+    found = database.rows(
+        "SELECT labels.label FROM series JOIN scores ON scores.series = series.id "
+        "JOIN labels ON labels.id = scores.label WHERE camera = ? AND detector = ? LIMIT 1",
+        [camera, detector],
+    )
+    return str(found[0][0]) if found else None
+
+
+def count_raised(database: Database, camera: str, since: datetime, until: datetime) -> int:
+    """How many alerts the camera's scores raised."""
+    [(count,)] = database.rows(
+        "SELECT count(*) FROM alerts "
+        f"WHERE camera = ? AND {kind_in('scored')} AND start_us >= ? AND start_us < ?",
+        [camera, to_us(since), to_us(until)],
+    )
+    return int(count)
+
+
+def _reached_s(rows: NDArray[np.void]) -> NDArray[np.float64]:
+    """The latest end before each row."""
+    ends_s = np.concatenate([[0], rows["start_s"] + rows["length_s"]])
+    return np.maximum.accumulate(ends_s)[:-1]

@@ -54,7 +54,7 @@ class StoredAlert(Alert):
     verdict: Verdict | None = Field(default=None, description="The latest that is not undone.")
     history: tuple[ReviewEntry, ...] = Field(default=(), description="Oldest first.")
     suppressed_by: str | None = Field(
-        default=None, description="The id of the false alarm whose like it is. It does not notify."
+        default=None, description="The id of the false alarm that it resembles. It does not notify."
     )
     suppressing_verdict: Verdict | None = Field(
         default=None, description="The verdict on that false alarm, unless it has been deleted."

@@ -56,13 +56,12 @@ class VideoRecord:
 
 def find_video(database: Database, alert_id: str) -> StoredVideo | None:
     """Retention, or the alert's closing, may remove the file at any moment after this returns."""
-    with database.read() as db:
-        rows = db.execute(
-            "SELECT alert, media.revision, size_bytes, media.start_us, media.end_us, "
-            "coalesce((SELECT masks FROM clips WHERE clips.alert = number), '[]') "
-            "FROM alerts JOIN media ON alert = number AND media.kind = 'clip' WHERE id = ?",
-            [alert_id],
-        ).fetchall()
+    rows = database.rows(
+        "SELECT alert, media.revision, size_bytes, media.start_us, media.end_us, "
+        "coalesce((SELECT masks FROM clips WHERE clips.alert = number), '[]') "
+        "FROM alerts JOIN media ON alert = number AND media.kind = 'clip' WHERE id = ?",
+        [alert_id],
+    )
     for number, revision, size_bytes, start_us, end_us, masks in rows:
         path = MediaFile(number, "clip", revision).under(database.path.parent)
         start, end = from_us(start_us), from_us(end_us)
@@ -82,9 +81,8 @@ def video_record(database: Database, alert_id: str) -> VideoRecord | None:
 
 
 def next_revision(database: Database, number: int) -> int:
-    with database.read() as db:
-        query = "SELECT revision FROM media WHERE alert = ? AND kind = 'clip'"
-        return next((revision + 1 for (revision,) in db.execute(query, [number]).fetchall()), 0)
+    query = "SELECT revision FROM media WHERE alert = ? AND kind = 'clip'"
+    return next((revision + 1 for (revision,) in database.rows(query, [number])), 0)
 
 
 def put_video(db: sqlite3.Connection, file: MediaFile, answer: VideoAnswer) -> bool:
@@ -116,8 +114,7 @@ def update_record(db: sqlite3.Connection, record: VideoRecord) -> None:
 
 
 def _records(database: Database, query: str, argument: int | str) -> list[VideoRecord]:
-    with database.read() as db:
-        rows = db.execute(query, [argument]).fetchall()
+    rows = database.rows(query, [argument])
     return [
         VideoRecord(
             number,

@@ -16,8 +16,7 @@ from filelock import FileLock
 
 from oddframe.models.core.errors import UserError
 from oddframe.service.backup.archive import MANIFEST, SUMS
-from oddframe.service.backup.restoring import restore, verify
-from oddframe.service.backup.saving import save
+from oddframe.service.backup.directory import restore, save, verify
 from oddframe.service.config.data_dir import claim_data_dir
 from oddframe.service.config.settings import Settings
 

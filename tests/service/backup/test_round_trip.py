@@ -7,17 +7,15 @@ from threading import Event, Thread
 
 import pytest
 
-from oddframe.models.checkpoints.bundle import CheckpointBundle
-from oddframe.service.backup.restoring import restore
-from oddframe.service.backup.saving import MEDIA, VIDEOS, save, stream
+from oddframe.models.checkpoints.checkpoint import CheckpointBundle
+from oddframe.service.backup.directory import MEDIA, VIDEOS, restore, save, stream
 from oddframe.service.bus.requests import VideoAnswer
 from oddframe.service.evidence.videos import VideoAssembler
 from oddframe.service.search.index import SearchIndex
 from oddframe.service.store.alerts import AlertStore
-from oddframe.service.store.database import Database
+from oddframe.service.store.database import MIGRATIONS, Database
 from oddframe.service.store.media import files_of
 from oddframe.service.store.retention import sweep
-from oddframe.service.store.schema import MIGRATIONS
 from oddframe.service.store.videos import find_video
 from support.api import event
 from support.checkpoints import head_checkpoint

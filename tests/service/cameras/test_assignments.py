@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 
 from oddframe.models.core.errors import UserError
-from oddframe.service.bus.messages import Assignment
-from oddframe.service.cameras.assignments import assigned, name_of, with_fallbacks
+from oddframe.service.cameras.deployments import assigned, name_of
+from oddframe.service.config.camera import Assignment, with_fallbacks
 
 
 def give(before, checkpoint, **fields):

@@ -105,7 +105,7 @@ def test_a_new_camera_with_a_used_id_inherits_nothing_even_at_the_same_address(t
         wait_for(lambda: api.role.cameras()[0].real_cues)
         api.bus.streams.put_scores([api.clock.score()])
         wait_for(lambda: api.get(f"{CAMERAS}/yard/scores")["items"])
-        api.role.search.archive.add([sighting(0, "yard", unit(box=0.9))])
+        api.role.search.index.add([sighting(0, "yard", unit(box=0.9))])
         understand(api.bus, "box")
         assert api.get("/api/v1/search", q="box", camera="yard")["items"]
         assert api.http.put("/api/v1/mute", json={"camera": "yard", "minutes": 60}).is_success

@@ -11,8 +11,7 @@ from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
 from oddframe.service.config.shapes import parse_shapes
 from oddframe.service.store.cameras import CameraStore
-from oddframe.service.store.database import Database
-from oddframe.service.store.schema import MIGRATIONS
+from oddframe.service.store.database import MIGRATIONS, Database
 
 OF_WORKER, DRAWN = parse_shapes([[0, 0, 0.2, 0.2], [0.5, 0.5, 1, 1]])
 RESET_AT_S = 1777896000.1234567

@@ -13,8 +13,7 @@ from oddframe.service.search.index import SearchIndex
 from oddframe.service.store import audit
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.database import Database
-from oddframe.service.store.periods import keep_periods, resume_periods
-from oddframe.service.store.retention import Retention
+from oddframe.service.store.retention import Retention, keep_periods, resume_periods
 from oddframe.service.store.scores import ROW_BYTES, ScoreStore
 from oddframe.service.store.window import Window, from_us
 from support.api import event, score

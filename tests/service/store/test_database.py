@@ -8,8 +8,7 @@ from oddframe.models.core.errors import UserError
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.settings import Settings
 from oddframe.service.store.cameras import CameraStore
-from oddframe.service.store.database import Database
-from oddframe.service.store.schema import MIGRATIONS
+from oddframe.service.store.database import MIGRATIONS, Database
 from oddframe.service.store.scores import ScoreStore
 from oddframe.service.store.window import Window
 
