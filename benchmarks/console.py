@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from oddframe.service.bus.messages import IngestReport
 from oddframe.service.bus.requests import PictureAnswer, PictureRequest
 from oddframe.service.config.camera import Camera
-from oddframe.service.history.traces import STEP_S, STEPS
+from oddframe.service.history.wall import STEP_S, STEPS
 from support.api import running_api
 from support.browser import chromium, console
 from support.media import moving_pictures

@@ -1,6 +1,12 @@
 """Alert delivery by a real API process and Redis, under simulated cameras. Needs redis-server.
 
 The delay runs from just before a worker offers an event to Redis until a client has read it.
+
+The load lasts 50 s: 1,000 cameras with six scores a clip and two reports a second each; three
+alerts a second, each with a 40 kB snapshot; 100 clients that follow every alert, 20 that follow one
+camera's scores; and `/metrics` every 15 s. `alert_p99_ms` means something only if `cameras_online`,
+`scores_per_s` and `deliveries` show that the load was carried. The simulated workers and the
+clients share the machine with what they measure.
 """
 
 import argparse

@@ -27,7 +27,7 @@ from oddframe.models.training.scene import train_scene
 from oddframe.models.video.clip import Clip
 from oddframe.models.video.files import read_clips
 from oddframe.service.access.principal import ROOT
-from oddframe.service.api.role import ApiRole
+from oddframe.service.app import ApiRole
 from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.bus.messages import AlertEvent
 from oddframe.service.config.settings import Settings
@@ -63,8 +63,8 @@ def stories(settings: PipelineSettings, clips: Iterable[Clip]) -> list[Story]:
     """The events of each anomaly, as they come off the bus."""
     alerts, found = AlertEventBuilder("camera"), {}
     for result in ENGINE.replay(settings, clips):
-        glimpses = descriptors_of([score for _, score in result.scores], result.seen)
-        for event in alerts.take(result.changes, None, glimpses, "view"):
+        descriptors = descriptors_of([score for _, score in result.scores], result.seen)
+        for event in alerts.take(result.changes, None, descriptors, "view"):
             if event.alert.kind == "anomaly":
                 sent = AlertEvent.model_validate_json(event.model_dump_json())
                 found.setdefault(event.alert.id, []).append(sent)

@@ -84,7 +84,7 @@ def measure(api: Api, path: str, headers=AUTH, asker="admin", place=somewhere, *
 
 def main(api: Api) -> None:
     api.role.scores.add([score(at(0), "cam0"), score(at(0), "cam0", "rare")])
-    api.role.core.database.write(fill)
+    api.role.database.write(fill)
     askers = {"admin": AUTH}
     for count in (3, len(CAMERAS) - 1):
         askers[f"viewer of {count}"] = api.token(f"of-{count}", cameras=CAMERAS[:count])

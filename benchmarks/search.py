@@ -26,15 +26,14 @@ from oddframe.models.datasets.video import LabelledVideo
 from oddframe.models.detectors.prompts import ORDINARY
 from oddframe.models.pipeline.engine import Engine
 from oddframe.models.training.feature_cache import extract
-from oddframe.service.api.app import create_app
-from oddframe.service.api.role import ApiRole
+from oddframe.service.app import ApiRole, create_app
 from oddframe.service.bus.memory import MemoryBus
+from oddframe.service.bus.messages import SIGHTINGS, SearchClip, quantised
 from oddframe.service.bus.requests import SENTENCE_BACKBONE
-from oddframe.service.bus.search_clips import SIGHTINGS, SearchClip, quantised
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
 from oddframe.service.config.tokens import Tokens
-from oddframe.service.inference.search_tap import SearchTap
+from oddframe.service.inference.taps import SearchTap
 from oddframe.service.store.window import to_us
 
 SENTENCE = "people fighting"
@@ -64,7 +63,7 @@ def service(engine: Engine) -> Iterator[tuple[ApiRole, TestClient]]:
             api.stop()
 
 
-def sighting(backbone: str, camera: str, start_us: int, embedding: np.ndarray) -> SearchClip:
+def search_clip(backbone: str, camera: str, start_us: int, embedding: np.ndarray) -> SearchClip:
     """A search reads no thumbnail, so these have none."""
     vector, scale = quantised(embedding)
     times = {"start_us": start_us, "end_us": start_us + CLIP_US}
@@ -89,15 +88,15 @@ def reset_peak() -> int:
 def precision(engine: Engine, name: str, videos: list[tuple[LabelledVideo, np.ndarray]]) -> None:
     backbone = engine.load_backbone()
     parcels = [
-        sighting(backbone.fingerprint, CAMERAS[0], FIRST_US + n * VIDEO_US + k * CLIP_US, row)
+        search_clip(backbone.fingerprint, CAMERAS[0], FIRST_US + n * VIDEO_US + k * CLIP_US, row)
         .model_dump_json()
         .encode()
         for n, (_, rows) in enumerate(videos)
         for k, row in enumerate(rows)
     ]
     with service(engine) as (api, client):
-        api.core.bus.streams.put_parcels(SIGHTINGS, parcels)
-        while api.search.archive.appended < len(parcels):
+        api.bus.streams.put_parcels(SIGHTINGS, parcels)
+        while api.search.index.appended < len(parcels):
             time.sleep(0.05)
         items = search(client, q=SENTENCE, limit=1000)
     numbers = [(to_us(datetime.fromisoformat(i["start"])) - FIRST_US) // VIDEO_US for i in items]
@@ -122,7 +121,7 @@ def many(backbone: str, embeddings: np.ndarray, clips: int) -> Iterator[SearchCl
         # Bursts of twenty clips.
         start_us = FIRST_US + step // 20 * 20 * len(CAMERAS) * 5 * 86400 * 10**6 // clips
         row /= np.linalg.norm(row)
-        yield sighting(backbone, CAMERAS[camera], start_us + step % 20 * CLIP_US, row)
+        yield search_clip(backbone, CAMERAS[camera], start_us + step % 20 * CLIP_US, row)
 
 
 def timed(client: TestClient, queries: Iterable[dict[str, str]]) -> str:
@@ -138,10 +137,10 @@ def speed(engine: Engine, embeddings: np.ndarray, clips: int) -> None:
     with service(engine) as (api, client):
         search(client, q=SENTENCE)
         empty_mb = reset_peak()
-        sightings = many(engine.load_backbone().fingerprint, embeddings, clips)
-        while some := list(islice(sightings, 1024)):
-            api.search.archive.add(some)
-        print(f"{clips} clips, {api.search.archive.size_bytes / 1e6:.0f} MB without thumbnails")
+        made = many(engine.load_backbone().fingerprint, embeddings, clips)
+        while some := list(islice(made, 1024)):
+            api.search.index.add(some)
+        print(f"{clips} clips, {api.search.index.size_bytes / 1e6:.0f} MB without thumbnails")
         print("  known sentence:", timed(client, [{"q": SENTENCE}] * SEARCHES))
         print(
             "  one camera:    ", timed(client, [{"q": SENTENCE, "camera": CAMERAS[0]}] * SEARCHES)

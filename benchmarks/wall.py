@@ -16,9 +16,8 @@ from prometheus_client import CollectorRegistry
 
 from oddframe.models.video.clip import CLIP_S
 from oddframe.models.video.jpeg import encode_jpeg, frame_picture
-from oddframe.service.api.app import create_app
 from oddframe.service.api.listener import listen, local_url, serving
-from oddframe.service.api.role import ApiRole
+from oddframe.service.app import ApiRole, create_app
 from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.bus.messages import IngestReport, ScoreItem
 from oddframe.service.bus.requests import PictureAnswer, PictureRequest

@@ -1,1 +1,1 @@
-"""The way of an alert event from a worker into the record."""
+"""Recording alerts, verdicts on them, and the cameras' health that raises offline alerts."""

@@ -1,14 +1,12 @@
 """Verdicts and notes on alerts. `store.lessons` turns the verdicts into suppressions."""
 
-import sqlite3
 import time
 from collections.abc import Callable
-from functools import partial
 
 from oddframe.service.runtime.errors import NO_SUCH_ALERT, Conflict, NotFound
 from oddframe.service.store import audit, lessons, verdicts
 from oddframe.service.store.alerts import last_number
-from oddframe.service.store.database import Database
+from oddframe.service.store.database import Database, Transaction
 from oddframe.service.store.stored_alert import StoredAlert, VerdictValue, read_alert
 
 CHANGES_PER_READ = 200
@@ -18,7 +16,7 @@ MAX_ENTRIES = 200
 _CUES_KEPT_S = 60.0
 
 # It runs inside a transaction, and returns the numbers of the alerts that it has changed.
-_Change = Callable[[sqlite3.Connection, StoredAlert], list[int]]
+_Change = Callable[[Transaction, StoredAlert], list[int]]
 
 
 class Review:
@@ -33,13 +31,13 @@ class Review:
         self._cues_as_of: tuple[int, float] | None = None
 
     def judge(self, alert_id: str, by: str, value: VerdictValue, note: str) -> StoredAlert:
-        return self._change(alert_id, partial(_judge, by=by, value=value, note=note))
+        return self._change(alert_id, lambda db, alert: _judge(db, alert, by, value, note))
 
     def annotate(self, alert_id: str, by: str, note: str) -> StoredAlert:
-        return self._change(alert_id, partial(_annotate, by=by, note=note))
+        return self._change(alert_id, lambda db, alert: _annotate(db, alert, by, note))
 
     def undo(self, alert_id: str, by: str) -> StoredAlert:
-        return self._change(alert_id, partial(_undo, by=by))
+        return self._change(alert_id, lambda db, alert: _undo(db, alert, by))
 
     def real_cues(self) -> dict[str, tuple[str, ...]]:
         """By camera, the cues of the anomalies that were judged real. They must not be learned."""
@@ -62,14 +60,14 @@ class Review:
         return alerts, rows[-1][0] if more else last, more
 
     def _change(self, alert_id: str, change: _Change) -> StoredAlert:
-        def write(db: sqlite3.Connection) -> StoredAlert:
+        def write(db: Transaction) -> StoredAlert:
             verdicts.log_changes(db, change(db, _read(db, alert_id)))
             return _read(db, alert_id)
 
         return self._database.write(write)
 
 
-def _read(db: sqlite3.Connection, alert_id: str) -> StoredAlert:
+def _read(db: Transaction, alert_id: str) -> StoredAlert:
     number = verdicts.number_of(db, alert_id)
     if number is not None and (alert := read_alert(db, number)):
         return alert
@@ -77,7 +75,7 @@ def _read(db: sqlite3.Connection, alert_id: str) -> StoredAlert:
 
 
 def _judge(
-    db: sqlite3.Connection, alert: StoredAlert, by: str, value: VerdictValue, note: str
+    db: Transaction, alert: StoredAlert, by: str, value: VerdictValue, note: str
 ) -> list[int]:
     if alert.verdict and alert.review == value:
         if note and note != alert.verdict.note:
@@ -91,12 +89,12 @@ def _judge(
     return [alert.number, *lessons.learn(db, alert.number, alert.id, turn, real=value == "real")]
 
 
-def _annotate(db: sqlite3.Connection, alert: StoredAlert, by: str, note: str) -> list[int]:
+def _annotate(db: Transaction, alert: StoredAlert, by: str, note: str) -> list[int]:
     _add(db, alert, by, "note", note)
     return [alert.number]
 
 
-def _undo(db: sqlite3.Connection, alert: StoredAlert, by: str) -> list[int]:
+def _undo(db: Transaction, alert: StoredAlert, by: str) -> list[int]:
     if alert.verdict is None:
         return []
     if not verdicts.take_back(db, alert.number, by):
@@ -110,7 +108,7 @@ def _undo(db: sqlite3.Connection, alert: StoredAlert, by: str) -> list[int]:
     return [alert.number, *lessons.unlearn(db, alert.id, restored)]
 
 
-def _add(db: sqlite3.Connection, alert: StoredAlert, by: str, action: str, note: str) -> int | None:
+def _add(db: Transaction, alert: StoredAlert, by: str, action: str, note: str) -> int | None:
     if action != "undo" and len(alert.history) >= MAX_ENTRIES:
         raise Conflict(f"this alert has {MAX_ENTRIES} verdicts and notes, and takes no more")
     logged = "alert.note" if action == "note" else f"verdict.{action}"

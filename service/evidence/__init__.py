@@ -1,1 +1,1 @@
-"""Video of alerts, and how long everything is kept."""
+"""Videos of alerts: collecting, joining and exporting them, and deleting what is old."""

@@ -8,7 +8,6 @@ its length or complete it, so all the joining writes a video only about twice.
 import math
 import mmap
 import shutil
-import sqlite3
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -20,7 +19,7 @@ from oddframe.models.video.joining import join, picture_size
 from oddframe.service.bus.requests import NOTHING_SEEN, VideoAnswer
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.runtime.steps import stepped_s
-from oddframe.service.store.database import Database
+from oddframe.service.store.database import Database, Transaction
 from oddframe.service.store.media import MediaFile, MediaStore
 from oddframe.service.store.videos import (
     VideoRecord,
@@ -167,6 +166,7 @@ class VideoAssembler:
         self._delete_parts(pending)
 
     def abandon_parts(self, pending: PendingVideo, reason: str) -> None:
+        """Also ends one that is `settled` and has no parts."""
         self._database.write(lambda db: _settle(db, pending, pending.start_s, reason, []))
         self._delete_parts(pending)
 
@@ -177,15 +177,11 @@ class VideoAssembler:
             path.unlink(missing_ok=True)
 
     def fail(self, pending: PendingVideo, reason: str, until_s: float) -> None:
-        def commit(db: sqlite3.Connection) -> None:
+        def commit(db: Transaction) -> None:
             mark_failed(db, pending.number)
             _settle(db, pending, min(until_s, pending.goal_s), reason, pending.parts)
 
         self._database.write(commit)
-
-    def drop(self, pending: PendingVideo) -> None:
-        """For one that is `settled` already."""
-        self._database.write(lambda db: _settle(db, pending, pending.start_s, pending.detail, []))
 
     def _pending(self, record: VideoRecord) -> PendingVideo:
         alert, raised_s, answered_s = record.alert, record.raised_s, record.answered_s
@@ -222,7 +218,7 @@ class VideoAssembler:
             pending.number, "clip", next_revision(self._database, pending.number), len(mp4)
         )
 
-        def commit(db: sqlite3.Connection) -> bool:
+        def commit(db: Transaction) -> bool:
             if stored := put_video(db, file, answer):
                 _settle(db, pending, until_s, detail, [])
             return stored
@@ -251,7 +247,7 @@ class VideoAssembler:
 
 
 def _settle(
-    db: sqlite3.Connection,
+    db: Transaction,
     pending: PendingVideo,
     until_s: float,
     detail: str,

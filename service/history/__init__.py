@@ -1,1 +1,1 @@
-"""What cameras have scored and shown: score history, the wall, timelines and previews."""
+"""Scores and pictures for the console: the wall, timelines, previews and the connection test."""

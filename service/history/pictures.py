@@ -28,7 +28,7 @@ WANTED_S = 15.0
 FIRST_WAIT_S = 1.5
 
 _RENEW_EVERY_S = 2.0
-_LOOK_EVERY_S = 0.05
+_POLL_S = 0.05
 # Workers go on with the old source for about this long after a change.
 _SWITCH_S = 2.0
 _VOID_TOLD_S = 600.0
@@ -52,7 +52,7 @@ class _HeldPicture:
     `captured_at` is on the monotonic clock.
     """
 
-    still: PictureAnswer
+    answer: PictureAnswer
     captured_at: float
     shown: LivePicture | None = None
     shown_for: object = None
@@ -62,7 +62,7 @@ class LivePictures:
     """Asks inference for the live pictures that somebody looks at, and keeps the last of each."""
 
     def __init__(self, bus: Bus, cameras: CameraRegistry, health: HealthTracker) -> None:
-        self.loop = Loop("ask for live pictures", self._tell, _RENEW_EVERY_S)
+        self.loop = Loop("ask for live pictures", self._ask, _RENEW_EVERY_S)
         self._requests = bus.requests
         self._cameras = cameras
         self._health = health
@@ -82,7 +82,7 @@ class LivePictures:
                 time.monotonic() >= deadline
             ):
                 break
-            await asyncio.sleep(_LOOK_EVERY_S)
+            await asyncio.sleep(_POLL_S)
         if shown is None:
             raise NotFound("there is no picture of this camera yet; its status says why")
         return shown
@@ -129,18 +129,18 @@ class LivePictures:
                 held = next(filter(None, (self._held.get((camera, s)) for s in _SIZES)), None)
         return self._show(camera, held, caption) if held else None, posted is not None
 
-    def _keep(self, camera: str, size: PictureSize, still: PictureAnswer) -> None:
+    def _keep(self, camera: str, size: PictureSize, answer: PictureAnswer) -> None:
         held = self._held.get((camera, size))
-        if held and held.still.captured_s == still.captured_s:
+        if held and held.answer.captured_s == answer.captured_s:
             return
         # Ordered by age, since stamps go back when the clock does. A worker's clock that runs ahead
         # earns no credit.
-        now, age_s = self._timing.monotonic(), self._timing.unix() - still.captured_s
+        now, age_s = self._timing.monotonic(), self._timing.unix() - answer.captured_s
         if now - age_s < self._void.get(camera, -math.inf):
             return
         captured_at = now - max(0.0, age_s)
         if held is None or captured_at >= held.captured_at:
-            self._held[camera, size] = _HeldPicture(still, captured_at)
+            self._held[camera, size] = _HeldPicture(answer, captured_at)
 
     def _show(self, camera: str, held: _HeldPicture, caption: bool) -> LivePicture:
         """The masks are those of this moment, which the workers may not have heard of."""
@@ -150,13 +150,13 @@ class LivePictures:
         with self._lock:
             if held.shown and held.shown_for == (masks, stale, caption):
                 return held.shown
-        captured = datetime.fromtimestamp(held.still.captured_s, UTC)
-        jpeg = _retouched(held.still.jpeg, masks, captured if stale else None, caption)
+        captured = datetime.fromtimestamp(held.answer.captured_s, UTC)
+        jpeg = _retouched(held.answer.jpeg, masks, captured if stale else None, caption)
         with self._lock:
             held.shown, held.shown_for = LivePicture(jpeg, captured, stale), (masks, stale, caption)
             return held.shown
 
-    def _tell(self) -> None:
+    def _ask(self) -> None:
         now, unix, find = self._timing.monotonic(), self._timing.unix(), self._cameras.find
         with self._lock:
             self._asked_at = {key: at for key, at in self._asked_at.items() if now - at < WANTED_S}

@@ -6,13 +6,13 @@ from concurrent.futures import Future
 from threading import Thread
 
 import numpy as np
+from pydantic import BaseModel, Field
 
 from oddframe.models.video.jpeg import encode_jpeg, frame_picture
 from oddframe.models.video.layout import Layout
 from oddframe.models.video.zones import masked_cells
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.source import Source
-from oddframe.service.history.schemas import ProbeResult
 from oddframe.service.ingest.connection import Timeouts
 from oddframe.service.ingest.failures import CameraError
 from oddframe.service.ingest.probe import probe_source
@@ -22,14 +22,29 @@ from oddframe.service.store.cameras import CameraStore
 
 MAX_AT_ONCE = 2
 LIMIT_S = 100.0
-PATIENCE = Timeouts()
+TIMEOUTS = Timeouts()
 
 # Long enough to tell that keyframes are rare. Somebody is waiting.
-_WATCH_S = 5.0
+_LONGEST_S = 5.0
 _ELSEWHERE = (
     "This test ran on the API's machine, and ingest runs apart from it. If the two reach different "
     "networks, only adding the camera can tell."
 )
+
+
+class ProbeResult(BaseModel):
+    """A connection test's result. A camera that fails is still a 200, with `ok` false."""
+
+    ok: bool
+    url: str = Field(description="Without secrets.")
+    problem: str = Field(default="", description="The cause and the remedy.")
+    notes: list[str] = Field(default=[], description="Advice, whether or not it works.")
+    codec: str | None = None
+    width: int | None = None
+    height: int | None = None
+    fps: float | None = None
+    first_frame_s: float | None = None
+    picture: str | None = Field(default=None, description="A `data:image/jpeg;base64,` URL.")
 
 
 class ConnectionTester:
@@ -39,11 +54,11 @@ class ConnectionTester:
         self._cameras = cameras
         self._store = store
         self._notes = [] if runs_ingest else [_ELSEWHERE]
-        self._turns = RequestLimit(MAX_AT_ONCE, "connection tests")
+        self._limit = RequestLimit(MAX_AT_ONCE, "connection tests")
 
     async def probe(self, source: Source) -> ProbeResult:
-        """A thread stuck in DNS cannot be stopped: it keeps its turn, but not the caller."""
-        self._turns.take()
+        """A thread stuck in DNS cannot be stopped: it counts against the limit until it ends."""
+        self._limit.take()
         outcome: Future[ProbeResult] = Future()
         outcome.set_running_or_notify_cancel()
         Thread(target=self._run, args=(source, outcome), name="api: probe", daemon=True).start()
@@ -56,19 +71,18 @@ class ConnectionTester:
 
     def _run(self, source: Source, outcome: Future[ProbeResult]) -> None:
         try:
-            try:
-                result = self._look(source)
-            finally:
-                self._turns.give_back()
+            result = self._test(source)
         except Exception as error:
             # An error that nobody foresaw may quote the URL, password and all.
             result = self._failed(source, f"the test itself failed with {type(error).__name__}")
+        finally:
+            self._limit.give_back()
         outcome.set_result(result)
 
-    def _look(self, source: Source) -> ProbeResult:
+    def _test(self, source: Source) -> ProbeResult:
         try:
             pins = CertificatePins(self._store.certificates())
-            found = probe_source(source, PATIENCE, longest_s=_WATCH_S, pins=pins)
+            found = probe_source(source, TIMEOUTS, longest_s=_LONGEST_S, pins=pins)
         except CameraError as error:
             return self._failed(source, str(error))
         layout = Layout(found.picture.frame, found.picture.pixel_aspect)

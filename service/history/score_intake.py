@@ -1,13 +1,13 @@
-"""Scores, from the bus to those who watch and into the history."""
+"""Scores, from the bus into the history and on to live clients."""
 
 import logging
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from math import isfinite
 
 from prometheus_client import CollectorRegistry, Counter
 
 from oddframe.service.alerts.health import HealthTracker
-from oddframe.service.api.feeds import ScoreFeed
 from oddframe.service.bus.base import Bus
 from oddframe.service.bus.messages import ScoreItem
 from oddframe.service.runtime.clock import CLOCK
@@ -20,20 +20,20 @@ log = logging.getLogger(__name__)
 
 
 class ScoreIntake:
-    """History that cannot be written is dropped and counted; live scores go on regardless."""
+    """Stores the scores from the bus, and hands them to `publish` even if they cannot be stored."""
 
     def __init__(
         self,
         bus: Bus,
         store: ScoreStore,
-        feed: ScoreFeed,
+        publish: Callable[[Sequence[ScoreItem]], None],
         health: HealthTracker,
         registry: CollectorRegistry,
     ) -> None:
         self.problem = ""
         self._bus = bus
         self._store = store
-        self._feed = feed
+        self._publish = publish
         self._health = health
         dropped = Counter(
             "oddframe_score_history_dropped",
@@ -59,7 +59,7 @@ class ScoreIntake:
                 if not self.problem:
                     log.warning("score history is not being kept: %s", error)
                 self.problem = f"score history is not being kept: {error}"
-            self._feed.put(some)
+            self._publish(some)
 
     def prune(self, retention_days: float) -> bool:
         """One small step. Returns whether there is more to do."""

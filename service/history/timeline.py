@@ -2,9 +2,10 @@
 
 from datetime import datetime
 
+from pydantic import BaseModel, Field
+
 from oddframe.models.core.errors import UserError
-from oddframe.service.history.schemas import Series, TimelineView
-from oddframe.service.history.tiles import brief
+from oddframe.service.history.wall import BriefAlert, brief
 from oddframe.service.store.database import Database
 from oddframe.service.store.timeline import read_alerts, read_buckets
 from oddframe.service.store.window import to_us
@@ -12,6 +13,25 @@ from oddframe.service.store.window import to_us
 MAX_BUCKETS = 1_000
 MAX_ALERTS = 500
 _MINUTE_US = 60_000_000
+
+
+class Series(BaseModel):
+    """One detector's scores: in each bucket the one nearest to alerting, or null if none was."""
+
+    detector: str
+    peak: list[float | None]
+    threshold: list[float | None]
+    muted: list[bool | None] = Field(description="It could not alert: learning, or in shadow.")
+    coverage: list[float] = Field(description="The share of the bucket that was scored.")
+
+
+class TimelineView(BaseModel):
+    since: datetime
+    until: datetime
+    bucket_s: float
+    series: list[Series]
+    alerts: list[BriefAlert] = Field(description="Those that overlap the time, oldest first.")
+    more_alerts: bool = Field(description="Only the newest are given; ask for less time.")
 
 
 def bucket_edges(since_us: int, until_us: int, buckets: int) -> list[int]:

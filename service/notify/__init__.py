@@ -1,1 +1,1 @@
-"""Telling people and other systems of alerts."""
+"""Notifications: each receiver's outbox and delivery, mutes, and webhooks, Apprise and MQTT."""

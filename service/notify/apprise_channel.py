@@ -92,7 +92,10 @@ class AppriseLog:
 
 
 class AppriseChannel(NotificationChannel):
-    """Sends a title, a few lines and a picture to one chat, phone or mailbox."""
+    """Sends a title, a few lines and a picture to one chat, phone or mailbox.
+
+    Apprise gives one result for a whole URL, so with more recipients a retry would repeat messages.
+    """
 
     def __init__(self, receiver: AppriseReceiver) -> None:
         self._receiver = receiver

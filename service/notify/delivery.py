@@ -1,9 +1,10 @@
-"""A stored alert's way to one receiver.
+"""The last step of a frame's way: an alert that `alerts/recorder.py` has stored is sent out.
 
     alert log ──▶ Subscription.enqueue ──▶ outbox ──▶ DeliveryWorker.step ──▶ channel
                   who is told, and when               sends, and tries again  webhook, Apprise, MQTT
 
-Each receiver has its own of all four, so a slow one holds up no other.
+Each receiver has its own of all four, so a slow one holds up no other. `notifier.py` builds them.
+The channel (`webhook.py`, `apprise_channel.py` or `mqtt.py`) hands the message to the network.
 """
 
 import logging
@@ -70,10 +71,6 @@ class Subscription:
         self._public_url = public_url
         self._for_machines = receiver.type != "apprise"
 
-    def holds_back(self, camera: str) -> bool:
-        """Whoever mutes a camera wants quiet at once, also from what is queued already."""
-        return not self._for_machines and self._mutes.covers(camera)
-
     def enqueue(self, clock: Clock) -> bool:
         """Returns whether the log may hold more."""
         outbox, now = self.outbox, clock.utc()
@@ -85,16 +82,16 @@ class Subscription:
                 except ValidationError:
                     outbox.count_drop("unreadable")
                     continue
-                self._hear(message, now)
+                self._consider(message, now)
                 outbox.cursor = message.seq
             outbox.cursor = cursor
             if not messages:
-                self._tell_held(now)
+                self._queue_held(now)
             outbox.expire(clock.expiry(MAX_AGE_S))
             outbox.save()
         return bool(messages)
 
-    def _hear(self, message: AlertMessage, now: datetime) -> None:
+    def _consider(self, message: AlertMessage, now: datetime) -> None:
         receiver, followed = self.receiver, self.outbox.followed
         wanted = receiver.watches(message.camera) and message.kind in receiver.kinds
         if message.type == "opened" and wanted:
@@ -102,22 +99,22 @@ class Subscription:
         if message.id not in followed:
             return
         told = followed[message.id][1]
-        if told is None and not _dismissed(message) and self._audible(message, now):
+        if told is None and not _dismissed(message) and self._may_notify(message, now):
             # A machine that first hears of an alert at its closing still gets an opening.
             opening = {"state": "open", "end": None}
-            self._tell(message.model_copy(update=opening), "opened", now)
+            self._queue(message.model_copy(update=opening), "opened", now)
             told = message.revision
         if told is not None and self._for_machines:
             if message.type == "closed":
-                self._tell(message, "closed", now)
-            elif message.revision > told and self._audible(message, now):
-                self._tell(message, "updated", now)
+                self._queue(message, "closed", now)
+            elif message.revision > told and self._may_notify(message, now):
+                self._queue(message, "updated", now)
         if message.type == "closed":
             del followed[message.id]
             if not self._for_machines:
                 self.outbox.forget(message.id)
 
-    def _audible(self, message: AlertMessage, now: datetime) -> bool:
+    def _may_notify(self, message: AlertMessage, now: datetime) -> bool:
         """An event can be heard of late, after an outage, so the schedule goes by its own time."""
         if self._mutes.covers(message.camera):
             return False
@@ -127,7 +124,7 @@ class Subscription:
         latest = self._alerts.get(message.id) if self.receiver.schedule else None
         return self.receiver.on_duty(min((latest or message).end or now, now))
 
-    def _tell_held(self, now: datetime) -> None:
+    def _queue_held(self, now: datetime) -> None:
         """A camera that went offline during a silence sends no event when the silence ends."""
         if not self.receiver.on_duty(now):
             return
@@ -138,13 +135,17 @@ class Subscription:
             if alert is None:
                 self.outbox.forget(id)
             elif alert.state == "open" and not _dismissed(alert):
-                self._tell(alert, "opened", now)
+                self._queue(alert, "opened", now)
 
-    def _tell(self, alert: StoredAlert, step: Step, now: datetime) -> None:
+    def _queue(self, alert: StoredAlert, step: Step, now: datetime) -> None:
         name = self._camera_name(alert.camera)
         notification = notification_of(alert, step, now, name, self._public_url)
         self.outbox.add(notification, now.timestamp())
         self.outbox.followed[alert.id] = (alert.camera, alert.revision)
+
+    def holds_back(self, camera: str) -> bool:
+        """Whoever mutes a camera wants quiet at once, also from what is queued already."""
+        return not self._for_machines and self._mutes.covers(camera)
 
 
 def _dismissed(alert: StoredAlert) -> bool:
@@ -216,28 +217,6 @@ class DeliveryWorker(Loop):
         elif before and not self.trouble:
             log.info("can notify %s again", self.name)
 
-    def trial(self, notification: Notification) -> Attempt | None:
-        """Sends at once, past the outbox. Returns None if another message is in the way."""
-        if not self._sending.acquire(timeout=TRIAL_WAITS_S):
-            return None
-        try:
-            problem = self._send(
-                notification, trial_picture() if self._channel.takes_pictures else None
-            )
-        except Undelivered as failure:
-            self._new_at = max(self._new_at, self._clock() + failure.wait_s)
-            return self._note(notification, str(failure), delivered=False)
-        else:
-            # Whoever has just repaired the receiver should not have to wait for the next retry.
-            self._streak, self._new_at, self._retry_at, self._fault = 0, 0.0, 0.0, ""
-            return self._note(notification, problem, delivered=True)
-        finally:
-            self._sending.release()
-
-    def join(self, timeout_s: float) -> None:
-        super().join(timeout_s)
-        self._channel.close()
-
     def _next(self) -> QueuedNotification | None:
         now = self._clock()
         if now < self._new_at:
@@ -267,12 +246,6 @@ class DeliveryWorker(Loop):
         self.outbox.save()
         self.without_picture += bool(problem)
         self.delivered += 1
-
-    def _note(self, notification: Notification, problem: str, *, delivered: bool) -> Attempt:
-        self.last_attempt = Attempt(
-            delivered=delivered, problem=problem, at=CLOCK.utc(), test=notification.step == "test"
-        )
-        return self.last_attempt
 
     def _deliver(self, entry: QueuedNotification) -> str:
         notification = entry.notification
@@ -316,6 +289,34 @@ class DeliveryWorker(Loop):
         self._new_at = now + max(failure.wait_s, FIRST_PAUSE_S if self._streak else 0.0)
         self._retry_at = now + _pause_s(self._streak, MAX_PAUSE_S)
         self._streak += 1
+
+    def _note(self, notification: Notification, problem: str, *, delivered: bool) -> Attempt:
+        self.last_attempt = Attempt(
+            delivered=delivered, problem=problem, at=CLOCK.utc(), test=notification.step == "test"
+        )
+        return self.last_attempt
+
+    def trial(self, notification: Notification) -> Attempt | None:
+        """Sends at once, past the outbox. Returns None if another message is in the way."""
+        if not self._sending.acquire(timeout=TRIAL_WAITS_S):
+            return None
+        try:
+            problem = self._send(
+                notification, trial_picture() if self._channel.takes_pictures else None
+            )
+        except Undelivered as failure:
+            self._new_at = max(self._new_at, self._clock() + failure.wait_s)
+            return self._note(notification, str(failure), delivered=False)
+        else:
+            # Whoever has just repaired the receiver should not have to wait for the next retry.
+            self._streak, self._new_at, self._retry_at, self._fault = 0, 0.0, 0.0, ""
+            return self._note(notification, problem, delivered=True)
+        finally:
+            self._sending.release()
+
+    def join(self, timeout_s: float) -> None:
+        super().join(timeout_s)
+        self._channel.close()
 
 
 def _pause_s(failures: int, longest_s: float) -> float:

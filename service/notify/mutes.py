@@ -1,6 +1,5 @@
 """Timed silences, of one camera or of all."""
 
-import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from oddframe.service.runtime.clock import Clock
 from oddframe.service.store import audit
-from oddframe.service.store.database import Database, StoreError
+from oddframe.service.store.database import Database, StoreError, Transaction
 from oddframe.service.store.notifications import read_mutes, replace_mutes
 from oddframe.service.store.window import from_us, to_us
 
@@ -110,12 +109,12 @@ class Mutes:
         return timers
 
     def _store(
-        self, timers: dict[str, _Timer], record: Callable[[sqlite3.Connection], None] | None = None
+        self, timers: dict[str, _Timer], record: Callable[[Transaction], None] | None = None
     ) -> None:
         now_s = self._monotonic()
         rows = [(k, to_us(t.mute.until), t.mute.by, t.ends_s - now_s) for k, t in timers.items()]
 
-        def write(db: sqlite3.Connection) -> None:
+        def write(db: Transaction) -> None:
             replace_mutes(db, rows)
             if record:
                 record(db)

@@ -14,10 +14,10 @@ from prometheus_client.registry import Collector
 from pydantic import BaseModel, Field
 
 from oddframe.service.alerts.health import HealthTracker
+from oddframe.service.alerts.masking import Privacy
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.receiver import AppriseReceiver, MqttReceiver, WebhookReceiver
 from oddframe.service.config.settings import Settings
-from oddframe.service.evidence.privacy import Privacy
 from oddframe.service.notify.delivery import Attempt, DeliveryResult, DeliveryWorker, Subscription
 from oddframe.service.notify.mutes import Mutes
 from oddframe.service.notify.notification import NotificationChannel, trial_notification
@@ -89,19 +89,23 @@ class Notifier(Collector):
             database.write(lambda db: retire_others(db, receivers, expiry), vital=False)
         for name, receiver in receivers.items():
             outbox = NotificationOutbox(database, name, alerts.last_seq())
-            wanted = Subscription(receiver, outbox, alerts, self.mutes, cameras.name, self._url)
-            channel = self._channel(wanted, health, privacy)
-            self.workers[name] = DeliveryWorker(name, wanted, channel, privacy.snapshot, monotonic)
+            subscription = Subscription(
+                receiver, outbox, alerts, self.mutes, cameras.name, self._url
+            )
+            channel = self._channel(subscription, health, privacy)
+            self.workers[name] = DeliveryWorker(
+                name, subscription, channel, privacy.snapshot, monotonic
+            )
         self._testing = {name: Lock() for name in receivers}
         self._queueing = Loop("queue notifications", self.enqueue, ENQUEUE_EVERY_S)
         self.loops = [self._queueing, *self.workers.values()]
         registry.register(self)
 
     def _channel(
-        self, wanted: Subscription, health: HealthTracker, privacy: Privacy
+        self, subscription: Subscription, health: HealthTracker, privacy: Privacy
     ) -> NotificationChannel:
         """A library is imported only if a receiver needs it."""
-        receiver = wanted.receiver
+        receiver = subscription.receiver
         if isinstance(receiver, AppriseReceiver):
             from oddframe.service.notify.apprise_channel import AppriseChannel
 
@@ -110,7 +114,7 @@ class Notifier(Collector):
             from oddframe.service.notify.mqtt import MqttChannel
 
             return MqttChannel(
-                receiver, self._url, self._cameras, health, wanted.outbox.standing, privacy
+                receiver, self._url, self._cameras, health, subscription.outbox.standing, privacy
             )
         from oddframe.service.notify.webhook import WebhookChannel
 

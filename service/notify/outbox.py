@@ -2,7 +2,6 @@
 
 import json
 import logging
-import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
@@ -10,7 +9,7 @@ from threading import RLock
 
 from oddframe.service.notify.notification import Notification
 from oddframe.service.runtime.clock import Expiry
-from oddframe.service.store.database import Database, StoreError
+from oddframe.service.store.database import Database, StoreError, Transaction
 from oddframe.service.store.notifications import read_outbox, write_outbox
 
 MAX_WAITING = 10_000
@@ -130,7 +129,7 @@ class NotificationOutbox:
             log.warning("notifications for %s are being dropped; cause: %s", self._name, cause)
         self.dropped[cause] += 1
 
-    def _write(self, db: sqlite3.Connection, state: str) -> None:
+    def _write(self, db: Transaction, state: str) -> None:
         rows = [(e.number, e.queued_us, *astuple(e.notification)) for e in self._added.values()]
         write_outbox(db, self._name, state, rows, self._removed)
 

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.models.core.atomic import write_atomically
-from oddframe.service.bus.search_clips import SearchClip
+from oddframe.service.bus.messages import SearchClip
 from oddframe.service.runtime.clock import CLOCK, Expiry
 
 FORMAT = 1
@@ -90,16 +90,16 @@ class Segment:
             raise
         return cls(folder)
 
-    def append(self, sightings: Sequence[SearchClip]) -> None:
+    def append(self, clips: Sequence[SearchClip]) -> None:
         """After an `OSError` the files are out of step, so nothing more may be appended."""
-        rows, at = np.empty(len(sightings), ROW), self._jpeg_bytes
-        for place, each in enumerate(sightings):
-            clip = camera_key(each.camera), each.start_us, each.end_us, each.scale, each.alarm
-            rows[place] = (*clip, each.box, at, len(each.thumbnail), zlib.crc32(each.thumbnail))
+        rows, at = np.empty(len(clips), ROW), self._jpeg_bytes
+        for place, each in enumerate(clips):
+            head = camera_key(each.camera), each.start_us, each.end_us, each.scale, each.alarm
+            rows[place] = (*head, each.box, at, len(each.thumbnail), zlib.crc32(each.thumbnail))
             at += len(each.thumbnail)
         contents = (
-            b"".join(each.thumbnail for each in sightings),
-            b"".join(each.vector for each in sightings),
+            b"".join(each.thumbnail for each in clips),
+            b"".join(each.vector for each in clips),
             rows.tobytes(),
         )
         try:
@@ -176,13 +176,13 @@ class SearchIndex:
         """Clips that began then have expired, though their segment may still be there."""
         return CLOCK.expiry(self._retention_s)
 
-    def add(self, sightings: Sequence[SearchClip]) -> None:
+    def add(self, clips: Sequence[SearchClip]) -> None:
         """Raises `OSError`. `appended` then tells how far it got."""
         now_s = CLOCK.now()
         # A segment has one stamp for its age, so it holds the clips of one clock.
         if self._steps != CLOCK.steps:
             self._steps, self._growing = CLOCK.steps, {}
-        for space, group in groupby(sorted(sightings, key=_space), _space):
+        for space, group in groupby(sorted(clips, key=_space), _space):
             same = list(group)
             for first in range(0, len(same), _CLIPS_PER_WRITE):
                 some = same[first : first + _CLIPS_PER_WRITE]
@@ -216,11 +216,11 @@ class SearchIndex:
             self._delete(segment)
         return clips
 
-    def locate(self, clip_id: int) -> tuple[Segment, int] | None:
-        """A clip's segment and row."""
-        number, row = divmod(clip_id, MAX_ROWS)
-        found = (each for each in self.segments if each.number == number and row < each.count)
-        return next(((segment, row) for segment in found), None)
+    def locate(self, clip_id: int) -> tuple[Segment, np.void] | None:
+        """A clip's segment and row. None if it has been deleted."""
+        number, at = divmod(clip_id, MAX_ROWS)
+        found = (each for each in self.segments if each.number == number and at < each.count)
+        return next(((segment, row) for segment in found for row in segment.rows(at, 1)), None)
 
     def _has_room(self, segment: Segment, now_s: float) -> bool:
         return (
@@ -254,5 +254,5 @@ class SearchIndex:
             return None
 
 
-def _space(sighting: SearchClip) -> tuple[str, int]:
-    return sighting.backbone, len(sighting.vector)
+def _space(clip: SearchClip) -> tuple[str, int]:
+    return clip.backbone, len(clip.vector)

@@ -1,4 +1,4 @@
-"""Takes the workers' sightings into the archive, for as long as the disk can spare the room."""
+"""Takes the workers' clips into the index, for as long as the disk can spare the room."""
 
 import errno
 import shutil
@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 from pydantic import ValidationError
 
 from oddframe.service.bus.base import REPORT_LIFETIME_S, Bus
-from oddframe.service.bus.search_clips import SIGHTINGS, UNWANTED, SearchClip
+from oddframe.service.bus.messages import SIGHTINGS, UNWANTED, SearchClip
 from oddframe.service.config.settings import Settings
 from oddframe.service.runtime.loop import Loop
 from oddframe.service.search.index import SearchIndex
@@ -23,7 +23,7 @@ TAKE_EVERY_S = 0.5
 
 
 class Search:
-    """Takes the workers' sightings into the `archive`, which `finder` searches."""
+    """Takes the workers' clips into the `index`, which `searcher` searches."""
 
     def __init__(
         self,
@@ -33,12 +33,12 @@ class Search:
         database: Database,
         search_key: Callable[[str], str],
     ) -> None:
-        self.archive = archive = SearchIndex(
+        self.index = index = SearchIndex(
             settings.data_dir / "search",
             retention_s=settings.search_retention_days * 86400,
             max_bytes=settings.search_max_gb * 1e9,
         )
-        self.finder = Searcher(archive, SentenceVectors(bus), search_key)
+        self.searcher = Searcher(index, SentenceVectors(bus), search_key)
         self.loops = [Loop("keep clips for search", self._take, TAKE_EVERY_S)]
         self._settings = settings
         self._bus = bus
@@ -54,19 +54,16 @@ class Search:
         for reason in ("unreadable", "unwritten", "evicted"):
             self._dropped.labels(reason)
         clips = Gauge("oddframe_search_clips", "Clips kept for search", registry=registry)
-        clips.set_function(lambda: sum(segment.count for segment in archive.segments))
+        clips.set_function(lambda: sum(segment.count for segment in index.segments))
         size = Gauge("oddframe_search_bytes", "Their size on disk", registry=registry)
-        size.set_function(lambda: archive.size_bytes)
+        size.set_function(lambda: index.size_bytes)
 
     def problems(self) -> list[str]:
-        return [*self.archive.refused[:1], *filter(None, [self._problem])]
-
-    def hear_alerts(self) -> None:
-        """An alert's clips come like any others."""
+        return [*self.index.refused[:1], *filter(None, [self._problem])]
 
     def _take(self) -> None:
         # Before the bus is asked: making room must not depend on it.
-        self.archive.prune()
+        self.index.prune()
         has_room = self._make_room()
         parcels = self._bus.streams.take_parcels(SIGHTINGS)
         if not self._settings.search_retention_days:
@@ -78,27 +75,27 @@ class Search:
             self._problem = ""
 
     def _parse(self, parcels: list[bytes]) -> list[SearchClip]:
-        sightings = []
+        clips = []
         for parcel in parcels:
             with suppress(ValidationError):
                 sent = SearchClip.model_validate_json(parcel)
-                sightings.append(sent.model_copy(update={"camera": self._search_key(sent.camera)}))
-        if unreadable := len(parcels) - len(sightings):
+                clips.append(sent.model_copy(update={"camera": self._search_key(sent.camera)}))
+        if unreadable := len(parcels) - len(clips):
             self._dropped.labels("unreadable").inc(unreadable)
             self._problem = "search cannot read what a worker sends; run one version in every role"
-        return sightings
+        return clips
 
-    def _keep(self, sightings: list[SearchClip], *, has_room: bool) -> None:
-        before, cause = self.archive.appended, "the disk is nearly full"
+    def _keep(self, clips: list[SearchClip], *, has_room: bool) -> None:
+        before, cause = self.index.appended, "the disk is nearly full"
         try:
             if has_room:
-                self.archive.add(sightings)
+                self.index.add(clips)
         except OSError as error:
             cause = error.strerror or str(error)
             # A quota does not show in the disk's free space.
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 self._give_way(1)
-        if lost := len(sightings) - (self.archive.appended - before):
+        if lost := len(clips) - (self.index.appended - before):
             self._dropped.labels("unwritten").inc(lost)
             folder = self._settings.data_dir
             self._problem = f"search keeps no new clips: {cause}; check the disk of {folder}"
@@ -113,4 +110,4 @@ class Search:
         return min(SPARE_BYTES, disk.total // 4) - disk.free
 
     def _give_way(self, wanted_bytes: int) -> None:
-        self._dropped.labels("evicted").inc(self.archive.give_way(wanted_bytes))
+        self._dropped.labels("evicted").inc(self.index.give_way(wanted_bytes))

@@ -1,4 +1,4 @@
-"""Video in which every frame shows its own number, played into a ring and read back."""
+"""Video in which every frame shows its own number, played into a buffer and read back."""
 
 import io
 from types import SimpleNamespace
@@ -41,23 +41,23 @@ def hidden(gray):
     return {mask for mask, part in ((BOTTOM_LEFT, left), (BOTTOM_RIGHT, right)) if part.max() < 40}
 
 
-def play_into(ring, source, from_s, frames=10**6):
+def play_into(buffer, source, from_s, frames=10**6):
     """One connection, as fast as it decodes, dated as if it had begun at `from_s`."""
-    for _ in zip(range(frames), playing(ring, source, from_s), strict=False):
+    for _ in zip(range(frames), playing(buffer, source, from_s), strict=False):
         pass
 
 
-def playing(ring, source, from_s, stamp=lambda time_s: time_s):
+def playing(buffer, source, from_s, stamp=lambda time_s: time_s):
     """Yields the time after each packet. `stamp` gives the clock's reading at a time."""
     now_s = from_s
     with connect(parse_source(str(source)), Timeouts()) as connection:
-        taping = PacketRecorder(ring, connection.coding)
+        recorder = PacketRecorder(buffer, connection.coding)
         for pictures in connection:
             if connection.packet:
-                taping.add(connection.packet, stamp(now_s))
+                recorder.add(connection.packet, stamp(now_s))
             for picture in pictures:
                 now_s = from_s + picture.time_s
-                taping.show(picture, stamp(now_s))
+                recorder.show(picture, stamp(now_s))
             yield now_s
 
 

@@ -1,4 +1,4 @@
-"""An API and a cutter on one bus, with an alert `a` of the camera `yard`."""
+"""An API and a video exporter on one bus, with an alert `a` of the camera `yard`."""
 
 import math
 from contextlib import contextmanager
@@ -7,8 +7,7 @@ from types import SimpleNamespace
 
 from prometheus_client import CollectorRegistry
 
-from oddframe.service.api.app import create_app
-from oddframe.service.api.role import ApiRole
+from oddframe.service.app import ApiRole, create_app
 from oddframe.service.config.settings import Settings
 from oddframe.service.ingest.packet_buffer import PacketBuffer
 from oddframe.service.ingest.video_exporter import VideoExporter
@@ -59,14 +58,15 @@ def api_on(bus, data_dir):
 @contextmanager
 def ingest_on(bus, path=None):
     """A camera that has seen `path` from T0 on. Only what lies before `now_s` is due."""
-    state = SimpleNamespace(ring=PacketBuffer(), now_s=T0 + 1000)
+    state = SimpleNamespace(buffer=PacketBuffer(), now_s=T0 + 1000)
     if path:
-        play_into(state.ring, path, T0)
-    state.ring.latest_s = -math.inf
-    state.cutter = cutting = VideoExporter(bus, lambda: {"yard": state.ring}, lambda: state.now_s)
-    cutting.start()
+        play_into(state.buffer, path, T0)
+    state.buffer.latest_s = -math.inf
+    state.exporter = exporter = VideoExporter(
+        bus, lambda: {"yard": state.buffer}, lambda: state.now_s
+    )
+    exporter.start()
     try:
         yield state
     finally:
-        cutting.stop()
-        cutting.join(30)
+        exporter.stop(30)

@@ -7,6 +7,7 @@ from typing import get_args
 import cv2
 import numpy as np
 
+from oddframe.service.bus.messages import SearchClip, quantised
 from oddframe.service.bus.requests import (
     SENTENCE_BACKBONE,
     PictureAnswer,
@@ -14,7 +15,6 @@ from oddframe.service.bus.requests import (
     PictureSize,
     SentenceRequest,
 )
-from oddframe.service.bus.search_clips import SearchClip, quantised
 
 WORDS = ("box", "fight", "dog")
 AN_HOUR_AGO_US = (int(time.time()) - 3600) * 10**6

@@ -208,11 +208,11 @@ def test_an_alert_that_could_not_be_recorded_is_raised_later(site):
 
 
 @pytest.mark.parametrize("kind", ["anomaly", "tamper"])
-@pytest.mark.parametrize(("inference", "patience_s"), [("running", 14), (None, 59)])
-def test_a_dead_workers_alert_is_closed(site, kind, inference, patience_s):
+@pytest.mark.parametrize(("inference", "limit_s"), [("running", 14), (None, 59)])
+def test_a_dead_workers_alert_is_closed(site, kind, inference, limit_s):
     site.store.record([event("a", kind=kind)])
 
-    site.run(patience_s, inference=inference)
+    site.run(limit_s, inference=inference)
     assert site.states(kind) == ["open"]
     site.run(2, inference=inference)
     assert site.states(kind) == ["closed"]

@@ -7,8 +7,14 @@ import pytest
 from oddframe.service.bus.requests import NOTHING_SEEN, VideoRequest
 from oddframe.service.config.source import DEMO
 from oddframe.service.ingest.demo import demo_picture
-from oddframe.service.ingest.packet_buffer import BYTES_AT_360P, HELD_FACTOR, KEEP_S, PacketBuffer
-from oddframe.service.ingest.packets import CodecParameters, Packet
+from oddframe.service.ingest.packet_buffer import (
+    BYTES_AT_360P,
+    HELD_FACTOR,
+    KEEP_S,
+    CodecParameters,
+    Packet,
+    PacketBuffer,
+)
 from oddframe.service.ingest.video_exporter import LONG_KEYFRAMES, cut
 from support.evidence import (
     B_FRAMES,
@@ -24,11 +30,11 @@ from support.media import join, write_video
 T0 = 1_800_000_000.0
 
 
-def video(ring, start_s, end_s, **fields):
+def video(buffer, start_s, end_s, **fields):
     order = VideoRequest(
         key="k", camera="c", start_s=T0 + start_s - 0.01, end_s=T0 + end_s + 0.01, **fields
     )
-    answer, mp4 = cut(ring, order)
+    answer, mp4 = cut(buffer, order)
     assert not answer.failure
     seen = read_mp4(mp4)
     assert seen.length_s == pytest.approx(answer.end_s - answer.start_s, abs=0.11)
@@ -36,10 +42,10 @@ def video(ring, start_s, end_s, **fields):
     return seen
 
 
-def ring_of(path, ring=None):
-    ring = ring or PacketBuffer()
-    play_into(ring, path, T0)
-    return ring
+def buffer_of(path, buffer=None):
+    buffer = buffer or PacketBuffer()
+    play_into(buffer, path, T0)
+    return buffer
 
 
 @pytest.mark.parametrize(
@@ -60,9 +66,9 @@ def ring_of(path, ring=None):
     ],
 )
 def test_every_frame_of_the_stretch_shows_at_its_own_time(tmp_path, name, settings, encoded):
-    ring = ring_of(write_video(tmp_path / name, numbered(range(60)), **settings))
+    buffer = buffer_of(write_video(tmp_path / name, numbered(range(60)), **settings))
 
-    seen = video(ring, 1.3, 4.4)
+    seen = video(buffer, 1.3, 4.4)
 
     assert seen.numbers[:32] == list(range(13, 45))
     assert len(seen.numbers) <= 36
@@ -74,12 +80,12 @@ def test_any_stretch_of_a_stream_that_is_still_arriving_decodes(tmp_path):
     path = write_video(tmp_path / "a.mp4", numbered(range(60)), options=B_FRAMES, keyframe_every=17)
     rng = random.Random(5)
     for _ in range(25):
-        ring, arrived = PacketBuffer(), rng.randrange(15, 60)
-        play_into(ring, path, T0, arrived)
+        buffer, arrived = PacketBuffer(), rng.randrange(15, 60)
+        play_into(buffer, path, T0, arrived)
         first = rng.randrange(arrived - 10)
         last = rng.randrange(first, arrived + 5)
 
-        seen = video(ring, first / 10, last / 10)
+        seen = video(buffer, first / 10, last / 10)
 
         sure = list(range(first, min(last, arrived - 8) + 1))
         assert seen.numbers[: len(sure)] == sure
@@ -92,12 +98,12 @@ def test_any_stretch_of_a_stream_that_is_still_arriving_decodes(tmp_path):
     [((160, 96), "libx264", False), ((320, 240), "libx264", True), ((160, 96), "libx265", True)],
 )
 def test_a_reconnect_keeps_its_gap(tmp_path, size, codec, encoded):
-    ring = PacketBuffer()
-    play_into(ring, write_video(tmp_path / "a.ts", numbered(range(40)), options=B_FRAMES), T0, 27)
+    buffer = PacketBuffer()
+    play_into(buffer, write_video(tmp_path / "a.ts", numbered(range(40)), options=B_FRAMES), T0, 27)
     after = write_video(tmp_path / "b.ts", numbered(range(50, 70), *size), codec=codec)
-    play_into(ring, after, T0 + 5)
+    play_into(buffer, after, T0 + 5)
 
-    seen = video(ring, 1, 6.5)
+    seen = video(buffer, 1, 6.5)
 
     assert seen.numbers[:11] == list(range(10, 21))
     assert seen.numbers[-16:] == list(range(50, 66))
@@ -108,9 +114,9 @@ def test_a_reconnect_keeps_its_gap(tmp_path, size, codec, encoded):
 def test_a_change_of_size_with_no_timestamps(tmp_path):
     small = write_video(tmp_path / "a.h264", numbered(range(20)), fps=25)
     large = write_video(tmp_path / "b.h264", numbered(range(20, 60), 320, 240), fps=25)
-    ring = ring_of(join(tmp_path / "both.h264", small, large))
+    buffer = buffer_of(join(tmp_path / "both.h264", small, large))
 
-    across, after = video(ring, 0.4, 1.6, masks=(BOTTOM_LEFT,)), video(ring, 1.4, 2)
+    across, after = video(buffer, 0.4, 1.6, masks=(BOTTOM_LEFT,)), video(buffer, 1.4, 2)
 
     assert across.numbers == list(range(10, 41, 2))
     assert all(hidden(gray) == {BOTTOM_LEFT} for gray in across.grays)
@@ -128,7 +134,7 @@ def test_timestamps_that_leap_and_go_back(tmp_path):
         for n, offset_s in enumerate((100, 36_000, 0))
     ]
 
-    seen = video(ring_of(join(tmp_path / "all.ts", *parts)), 0.5, 100)
+    seen = video(buffer_of(join(tmp_path / "all.ts", *parts)), 0.5, 100)
 
     assert seen.numbers == list(range(5, 60))
     assert seen.length_s == pytest.approx(5.5, abs=0.25)
@@ -138,41 +144,41 @@ def test_timestamps_that_leap_and_go_back(tmp_path):
 def test_damaged_frames_are_left_out(tmp_path, codec):
     path = write_video(tmp_path / "a.ts", numbered(range(50)), codec=codec, drop=[20])
 
-    seen = video(ring_of(path), 1, 4.5)
+    seen = video(buffer_of(path), 1, 4.5)
 
     assert seen.numbers == [*range(10, 20), *range(30, 46)]
 
 
 def test_a_turned_camera_is_upright_and_masked_as_its_picture_is(tmp_path):
     turned = (np.rot90(picture, -1) for picture in numbered(range(20)))
-    ring = ring_of(write_video(tmp_path / "a.mp4", turned, rotation=90))
+    buffer = buffer_of(write_video(tmp_path / "a.mp4", turned, rotation=90))
 
-    assert video(ring, 0, 1).numbers == list(range(11))
-    assert hidden(video(ring, 0, 1, masks=(BOTTOM_RIGHT,)).grays[0]) == {BOTTOM_RIGHT}
+    assert video(buffer, 0, 1).numbers == list(range(11))
+    assert hidden(video(buffer, 0, 1, masks=(BOTTOM_RIGHT,)).grays[0]) == {BOTTOM_RIGHT}
 
 
 def test_masks_of_then_and_now_add_up(tmp_path):
-    path, ring = write_video(tmp_path / "a.mp4", numbered(range(20))), PacketBuffer()
-    ring.masks = (BOTTOM_LEFT,)
-    play_into(ring, path, T0)
-    ring.masks = ()
-    play_into(ring, path, T0 + 2)
+    path, buffer = write_video(tmp_path / "a.mp4", numbered(range(20))), PacketBuffer()
+    buffer.masks = (BOTTOM_LEFT,)
+    play_into(buffer, path, T0)
+    buffer.masks = ()
+    play_into(buffer, path, T0 + 2)
 
     def masks_in(*stretch):
-        return {frozenset(hidden(gray)) for gray in video(ring, *stretch).grays}
+        return {frozenset(hidden(gray)) for gray in video(buffer, *stretch).grays}
 
     assert masks_in(0, 1) == {frozenset([BOTTOM_LEFT])}
     assert masks_in(2, 3) == {frozenset()}
-    ring.masks = (BOTTOM_RIGHT,)
+    buffer.masks = (BOTTOM_RIGHT,)
     assert masks_in(1, 3) == {frozenset([BOTTOM_LEFT, BOTTOM_RIGHT])}
     assert masks_in(2, 3) == {frozenset([BOTTOM_RIGHT])}
 
 
 def test_the_demo_camera_is_drawn_again():
-    ring = PacketBuffer()
-    play_into(ring, DEMO, T0, 12)
+    buffer = PacketBuffer()
+    play_into(buffer, DEMO, T0, 12)
 
-    seen = video(ring, 0.5, 1)
+    seen = video(buffer, 0.5, 1)
 
     errors = [
         np.abs(
@@ -184,32 +190,32 @@ def test_the_demo_camera_is_drawn_again():
 
 
 def test_a_silent_camera_gives_the_last_that_it_saw(tmp_path):
-    ring = ring_of(write_video(tmp_path / "a.mp4", numbered(range(40))))
+    buffer = buffer_of(write_video(tmp_path / "a.mp4", numbered(range(40))))
 
-    assert video(ring, 998, 1000, last_seen=True).numbers == list(range(19, 40))
+    assert video(buffer, 998, 1000, last_seen=True).numbers == list(range(19, 40))
     late = VideoRequest(key="k", camera="c", start_s=T0 + 998, end_s=T0 + 1000)
-    assert cut(ring, late)[0].failure == NOTHING_SEEN
+    assert cut(buffer, late)[0].failure == NOTHING_SEEN
 
 
 def test_a_keyframe_too_far_back_is_named_as_the_cause(tmp_path):
     path = write_video(tmp_path / "a.mp4", numbered(range(60)), keyframe_every=1000)
     order = VideoRequest(key="k", camera="c", start_s=T0 + 4, end_s=T0 + 5)
 
-    assert cut(ring_of(path, PacketBuffer(10_000)), order)[0].failure == LONG_KEYFRAMES
+    assert cut(buffer_of(path, PacketBuffer(10_000)), order)[0].failure == LONG_KEYFRAMES
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_ring_is_bounded_and_starts_at_a_keyframe(seed):
     rng = random.Random(seed)
-    ring, coding = PacketBuffer(300_000), CodecParameters("h264", independent=False)
+    buffer, coding = PacketBuffer(300_000), CodecParameters("h264", independent=False)
     every, size, held = rng.choice([1, 10, 200, 10**6]), rng.choice([1, 200, 9000]), seed % 2
-    ring.held_from_s = 0 if held else np.inf
+    buffer.held_from_s = 0 if held else np.inf
     for number in range(2500):
-        ring.add(coding, Packet(bytes(rng.randint(0, size)), number % every == 0), number / 5)
-        assert ring.size_bytes <= 300_000 * (HELD_FACTOR if held else 1)
-        if number % 250 == 0 and (groups := ring.groups()):
+        buffer.add(coding, Packet(bytes(rng.randint(0, size)), number % every == 0), number / 5)
+        assert buffer.size_bytes <= 300_000 * (HELD_FACTOR if held else 1)
+        if number % 250 == 0 and (groups := buffer.groups()):
             assert all(group.packets[0].key for group in groups)
-            assert sum(len(p.data) for group in groups for p in group.packets) <= ring.size_bytes
+            assert sum(len(p.data) for group in groups for p in group.packets) <= buffer.size_bytes
             assert number / 5 - groups[0].arrived_s <= (
                 2.5 * KEEP_S if held else KEEP_S + every / 5
             )
@@ -217,11 +223,11 @@ def test_the_ring_is_bounded_and_starts_at_a_keyframe(seed):
 
 def test_memory_of_a_360p_camera_and_how_far_back_it_reaches():
     def filled(coding, size, every, held_from_s=np.inf):
-        ring = PacketBuffer()
-        ring.held_from_s = held_from_s
+        buffer = PacketBuffer()
+        buffer.held_from_s = held_from_s
         for number in range(25 * 130):
-            ring.add(coding, Packet(bytes(size), number % every == 0), number / 25)
-        return ring
+            buffer.add(coding, Packet(bytes(size), number % every == 0), number / 25)
+        return buffer
 
     h264 = CodecParameters("h264", independent=False)
     tracemalloc.start()

@@ -15,8 +15,8 @@ from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.bus.redis import RedisBus
 from oddframe.service.bus.requests import NOTHING_SEEN, VideoAnswer, VideoRequest
 from oddframe.service.config.camera import Camera
-from oddframe.service.evidence import collector, videos
-from oddframe.service.ingest import video_exporter as cutter
+from oddframe.service.evidence import service, videos
+from oddframe.service.ingest import video_exporter
 from oddframe.service.ingest.role import IngestRole
 from support.evidence import B_FRAMES, BOTTOM_LEFT, hidden, number_of, numbered, read_mp4
 from support.evidence_site import CLIP, T0, alert, api_on, ingest_on, when
@@ -41,7 +41,7 @@ def test_a_first_video_is_completed_when_the_alert_closes(tmp_path, minute):
         api.described(status="stored", final=False)
         assert api.video().numbers == list(range(25, 126))
         first_tag = api.http.get(f"{CLIP}.mp4").headers["etag"]
-        wait_for(lambda: ingest.ring.held_from_s == T0 + 25)
+        wait_for(lambda: ingest.buffer.held_from_s == T0 + 25)
 
         ingest.now_s = T0 + 38
         api.record(alert(T0 + 10, T0 + 28))
@@ -56,7 +56,7 @@ def test_a_first_video_is_completed_when_the_alert_closes(tmp_path, minute):
         assert (whole.headers["content-type"], found["detail"]) == ("video/mp4", "")
         assert whole.headers["etag"] != first_tag
         wait_for(lambda: len(list(tmp_path.glob("clips/*/*"))) == 1)
-        wait_for(lambda: ingest.ring.held_from_s == math.inf)
+        wait_for(lambda: ingest.buffer.held_from_s == math.inf)
 
 
 def test_it_survives_an_api_restart_and_an_emptied_redis(tmp_path, minute):
@@ -66,7 +66,7 @@ def test_it_survives_an_api_restart_and_an_emptied_redis(tmp_path, minute):
             ingest.now_s = T0
             with api_on(buses[1], tmp_path) as api:
                 api.record(alert(T0 + 10, T0 + 12))
-                wait_for(lambda: ingest.ring.held_from_s == T0 + 5)
+                wait_for(lambda: ingest.buffer.held_from_s == T0 + 5)
             ingest.now_s = T0 + 100
             wait_for(lambda: redis.client.keys("*posts:video*"))
             redis.client.flushall()
@@ -83,7 +83,7 @@ def test_answers_that_nobody_collects_are_few_and_block_no_later_order(minute):
     with ingest_on(bus, minute):
         bus.requests.ask(VideoRequest, orders[:-1])
         wait_for(lambda: bus.requests.is_answered(orders[3]))
-        time.sleep(2 * cutter.VIDEO_POLL_S)
+        time.sleep(2 * video_exporter.VIDEO_POLL_S)
         assert [bus.requests.is_answered(order) for order in orders] == [True] * 4 + [False] * 3
 
         bus.requests.ask(VideoRequest, orders[-1:])
@@ -92,13 +92,13 @@ def test_answers_that_nobody_collects_are_few_and_block_no_later_order(minute):
 
 
 def test_a_mask_drawn_during_the_cut_keeps_that_cut_off_the_bus(tmp_path, minute, monkeypatch):
-    bus, sent, write_mp4 = MemoryBus(), [], cutter.write_mp4
+    bus, sent, write_mp4 = MemoryBus(), [], video_exporter.write_mp4
 
     def interrupted(*arguments):
-        ingest.ring.masks = (BOTTOM_LEFT,)
+        ingest.buffer.masks = (BOTTOM_LEFT,)
         return write_mp4(*arguments)
 
-    monkeypatch.setattr(cutter, "write_mp4", interrupted)
+    monkeypatch.setattr(video_exporter, "write_mp4", interrupted)
     answer = bus.requests.answer
     monkeypatch.setattr(
         bus.requests, "answer", lambda *a: (sent.append(VideoAnswer.unpack(a[-1])[1]), answer(*a))
@@ -114,13 +114,15 @@ def test_a_mask_drawn_during_the_cut_keeps_that_cut_off_the_bus(tmp_path, minute
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a priority for each thread")
 def test_encoding_takes_one_thread_that_yields_to_cameras(minute, monkeypatch):
-    bus, write_mp4, niceness = MemoryBus(), cutter.write_mp4, []
+    bus, write_mp4, niceness = MemoryBus(), video_exporter.write_mp4, []
 
     def own():
         return os.getpriority(os.PRIO_PROCESS, threading.get_native_id())
 
     before = own()
-    monkeypatch.setattr(cutter, "write_mp4", lambda *a: niceness.append(own()) or write_mp4(*a))
+    monkeypatch.setattr(
+        video_exporter, "write_mp4", lambda *a: niceness.append(own()) or write_mp4(*a)
+    )
     order = VideoRequest(key="k", camera="yard", start_s=T0, end_s=T0 + 2, masks=(BOTTOM_LEFT,))
     with ingest_on(bus, minute):
         bus.requests.ask(VideoRequest, [order])
@@ -154,11 +156,11 @@ def test_a_video_that_cannot_come_fails_with_its_reason(tmp_path, minute, monkey
         refused = api.http.get(f"{CLIP}.mp4")
         assert (refused.status_code, refused.json()["detail"]) == (404, NOTHING_SEEN)
 
-    monkeypatch.setattr(collector, "PATIENCE_S", 0.1)
+    monkeypatch.setattr(service, "GIVE_UP_S", 0.1)
     with redis_server(started=False) as redis, api_on(RedisBus(redis.url, "t"), tmp_path) as api:
         api.role.directory.add("yard", {"url": "rtsp://127.0.0.1:1/a"})
         api.record(alert(T0, T0 + 2))
-        api.described(status="failed", final=True, detail=collector.NO_ANSWER)
+        api.described(status="failed", final=True, detail=service.NO_ANSWER)
 
 
 @pytest.mark.parametrize("codec", ["libx264", "libx265"])

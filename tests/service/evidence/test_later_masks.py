@@ -63,7 +63,7 @@ def test_a_video_that_lacks_it_is_for_admins_and_export_counts_it(tmp_path):
     url, data = "/api/v1/alerts/a/clip", tmp_path / "data"
 
     def exported(name, masks):
-        wait_for(lambda: set(stored_masks(api.role.core.database, "yard")) == masks)
+        wait_for(lambda: set(stored_masks(api.role.database, "yard")) == masks)
         result = CliRunner().invoke(app, ["export", str(tmp_path / name), "--data-dir", str(data)])
         assert result.exit_code == 0
         return result.output
@@ -72,9 +72,9 @@ def test_a_video_that_lacks_it_is_for_admins_and_export_counts_it(tmp_path):
         viewer = api.token("guard", role="viewer")
         mask(api, BOTTOM_LEFT)
         api.commit(event("a", closed=True))
-        [debt] = api.role.evidence.videos.owed()
+        [pending] = api.role.evidence.videos.owed()
         times = {"start_s": at(0).timestamp(), "end_s": at(1).timestamp()}
-        api.role.evidence.videos.save(debt, VideoAnswer(**times, masks=(BOTTOM_LEFT,)), mp4)
+        api.role.evidence.videos.save(pending, VideoAnswer(**times, masks=(BOTTOM_LEFT,)), mp4)
         judge(api, "a")
         assert api.ask("GET", f"{url}.mp4", viewer).content == mp4
         assert "privacy mask" not in exported("before", {BOTTOM_LEFT})

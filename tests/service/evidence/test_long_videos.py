@@ -8,7 +8,7 @@ import pytest
 
 from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.bus.requests import VideoRequest
-from oddframe.service.evidence import collector
+from oddframe.service.evidence import service
 from oddframe.service.ingest.packet_buffer import PacketBuffer
 from support.evidence import B_FRAMES, BOTTOM_LEFT, hidden, numbered, play_into, playing
 from support.evidence_site import CLIP, T0, alert, api_on, ingest_on, when
@@ -20,7 +20,7 @@ YEARS_S = 56 * 365 * 86_400
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):
-    for module in ("evidence.service", "ingest.cutter"):
+    for module in ("evidence.service", "ingest.video_exporter"):
         monkeypatch.setattr(f"oddframe.service.{module}.VIDEO_POLL_S", 0.01)
 
     @contextmanager
@@ -39,17 +39,17 @@ def footage(tmp_path, first, last, fps=2, size=(160, 96), **settings):
     return write_video(tmp_path / f"{first}.mp4", pictures, fps=fps, **settings)
 
 
-def watch(ingest, path, first, each=lambda time_s: None, stamp=lambda time_s: time_s):
+def play(ingest, path, first, each=lambda time_s: None, stamp=lambda time_s: time_s):
     """Plays as fast as the parts are collected. Ingest forgets what nobody has ordered."""
-    for time_s in playing(ingest.ring, path, T0 + first, stamp):
+    for time_s in playing(ingest.buffer, path, T0 + first, stamp):
         ingest.now_s = stamp(time_s)
         each(time_s - T0)
-        wait_for(lambda now_s=time_s: ingest.ring.held_from_s > now_s - 50)
+        wait_for(lambda now_s=time_s: ingest.buffer.held_from_s > now_s - 50)
 
 
 def opened(api, ingest):
     api.record(alert(T0 + 10))
-    wait_for(lambda: ingest.ring.held_from_s == T0 + 5)
+    wait_for(lambda: ingest.buffer.held_from_s == T0 + 5)
 
 
 def on_time(seen, fps=2):
@@ -72,7 +72,7 @@ def test_five_minutes_are_covered_frame_by_frame(site, tmp_path, settings, encod
 
     with site() as (api, ingest):
         opened(api, ingest)
-        watch(ingest, footage(tmp_path, 0, 330, **settings), 0, close)
+        play(ingest, footage(tmp_path, 0, 330, **settings), 0, close)
         found, seen = api.described(status="stored", final=True), api.video()
         wait_for(lambda: len([*tmp_path.glob("data/*/**/*.mp4")]) == 1)
 
@@ -86,7 +86,7 @@ def test_five_minutes_are_covered_frame_by_frame(site, tmp_path, settings, encod
 def test_a_longer_alert_is_cut_after_ten_minutes_and_says_so(site, tmp_path):
     with site() as (api, ingest):
         opened(api, ingest)
-        watch(ingest, footage(tmp_path, 0, 630, fps=1), 0)
+        play(ingest, footage(tmp_path, 0, 630, fps=1), 0)
         before = api.described(status="stored", final=True)
         api.record(alert(T0 + 10, T0 + 900))
 
@@ -99,12 +99,12 @@ def test_a_longer_alert_is_cut_after_ten_minutes_and_says_so(site, tmp_path):
 def test_a_reconnect_or_a_killed_replica_loses_only_the_gap(site, tmp_path, killed):
     with site() as (api, ingest):
         opened(api, ingest)
-        watch(ingest, footage(tmp_path, 0, 58), 0)
-        wait_for(lambda: ingest.ring.held_from_s == T0 + 55)
-        ingest.ring = PacketBuffer() if killed else ingest.ring
+        play(ingest, footage(tmp_path, 0, 58), 0)
+        wait_for(lambda: ingest.buffer.held_from_s == T0 + 55)
+        ingest.buffer = PacketBuffer() if killed else ingest.buffer
         api.record(alert(T0 + 10, T0 + 110))
         # It comes back with another size, which a browser must not meet in mid-video.
-        watch(ingest, footage(tmp_path, 80, 120, size=(320, 240)), 80)
+        play(ingest, footage(tmp_path, 80, 120, size=(320, 240)), 80)
         found, seen = api.described(status="stored", final=True), api.video()
 
     assert seen.numbers == [*range(10, 111 if killed else 116), *range(160, 231)]
@@ -116,11 +116,11 @@ def test_a_mask_drawn_in_mid_incident_hides_the_rest_and_the_video_is_for_admins
     camera = {"id": "yard", "url": "rtsp://127.0.0.1:1/a", "privacy_masks": [BOTTOM_LEFT]}
     with site() as (api, ingest):
         opened(api, ingest)
-        watch(ingest, footage(tmp_path, 0, 30), 0)
+        play(ingest, footage(tmp_path, 0, 30), 0)
         api.described(status="stored")
         assert api.http.post("/api/v1/cameras", json=camera).is_success
         api.record(alert(T0 + 10, T0 + 50))
-        watch(ingest, footage(tmp_path, 30, 60), 30)
+        play(ingest, footage(tmp_path, 30, 60), 30)
         api.described(final=True)
         seen = api.video()
         made = api.http.post("/api/v1/tokens", json={"name": "guard", "role": "viewer"}).json()
@@ -134,8 +134,8 @@ def test_a_mask_drawn_in_mid_incident_hides_the_rest_and_the_video_is_for_admins
 def test_waiting_parts_outlive_the_api_and_a_lost_one_is_a_gap(site, tmp_path):
     with site() as (api, ingest):
         opened(api, ingest)
-        watch(ingest, footage(tmp_path, 0, 70, keyframe_every=10), 0)
-        wait_for(lambda: ingest.ring.held_from_s == T0 + 65)
+        play(ingest, footage(tmp_path, 0, 70, keyframe_every=10), 0)
+        wait_for(lambda: ingest.buffer.held_from_s == T0 + 65)
     (tmp_path / "data/parts/1-0.mp4").write_bytes(b"damaged")
     (tmp_path / "data/parts/7-0.mp4").write_bytes(b"stray")
 
@@ -148,7 +148,7 @@ def test_waiting_parts_outlive_the_api_and_a_lost_one_is_a_gap(site, tmp_path):
 
 
 def test_without_ingest_a_long_video_fails_in_one_wait(tmp_path, monkeypatch):
-    monkeypatch.setattr(collector, "PATIENCE_S", 1)
+    monkeypatch.setattr(service, "GIVE_UP_S", 1)
     with api_on(MemoryBus(), tmp_path) as api:
         api.record(alert(T0, T0 + 600))
         api.described(status="failed", final=True)
@@ -159,8 +159,8 @@ def test_without_ingest_a_long_video_fails_in_one_wait(tmp_path, monkeypatch):
 def test_what_a_stopping_replica_has_not_seen_is_left_to_the_next(site, tmp_path):
     with site() as (api, ingest):
         opened(api, ingest)
-        watch(ingest, footage(tmp_path, 0, 30), 0)
-        ingest.cutter.finish(math.inf, api.role.evidence.videos.owing_cameras)
+        play(ingest, footage(tmp_path, 0, 30), 0)
+        ingest.exporter.finish(math.inf, api.role.evidence.videos.owing_cameras)
 
         assert api.video().numbers[-1] >= 58
         assert not api.http.get(CLIP).json()["final"]
@@ -183,7 +183,7 @@ def test_a_step_of_the_clock_costs_no_frame(site, tmp_path, monkeypatch, step_s,
     def happen(time_s):
         if time_s in (14, 68):
             api.record(alert(stamp(T0 + 10), stamp(T0 + 60) if time_s == 68 else None))
-            wait_for(lambda: ingest.ring.held_from_s < math.inf or time_s == 68)
+            wait_for(lambda: ingest.buffer.held_from_s < math.inf or time_s == 68)
 
     def read(time_s):
         passed[0] = time_s - T0
@@ -193,7 +193,7 @@ def test_a_step_of_the_clock_costs_no_frame(site, tmp_path, monkeypatch, step_s,
     for module in ("runtime.steps", "evidence.videos"):
         monkeypatch.setattr(f"oddframe.service.{module}.CLOCK", clock)
     with site() as (api, ingest):
-        watch(ingest, footage(tmp_path, 0, 75), 0, happen, read)
+        play(ingest, footage(tmp_path, 0, 75), 0, happen, read)
         found, seen = api.described(status="stored", final=True), api.video()
 
     assert seen.numbers == list(range(10, 131))
@@ -209,7 +209,7 @@ def test_an_offline_alert_after_a_step_back_has_the_last_seconds(site, tmp_path,
     for module in ("runtime.steps", "evidence.videos"):
         monkeypatch.setattr(f"oddframe.service.{module}.CLOCK", clock)
     with site() as (api, ingest):
-        play_into(ingest.ring, footage(tmp_path, 0, 20), clock.now() - 20)
+        play_into(ingest.buffer, footage(tmp_path, 0, 20), clock.now() - 20)
         ahead_s[0] = 0
         api.record(alert(clock.now(), kind="offline"))
         api.described(status="stored", final=True)

@@ -17,9 +17,8 @@ from oddframe.service.evidence.videos import VideoAssembler
 from oddframe.service.runtime.clock import CLOCK, Expiry
 from oddframe.service.store import media
 from oddframe.service.store.alerts import AlertStore
-from oddframe.service.store.database import Database
+from oddframe.service.store.database import MIGRATIONS, Database
 from oddframe.service.store.retention import Retention, sweep
-from oddframe.service.store.schema import MIGRATIONS
 from oddframe.service.store.scores import ROW_BYTES, ScoreStore
 from oddframe.service.store.videos import find_video
 from oddframe.service.store.window import Window
@@ -46,8 +45,10 @@ class Record:
             self.sql(f"UPDATE alerts SET {name} = ? WHERE id = ?", value, id)
 
     def save(self, id):
-        [debt] = [debt for debt in self.videos.owed() if debt.alert.id == id]
-        self.videos.save(debt, VideoAnswer(start_s=debt.start_s, end_s=debt.end_s), bytes(900))
+        [pending] = [pending for pending in self.videos.owed() if pending.alert.id == id]
+        self.videos.save(
+            pending, VideoAnswer(start_s=pending.start_s, end_s=pending.end_s), bytes(900)
+        )
 
     def sql(self, query, *values):
         return self.database.write(lambda db: db.execute(query, values).fetchall())

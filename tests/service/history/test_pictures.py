@@ -15,7 +15,7 @@ from oddframe.service.bus.redis import RedisBus
 from oddframe.service.bus.requests import PictureAnswer, PictureRequest
 from oddframe.service.config.camera import Camera
 from oddframe.service.history import pictures
-from oddframe.service.inference.picture_tap import PictureTap
+from oddframe.service.inference.taps import PictureTap
 from support.api import running_api
 from support.programs import wait_for
 from support.redis_server import redis_server
@@ -34,7 +34,7 @@ def result(captured_s):
 def rig(tmp_path, monkeypatch):
     monkeypatch.setattr(pictures, "FIRST_WAIT_S", 30)
     with running_api(tmp_path, cameras={"yard": Camera(id="yard", url="demo:")}) as api:
-        tap = PictureTap(api.bus, None, api.registry)
+        tap = PictureTap(api.bus, api.registry)
         tap.start()
         yield api, tap
         tap.stop()
@@ -118,7 +118,7 @@ def test_the_tap_answers_over_redis_and_drops_what_is_void():
     with ExitStack() as stack:
         server = stack.enter_context(redis_server())
         api, worker = (stack.enter_context(closing(RedisBus(server.url, "t"))) for _ in range(2))
-        tap, now_s = PictureTap(worker, None, CollectorRegistry()), time.time()
+        tap, now_s = PictureTap(worker, CollectorRegistry()), time.time()
         for camera in "ab":
             tap.see(camera, result(now_s))
         wanted = [PictureRequest(camera=camera, size="small") for camera in "ab"]

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from oddframe.models.alerting import thresholds
-from oddframe.models.alerting.judge import ScoreJudge
 from oddframe.models.alerting.peaks import PeakHistogram
-from oddframe.models.alerting.thresholds import Thresholds
+from oddframe.models.alerting.thresholds import ScoreJudge, Thresholds
 from oddframe.models.detectors.base import Score
 from oddframe.models.detectors.catalogue import find_detector
 from oddframe.models.video.clip import Span

@@ -49,7 +49,7 @@ def test_a_failure_names_its_cause_and_the_machine_but_never_the_password(tmp_pa
 
 def test_tests_that_hang_answer_in_time_and_keep_their_turns(tmp_path, monkeypatch):
     monkeypatch.setattr(probe, "LIMIT_S", 0.05)
-    monkeypatch.setattr(probe, "PATIENCE", probe.Patience(open_s=60))
+    monkeypatch.setattr(probe, "TIMEOUTS", probe.Timeouts(open_s=60))
     with cameras.server(cameras.silent) as server, running_api(tmp_path) as api:
         body = {"url": f"rtsp://127.0.0.1:{server.port}/live"}
         *slow, third = (api.http.post(PROBE, json=body) for _ in range(3))

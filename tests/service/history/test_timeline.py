@@ -9,8 +9,7 @@ import pytest
 from oddframe.service.config.camera import Camera
 from oddframe.service.history.timeline import bucket_edges, timeline
 from oddframe.service.runtime.clock import Expiry
-from oddframe.service.store.database import Database
-from oddframe.service.store.schema import MIGRATIONS
+from oddframe.service.store.database import MIGRATIONS, Database
 from oddframe.service.store.scores import ScoreStore
 from oddframe.service.store.window import to_us
 from support.api import at, event, running_api, score

@@ -36,15 +36,15 @@ def test_overrides_reach_the_workers_outlast_a_restart_and_are_reset(tmp_path):
         assert api.get(tuning)["false_alerts_per_day"] == 5
 
     with running_api(tmp_path, cameras={"yard": YARD}) as api:
-        watch = at_worker(api, lambda watch: watch.prompts == ("smoke",))
-        assert (watch.zones.masks, watch.false_alerts_per_day) == ((FILED, DRAWN), 5)
-        assert watch.thresholds == {"events": 0.7, "scene": 0.6}
+        settings = at_worker(api, lambda settings: settings.prompts == ("smoke",))
+        assert (settings.zones.masks, settings.false_alerts_per_day) == ((FILED, DRAWN), 5)
+        assert settings.thresholds == {"events": 0.7, "scene": 0.6}
 
         unmasked = api.http.patch(tuning, json={"privacy_masks": []}).json()
         assert parse_shapes(unmasked["privacy_masks"]) == (FILED,)
         assert set(unmasked["overridden"]) == set(CHANGE) - {"privacy_masks"}
         assert api.http.delete(tuning).json()["overridden"] == []
-        at_worker(api, lambda watch: watch == YARD.watch_settings())
+        at_worker(api, lambda settings: settings == YARD.watch_settings())
 
 
 def test_an_added_camera_has_one_record_for_both_routes(tmp_path):
@@ -55,7 +55,9 @@ def test_an_added_camera_has_one_record_for_both_routes(tmp_path):
         assert parse_shapes(tuned["privacy_masks"]) == (DRAWN,)
 
         api.http.patch(f"{CAMERAS}/door", json={"prompts": ["fire"], "password": "hunter3"})
-        at_worker(api, lambda watch: (watch.prompts, watch.zones.masks) == (("fire",), (DRAWN,)))
+        at_worker(
+            api, lambda settings: (settings.prompts, settings.zones.masks) == (("fire",), (DRAWN,))
+        )
         assert api.http.delete(f"{CAMERAS}/door/tuning").json()["overridden"] == []
         assert api.get(f"{CAMERAS}/door")["has_login"]
         api.http.post(f"{CAMERAS}/door/reset")
@@ -91,4 +93,4 @@ def test_a_later_change_to_the_file_neither_blinds_the_camera_nor_bars_tuning(tm
 
     with running_api(tmp_path, cameras={"yard": YARD}) as api:
         assert api.http.patch(tuning, json={"false_alerts_per_day": 9}).is_success
-        assert at_worker(api, lambda watch: watch.false_alerts_per_day == 9).zones.watch == ()
+        assert at_worker(api, lambda settings: settings.false_alerts_per_day == 9).zones.watch == ()

@@ -6,7 +6,7 @@ import pytest
 from oddframe.models.core.errors import UserError
 from oddframe.service.cli.check import check
 from oddframe.service.config.loading import load_settings
-from oddframe.service.config.schedule import DAYS, Period, parse_days, parse_time
+from oddframe.service.config.receiver import DAYS, Period, parse_days, parse_time
 from support.data import REPOSITORY
 from support.receivers import SECRET
 

@@ -17,7 +17,7 @@ TAMPER = "homeassistant/binary_sensor/oddframe/yard_tamper/config"
 
 @pytest.fixture
 def broker(tmp_path, monkeypatch):
-    monkeypatch.setattr("oddframe.service.notify.mqtt.SURVEY_EVERY_S", 0.05)
+    monkeypatch.setattr("oddframe.service.notify.mqtt.SYNC_EVERY_S", 0.05)
     with mosquitto(tmp_path) as broker:
         yield broker
 

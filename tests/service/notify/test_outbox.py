@@ -8,10 +8,10 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from oddframe.service.alerts.health import HealthTracker, WatchdogTiming
+from oddframe.service.alerts.masking import Privacy
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.receiver import AppriseReceiver, WebhookReceiver
 from oddframe.service.config.settings import Settings
-from oddframe.service.evidence.privacy import Privacy
 from oddframe.service.notify import outbox
 from oddframe.service.notify.notification import NotificationChannel, Undelivered
 from oddframe.service.notify.notifier import Notifier
@@ -44,7 +44,7 @@ class Site(NotificationChannel):
         self.error_s = 0.0
         self.wall = Clock(lambda: self.now_s + self.error_s, self.clock)
         self.got, self.attempts = [], 0
-        self.accepts = lambda notice: True
+        self.accepts = lambda notification: True
 
     def start(self, **receivers):
         settings = Settings(notifications=receivers)
@@ -64,11 +64,11 @@ class Site(NotificationChannel):
     def clock(self):
         return self.now_s
 
-    def send(self, notice, jpeg):
+    def send(self, notification, jpeg):
         self.attempts += 1
-        if not self.accepts(notice):
+        if not self.accepts(notification):
             raise Undelivered("refused")
-        self.got.append(notice)
+        self.got.append(notification)
 
     def record(self, *events):
         self.alerts.record(events)
@@ -80,7 +80,7 @@ class Site(NotificationChannel):
             self.notifier.enqueue()
             self.notifier.workers[name].step()
             self.now_s += step_s
-        return [f"{notice.alert} {notice.step}" for notice in self.got[before:]]
+        return [f"{notification.alert} {notification.step}" for notification in self.got[before:]]
 
     def restart(self, off_s=0.0, step_s=0.0, **receivers):
         periods = self.wall.periods()
@@ -188,9 +188,9 @@ def test_a_suppressed_alert_is_told_only_once_that_is_lifted(site, monkeypatch):
     assert site.got[1].data["state"] == "open"
 
 
-def test_poisonous_notices_hold_up_only_their_own_alerts(site):
+def test_poisonous_notifications_hold_up_only_their_own_alerts(site):
     site.start(hook=machine())
-    site.accepts = lambda notice: "bad" not in notice.alert
+    site.accepts = lambda notification: "bad" not in notification.alert
     site.record(*life("bad1"), *life("bad2"), *life("good"))
     assert site.run("hook", 12, 0.25) == ["good opened", "good updated", "good closed"]
 
@@ -201,12 +201,12 @@ def test_poisonous_notices_hold_up_only_their_own_alerts(site):
 
 def test_an_outage_is_retried_ever_more_slowly_and_keeps_the_order(site):
     site.start(phone=person())
-    site.accepts = lambda notice: False
+    site.accepts = lambda notification: False
     site.record(*(event(f"a{n}") for n in range(5)))
     site.run("phone", 300, 1)
     assert 10 < site.attempts < 25
 
-    site.accepts = lambda notice: True
+    site.accepts = lambda notification: True
     _, *rest = site.run("phone", 40, 1)
     assert (len(rest), rest) == (4, sorted(rest))
 
@@ -296,7 +296,7 @@ def test_a_disk_that_takes_no_write_neither_stops_nor_repeats_them(site, monkeyp
 @pytest.mark.parametrize("seed", range(4))
 def test_whatever_fails_each_event_arrives_once_and_in_order(site, seed):
     rng = random.Random(seed)
-    site.accepts = lambda notice: rng.random() < 0.5
+    site.accepts = lambda notification: rng.random() < 0.5
     site.start(hook=machine())
     lives = [life(f"a{n}") for n in range(8)]
     while lives := [each for each in lives if each]:
@@ -307,6 +307,6 @@ def test_whatever_fails_each_event_arrives_once_and_in_order(site, seed):
     site.run("hook", 150, 60)
 
     for n in range(8):
-        steps = [notice.step for notice in site.got if notice.alert == f"a{n}"]
+        steps = [notification.step for notification in site.got if notification.alert == f"a{n}"]
         assert steps == ["opened", "updated", "closed"]
-    assert len({notice.id for notice in site.got}) == 24
+    assert len({notification.id for notification in site.got}) == 24

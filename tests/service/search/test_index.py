@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from oddframe.service.runtime.clock import Clock
-from oddframe.service.search import scan
+from oddframe.service.search import searcher
 from oddframe.service.search.index import SEGMENT_S, SearchIndex
-from oddframe.service.search.scan import GAP_US, HIT, SearchScope, best_clips, moments
+from oddframe.service.search.searcher import GAP_US, HIT, SearchScope, best_clips, moments
 from support.search import AN_HOUR_AGO_US, CLIP_US, WHITE, sighting, unit
 
 DAY_S = 86400
@@ -19,8 +19,8 @@ def opened(folder, max_bytes=1e9):
     return SearchIndex(folder / "search", DAY_S, max_bytes)
 
 
-def indexes(archive):
-    hits = best_clips(archive.segments, unit(), SearchScope(("yard",)))
+def indexes(index):
+    hits = best_clips(index.segments, unit(), SearchScope(("yard",)))
     return sorted(((hits["start_us"] - AN_HOUR_AGO_US) // CLIP_US).tolist())
 
 
@@ -38,8 +38,8 @@ def spans(hits, slack=0.1):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_scan_in_blocks_finds_what_comparing_all_at_once_does(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(scan, "BEST_CLIPS", 20)
-    monkeypatch.setattr(scan, "_BLOCK_BYTES", 512 * 37)
+    monkeypatch.setattr(searcher, "BEST_CLIPS", 20)
+    monkeypatch.setattr(searcher, "_BLOCK_BYTES", 512 * 37)
     random = np.random.default_rng(seed)
     vectors = random.normal(size=(901, 512)).astype("f4")
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
@@ -64,11 +64,11 @@ def test_a_torn_file_costs_only_its_last_clip(tmp_path, name):
     (path,) = tmp_path.glob(f"search/*/{name}")
     path.write_bytes(path.read_bytes()[:-5])
 
-    archive = opened(tmp_path)
-    archive.add([sighting(3)])
+    index = opened(tmp_path)
+    index.add([sighting(3)])
 
-    assert indexes(archive) == ([0, 1, 2, 3] if name == "thumbnails" else [0, 1, 3])
-    pictures = [s.thumbnail(row) for s in archive.segments for row in s.rows(0, s.count)]
+    assert indexes(index) == ([0, 1, 2, 3] if name == "thumbnails" else [0, 1, 3])
+    pictures = [s.thumbnail(row) for s in index.segments for row in s.rows(0, s.count)]
     assert list(filter(None, pictures)) == [WHITE] * 3
 
 
@@ -78,11 +78,11 @@ def test_writing_goes_on_in_step_after_a_write_that_failed_halfway(tmp_path):
 import resource, sys
 sys.path[:0] = {sys.path!r}
 from pathlib import Path
-from oddframe.service.search.index import Archive
+from oddframe.service.search.index import SearchIndex
 from support.search import sighting
-archive = Archive(Path(sys.argv[1]), 86400, 1e9)
+index = SearchIndex(Path(sys.argv[1]), 86400, 1e9)
 def add(*indexes):
-    archive.add([sighting(n, first_us={AN_HOUR_AGO_US}, thumbnail=b"%d" % n) for n in indexes])
+    index.add([sighting(n, first_us={AN_HOUR_AGO_US}, thumbnail=b"%d" % n) for n in indexes])
 add(0)
 resource.setrlimit({resource.RLIMIT_FSIZE}, (700, -1))
 try:
@@ -92,33 +92,33 @@ except OSError:
 """
     subprocess.run([sys.executable, "-B", "-c", script, tmp_path / "search"], check=True)
 
-    archive = opened(tmp_path)
-    assert indexes(archive) == [0, 3]
-    assert [s.thumbnail(s.rows(0, 1)[0]) for s in archive.segments] == [b"0", b"3"]
+    index = opened(tmp_path)
+    assert indexes(index) == [0, 3]
+    assert [s.thumbnail(s.rows(0, 1)[0]) for s in index.segments] == [b"0", b"3"]
 
 
 def test_clips_are_deleted_within_an_hour_of_expiring_and_never_before(tmp_path, monkeypatch):
     now_s = [10**9]
     clock = Clock(lambda: now_s[0], lambda: now_s[0])
     monkeypatch.setattr("oddframe.service.search.index.CLOCK", clock)
-    archive = opened(tmp_path)
+    index = opened(tmp_path)
     for step in range(60):
         now_s[0] += SEGMENT_S // 2
-        archive.add([sighting(step)])
-        archive.prune()
-        kept = indexes(archive)
+        index.add([sighting(step)])
+        index.prune()
+        kept = indexes(index)
         assert kept == list(range(kept[0], step + 1))
         assert min(step + 1, 49) <= len(kept) <= 51
-    assert len(list(tmp_path.glob("search/*"))) == len(archive.segments)
+    assert len(list(tmp_path.glob("search/*"))) == len(index.segments)
 
 
 def test_the_oldest_clips_go_to_keep_within_the_size(tmp_path):
-    archive = opened(tmp_path, 100_000)
-    for index in range(200):
-        archive.add([sighting(index)])
-        archive.prune()
+    index = opened(tmp_path, 100_000)
+    for n in range(200):
+        index.add([sighting(n)])
+        index.prune()
 
-    kept = indexes(archive)
+    kept = indexes(index)
     assert kept == list(range(kept[0], 200))
     assert 85_000 < sum(p.stat().st_size for p in tmp_path.glob("search/*/*s")) <= 100_000
 
@@ -132,12 +132,12 @@ def test_a_segment_that_cannot_be_read_is_named_and_left_alone(tmp_path, header,
     path.write_text(header)
     before = {each: each.read_bytes() for each in path.parent.iterdir()}
 
-    archive = opened(tmp_path)
-    archive.add([sighting(1)])
-    assert indexes(archive) == [1]
-    archive.give_way(10**9)
+    index = opened(tmp_path)
+    index.add([sighting(1)])
+    assert indexes(index) == [1]
+    index.give_way(10**9)
 
-    assert cause in archive.refused[0]
+    assert cause in index.refused[0]
     assert {each: each.read_bytes() for each in tmp_path.glob("search/*/*")} == before
 
 

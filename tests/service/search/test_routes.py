@@ -9,14 +9,13 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from oddframe.service.api import search_routes as routes
+from oddframe.service.bus.messages import SIGHTINGS, UNWANTED
 from oddframe.service.bus.redis import RedisBus
 from oddframe.service.bus.requests import SENTENCE_BACKBONE, SentenceRequest
-from oddframe.service.bus.search_clips import SIGHTINGS, UNWANTED
 from oddframe.service.config.camera import Camera
-from oddframe.service.inference.search_tap import SearchTap, SentenceEncoder
+from oddframe.service.inference.taps import SearchTap, SentenceEncoder
 from oddframe.service.runtime.clock import CLOCK, Expiry
-from oddframe.service.search import searcher as finder
-from oddframe.service.search import service
+from oddframe.service.search import searcher, service
 from oddframe.service.search.searcher import SearchUnavailableError, SentenceVectors
 from oddframe.service.store.window import from_us
 from support.api import event, running_api
@@ -54,14 +53,14 @@ def api(tmp_path):
         yield api
 
 
-def put(api, *sightings):
-    api.bus.streams.put_parcels(SIGHTINGS, [each.model_dump_json().encode() for each in sightings])
+def put(api, *clips):
+    api.bus.streams.put_parcels(SIGHTINGS, [each.model_dump_json().encode() for each in clips])
 
 
-def keep(api, *sightings):
-    total = api.role.search.archive.appended + len(sightings)
-    put(api, *sightings)
-    wait_for(lambda: api.role.search.archive.appended == total)
+def keep(api, *clips):
+    total = api.role.search.index.appended + len(clips)
+    put(api, *clips)
+    wait_for(lambda: api.role.search.index.appended == total)
 
 
 def at(index):
@@ -215,7 +214,7 @@ def test_searches_past_the_limit_are_refused_and_a_silent_worker_is_given_up(tmp
         api.bus.requests.answer(request, unit().tobytes())
         assert waiting.result().status_code == 200
 
-        monkeypatch.setattr(finder, "ANSWER_WITHIN_S", 0.05)
+        monkeypatch.setattr(searcher, "ANSWER_WITHIN_S", 0.05)
         assert api.http.get(f"{SEARCH}?q=dog").status_code == 503
 
 
@@ -301,7 +300,7 @@ def test_search_gives_its_space_up_before_the_disk_is_full_and_recovers(api, mon
     assert find(api, q="box") == [("yard", 30, 31)]
 
 
-def test_a_sighting_of_a_newer_format_is_counted_and_spares_the_rest(api):
+def test_a_clip_of_a_newer_format_is_counted_and_spares_the_rest(api):
     put(api, sighting(0).model_copy(update={"format": 2}), sighting(10))
 
     assert wait_for(lambda: find(api, q="box")) == [("yard", 10, 11)]

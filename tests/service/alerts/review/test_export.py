@@ -20,7 +20,7 @@ from support.review import judge
 
 def judged(api, n, value, *, start_s=None, step=None, closed=True, note_text="", **fields):
     """An alert of a second, with a video from a second before it to a second after."""
-    start_s, database = 100 * n if start_s is None else start_s, api.role.core.database
+    start_s, database = 100 * n if start_s is None else start_s, api.role.database
     sent = event(f"{n}", closed=closed, start=at(start_s), **fields)
     ended = sent.alert.model_copy(update={"end": at(start_s + 1) if closed else None})
     api.role.alerts.record([sent.model_copy(update={"alert": ended})])
@@ -78,8 +78,8 @@ def test_users_text_stays_text_and_what_cannot_be_used_is_counted(api, tmp_path)
     judged(api, 4, "real", kind="tamper")
     for n in (5, 6):
         judged(api, n, "real")
-    find_video(api.role.core.database, "5").path.unlink()
-    find_video(api.role.core.database, "6").path.write_bytes(b"not a video")
+    find_video(api.role.database, "5").path.unlink()
+    find_video(api.role.database, "6").path.write_bytes(b"not a video")
 
     _, left_out, _ = export_alerts(tmp_path / "data", tmp_path / "set")
     rows = table(tmp_path / "set")

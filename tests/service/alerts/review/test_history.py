@@ -3,8 +3,7 @@ import sqlite3
 from contextlib import closing
 from dataclasses import replace
 
-from oddframe.service.store.database import Database
-from oddframe.service.store.schema import MIGRATIONS
+from oddframe.service.store.database import MIGRATIONS, Database
 from support.api import AUTH, event, running_api
 from support.review import BICYCLE, CART, judge, seen
 
