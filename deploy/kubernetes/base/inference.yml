@@ -1,4 +1,4 @@
-# A StatefulSet only so that each replica keeps the backbone that it has downloaded and built.
+# A StatefulSet so that each replica keeps its backbone, and the alerts that it has yet to send.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -25,6 +25,8 @@ spec:
       containers:
         - name: oddframe
           command: [oddframe, serve, --role, inference]
+          env:
+            - {name: ODDFRAME_DATA_DIR, value: /cache/data}
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             timeoutSeconds: 5

@@ -1,4 +1,4 @@
-# kubectl apply -k deploy/kubernetes/base, once the secret exists. See docs/kubernetes.md.
+# kubectl apply -k deploy/kubernetes/base, once the secret exists. See docs/deployment.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: oddframe

@@ -1,4 +1,4 @@
-# Nothing serves, and the API's pod idles with its volume, for `oddframe restore`. See docs/backup.md.
+# Nothing serves, and the API's pod idles with its volume, for `oddframe restore`. See docs/operations.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../base]
