@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Period:
+class ClockPeriod:
     """The clock ran evenly from one reading to another. `restart`: a run began with it."""
 
     first_s: float
@@ -94,8 +94,8 @@ class Clock:
         self._lock = Lock()
         self._lead_s = -math.inf
         self._offset_s = wall() - ticks()
-        self._stored: list[Period] = []
-        self._earlier: list[Period] = []
+        self._stored: list[ClockPeriod] = []
+        self._earlier: list[ClockPeriod] = []
         self._first_s, self._restart = wall(), True
         self._report = (-math.inf, "")
 
@@ -120,7 +120,7 @@ class Clock:
         at_s, text = self._report
         return text if self._ticks() - at_s < _REPORTED_S else ""
 
-    def periods(self) -> list[Period]:
+    def periods(self) -> list[ClockPeriod]:
         """Oldest first. Store them, and `resume` from them in the next run."""
         self.now()
         with self._lock:
@@ -128,7 +128,7 @@ class Clock:
             present = self._period(self._ticks())
             return [*self._stored, *self._earlier, present][-MAX_PERIODS:]
 
-    def resume(self, stored: Sequence[Period]) -> None:
+    def resume(self, stored: Sequence[ClockPeriod]) -> None:
         """Also reports a jump between the last run and this one."""
         with self._lock:
             own = [*(each.first_s for each in self._earlier), self._first_s]
@@ -163,8 +163,10 @@ class Clock:
         highest_s = max([before_s, *(last_s for _, last_s in ahead)])
         return Expiry(before_s, tuple(each for each in spared if each[0] < highest_s), tuple(ahead))
 
-    def _period(self, ticks_s: float) -> Period:
-        return Period(self._first_s, max(self._first_s, ticks_s + self._offset_s), self._restart)
+    def _period(self, ticks_s: float) -> ClockPeriod:
+        return ClockPeriod(
+            self._first_s, max(self._first_s, ticks_s + self._offset_s), self._restart
+        )
 
     def _follow(self) -> tuple[float, float]:
         """Takes up a correction, and gives the two readings by which it did."""
@@ -196,11 +198,11 @@ class Clock:
         log.warning("%s", text)
 
 
-def _with_downtime(periods: Sequence[Period]) -> list[Period]:
+def _with_downtime(periods: Sequence[ClockPeriod]) -> list[ClockPeriod]:
     """The periods, and as further ones the times between runs that are believed."""
     ran_s = [0.0, *accumulate(period.length_s for period in periods)]
     origins_s = [period.first_s - ran_s[place] for place, period in enumerate(periods)]
-    history: list[Period] = []
+    history: list[ClockPeriod] = []
     # The latest time that is believed, and how much of the history led up to it.
     reached_s, reached_at, booted_behind = -math.inf, 0, False
     for place, period in enumerate(periods):
@@ -210,7 +212,7 @@ def _with_downtime(periods: Sequence[Period]) -> list[Period]:
         plausible = not place or 0 < first_s - reached_s < _MAX_DOWNTIME_S
         if (period.restart or booted_behind) and end < len(ran_s) and plausible:
             # It may have come before the periods whose clock was behind, so it does not age them.
-            history.insert(reached_at, Period(reached_s, first_s, restart=False))
+            history.insert(reached_at, ClockPeriod(reached_s, first_s, restart=False))
         history.append(period)
         # A machine with no clock of its own learns how long it was off by its first step.
         booted_behind = period.restart and period.last_s < reached_s - _UNSET_S
