@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option, echo
 
 from oddframe.models.core.errors import UserError
 from oddframe.models.core.settings import DEFAULT_BACKBONE
@@ -21,7 +21,7 @@ _WEEK_S = 7 * 24 * 3600
 def bench(
     videos: Annotated[
         list[Path] | None,
-        typer.Argument(
+        Argument(
             metavar="[VIDEO]...",
             help="Footage like your cameras'. Two minutes are used. Default: generated footage.",
             show_default=False,
@@ -30,11 +30,11 @@ def bench(
     ] = None,
     cameras: Annotated[
         int | None,
-        typer.Option(min=1, metavar="N", help="Run one trial of this many, with no baseline."),
+        Option(min=1, metavar="N", help="Run one trial of this many, with no baseline."),
     ] = None,
     seconds: Annotated[
         float | None,
-        typer.Option(
+        Option(
             min=2,
             max=_WEEK_S,
             help="How long each trial measures.",
@@ -43,7 +43,7 @@ def bench(
     ] = None,
     activity: Annotated[
         float,
-        typer.Option(
+        Option(
             min=0,
             max=1,
             help="The share of the time that a camera is busy. 0 also measures bare decoding.",
@@ -51,16 +51,16 @@ def bench(
     ] = 1,
     detector: Annotated[
         list[Path] | None,
-        typer.Option(metavar="CHECKPOINT", help="Run this beside the defaults. Repeatable."),
+        Option(metavar="CHECKPOINT", help="Run this beside the defaults. Repeatable."),
     ] = None,
     baseline: Annotated[
-        bool, typer.Option(help="Also measure OpenCV capture with eager fp32 torch.")
+        bool, Option(help="Also measure OpenCV capture with eager fp32 torch.")
     ] = True,
-    as_object: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_object: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     backbone: BackboneOption = DEFAULT_BACKBONE,
     device: DeviceOption = "auto",
     hwaccel: Annotated[
-        str, typer.Option(envvar="ODDFRAME_HWACCEL", help="Hardware decoding, as for `serve`.")
+        str, Option(envvar="ODDFRAME_HWACCEL", help="Hardware decoding, as for `serve`.")
     ] = "off",
 ) -> None:
     """Find how many cameras this machine sustains, and where the CPU goes. Takes some minutes."""
@@ -86,14 +86,15 @@ def bench(
 
     videos = videos or []
     run = Bench(
+        "oddframe.service.cli.metered",
         reel(videos, float(activity)),
         find_mediamtx(),
         seconds,
         {"ODDFRAME_BACKBONE": backbone, "ODDFRAME_DEVICE": device, "ODDFRAME_HWACCEL": hwaccel},
-        lambda subject, trial: typer.echo(trial_line(subject, trial), err=True),
+        lambda subject, trial: echo(trial_line(subject, trial), err=True),
         checkpoints,
     )
-    typer.echo("Running trials. Other work on this machine lowers the result.", err=True)
+    echo("Running trials. Other work on this machine lowers the result.", err=True)
     if cameras:
         small = run.small_trial() if cameras > SMALL_CAMERAS else None
         trials = [run.trial(cameras)]
@@ -111,4 +112,4 @@ def bench(
             report = replace(report, baseline=run.baseline_search())
         except UserError as error:
             report = replace(report, baseline_skipped=str(error))
-    typer.echo(json.dumps(as_json(report)) if as_object else as_text(report))
+    echo(json.dumps(as_json(report)) if as_object else as_text(report))

@@ -1,4 +1,4 @@
-"""`oddframe check`."""
+"""`oddframe check` and `probe`: what is wrong with a config, a data set or a camera."""
 
 import os
 import re
@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Option, echo
 
 from oddframe.models.core.errors import UserError, name_of
+from oddframe.service.config.source import parse_source, tls_server
 
 if TYPE_CHECKING:
     from oddframe.service.config.camera import Camera
@@ -136,3 +137,44 @@ def _in_words(value: object) -> str:
         words = [_in_words(each) for each in value]
         return ("; " if any(" " in word for word in words) else ", ").join(words)
     return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def probe(
+    source: Annotated[str, Argument(help="An RTSP or HTTP URL, a device or a file.")],
+    username: Annotated[
+        str | None, Option(envvar="ODDFRAME_CAMERA_USERNAME", help="The camera's user.")
+    ] = None,
+    password: Annotated[
+        str | None,
+        Option(
+            envvar="ODDFRAME_CAMERA_PASSWORD",
+            help="Exactly as it is, with no percent-encoding. Other users of this machine can "
+            "read an option, so prefer the variable.",
+        ),
+    ] = None,
+) -> None:
+    """Try a camera once, and say what it sends or why it fails."""
+    # FFmpeg and OpenCV take a moment to load, which --help should not wait for.
+    from oddframe.service.ingest.connection import Timeouts
+    from oddframe.service.ingest.probe import probe_source
+    from oddframe.service.ingest.tls import CertificatePins
+
+    parsed = parse_source(source, username, password)
+    timeouts, pins = Timeouts(), CertificatePins({})
+    try:
+        found = probe_source(parsed, timeouts, longest_s=timeouts.keyframe_s, pins=pins)
+    except UserError as error:
+        raise UserError(f"{parsed}: {error}") from None
+
+    (width, height), (scored_width, scored_height) = found.size, found.scored_size
+    rate = "a single frame" if found.fps is None else f"{found.fps:.3g} fps"
+    echo(f"{parsed} works")
+    echo(f"  codec        {found.codec}")
+    echo(f"  size         {width}x{height}, scored at {scored_width}x{scored_height}")
+    echo(f"  rate         {rate}")
+    echo(f"  keyframes    {found.keyframe_gap} apart")
+    echo(f"  first frame  after {found.first_frame_s:.1f} s")
+    if fingerprint := pins.of(tls_server(parsed.display)):
+        echo(f"  certificate  {fingerprint}")
+    for advice in found.advice(parsed):
+        echo(advice)

@@ -8,19 +8,13 @@ from typing import Annotated
 import typer
 
 from oddframe.models.core.errors import UserError
-from oddframe.service.cli.backup import backup
 from oddframe.service.cli.bench import bench
-from oddframe.service.cli.check import check
-from oddframe.service.cli.deploy import deploy, rollback
-from oddframe.service.cli.evaluate import evaluate
-from oddframe.service.cli.export import export
-from oddframe.service.cli.methods import methods
-from oddframe.service.cli.probe import probe
-from oddframe.service.cli.restore import restore
-from oddframe.service.cli.score import score
+from oddframe.service.cli.check import check, probe
+from oddframe.service.cli.data import backup, export, restore
+from oddframe.service.cli.offline import evaluate, score
+from oddframe.service.cli.remote import deploy, rollback, token
 from oddframe.service.cli.serve import serve
-from oddframe.service.cli.token import token
-from oddframe.service.cli.train import train
+from oddframe.service.cli.train import methods, train
 
 # Typer's own tracebacks can show local variables, and those can hold passwords.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -1,14 +1,19 @@
-"""Options that `score`, `train` and `evaluate` share."""
+"""`oddframe score` and `evaluate`: the live pipeline, on files."""
 
-from collections.abc import Sequence
+import csv
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Exit, Option
 
 from oddframe.models.core.errors import UserError
 from oddframe.models.core.settings import (
+    DEFAULT_BACKBONE,
     DEFAULT_DETECTORS,
     DEFAULT_PROMPTS,
     MAX_PROMPT_CHARS,
@@ -17,11 +22,18 @@ from oddframe.models.core.settings import (
 )
 
 if TYPE_CHECKING:
+    from oddframe.models.alerting.incidents import Incident
+    from oddframe.models.detectors.base import Score
+    from oddframe.models.pipeline.camera import Result
     from oddframe.service.config.settings import Settings
+
+SCORE_COLUMNS = ("video", "detector", "start_s", "end_s", "score", "threshold", "label", "skipped")
+ALERT_COLUMNS = ("video", "detector", "start_s", "end_s", "peak", "label")
+EXPLAINED_COLUMNS = ("boxes", "reason")
 
 BackboneOption = Annotated[
     str,
-    typer.Option(
+    Option(
         envvar="ODDFRAME_BACKBONE",
         help="X-CLIP: a model hub name or a folder. I3D: a .safetensors file, or a folder with "
         "rgb.safetensors and flow.safetensors.",
@@ -29,19 +41,172 @@ BackboneOption = Annotated[
 ]
 DeviceOption = Annotated[
     str,
-    typer.Option(
+    Option(
         envvar="ODDFRAME_DEVICE", help="auto, cpu, cuda, cuda:N, or reference (fp32 torch, slow)."
     ),
 ]
 PromptOption = Annotated[
     list[str] | None,
-    typer.Option(
-        "--prompt", help="A sentence for `prompts`, in place of the defaults. Repeatable."
-    ),
+    Option("--prompt", help="A sentence for `prompts`, in place of the defaults. Repeatable."),
 ]
 
 
-def watch_settings(
+def score(
+    videos: Annotated[list[str], Argument(help="Video files.", metavar="VIDEO...")],
+    detector: Annotated[
+        list[str] | None,
+        Option(help="scene, events, prompts or a checkpoint. Repeatable; default: all three."),
+    ] = None,
+    prompt: PromptOption = None,
+    alerts: Annotated[
+        bool, Option("--alerts", help="Print the alerts that `serve` would have raised.")
+    ] = False,
+    explain: Annotated[
+        bool, Option("--explain", help="Add two columns: where (boxes) and why (reason).")
+    ] = False,
+    config: Annotated[
+        Path | None,
+        Option(help="Use a camera's settings from this file: zones, masks and all."),
+    ] = None,
+    camera: Annotated[str | None, Option(help="That camera's id, if the file has several.")] = None,
+    backbone: BackboneOption = DEFAULT_BACKBONE,
+    device: DeviceOption = "auto",
+) -> None:
+    """Score video files, and print CSV."""
+    from oddframe.models.backbones.xclip_weights import BackboneError
+    from oddframe.models.core.progress import track
+    from oddframe.models.pipeline.engine import Engine
+    from oddframe.models.video.files import VideoError, read_clips
+    from oddframe.service.config.loading import load_settings
+
+    if config is not None:
+        site = load_settings(config, os.environ)
+        settings = camera_settings(site, camera, detector, prompt)
+        settings = replace(settings, shadow=()) if detector else settings
+        backbone = site.backbone if backbone == DEFAULT_BACKBONE else backbone
+        device = site.device if device == "auto" else device
+    elif camera is not None:
+        raise UserError("--camera names a camera of a config file; add --config FILE.")
+    else:
+        settings = pipeline_settings(detector, prompt)
+    engine = Engine(backbone, device)
+    runners = engine.watch(settings).detectors.runners
+    if any(runner.spec.needs_backbone for runner in runners):
+        try:
+            engine.load_backbone()
+        except BackboneError as error:
+            if detector or prompt or settings.detectors != DEFAULT_DETECTORS:
+                raise
+            print(f"warning: {error}", file=sys.stderr)
+            specs = [runner.spec for runner in runners if not runner.shadow]
+            without = tuple(spec.name for spec in specs if not spec.needs_backbone)
+            settings = replace(settings, detectors=without, shadow=())
+    out = csv.writer(sys.stdout, lineterminator="\n")
+    columns = (ALERT_COLUMNS if alerts else SCORE_COLUMNS) + (EXPLAINED_COLUMNS if explain else ())
+    out.writerow(columns)
+    rows, failed = _alert_rows if alerts else _score_rows, False
+    # A bar would tear through rows that go to the same terminal.
+    show_progress = sys.stderr.isatty() and (alerts or not sys.stdout.isatty())
+    for video in videos:
+        clips = read_clips(Path(video))
+        try:
+            for result in engine.replay(settings, track(clips, video) if show_progress else clips):
+                out.writerows((_as_text(video), *row)[: len(columns)] for row in rows(result))
+                sys.stdout.flush()
+        except VideoError as error:
+            print(f"error: {error}", file=sys.stderr)
+            failed = True
+    raise Exit(int(failed))
+
+
+def _score_rows(result: "Result") -> Iterator[tuple[str, ...]]:
+    for name, item in result.scores:
+        times = (f"{item.span.start_s:.3f}", f"{item.span.end_s:.3f}")
+        levels = (f"{item.value:.8f}", f"{item.threshold:.8f}")
+        yield (
+            _as_text(name),
+            *times,
+            *levels,
+            _as_text(item.label),
+            str(item.skipped).lower(),
+            *_explained(item),
+        )
+
+
+def _alert_rows(result: "Result") -> Iterator[tuple[str, ...]]:
+    for item in (change.incident for change in result.changes if change.type == "closed"):
+        times = (f"{item.opened_s:.3f}", f"{max(item.end_s, item.opened_s):.3f}")
+        yield (
+            _as_text(item.detector),
+            *times,
+            f"{item.peak:.8f}",
+            _as_text(item.label),
+            *_explained(item),
+        )
+
+
+def _explained(item: "Score | Incident") -> tuple[str, str]:
+    boxes = [[round(float(side), 3) for side in box] for box in item.boxes]
+    return json.dumps(boxes), _as_text(item.reason)
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def evaluate(
+    detector: Annotated[str, Argument(help="scene, events, prompts or a checkpoint.")],
+    dataset: Annotated[Path, Argument(help="A data set: videos, frames or features.")],
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    report: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Write report.html here: curves, timelines and mistakes."),
+    ] = None,
+    camera: Annotated[
+        str | None,
+        Option(help="Only this camera's videos. Default: the checkpoint's, if it is there."),
+    ] = None,
+    prompt: PromptOption = None,
+    backbone: BackboneOption = DEFAULT_BACKBONE,
+    device: DeviceOption = "auto",
+) -> None:
+    """Measure a detector on the test split, with the code that runs live."""
+    from oddframe.models.datasets.reading import read_dataset
+    from oddframe.models.datasets.video import select
+    from oddframe.models.evaluation import measure, wording
+    from oddframe.models.evaluation.measure import Subject
+    from oddframe.models.pipeline.engine import Engine
+
+    subject = Subject(Engine(backbone, device), pipeline_settings([detector], prompt))
+    videos = select(read_dataset(dataset), "test", camera)
+    own = subject.manifest.camera if subject.manifest else None
+    if camera is None and own and own in {video.camera for video in videos}:
+        print(f"Using the videos of the checkpoint's camera, {own}.", file=sys.stderr)
+        videos = select(videos, "test", own)
+    subject.check_fits(videos)
+    if report:
+        _check_writable(report)
+    name = (dataset if dataset.is_dir() else dataset.parent).resolve().name
+    evaluation = measure.evaluate(subject, videos, name)
+    for warning in evaluation.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    print(json.dumps(evaluation.as_json()) if as_json else wording.table(evaluation), flush=True)
+    if report:
+        from oddframe.models.evaluation.report import write_report
+
+        print(f"Wrote {write_report(evaluation, report)}.", file=sys.stderr)
+
+
+def _check_writable(folder: Path) -> None:
+    """Before the scoring, which may take hours."""
+    if not folder.exists():
+        folder.mkdir(parents=True)
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise UserError(f"{folder} is not a folder that can be written. Give --report another.")
+
+
+def pipeline_settings(
     detectors: Sequence[str] | None, prompts: Sequence[str] | None
 ) -> PipelineSettings:
     chosen = tuple(dict.fromkeys(detectors or DEFAULT_DETECTORS))
@@ -71,7 +236,7 @@ def camera_settings(
     # As in `thresholds`, the camera's checkpoints go by their last names.
     folders = {Path(detector).name: detector for detector in own.detectors}
     named = [folders.get(detector, detector) for detector in detectors or own.detectors]
-    chosen = watch_settings(named, prompts)
+    chosen = pipeline_settings(named, prompts)
     return replace(
         own, detectors=chosen.detectors, prompts=chosen.prompts if prompts else own.prompts
     )

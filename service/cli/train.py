@@ -1,11 +1,13 @@
-"""`oddframe train`: a data set's train split in, a checkpoint out."""
+"""`oddframe train`, and `oddframe methods`, which lists what can be trained."""
 
+import json
 import shlex
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option
 
 from oddframe.models.core.errors import UserError
 from oddframe.models.core.settings import DEFAULT_BACKBONE
@@ -21,22 +23,22 @@ _PANEL = "Normal-only methods"
 
 
 def train(
-    method: Annotated[str, typer.Argument(help="One that `oddframe methods` lists.")],
+    method: Annotated[str, Argument(help="One that `oddframe methods` lists.")],
     dataset: Annotated[
-        Path, typer.Argument(help="A data set; or, to learn what is normal, just videos.")
+        Path, Argument(help="A data set; or, to learn what is normal, just videos.")
     ],
-    out: Annotated[Path, typer.Option(help="The checkpoint folder to write.")],
-    camera: Annotated[str | None, typer.Option(help="Use only this camera's videos.")] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
+    out: Annotated[Path, Option(help="The checkpoint folder to write.")],
+    camera: Annotated[str | None, Option(help="Use only this camera's videos.")] = None,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
     backbone: BackboneOption = DEFAULT_BACKBONE,
     device: DeviceOption = "auto",
     steps: Annotated[
         int | None,
-        typer.Option(min=0, max=MAX_STEPS, help="0 leaves it untrained.", rich_help_panel=_PANEL),
+        Option(min=0, max=MAX_STEPS, help="0 leaves it untrained.", rich_help_panel=_PANEL),
     ] = None,
     max_stride: Annotated[
         int,
-        typer.Option(
+        Option(
             min=1,
             max=MAX_STRIDE,
             help="Also train on every 2nd to Nth frame.",
@@ -45,7 +47,7 @@ def train(
     ] = 1,
     score: Annotated[
         Measure,
-        typer.Option(
+        Option(
             case_sensitive=False,
             help="The worst region's error, or the whole picture's PSNR.",
             rich_help_panel=_PANEL,
@@ -53,15 +55,15 @@ def train(
     ] = Measure.ERROR,
     refeed: Annotated[
         bool,
-        typer.Option("--refeed", help="Score after a second pass.", rich_help_panel=_PANEL),
+        Option("--refeed", help="Score after a second pass.", rich_help_panel=_PANEL),
     ] = False,
     variant: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="A method's own choice.", rich_help_panel=_PANEL),
+        Option(metavar="NAME=VALUE", help="A method's own choice.", rich_help_panel=_PANEL),
     ] = None,
     adapt: Annotated[
         Path | None,
-        typer.Option(
+        Option(
             metavar="CHECKPOINT",
             help="AdaBN: move this checkpoint to the footage, in place of training.",
             rich_help_panel=_PANEL,
@@ -142,3 +144,37 @@ def _to_adapt(folder: Path, method: str, options: Options) -> "Checkpoint":
             f"{folder} holds {checkpoint.manifest.method}, not {method}. Give one of {method}."
         )
     return checkpoint
+
+
+def methods(
+    name: Annotated[
+        str | None, Argument(metavar="[METHOD]", help="Describe this one in full.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print a JSON list.")] = False,
+) -> None:
+    """List the methods, with the labels that each needs, its delay and its cost."""
+    from oddframe.models.training.overview import describe, known_method, method_names
+
+    found = [describe(each) for each in ([known_method(name)] if name else method_names())]
+    if as_json:
+        print(json.dumps([asdict(each) for each in found]))
+        return
+    rows = [("method", "family", "labels", "delay", "CPU a camera")]
+    for each in found:
+        delay = "not live" if each.delay_s is None else f"{each.delay_s:g} s"
+        cost = "not measured" if each.cores is None else f"{each.cores:.1%} of a core"
+        rows.append((each.name, each.family, each.labels, delay, cost))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    if not name:
+        print(
+            "\nDelay is beyond the 1.6 s of a clip. CPU is for a busy 360p camera on a Zen 5 core,"
+            "\nwith decoding. Pick scene for normal footage, and cu-mcr for labelled events."
+        )
+        return
+    (one,) = found
+    print(f"\nSource: {one.source}\n\n{one.about}".rstrip())
+    for variant, values in one.variants.items():
+        print(f"\n--variant {variant}={'|'.join(values)} (default {values[0]})", end="")
+    print(end="\n" * bool(one.variants))

@@ -8,7 +8,7 @@ from fastapi.responses import RedirectResponse
 
 from oddframe.models.core.errors import UserError
 from oddframe.service.bus.messages import DetectorReport, InferenceReport
-from oddframe.service.cli.deploy import deploy, rollback
+from oddframe.service.cli.remote import deploy, rollback
 from oddframe.service.config.camera import Camera
 from support.api import TOKENS, running_api, serving
 from support.checkpoints import head_checkpoint

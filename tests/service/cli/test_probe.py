@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from typer.testing import CliRunner
 
 from oddframe.models.core.errors import UserError
-from oddframe.service.cli.probe import probe
+from oddframe.service.cli.check import probe
 from oddframe.service.config.source import parse_source
 from oddframe.service.ingest.connection import Timeouts
 from oddframe.service.ingest.probe import probe_source

@@ -1,4 +1,4 @@
-"""`oddframe deploy` and `oddframe rollback`."""
+"""`oddframe deploy`, `rollback` and `token`: the commands on a running service."""
 
 import re
 import sys
@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import quote
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 from oddframe.models.core.errors import UserError
 
@@ -21,6 +22,7 @@ Cameras = Annotated[
     list[str],
     Option("--camera", metavar="ID", help="Repeat it, or list ids with commas, for several."),
 ]
+MoreCameras = Annotated[list[str] | None, Argument(hidden=True, metavar="ID")]
 Server = Annotated[
     str | None,
     Option(
@@ -50,13 +52,19 @@ Wait = Annotated[
     float, Option(metavar="SECONDS", min=0, help="How long to wait for it to run; 0 not to.")
 ]
 
+token = Typer(no_args_is_help=True, help="Make, list and revoke a running service's tokens.")
+
+Name = Annotated[str, Argument(help="Who or what holds it. The audit log shows this.")]
+
+_NOT_THE_API = "that address keeps no tokens; give --server the address of the API role"
+
 
 def deploy(
     checkpoint: Annotated[
         str, Argument(help="A folder that `train` wrote, or an uploaded NAME or NAME@VERSION.")
     ],
     camera: Cameras,
-    more: Annotated[list[str] | None, Argument(hidden=True, metavar="ID")] = None,
+    more: MoreCameras = None,
     shadow: Annotated[
         bool, Option("--shadow", help="Score, but open no alert. Deploy again without to promote.")
     ] = False,
@@ -73,10 +81,8 @@ def deploy(
     wait: Wait = 120,
 ) -> None:
     """Give a checkpoint to cameras of a running service."""
-    from oddframe.service.cli.client import Client
-
-    cameras = camera_ids([*camera, *(more or ())])
-    with closing(Client(server, config, data_dir)) as client:
+    cameras = _camera_ids([*camera, *(more or ())])
+    with _connect(server, config, data_dir) as client:
         _check_cameras(client, cameras)
         id = _upload(client, checkpoint, name)
         request = {"cameras": cameras, "shadow": shadow, "replaces": replace}
@@ -86,17 +92,15 @@ def deploy(
 
 def rollback(
     camera: Cameras,
-    more: Annotated[list[str] | None, Argument(hidden=True, metavar="ID")] = None,
+    more: MoreCameras = None,
     server: Server = None,
     config: Config = None,
     data_dir: DataDir = None,
     wait: Wait = 120,
 ) -> None:
     """Undo the latest deployment to cameras. Repeat it to go further back."""
-    from oddframe.service.cli.client import Client
-
-    cameras = camera_ids([*camera, *(more or ())])
-    with closing(Client(server, config, data_dir)) as client:
+    cameras = _camera_ids([*camera, *(more or ())])
+    with _connect(server, config, data_dir) as client:
         views = _check_cameras(client, cameras)
         if spent := [view["id"] for view in views if not view["can_roll_back"]]:
             raise UserError(f"{', '.join(spent)}: there is no deployment left to roll back")
@@ -105,7 +109,13 @@ def rollback(
         _report(client, cameras, wait)
 
 
-def camera_ids(given: Sequence[str]) -> list[str]:
+def _connect(server: str | None, config: Path | None, data_dir: Path | None) -> "closing[Client]":
+    from oddframe.service.cli.client import Client
+
+    return closing(Client(server, config, data_dir))
+
+
+def _camera_ids(given: Sequence[str]) -> list[str]:
     from oddframe.service.config.camera import check_camera_id
 
     try:
@@ -190,3 +200,56 @@ def _waiting(view: dict[str, Any], id: str | None) -> str:
         if each["status"] == "loading" and id in (None, each["checkpoint"]):
             return f"{each['checkpoint']} does not run yet: {each['detail']}"
     return ""
+
+
+@token.command()
+def create(
+    name: Name,
+    admin: Annotated[bool, Option("--admin", help="May change everything.")] = False,
+    review: Annotated[bool, Option("--review", help="A viewer who may give verdicts.")] = False,
+    camera: Annotated[
+        list[str] | None,
+        Option(metavar="ID", help="Repeat it, or list ids with commas.", show_default="all"),
+    ] = None,
+    server: Server = None,
+    config: Config = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Make a token, a read-only viewer by default, and print it this once."""
+    request = {
+        "name": name,
+        "role": "admin" if admin else "viewer",
+        "may_review": review,
+        "cameras": _camera_ids(camera) if camera else None,
+    }
+    with _connect(server, config, data_dir) as client:
+        made = client.call("POST", "/tokens", _NOT_THE_API, json=request)
+    print(f"the {made['role']} token of {made['name']}; it is not shown again:", file=sys.stderr)
+    print(made["token"])
+
+
+@token.command("list")
+def list_tokens(server: Server = None, config: Config = None, data_dir: DataDir = None) -> None:
+    """Print each token's name, role, cameras, date and maker, with tabs between."""
+    from oddframe.service.access.tokens import MAX_TOKENS
+
+    with _connect(server, config, data_dir) as client:
+        tokens = client.call("GET", "/tokens", _NOT_THE_API, params={"limit": MAX_TOKENS})["items"]
+    for each in tokens:
+        role = each["role"] + "+review" * (each["may_review"] and not each["admin"])
+        cameras = ",".join(each["cameras"] or ["*"])
+        print(each["name"], role, cameras, each["created_at"][:10], each["created_by"], sep="\t")
+    if not tokens:
+        print("there are no named tokens; `oddframe token create NAME` makes one", file=sys.stderr)
+
+
+@token.command()
+def revoke(
+    name: Name, server: Server = None, config: Config = None, data_dir: DataDir = None
+) -> None:
+    """End a token, its cookies and its open websockets."""
+    with _connect(server, config, data_dir) as client:
+        missing = f"{client.url} has no token {name}; `oddframe token list` shows them"
+        # A name of dots would otherwise be a step up the path.
+        client.call("DELETE", f"/tokens/{quote(name, safe='').replace('.', '%2E')}", missing)
+    print(f"revoked {name}", file=sys.stderr)
