@@ -100,13 +100,11 @@ def _capture(camera: int, source: str, skip: int, clips: Queue[_Clip], stop: Eve
 def _trial(model: _Model, sources: list[str], seconds: float) -> BenchTrial:
     count, stop = len(sources), Event()
     clips: Queue[_Clip] = Queue(CLIPS_PER_CAMERA * count)
-    threads = [
-        Thread(target=_capture, args=(n, source, n * _FRAMES_A_CLIP // count, clips, stop))
-        for n, source in enumerate(sources)
-    ]
-    for thread in threads:
-        thread.daemon = True
-        thread.start()
+    threads = []
+    for number, source in enumerate(sources):
+        arguments = number, source, number * _FRAMES_A_CLIP // count, clips, stop
+        threads.append(Thread(target=_capture, args=arguments, daemon=True))
+        threads[-1].start()
     arrivals: list[Arrival] = []
 
     def work(until_s: float, past_s: float = np.inf) -> None:

@@ -64,14 +64,10 @@ class AlertOutbox:
         is_sure: Callable[[str], bool] = lambda camera: True,
         folder: Path | None = None,
         resend_s: float = 1.0,
-        max_events: int = MAX_HELD_EVENTS,
-        max_snapshot_bytes: int = MAX_HELD_SNAPSHOT_BYTES,
     ) -> None:
         self._bus = bus
         self._is_sure = is_sure
         self._resend_s = resend_s
-        self._max_events = max_events
-        self._max_snapshot_bytes = max_snapshot_bytes
         self._lock = Lock()
         self._held: dict[str, _HeldEvent] = {}
         self._spool = Spool(folder) if folder else None
@@ -188,13 +184,13 @@ class AlertOutbox:
 
     def _shed(self) -> None:
         excess = sum(len(held.event.snapshot_jpeg or b"") for held in self._held.values())
-        excess -= self._max_snapshot_bytes
+        excess -= MAX_HELD_SNAPSHOT_BYTES
         for held in self._held.values():
             if excess > 0 and held.event.snapshot_jpeg:
                 excess -= len(held.event.snapshot_jpeg)
                 held.event = held.event.model_copy(update={"snapshot_jpeg": None})
                 self._dropped.labels("snapshot").inc()
-        while len(self._held) > self._max_events:
+        while len(self._held) > MAX_HELD_EVENTS:
             events = [held.event for held in self._held.values()]
             latest = {event.alert.id: event for event in events}
             least = min(

@@ -97,9 +97,8 @@ class InferenceRole:
 
     def start(self) -> None:
         # With no camera yet, the first one to come will most likely have the defaults.
-        if not self._cameras() and built_in_with("embedding") & {
-            *self._settings.defaults.detectors
-        }:
+        defaults = set(self._settings.defaults.detectors)
+        if not self._cameras() and built_in_with("embedding") & defaults:
             self._backbone.want()
         for part in (self._output.outbox, self._leases, self._states, self._cache, *self._taps):
             part.start()

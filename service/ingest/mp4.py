@@ -73,11 +73,11 @@ class Excerpt:
         """A browser stops at the first damaged frame, and may at a change of size."""
         formats = {packet.format for packet in self.packets}
         kinds = {(each.size, each.pixel_format, each.pixel_aspect) for each in formats if each}
-        joined = [after for before, after in pairwise(self.groups) if _reconnects(before, after)]
+        reconnected = [new for old, new in pairwise(self.groups) if new.coding is not old.coding]
         return (
             all(each and each.playable for each in formats)
             and len(kinds) == 1
-            and all(starts_afresh(group.packets[0]) for group in (self.groups[0], *joined))
+            and all(starts_afresh(group.packets[0]) for group in (self.groups[0], *reconnected))
         )
 
 
@@ -111,10 +111,6 @@ def choose_excerpt(groups: Sequence[PacketGroup], start_s: float, end_s: float) 
     first_s, last_s = shown[skipped].time_s, shown[-1].time_s
     step_s = (last_s - first_s) / max(1, len(shown) - skipped - 1) or _MAX_LAST_FRAME_S
     return Excerpt(chosen, first_s, last_s + min(step_s, _MAX_LAST_FRAME_S))
-
-
-def _reconnects(before: PacketGroup, after: PacketGroup) -> bool:
-    return before.coding is not after.coding
 
 
 def _without_undecoded_tails(groups: Sequence[PacketGroup]) -> list[PacketGroup]:

@@ -75,18 +75,12 @@ class CameraReader:
         self._attempts = self._refusals = 0
         self._failed = False
         self._stop = threading.Event()
-        self._loop = Loop(f"read camera {health.camera}", self._read, stuck_s=_STUCK_S)
-
-    def start(self) -> None:
-        self._loop.start()
+        self.loop = Loop(f"read camera {health.camera}", self._read, stuck_s=_STUCK_S)
 
     def stop(self) -> None:
         """No more clips are offered. The connection closes as soon as FFmpeg returns."""
         self._stop.set()
-        self._loop.stop()
-
-    def join(self, timeout_s: float) -> None:
-        self._loop.join(timeout_s)
+        self.loop.stop()
 
     @timed("receiving")
     def _read(self) -> None:
@@ -102,7 +96,7 @@ class CameraReader:
             self._refusals = 0
         if failure is None:
             # A very short file would otherwise make many clips a second.
-            self._loop.pause_s = started_s + CLIP_S - time.monotonic()
+            self.loop.pause_s = started_s + CLIP_S - time.monotonic()
         else:
             self._fail(failure)
 
@@ -119,7 +113,7 @@ class CameraReader:
             hopeless = self._refusals > 1
             pause_s = timeouts.login_retry_s if hopeless else timeouts.first_login_retry_s
         self._health.failed(failure, hopeless=hopeless)
-        self._loop.pause_s = pause_s
+        self.loop.pause_s = pause_s
 
     def _attempt(self) -> CameraError | None:
         """None if a recording played to its end, or the reader was stopped."""
@@ -145,7 +139,7 @@ class CameraReader:
         for pictures in connection:
             if self._stop.is_set():
                 return
-            self._loop.beat()
+            self.loop.beat()
             if connection.damaged_frames > damaged:
                 self._counters.frames_damaged.inc(connection.damaged_frames - damaged)
                 damaged = connection.damaged_frames

@@ -112,7 +112,7 @@ class IngestRole:
         deadline_s = time.monotonic() + _STOP_S
         self._sender.stop(_STOP_S)
         for reader in readers:
-            reader.join(max(0.0, deadline_s - time.monotonic()))
+            reader.loop.join(max(0.0, deadline_s - time.monotonic()))
         self._loop.join(max(0.0, deadline_s - time.monotonic()))
 
     def readiness(self) -> Readiness:
@@ -196,7 +196,7 @@ class IngestRole:
         owned.reader = CameraReader(
             health, source, self._sender, owned.buffer, counters, self._pins, timeouts
         )
-        owned.reader.start()
+        owned.reader.loop.start()
         return owned
 
 

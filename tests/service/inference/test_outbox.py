@@ -37,9 +37,11 @@ def test_stopping_waits_for_the_commit():
     assert outbox.undelivered() == {}
 
 
-def test_a_full_outbox_gives_up_snapshots_then_updates_then_repeated_events():
+def test_a_full_outbox_gives_up_snapshots_then_updates_then_repeated_events(monkeypatch):
+    monkeypatch.setattr("oddframe.service.inference.outbox.MAX_HELD_EVENTS", 3)
+    monkeypatch.setattr("oddframe.service.inference.outbox.MAX_HELD_SNAPSHOT_BYTES", 10)
     bus, registry = MemoryBus(), CollectorRegistry()
-    outbox = AlertOutbox(bus, registry, max_events=3, max_snapshot_bytes=10)
+    outbox = AlertOutbox(bus, registry)
     outbox.put(alert_event("a", 0, "opened", b"x" * 8))
     outbox.put(alert_event("a", 1, "updated"))
     outbox.put(alert_event("a", 2, "closed"))
