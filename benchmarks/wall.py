@@ -98,7 +98,7 @@ def main() -> None:
         bus, registry = MemoryBus(), CollectorRegistry()
         api = ApiRole(Settings(data_dir=Path(folder), cameras=cameras), bus, registry)
         with (
-            serving(create_app(TOKENS, registry, {"api": api}, api), listener),
+            serving(create_app(TOKENS, registry, {"api": api}, api), listener, registry),
             httpx.Client(
                 base_url=f"{local_url(listener)}/api/v1",
                 headers={"Authorization": f"Bearer {TOKENS.admin}"},

@@ -31,12 +31,12 @@ _TAKE_S = 0.25
 _REPEAT_S = 2.0
 # Whatever could not be stored is tried again well within this time.
 _FAILING_S = 10.0
-
-log = logging.getLogger(__name__)
 # The lull that one owner would have bridged. After a longer one the next owner's alert is another.
 _SAME_INCIDENT = timedelta(seconds=QUIET_S)
 # A report that lists a new alert may follow its opening by this much.
 _UNREPORTED_S = 15.0
+
+log = logging.getLogger(__name__)
 
 
 class AlertRecorder:
