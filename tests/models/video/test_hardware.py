@@ -138,7 +138,7 @@ def test_a_camera_follows_the_setting_and_its_evidence_needs_no_encoding(
     taping.show(picture, 0.0)
 
     assert picture.frame.format.name == pixel_format
-    assert packet.look.playable
+    assert packet.format.playable
 
 
 def test_the_setting_is_off_by_default_and_refuses_what_is_no_device():

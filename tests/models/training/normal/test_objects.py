@@ -140,10 +140,10 @@ from oddframe.models.detectors.catalogue import find_detector
 from oddframe.models.detectors.normal.finder import ObjectFinder
 from oddframe.models.detectors.normal.loading import _try_out
 from oddframe.models.video.files import read_clips
-from oddframe.models.pipeline.engine import Engine, WatchSettings
+from oddframe.models.pipeline.engine import Engine, PipelineSettings
 from pathlib import Path
 folder = Path({str(folder)!r})
-assert list(Engine().replay(WatchSettings((str(folder),)), read_clips(folder.parent / "a.mp4")))
+assert list(Engine().replay(PipelineSettings((str(folder),)), read_clips(folder.parent / "a.mp4")))
 detector = find_detector(str(folder), ()).build(None)
 detector._finder = ObjectFinder("detr")
 _try_out(detector)

@@ -9,8 +9,7 @@ from oddframe.models.core.errors import UserError
 from oddframe.models.detectors.normal.options import Measure, Options
 from oddframe.models.perception.motion import measure_motion
 from oddframe.models.perception.observation import Observation
-from oddframe.models.training.normal.objects import SIZES, ObjectSample, batches
-from oddframe.models.training.normal.ssmtl import TASKS, Ssmtl
+from oddframe.models.training.normal.ssmtl import SIZES, TASKS, ObjectSample, Ssmtl, batches
 from oddframe.models.training.normal.train import _export
 from support.scenes import clips_of, walker
 
