@@ -12,7 +12,6 @@ from oddframe.models.checkpoints.state import load_state, save_state
 from oddframe.models.core.errors import UserError
 from oddframe.models.core.types import State
 from oddframe.service.bus.base import StateExchange
-from oddframe.service.config.camera import Camera
 
 # A file that does not say its age may hold months of learning, so no fresh start outranks it.
 UNKNOWN_AGE = 10**9
@@ -20,10 +19,6 @@ _AGE = "age_clips"
 _NAME = re.compile(r"[^/\\\0]+-[0-9a-f]{12}/[^/\\\0]+\.safetensors")
 
 log = logging.getLogger(__name__)
-
-
-def folder_name(camera: Camera) -> str:
-    return camera.key
 
 
 class StateStore:
