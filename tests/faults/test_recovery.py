@@ -71,3 +71,11 @@ def test_stalled_clients_ask_for_a_stored_video():
 
     assert faults._stored_video(FakeNode("api", alerts=alerts)) == alerts[1]["clip_url"]
     assert faults._stored_video(FakeNode("api", alerts=alerts[:1])) is None
+
+
+def test_only_a_disk_of_its_own_is_filled(tmp_path):
+    # It does not exist, so that nothing is written even if the check is lost.
+    drill = Drill(SimpleNamespace(disk=tmp_path / "absent"), 0, Outcome())
+
+    with pytest.raises(RuntimeError, match="shared disk"):
+        drill._fill("disk", None)

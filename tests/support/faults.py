@@ -266,6 +266,8 @@ class Drill:
 
     def _fill(self, _, chance):
         """Like a runaway log, it also takes whatever space is released meanwhile."""
+        if not self._cluster.disk.is_mount():
+            raise RuntimeError(f"{self._cluster.disk} is on a shared disk; mount a small one there")
         path, until = self._cluster.disk / "filler", time.monotonic() + chance.uniform(5, 12)
         with path.open("wb", buffering=0) as filler:
             while time.monotonic() < until:
