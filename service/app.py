@@ -255,7 +255,7 @@ class ApiRole:
             self.notify.hear_alerts,
             self.wall.hear_alerts,
         ]
-        watchdog = Watchdog(bus, cameras.ids, health, alerts, recorder)
+        self._watchdog = watchdog = Watchdog(bus, cameras.ids, health, alerts, recorder)
         exchange = bus.state_exchange()
         self._mirror = exchange and StateMirror(StateStore(settings.data_dir / "state"), exchange)
         registry.register(ApiMetrics(cameras, health, database, alerts.snapshots))
@@ -325,6 +325,7 @@ class ApiRole:
         """The rows of this id have moved, so what is held of them in memory is read again."""
         self.access.tokens.reload()
         self.notify.mutes.reload()
+        self._watchdog.forget(camera)
         self.wall.forget(camera)
         self.wall.hear_alerts()
 

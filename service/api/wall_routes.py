@@ -102,7 +102,7 @@ def wall_routes(
         buckets: Annotated[int, Query(ge=1, le=MAX_BUCKETS)] = 360,
     ) -> TimelineView:
         who.require(id)
-        if not scores.knows(id):
+        if not (scores.knows(id) or id in cameras.records()):
             cameras.get(id)
         until = _in_range(until or now())
         return timeline(database, id, _in_range(since or until - _DAY), until, buckets)
