@@ -68,8 +68,6 @@ Cameras = Callable[[], Sequence[Camera]]
 # Of the time to stop, this much is left for the server and the record.
 _AFTER_VIDEOS_S = 2.5
 
-log = logging.getLogger(__name__)
-
 PUBLISH_EVERY_S = 2.0
 PRUNE_EVERY_S = 60.0
 MIRROR_EVERY_S = 1.0
@@ -79,6 +77,8 @@ _TAKE_S = 0.25
 _STOP_S = 3.0
 _BETWEEN_PRUNES_S = 0.02
 _TIMING = WatchdogTiming()
+
+log = logging.getLogger(__name__)
 
 
 def run(settings: Settings, shutdown: Shutdown, *, demo: bool) -> None:
@@ -126,8 +126,8 @@ def run(settings: Settings, shutdown: Shutdown, *, demo: bool) -> None:
                 raise UserError("the HTTP server stopped; the log above says why")
         if ingest:
             deadline_s = time.monotonic() + DEADLINE_S - _AFTER_VIDEOS_S
-            owing = api.evidence.videos.owing_cameras if api else None
-            videos.callback(ingest.finish_videos, deadline_s, owing)
+            pending = api.evidence.videos.owing_cameras if api else None
+            videos.callback(ingest.finish_videos, deadline_s, pending)
 
 
 def _bus(settings: Settings, tokens: Tokens, worker: WorkerId) -> tuple[Bus, list[str]]:

@@ -46,6 +46,8 @@ _HEADERS = {
 
 
 class _LimitBodies:
+    """Middleware that limits a request's size. Only a checkpoint may be large."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._usual = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES)
         self._upload = RequestBodyLimitMiddleware(app, MAX_ARCHIVE_BYTES)

@@ -20,7 +20,6 @@ from pydantic_core import to_json
 
 from oddframe.service.alerts.health import CameraCondition
 from oddframe.service.bus.messages import (
-    Assignment,
     CameraStatus,
     DetectorReport,
     InferenceReport,
@@ -31,6 +30,7 @@ from oddframe.service.config.camera import (
     CAMERA_KEYS,
     LOGIN_KEYS,
     TUNING_KEYS,
+    Assignment,
     CameraId,
     CameraSettings,
     Origin,
@@ -99,6 +99,8 @@ def _check_literal(sent: Any, value: Any) -> None:
 
 
 class _SettingsBody(BaseModel):
+    """A request's body that holds camera settings."""
+
     model_config = ConfigDict(extra="forbid")
 
     @field_validator("*", mode="wrap")

@@ -47,6 +47,8 @@ log = logging.getLogger(__name__)
 
 
 class Refusal(BaseModel):
+    """Why a request was refused."""
+
     detail: str
 
 

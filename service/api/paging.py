@@ -18,6 +18,8 @@ MAX_PAGE = 1_000
 
 
 class Page(BaseModel, Generic[T]):
+    """One page of a list."""
+
     items: list[T]
     next: str | None = Field(description="Pass as `cursor`, with the same filters, for more.")
 

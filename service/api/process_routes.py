@@ -34,15 +34,21 @@ _STRAY = re.compile(r"\bcamera ([\w.-]+):|([\w.-]+), which is no camera")
 
 
 class Liveness(BaseModel):
+    """The reply of a healthy process."""
+
     status: Literal["ok"] = "ok"
 
 
 class Failing(BaseModel):
+    """The reply of an unhealthy process."""
+
     status: Literal["failing"] = "failing"
     problems: list[str]
 
 
 class ProcessReadiness(BaseModel):
+    """Whether a process and each of its roles are ready."""
+
     ready: bool
     roles: dict[str, bool]
     problems: list[str] = Field(description="What is missing. A ready process may have some.")
@@ -120,6 +126,8 @@ def _named(problem: str, known: set[str]) -> set[str]:
 
 
 class _ProcessMetrics(Collector):
+    """The Prometheus collector of the threads and the clock."""
+
     def collect(self) -> Iterable[Metric]:
         yield GaugeMetricFamily(
             "oddframe_loops_failing", "Threads that are dead, stuck or broken", len(loop_faults())

@@ -20,12 +20,13 @@ from oddframe.service.api.errors import Refusal, refusals
 from oddframe.service.api.paging import DEFAULT_PAGE, Cursor, Limit, Page, Time, to_cursor
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.runtime.errors import NotFound
-from oddframe.service.search.scan import FOR_EVER, SearchScope
 from oddframe.service.search.searcher import (
+    FOR_EVER,
     NoTextModelError,
     Place,
     Searcher,
     SearchHit,
+    SearchScope,
     SearchUnavailableError,
 )
 from oddframe.service.store.alerts import AlertStore

@@ -47,6 +47,8 @@ class Batch:
 
 
 class Feed(Protocol):
+    """A log that websockets follow. `signal` is notified when it grows."""
+
     name: str
     signal: AsyncSignal
 
@@ -85,6 +87,8 @@ class AlertFeed:
 
 
 class ScoreMessage(ScoreItem):
+    """A score as a websocket sends it."""
+
     seq: int
 
 

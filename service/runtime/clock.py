@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class ClockPeriod:
-    """The clock ran evenly from one reading to another. `restart`: a run began with it."""
+    """A stretch in which the clock ran evenly. `restart`: a run began with it."""
 
     first_s: float
     last_s: float

@@ -6,13 +6,15 @@ from typing import Protocol
 
 @dataclass(frozen=True, slots=True)
 class Readiness:
-    """`problems` says what is missing. A role that runs without a part is ready, and says so."""
+    """Whether a role is ready. One that runs without a part is, and names it in `problems`."""
 
     ready: bool
     problems: tuple[str, ...] = ()
 
 
 class Role(Protocol):
+    """A part of the service that `serve` starts and stops."""
+
     def start(self) -> None:
         """Start the role's threads, and return at once."""
 
