@@ -33,7 +33,8 @@ def test_no_generated_request_gets_a_server_error(tmp_path, monkeypatch):
                 case.body["url"] = "demo:"
             if real and "id" in (case.path_parameters or {}):
                 case.path_parameters["id"] = "yard-alert" if "/alerts/" in case.path else "yard"
-            reply = case.call(str(api.http.base_url), session, AUTH, allow_redirects=False)
+            # A copy: schemathesis adds to it, and its headers would spoil a websocket's handshake.
+            reply = case.call(str(api.http.base_url), session, dict(AUTH), allow_redirects=False)
             statuses.add(reply.status_code)
             if reply.status_code >= 500:
                 faults[case.operation.label] = (reply.text, case.as_curl_command())
