@@ -135,7 +135,15 @@ class CameraListCache:
             return Readiness(False, (WAITING,))
         self._use([camera for camera in listed if not self._lacks_masks(camera)])
         problem = FROM_DISK if self._heard is None else self._save(listed)
-        return Readiness(True, tuple(filter(None, (problem, *self._advice(listed)))))
+        ignored = list(self._ignored(listed))
+        sealed = [
+            f"cannot open camera {camera.id}: {SEALED_PROBLEM}"
+            for camera in listed
+            if camera.sealed and self._settings.runs("ingest")
+        ]
+        # One that ignores all that it was given must not pass for healthy.
+        ready = not ignored or len(ignored) < len(self._settings.cameras)
+        return Readiness(ready, tuple(filter(None, (problem, *ignored, *sealed))))
 
     def _use(self, cameras: list[Camera]) -> None:
         if cameras != self._cameras:
@@ -146,7 +154,8 @@ class CameraListCache:
         own = self._settings.cameras.get(camera.id)
         return own is not None and not set(own.privacy_masks) <= set(camera.privacy_masks)
 
-    def _advice(self, listed: list[Camera]) -> Iterator[str]:
+    def _ignored(self, listed: list[Camera]) -> Iterator[str]:
+        """The advice for each camera of this worker's config that it does not open."""
         by_id = {camera.id: camera for camera in listed}
         for id, own in self._settings.cameras.items():
             if id in by_id and self._lacks_masks(by_id[id]):
@@ -161,9 +170,6 @@ class CameraListCache:
                     "none with this id and URL; move it to the API's config and restart the API. "
                     "To keep it on this worker, give it `node: NAME`, and the worker --node NAME"
                 )
-        for camera in listed:
-            if camera.sealed and self._settings.runs("ingest"):
-                yield f"cannot open camera {camera.id}: {SEALED_PROBLEM}"
 
     def _save(self, cameras: list[Camera]) -> str:
         """Returns what went wrong, if anything did."""

@@ -6,7 +6,7 @@ from threading import RLock
 
 from oddframe.models.core.errors import UserError
 from oddframe.models.core.types import Polygon
-from oddframe.service.cameras.identity import RecordDraft
+from oddframe.service.cameras.identity import RecordDraft, at_address, is_back
 from oddframe.service.cameras.resolving import (
     Fields,
     build_camera,
@@ -58,6 +58,7 @@ class CameraRegistry:
         self._real_cues: Mapping[str, tuple[str, ...]] = {}
         self._certificates: Mapping[str, str] = {}
         self._for_workers: list[Camera] = []
+        self._warnings: list[str] = []
         self._follow_config()
 
     def ids(self) -> list[str]:
@@ -108,12 +109,20 @@ class CameraRegistry:
         return next(owners, id)
 
     def problems(self) -> list[str]:
-        return [
+        lacking = [
+            f"camera {id} was in a worker's config, and is not watched because only the API "
+            "defines cameras; add it to the API's config or through the API (if it is gone for "
+            "good, add it and remove it)"
+            for id, record in self._records.items()
+            if record.on_worker
+        ]
+        hiding = [
             f"the config file's camera {id} hides the one of that id added through the API, and "
             "has its history and tuning; if they are two cameras, give the file's another id"
             for id, entry in self._entries.items()
             if entry.origin == "config" and entry.record.origin == "api"
         ]
+        return lacking + hiding + self._warnings
 
     def base(self, id: str) -> Camera:
         """What the camera's tuning returns to: its file's, or else the defaults."""
@@ -148,7 +157,15 @@ class CameraRegistry:
             if len(self._entries) >= MAX_CAMERAS:
                 raise Conflict(f"there are {MAX_CAMERAS} cameras, the limit; remove one first")
             fields, draft = changed({}, given), RecordDraft(self._records)
-            draft.create(camera := build_camera(self._settings, id, fields))
+            camera, record = build_camera(self._settings, id, fields), self._records.get(id)
+            if record and record.origin == "config" and is_back(record, camera):
+                # It has moved here from the config file, whose masks must come along.
+                masks = tuple(dict.fromkeys(record.masks + camera.privacy_masks))
+                fields = still_fitting(camera, record.settings) | fields | {"privacy_masks": masks}
+                build_camera(self._settings, id, fields)
+                draft.update(id, origin="api", removed=False, on_worker=False)
+            else:
+                draft.create(camera)
             draft.update(id, settings=fields)
             self._commit(draft)
             if camera.source().kind != "demo":
@@ -225,6 +242,7 @@ class CameraRegistry:
         draft = RecordDraft(self._records)
         draft.follow_config(self._configured)
         self._commit(draft)
+        self._warnings = draft.warnings
 
     def _update(self, id: str, **fields: object) -> None:
         draft = RecordDraft(self._records)
@@ -273,7 +291,8 @@ class CameraRegistry:
             fault = f"its settings no longer fit, so change them: {error}"
             return CameraEntry(id, origin, record, None, fault)
         camera = _identified(camera, record)
-        record = record.but(**camera.model_dump(include={"key", "view_key", "address", "name"}))
+        record = at_address(record, camera.address)
+        record = record.but(**camera.model_dump(include={"key", "view_key", "name"}))
         return CameraEntry(id, origin, record, camera)
 
     def _publish(self) -> None:

@@ -37,6 +37,8 @@ class CameraRecord(Message):
     `settings` are those given through the API, with no defaults filled in: all of an added
     camera's, or the changes to one from the config file. `key`, `address` and `view_key` are as in
     `Camera`, and empty until it is first resolved. `name` and `masks` are those last in force.
+    `former_masks` has its earlier addresses, each with the masks that were drawn when it left.
+    `on_worker`: before format 5 an ingest worker defined it, and the API has not had it since.
     """
 
     origin: Origin
@@ -51,6 +53,8 @@ class CameraRecord(Message):
     deployments: tuple[tuple[Assignment, ...], ...] = ((),)
     name: str | None = None
     masks: tuple[Polygon, ...] = ()
+    former_masks: dict[str, tuple[Polygon, ...]] = Field(default_factory=dict)
+    on_worker: bool = False
 
     def but(self, **fields: Any) -> "CameraRecord":
         return self.model_copy(update=fields)

@@ -130,6 +130,7 @@ SELECT id, json_patch(json_object(
         coalesce(json_extract(control, '$.overrides'), '{}'),
         '$.learning', json_extract(control, '$.learning')
     ))),
+    'on_worker', json(iif(settings IS NULL AND id IN ingest_cameras, 'true', 'false')),
     'search_key', id,
     'deployments', json(coalesce(history, '[[]]')),
     'masks', json(coalesce(masks, json_extract(control, '$.overrides.privacy_masks'), '[]'))

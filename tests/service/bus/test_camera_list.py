@@ -119,10 +119,16 @@ def test_a_camera_that_the_api_lacks_is_ignored_with_advice(worker, caplog, publ
     cache.refresh()
 
     [problem] = cache.readiness().problems
-    assert (cache.cameras(), cache.readiness().ready) == (published, True)
+    assert (cache.cameras(), cache.readiness().ready) == (published, False)
     assert problem.startswith("camera yard:")
     assert "move it to the API's config" in problem
     assert caplog.text.count(problem) == 1
+
+
+def test_a_worker_that_ignores_only_some_of_its_cameras_is_ready(worker):
+    readiness = worker([DOOR], own=[DOOR, YARD]).readiness()
+
+    assert (readiness.ready, len(readiness.problems)) == (True, 1)
 
 
 def test_a_camera_is_left_alone_until_the_api_has_the_workers_mask(worker):

@@ -80,7 +80,7 @@ def test_so_does_one_that_is_dropped_from_the_config_file(tmp_path):
         assert_kept_and_hidden(api, "yard", viewer)
     with running_api(tmp_path, cameras=filed(**NEW)) as api:
         assert_kept_and_hidden(api, "yard~1", viewer)
-        assert (alerts_of(api, "yard"), api.role.cameras()[0].privacy_masks) == (set(), ())
+        assert (alerts_of(api, "yard"), len(api.role.cameras()[0].privacy_masks)) == (set(), 1)
 
 
 def test_a_camera_that_is_put_back_into_the_config_file_is_the_same(tmp_path):

@@ -70,3 +70,21 @@ def test_a_workers_camera_has_all_that_it_had_once_it_is_in_the_apis_config(star
         assert [each.checkpoint for each in barn.deployed] == ["fights@1"]
         assert barn.key == f"barn-{digest('barn rtsp://barn.test/1')[:12]}"
         assert barn.view_key == digest(ascii(("rtsp://barn.test/1", RESET_AT_S)))[:16]
+
+
+@pytest.mark.parametrize("by", ["config", "api"])
+def test_a_workers_camera_is_a_problem_until_the_api_has_it(started, by):
+    url = "rtsp://barn.test/1"
+    for _ in range(2):
+        [problem] = started().problems()
+        assert problem.startswith("camera barn was in a worker's config")
+
+    if by == "config":
+        cameras = started(barn=Camera(id="barn", url=url))
+    else:
+        (cameras := started()).add("barn", {"url": url})
+
+    barn = cameras.get("barn").camera
+    assert set(barn.privacy_masks) == {OF_WORKER, DRAWN}
+    assert (barn.learning, barn.key) == ("frozen", f"barn-{digest(f'barn {url}')[:12]}")
+    assert cameras.problems() == started().problems() == []
