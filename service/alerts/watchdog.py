@@ -45,6 +45,7 @@ class Watchdog:
         self._recorder = recorder
         self._timing = health.timing
         self._offline = OfflineAlerts(store, recorder, health)
+        self._moved: set[str] = set()
         # By alert: since when no worker has listed it, and the doubt, which closes it at 1.
         self._unclaimed: dict[str, tuple[datetime, float]] = {}
         self._listened_at = self._checked_at = self._timing.monotonic()
@@ -64,7 +65,15 @@ class Watchdog:
     def check(self) -> None:
         now = self._timing.monotonic()
         elapsed_s, self._checked_at = min(now - self._checked_at, _MAX_STEP_S), now
-        self._offline.check(self._health.settle(self._camera_ids()), elapsed_s)
+        # Left out of one check, as a removed camera is, even if another has its id already.
+        moved = self._moved.copy()
+        cameras = [id for id in self._camera_ids() if id not in moved]
+        self._offline.check(self._health.settle(cameras), elapsed_s)
+        self._moved -= moved
+
+    def forget(self, camera: str) -> None:
+        """The id has lost its history, so any outage under it is a removed camera's."""
+        self._moved.add(camera)
 
     def close_orphans(self, reports: Sequence[InferenceReport], elapsed_s: float) -> None:
         """A live worker lists each of its alerts in every report, until the closing is stored."""

@@ -11,10 +11,12 @@ from oddframe.service.alerts.recorder import AlertRecorder
 from oddframe.service.alerts.watchdog import Watchdog
 from oddframe.service.bus.base import BusError
 from oddframe.service.bus.messages import DetectorReport, InferenceReport, IngestReport
+from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.database import Database, StoreError
 from oddframe.service.store.window import Window
-from support.api import Clock, ClockedBus, event
+from support.api import Clock, ClockedBus, event, running_api
+from support.programs import wait_for
 
 
 class Site:
@@ -195,6 +197,28 @@ def test_a_camera_taken_out_of_the_config_has_its_alert_closed(site):
 
     assert site.states() == ["closed"]
     assert "removed" in site.alerts()[0].reason
+
+
+def test_a_camera_that_takes_an_offline_ones_id_gets_an_alert_of_its_own(tmp_path, monkeypatch):
+    # No check sees the id missing, as when one request follows the other at once.
+    monkeypatch.setattr(
+        CameraRegistry, "ids", lambda cameras: ["yard"] if cameras.records() else []
+    )
+    with running_api(tmp_path) as api:
+
+        def later():
+            api.clock.now_s += 1
+            return sorted((a["camera"], a["state"]) for a in api.get("/api/v1/alerts")["items"])
+
+        camera = {"id": "yard", "url": "rtsp://yard.invalid/"}
+        api.http.post("/api/v1/cameras", json=camera).raise_for_status()
+        wait_for(lambda: later() == [("yard", "open")])
+        api.http.delete("/api/v1/cameras/yard").raise_for_status()
+        api.http.post("/api/v1/cameras", json=camera).raise_for_status()
+
+        wait_for(lambda: later() == [("yard", "open"), ("yard~1", "closed")])
+        [old] = api.get("/api/v1/alerts", camera="yard~1")["items"]
+        assert "the camera was removed" in old["reason"]
 
 
 def test_an_alert_that_could_not_be_recorded_is_raised_later(site):

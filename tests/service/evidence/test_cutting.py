@@ -205,7 +205,7 @@ def test_a_keyframe_too_far_back_is_named_as_the_cause(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_ring_is_bounded_and_starts_at_a_keyframe(seed):
+def test_the_buffer_is_bounded_and_starts_at_a_keyframe(seed):
     rng = random.Random(seed)
     buffer, coding = PacketBuffer(300_000), CodecParameters("h264", independent=False)
     every, size, held = rng.choice([1, 10, 200, 10**6]), rng.choice([1, 200, 9000]), seed % 2

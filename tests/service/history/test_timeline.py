@@ -109,3 +109,13 @@ def test_coverage_agrees_with_adding_up_each_score_whatever_their_order(tmp_path
                 for low, high in pairwise(bucket_edges(to_us(since), to_us(until), buckets))
             ]
             assert found.coverage == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_removed_camera_that_was_never_scored_has_an_empty_timeline(tmp_path):
+    with running_api(tmp_path) as api:
+        camera = {"id": "gate", "url": "rtsp://gate.invalid/"}
+        api.http.post("/api/v1/cameras", json=camera).raise_for_status()
+        api.http.delete("/api/v1/cameras/gate").raise_for_status()
+
+        assert api.get("/api/v1/cameras/gate/timeline")["series"] == []
+        assert api.http.get("/api/v1/cameras/other/timeline").status_code == 404
