@@ -14,8 +14,14 @@ from oddframe.models.detectors.base import Score
 from oddframe.models.detectors.catalogue import Find, find_detector
 from oddframe.models.perception.observation import Observation, embed
 from oddframe.models.pipeline.detectors import Budget, DetectorRunner, DetectorSet, score_batch
-from oddframe.models.pipeline.observer import Observer
-from oddframe.models.pipeline.saved_states import TAMPER_STATE, SavedStates
+from oddframe.models.pipeline.observer import LeftView, Observer
+from oddframe.models.pipeline.saved_states import (
+    FORMER_VIEW_STATE,
+    TAMPER_STATE,
+    SavedStates,
+    packed,
+    unpacked,
+)
 from oddframe.models.video.clip import Clip
 from oddframe.models.video.zones import watched_area
 
@@ -47,6 +53,7 @@ class CameraPipeline:
         self.observer = Observer(self.saved)
         self.detectors = DetectorSet(settings, self.saved, find)
         self.incidents = self.detectors.alerting.incidents
+        self._former_view, _ = self.saved.recall(FORMER_VIEW_STATE, lambda state: state)
 
     @staticmethod
     def process(
@@ -73,11 +80,10 @@ class CameraPipeline:
         elif observer.newly_spoiled:
             # They would blame the last clear frames for the spoiled ones.
             self.detectors.drain(lambda spec: spec.looks_ahead)
-        if not settings.frozen:
-            area = watched_area(settings.zones)
-            self.detectors.follow_view(
-                area, clip.span.start_s, turned=observer.tamper_status.relearn
-            )
+        returned = observer.left_view is not None and self._change_view(observer.left_view)
+        if not (settings.frozen or returned):
+            area, turned = watched_area(settings.zones), observer.tamper_status.relearn
+            self.detectors.follow_view(area, clip.span.start_s, turned=turned)
         free = not (settings.frozen or observer.doubtful or self.detectors.awaits_masks)
         seen = replace(
             seen,
@@ -156,7 +162,30 @@ class CameraPipeline:
         return self.incidents.label_of("tamper")
 
     def states(self) -> dict[str, State]:
-        return {TAMPER_STATE: self.observer.state()} | self.detectors.states()
+        states = {TAMPER_STATE: self.observer.state()} | self.detectors.states()
+        if self._former_view:
+            states[FORMER_VIEW_STATE] = self.saved.stamped(self._former_view)
+        return states
+
+    def _change_view(self, left: LeftView) -> bool:
+        """Set aside the view that was left, so that a wrong address costs nothing once put right.
+
+        One is kept, the better learned. Returns whether that one has come back in its place.
+        """
+        former, address = self._former_view, self.settings.address
+        kept = former.values if former else {}
+        # A view that has just failed its trial at this address must not bring back another.
+        returned = address != left.addresses[-1] and address in kept.get("addresses", ())
+        experience = self.detectors.experience()
+        if returned or experience >= kept.get("experience", 0.0):
+            states = {TAMPER_STATE: left.tamper_state} | self.detectors.states()
+            self._former_view = packed(states, addresses=left.addresses, experience=experience)
+        if former and returned:
+            self.saved.add(unpacked(former))
+            self.observer.return_to_view(address)
+            for runner in self.detectors.runners:
+                runner.recall_view()
+        return returned
 
     def _drain(self) -> tuple[list[tuple[str, Score]], list[IncidentChange]]:
         self.observer.forget_region()

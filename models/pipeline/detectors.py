@@ -22,6 +22,8 @@ from oddframe.models.video.zones import WHOLE_AREA
 
 # A worker may start on an old list of cameras. A mask that it lacks must not wipe what was learned.
 _MASKS_ARRIVE_S = 120.0
+# A view that was watched for this long is no mistyped address, and outranks any earlier one.
+_ESTABLISHED_S = 3600.0
 
 log = logging.getLogger(__name__)
 
@@ -98,6 +100,15 @@ class DetectorRunner:
         if self.spec.tied_to_view:
             self.drain()
             self.scorer = self.detector.start(State()) if self.detector else None
+
+    def recall_view(self) -> None:
+        """Go on from the saved states, which are those of a view that has come back."""
+        name = self.spec.name
+        tail, _ = self._saved.recall(tail_state(name), PeakHistogram, self.fingerprint)
+        self.alerting.thresholds.add(name, self.spec.bounds, tail)
+        self.drain()
+        if self.spec.tied_to_view and self.detector:
+            self.start(self.detector)
 
     def states(self) -> dict[str, State]:
         spec, stamped = self.spec, self._saved.stamped
@@ -220,6 +231,12 @@ class DetectorSet:
 
     def states(self) -> dict[str, State]:
         return {name: state for one in self.runners for name, state in one.states().items()}
+
+    def experience(self) -> float:
+        """Ranks views by what has been learned of them: seconds of scores, then progress."""
+        seen_s = [one.alerting.thresholds.tail(one.spec.name).seen_s for one in self.runners]
+        progress = [one.progress for one in self.runners if one.spec.tied_to_view]
+        return min(max(seen_s, default=0.0), _ESTABLISHED_S) + min(progress, default=0.0)
 
     def failures(self) -> dict[str, str]:
         """Why each detector that has stopped alone did so, by its name in the settings."""

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from dataclasses import replace
+from typing import NamedTuple
 
 from oddframe.models.core.settings import PipelineSettings, Zones
 from oddframe.models.core.timing import timed
@@ -21,6 +22,14 @@ _REMEMBERED_DOUBTS = 100_000
 _SEAM_S = 1e-3
 # Ingest hears of a new address at another moment, so clips from the old one may come for a while.
 _ADDRESS_SETTLES_S = 30.0
+_REMEMBERED_ADDRESSES = 8
+
+
+class LeftView(NamedTuple):
+    """A view that a new address does not show. `addresses` showed it, the latest last."""
+
+    tamper_state: State
+    addresses: list[str]
 
 
 class Observer:
@@ -29,11 +38,14 @@ class Observer:
     `tamper_status`, `last_span` and the flags are about the latest clip. `context_lost`: nothing
     before it is context, since there was a gap, other zones or a spoiled picture. `view_epoch`
     changes when a new address turns out to show another view.
+    `left_view` is set for that one clip.
     """
 
     def __init__(self, saved: SavedStates) -> None:
         self._saved = saved
         self._address = self.view_epoch = ""
+        self._earlier_addresses: list[str] = []
+        self.left_view: LeftView | None = None
         self._monitor, self._masks = saved.recall(TAMPER_STATE, self._restore)
         self._latest_address, self._settles_at_s = "", math.inf
         self._selector = RoiSelector()
@@ -54,10 +66,13 @@ class Observer:
         hidden = hidden_cells(clip, zones.masks, *grid)
         with timed("tamper"):
             self._prepare_monitor(settings, clip.span.start_s, gap=gap, tampered=tampered)
-            on_trial = self._monitor.on_trial
+            known = self.state() if self._monitor.on_trial else None
             status = self._monitor.push(clip, motion, hidden)
-        if on_trial and status.relearn:
+        self.left_view = None
+        if known and status.relearn:
+            self.left_view = LeftView(known, [*self._earlier_addresses, self._address])
             self._address = self.view_epoch = settings.address
+            self._earlier_addresses = []
 
         before, self.tamper_status = self.tamper_status, status
         clearer = _doubtful(before) and not self.doubtful
@@ -111,11 +126,23 @@ class Observer:
     def state(self) -> State:
         state = self._monitor.state()
         values = {**state.values, "address": self._address, "view_epoch": self.view_epoch}
+        values["earlier_addresses"] = self._earlier_addresses
         return self._saved.stamped(State(state.arrays, values), view=self._masks)
+
+    def return_to_view(self, address: str) -> None:
+        """Take the saved view back, on trial: the address may show another by now."""
+        self._monitor, self._masks = self._saved.recall(TAMPER_STATE, self._restore)
+        self._move_to(address)
+        self._monitor.moved()
+
+    def _move_to(self, address: str) -> None:
+        earlier = [each for each in (*self._earlier_addresses, self._address) if each != address]
+        self._earlier_addresses, self._address = earlier[-_REMEMBERED_ADDRESSES:], address
 
     def _restore(self, state: State | None) -> TamperMonitor:
         monitor, values = TamperMonitor(state), state.values if state else {}
         self._address, self.view_epoch = values.get("address", ""), values.get("view_epoch", "")
+        self._earlier_addresses = list(values.get("earlier_addresses", ()))
         return monitor
 
     def _prepare_monitor(
@@ -130,7 +157,7 @@ class Observer:
             self._settles_at_s = now_s + _ADDRESS_SETTLES_S
         if settings.address not in ("", self._address):
             if now_s >= self._settles_at_s and not self._monitor.on_trial:
-                self._address = settings.address
+                self._move_to(settings.address)
             elif changed or gap:
                 self._monitor.moved()
         # Other masks make another picture. But a covered lens must not become the reference.

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from oddframe.models.core.errors import UserError
 from oddframe.models.core.types import State
 
 T = TypeVar("T")
 
-TAMPER_STATE = "camera.tamper"
+TAMPER_STATE, FORMER_VIEW_STATE = "camera.tamper", "camera.former_view"
 _STAMP = "stamp"
 
 
@@ -19,7 +19,22 @@ def tail_state(detector: str) -> str:
 
 def state_names(detectors: Iterable[str]) -> list[str]:
     """Every name under which a pipeline with these detectors may save something."""
-    return [TAMPER_STATE, *(name for each in detectors for name in (each, tail_state(each)))]
+    own = (name for each in detectors for name in (each, tail_state(each)))
+    return [TAMPER_STATE, FORMER_VIEW_STATE, *own]
+
+
+def packed(states: Mapping[str, State], **values: object) -> State:
+    """Several states as one, so that they are saved and replaced together."""
+    arrays = {f"{name}/{key}": a for name, one in states.items() for key, a in one.arrays.items()}
+    return State(arrays, {**values, "states": {n: dict(one.values) for n, one in states.items()}})
+
+
+def unpacked(state: State) -> dict[str, State]:
+    arrays: dict[str, dict[str, Any]] = {name: {} for name in state.values["states"]}
+    for path, array in state.arrays.items():
+        name, _, key = path.partition("/")
+        arrays[name][key] = array
+    return {name: State(arrays[name], values) for name, values in state.values["states"].items()}
 
 
 @dataclass(frozen=True, slots=True)

@@ -37,7 +37,7 @@ CONFIRM_CLIPS = 5
 SETTLE_CLIPS = 8
 # A camera that keeps moving has no view to lose, and must not be muted for ever: 30 s.
 GIVE_UP_CLIPS = 19
-# One clip of another picture at a new address may be a passer-by close to the lens.
+# At a new address, one clip may be a passer-by close to the lens, or alike only by chance.
 _TRIAL_CLIPS = 2
 # Shares of a picture that are as they were a moment ago.
 _MOSTLY, _PARTLY = 0.55, 0.3
@@ -93,7 +93,8 @@ class TamperMonitor:
         self._stalled = False
         self._status = TamperStatus()
         self.on_trial = False
-        self._foreign_clips = 0
+        # A trial's clips, by whether they show another view.
+        self._votes = Counter[bool]()
 
     def push(
         self, clip: Clip, motion: Motion, hidden: NDArray[np.bool_] | None = None
@@ -153,20 +154,28 @@ class TamperMonitor:
     def _try_view(self, summary: ClipSummary, size: str) -> TamperStatus | None:
         """None if the clip is to be judged as usual: a covered lens is tampering at any address."""
         compared = (
-            self._view.compare(summary, lost=False) if self._view.known else ViewComparison("other")
+            self._view.compare(summary, lost=False, on_trial=True)
+            if self._view.known
+            else ViewComparison("other")
         )
         kind, resized = compared.kind if compared else "same", size != self._size
-        if kind in ("shifted", "other") or (resized and kind == "covered"):
-            self._foreign_clips += 1
-            if self._foreign_clips < _TRIAL_CLIPS:
-                return TamperStatus(doubtful=True)
-            self._adopt(summary)
-            self._freeze, self._size = FreezeCheck(), size
-            self.on_trial, self._foreign_clips = False, 0
-            return TamperStatus(doubtful=True, relearn=True)
+        # Plain ground is blank beside a detailed view, but only a cover is blank by any measure.
+        if kind == "covered" and (resized or not summary.is_blank()):
+            kind = "other"
         # A smaller stream of the same view looks blurred.
-        self.on_trial, self._foreign_clips = kind != "same" and not resized, 0
-        return None
+        if kind in ("covered", "blurred") and not resized:
+            self._votes.clear()
+            return None
+        foreign = kind in ("shifted", "other")
+        self._votes[foreign] += 1
+        if self._votes[foreign] < _TRIAL_CLIPS:
+            return TamperStatus(doubtful=True) if foreign else replace(self._status, relearn=False)
+        self.on_trial, self._votes = False, Counter()
+        if not foreign:
+            return None
+        self._adopt(summary)
+        self._freeze, self._size = FreezeCheck(), size
+        return TamperStatus(doubtful=True, relearn=True)
 
     def _present(self, clip: Clip, summary: ClipSummary, judged: bool) -> TamperStatus:
         # The clip in which the view comes back still holds the cloth, or the jump.

@@ -40,6 +40,8 @@ _MIN_CLARITY = 2.0
 # Shares of the view that are still there: under which it may have moved, been covered or been
 # replaced, and the last again where less of it can be expected.
 _WHOLE, _COVERED, _REPLACED, _UNRELATED = 0.8, 0.35, 0.2, 0.15
+# At a new address. Unrelated views share up to a fifth by chance, and one view half or more.
+_ON_TRIAL = 0.3
 # As a share of the picture's side. Less is shake, or too little to matter.
 TURN = 0.04
 # Fine detail against the usual, both as a ratio to the edges.
@@ -53,6 +55,8 @@ _BLANK_SHARE, _BLANK = 0.25, (0.3, 1.0)
 # The folds of a bright sheet have this much contrast for each grey level.
 _FOLDS = 0.0035
 _MOSTLY_BLANK = 0.55
+# With no view to go by. Under this lie most tiles of a cover, and a third of bare asphalt.
+_BLANK_ALONE = 0.5
 # In grey levels of contrast.
 _STRONG = 6.0
 
@@ -77,6 +81,16 @@ class ClipSummary:
         """The median of the first, middle and last frames, which leaves out most who walk by."""
         first, middle, last = self.thumbs[[0, len(self.thumbs) // 2, -1]]
         return resized(np.clip(last, np.minimum(first, middle), np.maximum(first, middle)), SIZE)
+
+    def blank_share(self, least_contrast: float) -> float:
+        """Of the visible tiles, those with less contrast than this, or than a sheet's folds."""
+        shown = tiled(self.visible) > 0.25
+        blank = contrast(self.edges) < np.maximum(_FOLDS * tiled(self.picture), least_contrast)
+        return float((blank & shown).sum() / max(1, shown.sum()))
+
+    def is_blank(self) -> bool:
+        """By itself, with no view to compare it with."""
+        return self.blank_share(_BLANK_ALONE) > _MOSTLY_BLANK
 
     def earlier_edges(self, share: float) -> Plane:
         """The edges at that share of the way through the clip."""
@@ -223,7 +237,9 @@ class ReferenceView:
         self._picture = self._picture + rate * (picture - self._picture)
         self._sharpness = self._sharpness + rate * (summary.sharpness - self._sharpness)
 
-    def compare(self, summary: ClipSummary, lost: bool) -> ViewComparison | None:
+    def compare(
+        self, summary: ClipSummary, lost: bool, *, on_trial: bool = False
+    ) -> ViewComparison | None:
         """None if the view has too little in it to tell."""
         edges = self._edges(summary)
         weights = clarity(edges) * self._in_sight
@@ -249,7 +265,8 @@ class ReferenceView:
             return ViewComparison("covered", f"{blank:.0%} of the view is blank")
         # A first picture is full of passers-by, and infrared leaves less of a view than a lamp.
         lenient = not self.known or summary.grey != self._grey
-        if left < (_UNRELATED if lenient else _REPLACED * margin):
+        least = _UNRELATED if lenient else _REPLACED * margin
+        if left < (_ON_TRIAL if on_trial else least):
             return ViewComparison("other", "the camera shows a different view")
         return ViewComparison("same")
 
@@ -261,11 +278,8 @@ class ReferenceView:
         return float((known * seen).sum() / (np.linalg.norm(known) * np.linalg.norm(seen) + 1e-3))
 
     def _blank(self, edges: Plane, summary: ClipSummary) -> float:
-        shown = tiled(summary.visible) > 0.25
         usual = _median(contrast(edges), clarity(edges))
-        floor = np.maximum(_FOLDS * tiled(summary.picture), np.clip(_BLANK_SHARE * usual, *_BLANK))
-        blank = contrast(summary.edges) < floor
-        return float((blank & shown).sum() / max(1, shown.sum()))
+        return summary.blank_share(np.clip(_BLANK_SHARE * usual, *_BLANK))
 
     def _restore(self, state: State) -> None:
         clips, shapes = state.values.get("clips"), self.state().arrays

@@ -6,12 +6,18 @@ from functools import cache
 import numpy as np
 import pytest
 
+from oddframe.models.checkpoints.state import load_state, save_state
 from oddframe.models.core.settings import PipelineSettings, Zones
 from oddframe.models.core.types import State
 from oddframe.models.detectors.base import Score
 from oddframe.models.pipeline.camera import CameraPipeline
 from oddframe.models.pipeline.engine import Engine
-from oddframe.models.pipeline.saved_states import TAMPER_STATE, tail_state
+from oddframe.models.pipeline.saved_states import (
+    FORMER_VIEW_STATE,
+    TAMPER_STATE,
+    state_names,
+    tail_state,
+)
 from oddframe.models.video.clip import CLIP_S, Span
 from oddframe.service.inference.detectors import running_report
 from support.disturbances import TAMPERINGS
@@ -252,3 +258,57 @@ def test_a_new_address_that_shows_another_view_starts_afresh_and_raises_nothing(
     assert changes == []
     assert (progress(pipeline) < 1, observer.view_epoch) == (True, "new")
     assert at_address("new", pipeline.states())[1].view_epoch == "new"
+
+
+def visit(pipeline, address, clips):
+    assert pipeline.configure(replace(SCENE, address=address))
+    return feed(pipeline, clips)
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("wrong_views", [(7,), (7, 8)])
+def test_a_wrong_address_that_is_put_right_loses_nothing(tmp_path, wrong_views, restarts):
+    pipeline, _ = at_address("right", learned())
+    feed(pipeline, usual()[:2])
+    before_s = seen_s(pipeline)
+    for seed in wrong_views:
+        visit(pipeline, f"wrong {seed}", clips_of(walker(6.4, seed=seed)))
+        assert (progress(pipeline) < 1, pipeline.observer.view_epoch) == (True, f"wrong {seed}")
+    if restarts:
+        for name, state in pipeline.states().items():
+            save_state(tmp_path / name, state)
+        states = {name: load_state(tmp_path / name) for name in state_names(["scene"])}
+        pipeline, _ = at_address("right", states)
+
+    assert visit(pipeline, "right", usual()[:6]) == []
+    assert (progress(pipeline), pipeline.observer.view_epoch) == (1, "")
+    assert seen_s(pipeline) >= before_s > 0
+
+
+def test_a_view_comes_back_at_an_earlier_address_of_its_own():
+    pipeline, observer = at_address("first", learned())
+    feed(pipeline, usual()[:2])
+    visit(pipeline, "second", usual())
+    visit(pipeline, "wrong", clips_of(walker(6.4, seed=7)))
+
+    assert visit(pipeline, "first", usual()[:6]) == []
+    assert (progress(pipeline), observer.view_epoch) == (1, "")
+
+
+def test_a_former_address_that_shows_another_view_by_now_starts_afresh():
+    pipeline, observer = at_address("old", learned())
+    feed(pipeline, usual()[:2])
+    visit(pipeline, "new", clips_of(walker(6.4, seed=7)))
+
+    assert visit(pipeline, "old", clips_of(walker(16, seed=8))) == []
+    assert (progress(pipeline) < 1, observer.view_epoch) == (True, "old")
+
+
+def test_a_reset_drops_the_former_view():
+    pipeline, _ = at_address("old", learned())
+    feed(pipeline, usual()[:2])
+    visit(pipeline, "new", clips_of(walker(6.4, seed=7)))
+
+    assert FORMER_VIEW_STATE in pipeline.states()
+    reset = Engine().watch(replace(SCENE, reset_at_s=1), pipeline.states())
+    assert FORMER_VIEW_STATE not in reset.states()

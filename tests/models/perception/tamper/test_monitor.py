@@ -214,3 +214,26 @@ def test_a_covered_lens_at_a_new_address_is_tampering():
     timed = verdicts(list(clips(do.covered(scene(14), FPS, 0.0)))[1:], monitor)
 
     assert (timed[-1][1].problem, monitor.on_trial) == ("covered", True)
+
+
+def test_one_clip_that_looks_alike_does_not_end_the_trial_of_a_new_address():
+    monitor = TamperMonitor(None)
+    verdicts(clips(scene(8)), monitor)
+    monitor.moved()
+    shown = [next(iter(clips(scene(4)))), *clips(scene(16, seed=1))]
+    after = [verdict for _, verdict in verdicts(shown, monitor)]
+
+    assert sum(verdict.relearn for verdict in after) == 1
+    assert not any(verdict.problem for verdict in after)
+
+
+def test_plain_ground_at_a_new_address_is_another_view_and_no_cover():
+    monitor = TamperMonitor(None)
+    verdicts(clips(scene(8)), monitor)
+    monitor.moved()
+    ground = texture(1, *SMALL, grain=4).astype(float)
+    faint = (100 + 0.06 * (ground - ground.mean())).round().astype(np.uint8)
+    after = [verdict for _, verdict in verdicts(clips([faint] * round(14 * FPS)), monitor)]
+
+    assert sum(verdict.relearn for verdict in after) == 1
+    assert not any(verdict.problem for verdict in after)
