@@ -28,7 +28,7 @@ from oddframe.models.pipeline.engine import Engine
 from oddframe.models.training.feature_cache import extract
 from oddframe.service.app import ApiRole, create_app
 from oddframe.service.bus.memory import MemoryBus
-from oddframe.service.bus.messages import SIGHTINGS, SearchClip, quantised
+from oddframe.service.bus.messages import SEARCH_CLIPS, SearchClip, quantised
 from oddframe.service.bus.requests import SENTENCE_BACKBONE
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
@@ -95,7 +95,7 @@ def precision(engine: Engine, name: str, videos: list[tuple[LabelledVideo, np.nd
         for k, row in enumerate(rows)
     ]
     with service(engine) as (api, client):
-        api.bus.streams.put_parcels(SIGHTINGS, parcels)
+        api.bus.streams.put_parcels(SEARCH_CLIPS, parcels)
         while api.search.index.appended < len(parcels):
             time.sleep(0.05)
         items = search(client, q=SENTENCE, limit=1000)

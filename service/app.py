@@ -241,7 +241,7 @@ class ApiRole:
         self.privacy = Privacy(alerts, cameras)
         self.evidence = Evidence(settings, bus, registry, database, alerts, scores, cameras)
         self.review = Review(database)
-        self.search = Search(settings, bus, registry, database, cameras.search_key)
+        self.search = Search(settings, bus, registry, database, cameras)
         self.notify = Notifier(settings, database, alerts, cameras, health, self.privacy, registry)
         self.wall = Wall(settings, bus, database, cameras, health, alerts)
         self.access = AccessControl(database, registry)

@@ -57,7 +57,7 @@ class Engine:
         """None until it is loaded."""
         return self._backbone
 
-    def watch(
+    def pipeline(
         self,
         settings: PipelineSettings,
         states: Mapping[str, State] | None = None,
@@ -99,7 +99,7 @@ class Engine:
 
     def replay(self, settings: PipelineSettings, clips: Iterable[Clip]) -> Iterator[Result]:
         """Score a whole video from a fresh start. A detector that cannot run is an error."""
-        pipeline = self.watch(settings)
+        pipeline = self.pipeline(settings)
         if pipeline.detectors.need_backbone:
             self.start_detectors(pipeline, self.load_backbone())
         self._check(pipeline)

@@ -60,7 +60,7 @@ class CameraLeases:
         """Whether the lease cannot have run out, by this machine's clock."""
         return True
 
-    def has_heir(self, camera: str) -> bool:
+    def has_successor(self, camera: str) -> bool:
         """Whether another live replica may take the camera."""
         return False
 
@@ -106,16 +106,21 @@ def assign_cameras(replicas: Sequence[Replica], owners: Mapping[str, str]) -> di
             owner = by_token[token]
             for camera in held[token]:
                 among = suited[camera]
-                if heirs := [each for each in among if each.settled and each.able >= owner.able]:
-                    heir = best(heirs)
-                    if all(each is not owner for each in among) or load[token] - load[heir] >= 2:
-                        yield camera, heir
+                if successors := [
+                    each for each in among if each.settled and each.able >= owner.able
+                ]:
+                    successor = best(successors)
+                    if (
+                        all(each is not owner for each in among)
+                        or load[token] - load[successor] >= 2
+                    ):
+                        yield camera, successor
 
     while move := next(moves(), None):
-        camera, heir = move
+        camera, successor = move
         held[plan[camera]].remove(camera)
         load[plan[camera]] -= 1
-        held[heir].append(camera)
-        load[heir] += 1
-        plan[camera] = heir
+        held[successor].append(camera)
+        load[successor] += 1
+        plan[camera] = successor
     return plan

@@ -14,7 +14,7 @@ from oddframe.service.config.camera import Assignment
 
 CameraStatus = Literal["connecting", "online", "offline"]
 
-SIGHTINGS = "search:sightings"
+SEARCH_CLIPS = "search:clips"
 # Posted by an API that keeps nothing, so that no picture is made or sent for it.
 UNWANTED = "search:unwanted"
 
@@ -132,7 +132,10 @@ class IngestReport(Message):
 
 
 class DetectorReport(Message):
-    """`progress` is the share of learning done; `detail` says what is missing, and the remedy."""
+    """How one detector stands on one camera.
+
+    `progress` is the share of learning done; `detail` says what is missing, and the remedy.
+    """
 
     name: str
     status: Literal["loading", "learning", "running", "unavailable"]
@@ -170,6 +173,7 @@ class SearchClip(Message):
 
     format: Literal[1] = 1
     camera: str
+    camera_key: str = ""
     start_us: int = Field(ge=0, lt=_LATEST_US)
     end_us: int = Field(ge=0, lt=_LATEST_US)
     backbone: str = Field(max_length=64)

@@ -112,7 +112,7 @@ class RedisLeases(CameraLeases):
             return False
         return time.monotonic() < held.renewed_at + self._lease_s
 
-    def has_heir(self, camera: str) -> bool:
+    def has_successor(self, camera: str) -> bool:
         return any(camera in each.known for each in self._others)
 
     def fence(self, camera: str) -> scripts.Fence:

@@ -90,7 +90,7 @@ def score(
     else:
         settings = pipeline_settings(detector, prompt)
     engine = Engine(backbone, device)
-    runners = engine.watch(settings).detectors.runners
+    runners = engine.pipeline(settings).detectors.runners
     if any(runner.spec.needs_backbone for runner in runners):
         try:
             engine.load_backbone()
@@ -232,7 +232,7 @@ def camera_settings(
         raise UserError(f"Choose with --camera: {', '.join(site.cameras)}.")
     if id is not None and id not in site.cameras:
         raise UserError(f"The config file has no camera {id}; {suggest(id, site.cameras)}")
-    own = site.cameras[id or next(iter(site.cameras))].watch_settings()
+    own = site.cameras[id or next(iter(site.cameras))].pipeline_settings()
     # As in `thresholds`, the camera's checkpoints go by their last names.
     folders = {Path(detector).name: detector for detector in own.detectors}
     named = [folders.get(detector, detector) for detector in detectors or own.detectors]

@@ -296,7 +296,7 @@ class Camera(CameraSettings):
         except UserError:
             return ""
 
-    def watch_settings(self) -> PipelineSettings:
+    def pipeline_settings(self) -> PipelineSettings:
         """Without `deployed`, whose files only inference has."""
         names = detector_names(self.detectors + self.shadow)
         thresholds = {name: value for name, value in self.thresholds.items() if name in names}

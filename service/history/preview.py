@@ -51,6 +51,8 @@ _STOPPED_S = 6.0
 
 
 class ReplayedAlert(BaseModel):
+    """An alert that the tried settings would have raised."""
+
     start: datetime
     end: datetime
     detector: str
@@ -59,6 +61,8 @@ class ReplayedAlert(BaseModel):
 
 
 class Preview(BaseModel):
+    """What some settings would have raised over the stored scores."""
+
     since: datetime
     until: datetime
     would_raise: int = Field(description="Anomaly alerts with these settings.")

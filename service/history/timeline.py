@@ -26,6 +26,8 @@ class Series(BaseModel):
 
 
 class TimelineView(BaseModel):
+    """One camera's peak scores and alerts over a stretch of time."""
+
     since: datetime
     until: datetime
     bucket_s: float

@@ -73,6 +73,8 @@ class RecentScores:
 
 
 class BriefAlert(BaseModel):
+    """An open alert, as far as the wall shows it."""
+
     id: str
     kind: AlertKindName
     label: str
@@ -84,6 +86,8 @@ class BriefAlert(BaseModel):
 
 
 class Tile(BaseModel):
+    """One camera on the wall."""
+
     id: str
     name: str | None
     status: CameraStatus
@@ -109,6 +113,8 @@ class Tile(BaseModel):
 
 
 class WallView(BaseModel):
+    """Every camera at one moment."""
+
     now: datetime = Field(description="The server's time.")
     trace_step_s: float
     items: list[Tile] = Field(description="Every camera: open anomalies, faults, then `unusual`.")

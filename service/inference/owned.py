@@ -44,7 +44,7 @@ class OwnedCameras:
         """The process is stopping. Another replica goes on with a camera's alerts, if one can."""
         for name, worker in self.workers.items():
             with isolated(worker):
-                worker.release(handing_over=self._leases.has_heir(name))
+                worker.release(handing_over=self._leases.has_successor(name))
 
     def _keep(self, camera: Camera, lease: Lease) -> None:
         name, inherited = camera.id, lease.inherited

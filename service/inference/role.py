@@ -78,11 +78,11 @@ class InferenceRole:
         self._loaders = ModelLoaders(self._timing.retry_s)
         self._engine.build = self._loaders.build
         self._cache = CheckpointCache(settings.data_dir / "deployed", bus, self._timing.tick_s)
-        pictures = PictureTap(bus, registry)
-        self._taps = pictures, SearchTap(bus, self._engine, registry)
+        self._pictures = PictureTap(bus, registry)
+        self._search = SearchTap(bus, self._engine, registry)
         self._states = StateSync(settings.data_dir / "state", bus.state_exchange())
         self._owned = OwnedCameras(
-            self._leases, self._states, self._output, self._new_worker, pictures.forget
+            self._leases, self._states, self._output, self._new_worker, self._pictures.forget
         )
         self._workers = self._owned.workers
         self._reports: list[InferenceReport] = []
@@ -100,7 +100,8 @@ class InferenceRole:
         defaults = set(self._settings.defaults.detectors)
         if not self._cameras() and built_in_with("embedding") & defaults:
             self._backbone.want()
-        for part in (self._output.outbox, self._leases, self._states, self._cache, *self._taps):
+        taps = self._pictures, self._search
+        for part in (self._output.outbox, self._leases, self._states, self._cache, *taps):
             part.start()
         self._scorer.start()
         self._reporter.start()
@@ -109,7 +110,8 @@ class InferenceRole:
         for loop in (self._scorer, self._reporter, self._backbone, self._cache):
             loop.stop()
         self._scorer.join(_STOP_TIMEOUT_S)
-        for part in (*self._taps, self._output.outbox, self._states, self._leases):
+        taps = self._pictures, self._search
+        for part in (*taps, self._output.outbox, self._states, self._leases):
             part.stop()
 
     def readiness(self) -> Readiness:
@@ -286,5 +288,5 @@ class InferenceRole:
             self._output.scored.labels(camera).inc()
             self._output.skipped.labels(camera).inc(int(result.skipped))
             self._output.latency.observe(max(0.0, CLOCK.now() - job.captured_at_s))
-            for tap in self._taps:
-                tap.see(camera, result)
+            self._pictures.see(camera, result)
+            self._search.see(job.worker.camera, result)

@@ -20,7 +20,7 @@ from oddframe.models.pipeline.engine import Engine
 from oddframe.models.video.clip import CLIP_FRAMES, CLIP_MAX_SIDE, Span
 from oddframe.models.video.jpeg import encode_jpeg, frame_picture
 from oddframe.service.bus.base import REPORT_EVERY_S, REPORT_LIFETIME_S, Bus
-from oddframe.service.bus.messages import SIGHTINGS, UNWANTED, SearchClip, quantised
+from oddframe.service.bus.messages import SEARCH_CLIPS, UNWANTED, SearchClip, quantised
 from oddframe.service.bus.requests import (
     SENTENCE_BACKBONE,
     PictureAnswer,
@@ -28,6 +28,7 @@ from oddframe.service.bus.requests import (
     PictureSize,
     SentenceRequest,
 )
+from oddframe.service.config.camera import Camera
 from oddframe.service.runtime.loop import Loop
 
 _LISTEN_EVERY_S = 0.2
@@ -112,7 +113,7 @@ class PictureTap:
 class _WaitingClip:
     """A clip that waits to be sent to search. `frame` is one of its I420 frames, masked."""
 
-    camera: str
+    camera: Camera
     span: Span
     backbone: str
     embedding: NDArray[np.float32]
@@ -124,7 +125,8 @@ class _WaitingClip:
         picture = frame_picture(self.frame, THUMBNAIL_SIDE)
         vector, scale = quantised(self.embedding)
         return SearchClip(
-            camera=self.camera,
+            camera=self.camera.id,
+            camera_key=self.camera.key,
             start_us=round(self.span.start_s * 1e6),
             end_us=round(self.span.end_s * 1e6),
             backbone=self.backbone,
@@ -195,7 +197,7 @@ class SearchTap:
         self._sender.stop()
         self._sender.join(_STOP_S)
 
-    def see(self, camera: str, result: Result) -> None:
+    def see(self, camera: Camera, result: Result) -> None:
         seen, backbone = result.seen, self._engine.backbone
         if seen is None or seen.embedding is None or seen.region is None or backbone is None:
             return
@@ -219,7 +221,7 @@ class SearchTap:
         try:
             if clips and not self._bus.requests.is_posted(UNWANTED):
                 parcels = [each.search_clip().model_dump_json().encode() for each in clips]
-                lost = self._bus.streams.put_parcels(SIGHTINGS, parcels)
+                lost = self._bus.streams.put_parcels(SEARCH_CLIPS, parcels)
             else:
                 lost = 0
         finally:

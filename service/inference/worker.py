@@ -144,7 +144,7 @@ class CameraWorker:
             self._retry_at = 0.0
             if self.pipeline:
                 self._swap(self.pipeline)
-        if camera.watch_settings() != before.watch_settings():
+        if camera.pipeline_settings() != before.pipeline_settings():
             self._configure()
             self._retry_at = 0.0
 
@@ -244,7 +244,7 @@ class CameraWorker:
         return tuple(dict.fromkeys(self.camera.privacy_masks + self._ingest_masks))
 
     def _settings(self) -> PipelineSettings:
-        settings, resolved = self.camera.watch_settings(), self.resolved
+        settings, resolved = self.camera.pipeline_settings(), self.resolved
         return replace(
             settings,
             detectors=resolved.detectors,
@@ -262,7 +262,7 @@ class CameraWorker:
         if not (names := detector_names(self._resolve(()))):
             return
         states = self.states.load(name for name in state_names(names) if name not in self._carried)
-        self.pipeline = self._engine.watch(self._settings(), states | self._carried, self._find)
+        self.pipeline = self._engine.pipeline(self._settings(), states | self._carried, self._find)
         self._carried, self.failure = {}, ""
         self._protect_rejected(self.pipeline)
 

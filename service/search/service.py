@@ -2,14 +2,14 @@
 
 import errno
 import shutil
-from collections.abc import Callable
 from contextlib import suppress
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 from pydantic import ValidationError
 
 from oddframe.service.bus.base import REPORT_LIFETIME_S, Bus
-from oddframe.service.bus.messages import SIGHTINGS, UNWANTED, SearchClip
+from oddframe.service.bus.messages import SEARCH_CLIPS, UNWANTED, SearchClip
+from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.settings import Settings
 from oddframe.service.runtime.loop import Loop
 from oddframe.service.search.index import SearchIndex
@@ -31,19 +31,19 @@ class Search:
         bus: Bus,
         registry: CollectorRegistry,
         database: Database,
-        search_key: Callable[[str], str],
+        cameras: CameraRegistry,
     ) -> None:
         self.index = index = SearchIndex(
             settings.data_dir / "search",
             retention_s=settings.search_retention_days * 86400,
             max_bytes=settings.search_max_gb * 1e9,
         )
-        self.searcher = Searcher(index, SentenceVectors(bus), search_key)
+        self.searcher = Searcher(index, SentenceVectors(bus), cameras.search_key)
         self.loops = [Loop("keep clips for search", self._take, TAKE_EVERY_S)]
         self._settings = settings
         self._bus = bus
         self._database = database
-        self._search_key = search_key
+        self._cameras = cameras
         self._problem = ""
         self._dropped = Counter(
             "oddframe_search_clips_dropped",
@@ -65,7 +65,7 @@ class Search:
         # Before the bus is asked: making room must not depend on it.
         self.index.prune()
         has_room = self._make_room()
-        parcels = self._bus.streams.take_parcels(SIGHTINGS)
+        parcels = self._bus.streams.take_parcels(SEARCH_CLIPS)
         if not self._settings.search_retention_days:
             self._bus.requests.post(UNWANTED, b"", REPORT_LIFETIME_S)
         elif parcels:
@@ -79,7 +79,9 @@ class Search:
         for parcel in parcels:
             with suppress(ValidationError):
                 sent = SearchClip.model_validate_json(parcel)
-                clips.append(sent.model_copy(update={"camera": self._search_key(sent.camera)}))
+                # Its id may have gone to another camera while it was on its way.
+                id = self._cameras.current_id(sent.camera, sent.camera_key)
+                clips.append(sent.model_copy(update={"camera": self._cameras.search_key(id)}))
         if unreadable := len(parcels) - len(clips):
             self._dropped.labels("unreadable").inc(unreadable)
             self._problem = "search cannot read what a worker sends; run one version in every role"

@@ -21,7 +21,7 @@ from support.scenes import clips_of, walker
 @cache
 def _learned_walking():
     engine = Engine()
-    watch = engine.watch(PipelineSettings(("scene",)))
+    watch = engine.pipeline(PipelineSettings(("scene",)))
     for clip in clips_of(walker(16)):
         engine.process([(watch, clip)])
     watch.flush()

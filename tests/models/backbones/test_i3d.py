@@ -135,7 +135,7 @@ def test_one_frame_has_no_flow():
 
 def test_events_and_prompts_say_why_they_cannot_run_and_scene_goes_on(engine):
     engine.load_backbone()
-    pipeline = engine.watch(PipelineSettings())
+    pipeline = engine.pipeline(PipelineSettings())
 
     (result,) = engine.process([(pipeline, clips_of(walker(1.6, speed=0))[0])])
 

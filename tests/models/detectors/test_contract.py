@@ -47,7 +47,7 @@ def test_later_video_never_changes_a_score(engine, kind, name):
 
 def test_a_score_does_not_depend_on_the_other_cameras_in_its_batch(engine, name):
     videos = [clips_of(walker(3.2, 20 * n, seed=n, size=(200 + 60 * n, 240))) for n in range(3)]
-    pipelines = [engine.watch(PipelineSettings((name,))) for _ in videos]
+    pipelines = [engine.pipeline(PipelineSettings((name,))) for _ in videos]
 
     steps = [
         engine.process(list(zip(pipelines, now, strict=True))) for now in zip(*videos, strict=True)
@@ -59,13 +59,13 @@ def test_a_score_does_not_depend_on_the_other_cameras_in_its_batch(engine, name)
 
 
 def test_saved_state_reproduces_scores(engine, name, tmp_path):
-    first = engine.watch(PipelineSettings((name,)))
+    first = engine.pipeline(PipelineSettings((name,)))
     feed(engine, first, clips_of(walker(8 if name == "scene" else 1.6)))
     first.flush()
     for key, state in first.states().items():
         save_state(tmp_path / key, state)
     states = {path.name: load_state(path) for path in tmp_path.iterdir()}
-    second = engine.watch(PipelineSettings((name,)), states)
+    second = engine.pipeline(PipelineSettings((name,)), states)
 
     later = clips_of(walker(3.2, 90))
     assert feed(engine, second, later) == feed(engine, first, later)

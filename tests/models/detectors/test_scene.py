@@ -130,7 +130,7 @@ def test_it_is_silent_until_it_has_grounds_and_shows_its_progress():
 
 def test_an_incident_that_goes_on_is_not_learned():
     engine = Engine()
-    pipeline = engine.watch(PipelineSettings(("scene",)))
+    pipeline = engine.pipeline(PipelineSettings(("scene",)))
     pipeline.detectors.runners[0].scorer = scorer = SceneScorer(learned())
 
     results = [engine.process([(pipeline, clip)])[0] for clip in clips_of(street(24, pace=3))]

@@ -50,7 +50,7 @@ def usual():
 
 @cache
 def learned():
-    pipeline = Engine().watch(SCENE)
+    pipeline = Engine().pipeline(SCENE)
     while progress(pipeline) < 1:
         feed(pipeline, usual())
     feed(pipeline, usual())
@@ -89,7 +89,7 @@ def test_nothing_is_learned_under_an_alert_until_it_has_lasted_ten_minutes():
 
 
 def test_a_frozen_camera_learns_nothing_and_says_if_it_cannot_alert():
-    pipeline = Engine().watch(replace(SCENE, frozen=True))
+    pipeline = Engine().pipeline(replace(SCENE, frozen=True))
     feed(pipeline, usual()[:6])
     assert progress(pipeline) == 0
     assert (
@@ -104,8 +104,8 @@ def test_a_frozen_camera_learns_nothing_and_says_if_it_cannot_alert():
 
 def test_a_reset_happens_once():
     reset = replace(SCENE, reset_at_s=5.0)
-    old = Engine().watch(SCENE, learned())
-    pipeline = Engine().watch(reset, learned())
+    old = Engine().pipeline(SCENE, learned())
+    pipeline = Engine().pipeline(reset, learned())
     assert (progress(old), seen_s(old) > 0, old.configure(reset)) == (1, True, False)
     assert (progress(pipeline), seen_s(pipeline)) == (0, 0)
     assert (
@@ -115,10 +115,10 @@ def test_a_reset_happens_once():
 
     feed(pipeline, usual()[:6])
     # A worker may start before it has heard of the reset again.
-    unaware = Engine().watch(SCENE, pipeline.states())
+    unaware = Engine().pipeline(SCENE, pipeline.states())
 
     assert unaware.configure(reset)
-    assert progress(Engine().watch(reset, unaware.states())) == progress(pipeline) > 0
+    assert progress(Engine().pipeline(reset, unaware.states())) == progress(pipeline) > 0
 
 
 def test_a_threshold_starts_afresh_with_other_prompts():
@@ -136,7 +136,7 @@ def test_a_threshold_starts_afresh_with_other_prompts():
 
 
 def test_adding_a_mask_keeps_what_was_learned_lifting_it_relearns_and_neither_alerts():
-    pipeline = Engine().watch(SCENE, learned())
+    pipeline = Engine().pipeline(SCENE, learned())
     changes = feed(pipeline, usual()[:3])
     pipeline.configure(replace(SCENE, zones=LEFT))
     changes += feed(pipeline, usual()[3:11])
@@ -171,7 +171,7 @@ def test_through_a_blurred_lens_a_runner_alerts_a_walker_does_not_and_nothing_is
     detail = texture(5, 320, 240, grain=2) // 3
     pictures = [each // 3 * 2 + detail for each in walker(40, lambda t: 30 if t < 32 else 120)]
     sharp, clips = clips_of(pictures[:320]), clips_of(TAMPERINGS["blurred"](pictures, 10, 3.2))
-    pipeline = Engine().watch(SCENE)
+    pipeline = Engine().pipeline(SCENE)
     feed(pipeline, sharp * 3)
     changes, before = feed(pipeline, clips[:8]), pipeline.states()
 
@@ -186,7 +186,7 @@ def test_through_a_blurred_lens_a_runner_alerts_a_walker_does_not_and_nothing_is
 
 @pytest.mark.parametrize("frozen", [False, True])
 def test_a_turned_camera_relearns_unless_it_is_frozen(frozen):
-    pipeline = Engine().watch(replace(SCENE, frozen=frozen), learned())
+    pipeline = Engine().pipeline(replace(SCENE, frozen=frozen), learned())
 
     changes = feed(pipeline, usual()[:2] + clips_of(walker(24, seed=7))[2:])
 
@@ -198,7 +198,7 @@ def test_a_turned_camera_relearns_unless_it_is_frozen(frozen):
 def test_a_state_of_the_wrong_kind_is_rejected():
     foreign = State({"foreign": np.zeros(3)}, learned()[tail_state("scene")].values)
 
-    pipeline = Engine().watch(SCENE, {tail_state("scene"): foreign, TAMPER_STATE: State()})
+    pipeline = Engine().pipeline(SCENE, {tail_state("scene"): foreign, TAMPER_STATE: State()})
 
     assert set(pipeline.saved.rejected) == {tail_state("scene"), TAMPER_STATE}
 
@@ -219,11 +219,11 @@ def test_a_mask_that_comes_a_moment_after_a_restart_does_not_wipe_scene():
     masked = PipelineSettings(
         ("scene",), zones=Zones(masks=(((0, 0), (1, 0), (1, 0.3), (0, 0.3)),))
     )
-    first = engine.watch(masked)
+    first = engine.pipeline(masked)
     for clip in clips[:3]:
         engine.process([(first, clip)])
 
-    second = engine.watch(PipelineSettings(("scene",)), first.states())
+    second = engine.pipeline(PipelineSettings(("scene",)), first.states())
     engine.process([(second, clips[3])])
     second.configure(masked)
     engine.process([(second, clips[4])])
@@ -232,7 +232,7 @@ def test_a_mask_that_comes_a_moment_after_a_restart_does_not_wipe_scene():
 
 
 def at_address(address, states):
-    pipeline = Engine().watch(replace(SCENE, address=address), states)
+    pipeline = Engine().pipeline(replace(SCENE, address=address), states)
     return pipeline, pipeline.observer
 
 
@@ -310,5 +310,5 @@ def test_a_reset_drops_the_former_view():
     visit(pipeline, "new", clips_of(walker(6.4, seed=7)))
 
     assert FORMER_VIEW_STATE in pipeline.states()
-    reset = Engine().watch(replace(SCENE, reset_at_s=1), pipeline.states())
+    reset = Engine().pipeline(replace(SCENE, reset_at_s=1), pipeline.states())
     assert FORMER_VIEW_STATE not in reset.states()

@@ -50,8 +50,8 @@ def assert_same_learning(one, other, names):
 
 
 def test_one_in_shadow_scores_as_if_live_and_changes_nothing_else(new):
-    alone, live = (Engine().watch(PipelineSettings((name,))) for name in ("scene", new))
-    both = Engine().watch(PipelineSettings(("scene",), shadow=(new,)))
+    alone, live = (Engine().pipeline(PipelineSettings((name,))) for name in ("scene", new))
+    both = Engine().pipeline(PipelineSettings(("scene",), shadow=(new,)))
     of_alone, of_live, of_both = (feed(pipeline, clips()) for pipeline in (alone, live, both))
 
     assert (told(of_live), told(of_both)) == (["opened"], [])
@@ -62,7 +62,7 @@ def test_one_in_shadow_scores_as_if_live_and_changes_nothing_else(new):
 
 
 def test_one_that_comes_into_shadow_does_not_move_a_threshold_that_is_being_fitted(old, new):
-    pipeline = Engine().watch(PipelineSettings((old,)))
+    pipeline = Engine().pipeline(PipelineSettings((old,)))
     thresholds = pipeline.detectors.runners[0].alerting.thresholds
     before = thresholds.in_force("old", 0.5)
     for value in np.random.default_rng(0).uniform(0.3, 0.6, 2000):
@@ -77,8 +77,8 @@ def test_one_that_comes_into_shadow_does_not_move_a_threshold_that_is_being_fitt
 
 
 def test_a_swap_keeps_the_open_alert_and_the_others_context(old, new):
-    steady = Engine().watch(PipelineSettings((old,)))
-    pipeline = Engine().watch(PipelineSettings((old, "scene")))
+    steady = Engine().pipeline(PipelineSettings((old,)))
+    pipeline = Engine().pipeline(PipelineSettings((old, "scene")))
     results = feed(pipeline, clips()[:3])
 
     learned = pipeline.swap(PipelineSettings((old, new)), {})
@@ -93,18 +93,18 @@ def test_a_swap_keeps_the_open_alert_and_the_others_context(old, new):
 
 
 def test_a_promoted_one_goes_on_where_it_was_and_alerts(new):
-    pipeline = Engine().watch(PipelineSettings(("scene",), shadow=(new,)))
+    pipeline = Engine().pipeline(PipelineSettings(("scene",), shadow=(new,)))
     results = feed(pipeline, clips()[:2])
 
     pipeline.swap(PipelineSettings((new,)), {})
     results += feed(pipeline, clips()[2:])
 
-    always = feed(Engine().watch(PipelineSettings((new,))), clips())
+    always = feed(Engine().pipeline(PipelineSettings((new,))), clips())
     assert (told(results), scores(results, "new")) == (["opened"], scores(always, "new"))
 
 
 def test_a_swap_that_is_refused_changes_nothing(old, tmp_path):
-    pipeline = Engine().watch(PipelineSettings((old,)))
+    pipeline = Engine().pipeline(PipelineSettings((old,)))
 
     with pytest.raises(UserError, match="no detector"):
         pipeline.swap(PipelineSettings((str(tmp_path / "absent"),)), {})
@@ -134,7 +134,7 @@ class LooksAhead:
 
 
 def test_late_scores_are_judged_by_their_own_picture_and_not_by_the_last():
-    pipeline = Engine().watch(PipelineSettings(("scene",)))
+    pipeline = Engine().pipeline(PipelineSettings(("scene",)))
     pipeline.detectors.runners[0].start(LooksAhead())
     feed(pipeline, clips_of(TAMPERINGS["covered"](walker(20), 10, 16)))
 
@@ -147,7 +147,7 @@ def test_late_scores_are_judged_by_their_own_picture_and_not_by_the_last():
 @pytest.mark.parametrize("field", ["shadow", "expendable"])
 def test_one_on_trial_that_fails_stops_alone(old, new, field):
     settings = PipelineSettings((old,) if field == "shadow" else (old, new))
-    pipeline = Engine().watch(replace(settings, **{field: (new,)}))
+    pipeline = Engine().pipeline(replace(settings, **{field: (new,)}))
     pipeline.detectors.runners[1].scorer.push = lambda span, features: 1 / 0
 
     assert told(feed(pipeline, clips())) == ["opened"]

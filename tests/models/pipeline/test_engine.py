@@ -24,7 +24,8 @@ def test_a_clip_that_is_spared_the_backbone_is_still_scored_by_scene():
     engine, (clip,) = loaded_engine(), clips_of(walker(1.6))
 
     results = engine.process(
-        [(engine.watch(PipelineSettings()), clip) for _ in "ab"], [Budget(backbone=False), Budget()]
+        [(engine.pipeline(PipelineSettings()), clip) for _ in "ab"],
+        [Budget(backbone=False), Budget()],
     )
 
     spared, whole = ({name for name, _ in result.scores} for result in results)
@@ -42,7 +43,7 @@ def test_a_gap_clears_the_context():
 
 def test_scene_runs_without_the_backbone_and_the_error_gives_the_remedy(tmp_path):
     engine = Engine(str(tmp_path / "absent"))
-    pipeline = engine.watch(PipelineSettings())
+    pipeline = engine.pipeline(PipelineSettings())
 
     with pytest.raises(UserError, match=r"no such folder.*ODDFRAME_BACKBONE"):
         engine.load_backbone()
@@ -66,7 +67,7 @@ def test_scoring_on_a_cpu_does_not_import_torch():
     loaded_engine()
     code = (
         "import sys; from oddframe.models.pipeline.engine import Engine, PipelineSettings\n"
-        "engine = Engine(device='cpu'); engine.load_backbone(); engine.watch(PipelineSettings())\n"
+        "engine = Engine(device='cpu'); engine.load_backbone(); engine.pipeline(PipelineSettings())\n"
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-P", "-c", code]).returncode == 0

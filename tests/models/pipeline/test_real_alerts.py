@@ -46,7 +46,7 @@ def visit(pipeline):
 
 @cache
 def learned():
-    pipeline = Engine().watch(SCENE)
+    pipeline = Engine().pipeline(SCENE)
     for _ in range(3):
         play(pipeline, walking())
     return pipeline.states()
@@ -55,7 +55,7 @@ def learned():
 @cache
 def habit():
     """The runner's cues, the visits that made it a habit, and the state after them."""
-    pipeline = Engine().watch(SCENE, learned())
+    pipeline = Engine().pipeline(SCENE, learned())
     cues = visit(pipeline)
     visits = next(number for number in range(2, 20) if not visit(pipeline))
     return cues, visits, pipeline.states()
@@ -69,14 +69,14 @@ def restarted(states, folder):
 
 def test_what_was_judged_real_alerts_however_often_it_recurs():
     cues, visits, _ = habit()
-    pipeline = Engine().watch(replace(SCENE, real_cues=cues), learned())
+    pipeline = Engine().pipeline(replace(SCENE, real_cues=cues), learned())
 
     assert all(visit(pipeline) for _ in range(visits + 1))
 
 
 def test_a_verdict_after_it_was_learned_and_after_a_restart_makes_it_alert_again(tmp_path):
     cues, _, states = habit()
-    pipeline = Engine().watch(
+    pipeline = Engine().pipeline(
         replace(SCENE, real_cues=frozenset({"fight"})), restarted(states, tmp_path)
     )
     assert not any(visit(pipeline) for _ in range(3))

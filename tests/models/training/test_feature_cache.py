@@ -67,7 +67,7 @@ def rows_of(video, backbone):
 def live_rows(clips, backbone):
     engine = Engine()
     engine._backbone = backbone
-    pipeline = engine.watch(PipelineSettings(("prompts",)))
+    pipeline = engine.pipeline(PipelineSettings(("prompts",)))
     seen = [engine.process([(pipeline, clip)])[0].seen for clip in clips]
     blank = np.zeros(backbone.dimensions + 4, np.float32)
     return np.stack([blank if row is None else row for row in map(describe, seen)])

@@ -26,7 +26,7 @@ def test_settings_reach_the_workers_survive_a_restart_and_can_be_sent_back(tmp_p
         assert api.http.patch(f"{CAMERAS}/door", json={"privacy_masks": masks}).is_success
 
     with running_api(tmp_path) as api:
-        watch = wait_for(api.bus.cameras)[0].watch_settings()
+        watch = wait_for(api.bus.cameras)[0].pipeline_settings()
         assert (watch.false_alerts_per_day, watch.frozen) == (3, True)
         assert watch.zones.masks == (((0, 0), (0.5, 0), (0.5, 1), (0, 1)),)
         cleared = api.http.patch(f"{CAMERAS}/door", json={"privacy_masks": None}).json()

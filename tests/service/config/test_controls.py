@@ -13,7 +13,7 @@ def door(tmp_path):
     def load(line, defaults=""):
         path = tmp_path / "site.yml"
         path.write_text(f"cameras:\n  door:\n    url: rtsp://h/1\n    {line}\n{defaults}")
-        return load_settings(path, {}).cameras["door"].watch_settings()
+        return load_settings(path, {}).cameras["door"].pipeline_settings()
 
     return load
 

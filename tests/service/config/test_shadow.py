@@ -19,7 +19,10 @@ def test_a_default_shadow_is_inherited_unless_the_camera_runs_it_live(tmp_path):
         "cameras: {a: 'demo:', b: {url: 'demo:', detectors: [scene, trial]}}",
     ).values()
 
-    assert (a.watch_settings().shadow, a.watch_settings().thresholds) == ((trial,), {"trial": 0.7})
+    assert (a.pipeline_settings().shadow, a.pipeline_settings().thresholds) == (
+        (trial,),
+        {"trial": 0.7},
+    )
     assert (b.shadow, b.detectors) == ((), ("scene", trial))
     with pytest.raises(UserError, match="shadow: two detectors are called events"):
         cameras(tmp_path, "cameras: {a: {url: 'demo:', shadow: events}}")

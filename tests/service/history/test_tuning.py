@@ -17,7 +17,7 @@ CHANGE = {
 
 def at_worker(api, until):
     def settings():
-        found = [camera.watch_settings() for camera in api.bus.cameras() or ()]
+        found = [camera.pipeline_settings() for camera in api.bus.cameras() or ()]
         return found and until(found[0]) and found[0]
 
     return wait_for(settings)
@@ -44,7 +44,7 @@ def test_overrides_reach_the_workers_outlast_a_restart_and_are_reset(tmp_path):
         assert parse_shapes(unmasked["privacy_masks"]) == (FILED,)
         assert set(unmasked["overridden"]) == set(CHANGE) - {"privacy_masks"}
         assert api.http.delete(tuning).json()["overridden"] == []
-        at_worker(api, lambda settings: settings == YARD.watch_settings())
+        at_worker(api, lambda settings: settings == YARD.pipeline_settings())
 
 
 def test_an_added_camera_has_one_record_for_both_routes(tmp_path):

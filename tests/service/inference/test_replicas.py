@@ -68,7 +68,7 @@ def test_what_was_learned_and_an_open_alert_go_to_a_replica_with_another_disk(
         start("second")
         feed(6), feed(6)
         old = wait_for(hear)[0].alert.id
-        wait_for(lambda: first._leases.has_heir("door"))
+        wait_for(lambda: first._leases.has_successor("door"))
         hear()
         first.stop()
         wait_for(lambda: (tmp_path / "second/state" / NAME).exists())

@@ -11,7 +11,8 @@ from oddframe.models.perception.observation import Observation
 from oddframe.models.pipeline.camera import Result
 from oddframe.service.bus.base import BusError
 from oddframe.service.bus.memory import MemoryBus, MemoryStreams
-from oddframe.service.bus.messages import SIGHTINGS, UNWANTED, SearchClip
+from oddframe.service.bus.messages import SEARCH_CLIPS, UNWANTED, SearchClip
+from oddframe.service.config.camera import Camera
 from oddframe.service.inference.taps import MAX_WAITING, SearchTap
 from support.search import unit, wordy_engine
 from support.service import camera_clip
@@ -30,12 +31,12 @@ def send(results, bus=None):
     bus, registry = bus or MemoryBus(), CollectorRegistry()
     tap = SearchTap(bus, wordy_engine(), registry)
     for each in results:
-        tap.see("door", each)
+        tap.see(Camera(id="door", url="demo:", key="door-0123456789ab"), each)
     tap.start()
     tap.stop()
     tap._sender.join(60)
     sent = [
-        SearchClip.model_validate_json(parcel) for parcel in bus.streams.take_parcels(SIGHTINGS)
+        SearchClip.model_validate_json(parcel) for parcel in bus.streams.take_parcels(SEARCH_CLIPS)
     ]
     return sent, registry.get_sample_value("oddframe_search_clips_unsent_total")
 
@@ -44,6 +45,7 @@ def test_a_sighting_has_the_embedding_its_backbone_and_a_small_picture():
     (sent,), lost = send([result()])
 
     assert (sent.camera, sent.backbone, sent.box, lost) == ("door", "one", CORNER, 0)
+    assert sent.camera_key == "door-0123456789ab"
     assert (sent.start_us, sent.end_us) == (1_700_000_000_000_000, 1_700_000_001_600_000)
     assert np.frombuffer(sent.vector, "i1") * sent.scale == pytest.approx(unit(box=0.6), abs=0.004)
     assert cv2.imdecode(np.frombuffer(sent.thumbnail, "u1"), 1).shape == (180, 320, 3)

@@ -63,7 +63,7 @@ def test_scene_scores_every_late_clip_and_the_reports_say_that_the_backbone_did_
             return Engine().process(batch)
 
         def watch(self, *arguments):
-            return Engine().watch(*arguments)
+            return Engine().pipeline(*arguments)
 
         def start_detectors(self, pipeline, backbone):
             pass

@@ -8,7 +8,7 @@ from support.review import BICYCLE, judge, seen
 
 def told(api, cues):
     def heard():
-        return [each.watch_settings().real_cues for each in api.bus.cameras() or ()]
+        return [each.pipeline_settings().real_cues for each in api.bus.cameras() or ()]
 
     wait_for(lambda: heard() == [cues])
 

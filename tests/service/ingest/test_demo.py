@@ -7,7 +7,7 @@ from oddframe.service.ingest.demo import FIRST_SPRINT_S, SPRINT_EVERY_S, SPRINT_
 
 def test_scene_alerts_on_each_sprint_and_on_nothing_else():
     engine = Engine()
-    watch = engine.watch(PipelineSettings(detectors=("scene",)), {})
+    watch = engine.pipeline(PipelineSettings(detectors=("scene",)), {})
     opened = [
         change.incident
         for clip in demo_clips(150)

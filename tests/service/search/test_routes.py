@@ -9,7 +9,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from oddframe.service.api import search_routes as routes
-from oddframe.service.bus.messages import SIGHTINGS, UNWANTED
+from oddframe.service.bus.messages import SEARCH_CLIPS, UNWANTED
 from oddframe.service.bus.redis import RedisBus
 from oddframe.service.bus.requests import SENTENCE_BACKBONE, SentenceRequest
 from oddframe.service.config.camera import Camera
@@ -54,7 +54,7 @@ def api(tmp_path):
 
 
 def put(api, *clips):
-    api.bus.streams.put_parcels(SIGHTINGS, [each.model_dump_json().encode() for each in clips])
+    api.bus.streams.put_parcels(SEARCH_CLIPS, [each.model_dump_json().encode() for each in clips])
 
 
 def keep(api, *clips):
@@ -181,10 +181,11 @@ def test_a_new_camera_with_an_old_id_finds_only_its_own_footage(api):
     api.http.post("/api/v1/cameras", json={"id": "gate", "url": "rtsp://gate.test/1"})
     keep(api, sighting(0, "gate"))
     (old,) = api.get(SEARCH, q="box")["items"]
+    [old_key] = [each.key for each in api.role.cameras() if each.id == "gate"]
 
     api.http.delete("/api/v1/cameras/gate")
     api.http.post("/api/v1/cameras", json={"id": "gate", "url": "rtsp://other.test/1"})
-    keep(api, sighting(100, "gate"))
+    keep(api, sighting(50, "gate", camera_key=old_key), sighting(100, "gate"))
 
     assert find(api, q="box") == [("gate", 100, 101)]
     assert api.http.get(old["thumbnail_url"]).status_code == 404

@@ -66,7 +66,7 @@ def test_nothing_loads_unasked_and_a_checkpoint_needs_no_torch_and_no_backbone(t
 
 def test_cameras_share_one_graph_and_run_it_side_by_side(mine, monkeypatch):
     engine, (clip,) = Engine(), clips_of(walker(1.6))
-    pipelines = [engine.watch(PipelineSettings((mine,))) for _ in "ab"]
+    pipelines = [engine.pipeline(PipelineSettings((mine,))) for _ in "ab"]
     both, push = Barrier(2, timeout=60), WindowScorer.push
     monkeypatch.setattr(WindowScorer, "push", lambda *a: (both.wait(), push(*a))[1])
 
@@ -77,7 +77,7 @@ def test_cameras_share_one_graph_and_run_it_side_by_side(mine, monkeypatch):
 
 
 def test_a_shed_clip_is_a_gap_to_it_and_not_to_scene(mine):
-    clips, pipeline = clips_of(walker(4.8)), Engine().watch(PipelineSettings(("scene", mine)))
+    clips, pipeline = clips_of(walker(4.8)), Engine().pipeline(PipelineSettings(("scene", mine)))
 
     results = (
         feed(pipeline, clips[:1]) + feed(pipeline, clips[1:2], False) + feed(pipeline, clips[2:])
@@ -93,7 +93,7 @@ def test_a_shed_clip_is_a_gap_to_it_and_not_to_scene(mine):
 
 def test_zones_hide_an_anomaly_and_lifting_them_costs_no_learning(mine):
     clips = clips_of(walker(4.8, lambda t: 120 * (-1) ** int(t)))
-    pipeline = Engine().watch(PipelineSettings((mine,), zones=LEFT))
+    pipeline = Engine().pipeline(PipelineSettings((mine,), zones=LEFT))
     assert not anomalies(feed(pipeline, clips[:2]))
 
     pipeline.configure(PipelineSettings((mine,)))
@@ -102,15 +102,15 @@ def test_zones_hide_an_anomaly_and_lifting_them_costs_no_learning(mine):
 
 
 def test_a_turned_camera_learns_a_new_scale_until_it_is_reset(mine):
-    pipeline = Engine().watch(settings := PipelineSettings((mine,)))
+    pipeline = Engine().pipeline(settings := PipelineSettings((mine,)))
     feed(pipeline, clips_of(walker(16)))
 
     assert not anomalies(feed(pipeline, clips_of(walker(24, seed=7))))
 
     states = pipeline.states()
-    assert Engine().watch(settings, states).detectors.runners[0].status == "learning"
+    assert Engine().pipeline(settings, states).detectors.runners[0].status == "learning"
     assert (
-        Engine().watch(replace(settings, reset_at_s=1), states).detectors.runners[0].status
+        Engine().pipeline(replace(settings, reset_at_s=1), states).detectors.runners[0].status
         == "running"
     )
 
@@ -118,7 +118,7 @@ def test_a_turned_camera_learns_a_new_scale_until_it_is_reset(mine):
 def test_a_false_alarm_covers_its_repeat_but_not_another_place_or_pace(mine):
     def descriptord(*arguments, **options):
         (result,) = feed(
-            Engine().watch(PipelineSettings((mine,))), clips_of(walker(*arguments, **options))
+            Engine().pipeline(PipelineSettings((mine,))), clips_of(walker(*arguments, **options))
         )
         return descriptors_of(scores_of([result]), result.seen)
 
@@ -136,7 +136,7 @@ class Late:
 
     def __init__(self, mine, odd):
         self.odd, self.held = odd, None
-        self.pipeline = Engine().watch(PipelineSettings((mine,)))
+        self.pipeline = Engine().pipeline(PipelineSettings((mine,)))
         self.pipeline.detectors.runners[0].start(self)
 
     def encode(self, clips):
@@ -214,7 +214,7 @@ def test_a_checkpoint_that_cannot_run_is_refused_in_one_line(tmp_path, changes, 
     folder = window_checkpoint(tmp_path / "odd", **changes)
 
     with pytest.raises(UserError, match=f"^odd.*{message}[^\n]*$"):
-        Engine().watch(PipelineSettings((str(folder),)))
+        Engine().pipeline(PipelineSettings((str(folder),)))
     with pytest.raises(UserError, match=f"^odd.*{message}"):
         vet(folder)
 
