@@ -67,7 +67,8 @@ def test_scoring_on_a_cpu_does_not_import_torch():
     loaded_engine()
     code = (
         "import sys; from oddframe.models.pipeline.engine import Engine, PipelineSettings\n"
-        "engine = Engine(device='cpu'); engine.load_backbone(); engine.pipeline(PipelineSettings())\n"
+        "engine = Engine(device='cpu'); engine.load_backbone()\n"
+        "engine.pipeline(PipelineSettings())\n"
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-P", "-c", code]).returncode == 0
