@@ -1,13 +1,17 @@
 """/api/v1/alerts, with each alert's picture, video and verdicts, and /api/v1/review."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, ConfigDict, Field
+from starlette.concurrency import run_in_threadpool
+from starlette.types import Receive, Scope, Send
 
 from oddframe.models.core.alert_kinds import AlertKindName
 from oddframe.service.access.principal import Principal
@@ -47,6 +51,24 @@ _WHY_NO_VIDEO = {
 MAX_NOTE_CHARS = 1_000
 
 After = Annotated[int | None, Query(ge=0, lt=1 << 63, description="The last reply's `seq`.")]
+
+
+class _VideoResponse(FileResponse):
+    """A video file, which a longer one may replace before it is opened. `again` finds that."""
+
+    def __init__(self, path: Path, again: Callable[[], Response]) -> None:
+        headers = {"Cache-Control": "no-store"}
+        super().__init__(path, media_type="video/mp4", headers=headers, stat_result=path.stat())
+        self._again = again
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        except RuntimeError as error:
+            if not isinstance(error.__context__, FileNotFoundError):
+                raise
+            response = await run_in_threadpool(self._again)
+            await response(scope, receive, send)
 
 
 def alert_routes(alerts: AlertStore, privacy: Privacy) -> APIRouter:
@@ -172,12 +194,7 @@ def evidence_routes(
             if withheld(video, alert, who):
                 raise Forbidden(_UNMASKED)
             with suppress(FileNotFoundError):
-                return FileResponse(
-                    video.path,
-                    media_type="video/mp4",
-                    headers={"Cache-Control": "no-store"},
-                    stat_result=video.path.stat(),
-                )
+                return _VideoResponse(video.path, lambda: get_clip_file(id, who))
         raise NotFound(get_clip(id, who).detail or "the video is no longer on the server's disk")
 
     @router.put("/{id}/protected", summary="Keep an alert, its picture and its video for good")

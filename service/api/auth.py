@@ -82,7 +82,11 @@ class RequireToken:
         async def send_if_granted(message: Message) -> None:
             # Closing takes a few turns of the event loop, in which nothing more may slip out.
             if message["type"] != "websocket.send" or self._authenticator.holds(grant):
-                await send(message)
+                try:
+                    await send(message)
+                except RuntimeError as error:
+                    # uvicorn raises it once it has given up on a client that answers no ping.
+                    raise ConnectionError from error
 
         serving = asyncio.ensure_future(self._app(scope, receive, send_if_granted))
         ending = asyncio.create_task(self._authenticator.until_ended(grant))
