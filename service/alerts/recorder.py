@@ -216,6 +216,9 @@ class Continuity:
         twin = next((each.id for each in same if each.start <= alert.start), None)
         if twin is None and event.left_at:
             twin = self._links.raised_since(alert, event.left_at + _SAME_INCIDENT)
+            # A worker that lags leaves an alert later than its video shows, so the scores decide.
+            if twin and (later := self._store.get(twin)) and self._had_ended(alert, later):
+                twin = None
         return Continuation(alert.id, twin, None) if twin else None
 
     def _had_ended(self, earlier: Alert, later: Alert) -> bool:

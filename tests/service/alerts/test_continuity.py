@@ -83,6 +83,13 @@ def test_a_cut_off_owners_alert_is_recorded_unless_the_next_owner_raised_it(data
     assert log == [(id, "opened") for id in ids]
 
 
+def test_a_lagging_owners_alert_is_not_taken_for_the_next_incident(database):
+    ScoreStore(database).add([score(at(0), score=0.9), score(at(1.6), score=0.1)])
+    late = marked(event("old", start=at(0)), late=True, left_at=at(10))
+    log = record(database, marked(event("new", start=at(16)), continues=True), late)
+    assert log == [("new", "opened"), ("old", "opened")]
+
+
 def test_a_cut_off_owner_does_not_close_an_alert_that_the_next_goes_on_with(database):
     new = marked(event("new", start=at(20)), continues=True)
     late = marked(event("old", 1, closed=True, start=at(0)), late=True)
