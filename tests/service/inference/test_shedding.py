@@ -62,7 +62,7 @@ def test_scene_scores_every_late_clip_and_the_reports_say_that_the_backbone_did_
             asked.extend(budget.backbone for budget in budgets)
             return Engine().process(batch)
 
-        def watch(self, *arguments):
+        def pipeline(self, *arguments):
             return Engine().pipeline(*arguments)
 
         def start_detectors(self, pipeline, backbone):

@@ -26,6 +26,8 @@ def with_a_lorry(pictures, from_s):
 def events_of(folder, pictures, **fields):
     door = camera(detectors=[str(folder / "scene")], learning="frozen", **fields)
     with running(folder / "worker", door) as rig:
+        # A clip that comes while the checkpoint loads is discarded.
+        rig.detectors(until=lambda detectors: detectors["scene"].status == "running")
         for count, clip in enumerate(clips_of(pictures), 1):
             rig.bus.streams.put_clip(CameraClip("door", clip, time.time()))
             wait_for(lambda count=count: rig.count("scored") == count)
