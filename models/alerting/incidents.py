@@ -18,7 +18,7 @@ from itertools import count
 from typing import Literal
 
 from oddframe.models.core.alert_kinds import ALERT_KINDS
-from oddframe.models.core.types import UNUSUAL, UNUSUAL_MOTION, Box
+from oddframe.models.core.types import UNUSUAL, UNUSUAL_MOTION, Box, TrackedObject
 from oddframe.models.detectors.base import Score
 from oddframe.models.perception.tamper.monitor import TamperStatus
 from oddframe.models.video.clip import CLIP_S, Span
@@ -59,7 +59,7 @@ class Incident:
     """One incident as it stands. `detector` leads it, and gives its label, reason, peak and boxes.
 
     It began at `start_s`, was known at `opened_s`, and was last seen at `end_s`.
-    `number` counts one tracker's incidents.
+    `number` counts one tracker's incidents. `objects` and `unchecked` are those of its peak.
     """
 
     number: int
@@ -76,6 +76,8 @@ class Incident:
     threshold: float
     boxes: tuple[Box, ...]
     subject: str = ""
+    objects: tuple[TrackedObject, ...] = ()
+    unchecked: bool = False
 
     @property
     def key(self) -> IncidentKey:
@@ -299,6 +301,8 @@ class IncidentTracker:
                 peak_s=score.span.end_s,
                 threshold=score.threshold,
                 boxes=score.boxes,
+                objects=score.objects,
+                unchecked=score.unchecked,
             )
             self._held(seen).merge(seen)
         elif (

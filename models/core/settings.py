@@ -8,6 +8,7 @@ from oddframe.models.core.types import Polygon
 BUILT_IN_DETECTORS = ("scene", "events", "prompts")
 DEFAULT_DETECTORS = ("scene", "events", "prompts")
 DEFAULT_BACKBONE = "microsoft/xclip-base-patch32"
+DEFAULT_OBJECT_MODEL = "facebook/detr-resnet-50"
 DEFAULT_PROMPTS = (
     "people fighting, punching and wrestling",
     "a fallen person",

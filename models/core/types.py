@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,31 @@ Floats = NDArray[np.float32]
 WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
 # The labels of the detectors that cannot name what they find.
 UNUSUAL_MOTION, UNUSUAL = "unusual motion", "unusual"
+
+ObjectClass = Literal["person", "vehicle", "bicycle", "animal", "bag"]
+
+
+@dataclass(frozen=True, slots=True)
+class TrackedObject:
+    """One thing at one moment. `track` is its number for as long as it is followed.
+
+    The detector last found it at `detected_s`; since then, its box has followed the motion.
+    """
+
+    track: int
+    kind: ObjectClass
+    confidence: float
+    box: Box
+    detected_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class ObjectFrame:
+    """All that is tracked in one frame. `detected`: the detector ran on this very frame."""
+
+    time_s: float
+    objects: tuple[TrackedObject, ...]
+    detected: bool
 
 
 @dataclass(frozen=True, slots=True, eq=False)

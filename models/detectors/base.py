@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from oddframe.models.core.timing import Stage
-from oddframe.models.core.types import Box, State
+from oddframe.models.core.types import Box, State, TrackedObject
 from oddframe.models.perception.similarity import Descriptor
 from oddframe.models.video.clip import Span
 
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 F = TypeVar("F")
 F_contra = TypeVar("F_contra", contravariant=True)
 
-# What a detector may read: a clip's pixels, their optical flow, the backbone's vector, and the
-# camera's sentences.
-Input = Literal["frames", "motion", "embedding", "prompts"]
+# What a detector may read: a clip's pixels, their optical flow, the backbone's vector, the
+# camera's sentences, and the tracked objects.
+Input = Literal["frames", "motion", "embedding", "prompts", "objects"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,8 @@ class Score:
 
     `skipped` means that nothing moved, so the backbone did not look. `learning` means that the
     detector has too little to go on, and the score cannot open an alert. `things` are what
-    `scene` found unusual, and None from any other detector.
+    `scene` found unusual, and None from any other detector. `objects` are those that it is
+    about; a detector that names none gets those in its boxes. `unchecked`: none were looked for.
     """
 
     span: Span
@@ -39,6 +40,8 @@ class Score:
     boxes: tuple[Box, ...] = ()
     reason: str = ""
     things: tuple[Descriptor, ...] | None = None
+    objects: tuple[TrackedObject, ...] = ()
+    unchecked: bool = False
 
 
 class Scorer(Protocol[F_contra]):

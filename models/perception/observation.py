@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from oddframe.models.backbones.backbone import Backbone
 from oddframe.models.core.parallel import each
-from oddframe.models.core.types import WHOLE, Box
+from oddframe.models.core.types import WHOLE, Box, ObjectFrame
 from oddframe.models.perception.motion import Motion
 from oddframe.models.video.clip import Clip
 
@@ -35,6 +35,9 @@ class Observation:
     bool `(rows, columns)` like the motion's grid, or None for everywhere. `alerted` means that an
     alert is open, and nothing else keeps it from learning. `real_cues` have raised alerts that were
     judged real. `blurred`: the lens is, so shapes are not to be trusted.
+
+    `objects` has the last frame of each of the clip's `steps`. It is None if they are unchecked:
+    the object detector is missing, or has been shed for too long.
     """
 
     clip: Clip
@@ -46,6 +49,7 @@ class Observation:
     watched: NDArray[np.bool_] | None = None
     real_cues: frozenset[str] = frozenset()
     blurred: bool = False
+    objects: tuple[ObjectFrame, ...] | None = None
 
 
 def confined(seen: Observation, watched: NDArray[np.bool_] | None) -> Observation:

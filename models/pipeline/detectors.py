@@ -29,10 +29,11 @@ log = logging.getLogger(__name__)
 
 
 class Budget(NamedTuple):
-    """Whether a clip may have the backbone, and the detectors that are shed in runs."""
+    """Whether a clip may have the backbone, the detectors shed in runs, and the object detector."""
 
     backbone: bool = True
     runs: bool = True
+    objects: bool = True
 
 
 class DetectorRunner:
