@@ -52,6 +52,7 @@ class TamperStatus:
     `elsewhere`: a doubtful clip is a clear and steady picture of another view. Only detectors
     that have learned the view need to pass over it.
     `blurred`: the lens is known to be blurred, and this clip shows nothing worse.
+    `stalled`: the picture is clear, and has stopped or seems to have.
     `relearn` is true once, when a turned camera has settled on its new view.
     """
 
@@ -62,6 +63,7 @@ class TamperStatus:
     relearn: bool = False
     elsewhere: bool = False
     blurred: bool = False
+    stalled: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -191,10 +193,11 @@ class TamperMonitor:
             return TamperStatus(doubtful=returning)
         self._stalled = True
         if not still.frozen:
-            return TamperStatus(doubtful=True)
+            return TamperStatus(doubtful=True, stalled=True)
         if self._status.problem == "frozen":
             return self._status
-        return TamperStatus("frozen", clip.span.end_s - still.clips * CLIP_S, still.reason, True)
+        since_s = clip.span.end_s - still.clips * CLIP_S
+        return TamperStatus("frozen", since_s, still.reason, True, stalled=True)
 
     def _elsewhere(
         self, absence: _Absence, summary: ClipSummary, compared: ViewComparison
