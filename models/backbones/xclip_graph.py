@@ -15,23 +15,16 @@ quantised in the way that suits it:
 Dropping the patches that the class token attends to least lost 0.01 to 0.025 of AUC.
 """
 
-import os
-import signal
-import sys
 from collections.abc import Mapping
-from itertools import count
 from pathlib import Path
-from threading import Thread
-from typing import Any
 
 import cv2
 import numpy as np
-import onnx
 import onnxruntime
 from numpy.typing import NDArray
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
-from oddframe.models.backbones.onnx_runtime import serialised
+from oddframe.models.backbones.onnx_runtime import CONTRIB, GraphWriter, run_build
 from oddframe.models.backbones.xclip_weights import FRAMES, MEAN, PATCH, SIDE, STD, XClipWeights
 from oddframe.models.core.atomic import write_atomically
 from oddframe.models.core.progress import track
@@ -40,7 +33,6 @@ from oddframe.models.core.types import Floats
 DISTINCT_FRAMES = FRAMES // 2
 _GRID = SIDE // PATCH
 _LAYERS, _WIDTH, _HEADS = 12, 768, 12
-_CONTRIB = "com.microsoft"
 
 
 def to_patches(view: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -50,7 +42,7 @@ def to_patches(view: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return cut.transpose(0, 1, 3, 2, 4).reshape(DISTINCT_FRAMES, _GRID**2, -1)
 
 
-class XClipGraph:
+class XClipGraph(GraphWriter):
     """Writes the graph. `ranges` holds the largest value of each input channel, for the layers that
     are calibrated.
 
@@ -61,53 +53,44 @@ class XClipGraph:
         self, weights: XClipWeights, ranges: Mapping[str, Floats], weight_levels: int
     ) -> None:
         self._weights, self._ranges, self._levels = weights, ranges, weight_levels
-        self._nodes: list[onnx.NodeProto] = []
-        self._constants: list[onnx.TensorProto] = []
+        super().__init__()
         self._norms: dict[str, tuple[str, Floats, Floats]] = {}
-        self._names = count()
         self.layer_inputs: dict[str, str] = {}
         self.embedding = self._integrate(self._frames())
 
     def serialise(self, outputs: list[str]) -> bytes:
         shape = [DISTINCT_FRAMES, _GRID**2, PATCH * PATCH * 3]
-        read = {name for node in self._nodes for name in node.input}
-        graph = helper.make_graph(
-            self._nodes,
-            "xclip",
-            [helper.make_tensor_value_info("patches", TensorProto.UINT8, shape)],
-            [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
-            [constant for constant in self._constants if constant.name in read],
-        )
-        return serialised(graph, [_CONTRIB])
+        given = helper.make_tensor_value_info("patches", TensorProto.UINT8, shape)
+        return self.model(given, outputs)
 
     def _frames(self) -> str:
         prefix = "vision_model.embeddings."
         classes = np.tile(self._weights[prefix + "class_embedding"], (DISTINCT_FRAMES, 1, 1))
-        x = self._op("Concat", classes, self._patches(), axis=1)
-        x = self._op("Add", x, self._weights[prefix + "position_embedding.weight"])
+        x = self.op("Concat", classes, self._patches(), axis=1)
+        x = self.op("Add", x, self._weights[prefix + "position_embedding.weight"])
         x = self._norm(x, "vision_model.pre_layernorm")
         for layer in range(_LAYERS):
             name = f"vision_model.encoder.layers.{layer}."
             # Each frame's class token writes a message; the frames read each other's.
             message = self._linear(self._first(x, 1), name + "message_fc")
-            message = self._op("Reshape", message, [1, -1, _WIDTH])
+            message = self.op("Reshape", message, [1, -1, _WIDTH])
             read = self._attend(self._norm(message, name + "message_ln"), name + "message_attn")
-            message = self._op("Reshape", self._op("Add", message, read), [-1, 1, _WIDTH])
-            tokens = self._norm(self._op("Concat", x, message, axis=1), name + "layer_norm1")
+            message = self.op("Reshape", self.op("Add", message, read), [-1, 1, _WIDTH])
+            tokens = self._norm(self.op("Concat", x, message, axis=1), name + "layer_norm1")
             keep = 1 if layer == _LAYERS - 1 else _GRID**2 + 1
             attended = self._attend(tokens, name + "self_attn", keep)
-            x = self._mlp(self._op("Add", self._first(x, keep), attended), name)
+            x = self._mlp(self.op("Add", self._first(x, keep), attended), name)
         x = self._norm(x, "vision_model.post_layernorm")
-        x = self._op("MatMul", x, self._weights["visual_projection.weight"].T)
-        x = self._op("Gather", x, [frame // 2 for frame in range(FRAMES)])
-        return self._op("Reshape", x, [1, FRAMES, -1])
+        x = self.op("MatMul", x, self._weights["visual_projection.weight"].T)
+        x = self.op("Gather", x, [frame // 2 for frame in range(FRAMES)])
+        return self.op("Reshape", x, [1, FRAMES, -1])
 
     def _integrate(self, frames: str) -> str:
         name = "mit.encoder.layers.0."
-        x = self._op("Add", frames, self._weights["mit.position_embedding"])
+        x = self.op("Add", frames, self._weights["mit.position_embedding"])
         attended = self._attend(self._norm(x, name + "layer_norm1"), name + "self_attn", heads=8)
-        x = self._mlp(self._op("Add", x, attended), name)
-        return self._op("ReduceMean", self._op("Add", x, frames), [0, 1], keepdims=0)
+        x = self._mlp(self.op("Add", x, attended), name)
+        return self.op("ReduceMean", self.op("Add", x, frames), [0, 1], keepdims=0)
 
     def _patches(self) -> str:
         """Pixels are 8-bit already; their normalisation folds into the weights."""
@@ -115,20 +98,20 @@ class XClipGraph:
         kernel = kernel.transpose(0, 2, 3, 1) / STD
         bias = (kernel * (np.float32(128 / 255) - MEAN)).sum((1, 2, 3))
         weight = np.asarray(kernel.reshape(_WIDTH, -1) / 255, np.float32)
-        return self._op("Add", self._integer_product("patches", 1, 128, weight), bias)
+        return self.op("Add", self._integer_product("patches", 1, 128, weight), bias)
 
     def _attend(self, x: str, name: str, keep: int | None = None, heads: int = _HEADS) -> str:
         fused = self._linear(x, *(f"{name}.{part}_proj" for part in "qkv"))
         q, k, v = outputs = [f"{fused}.{part}" for part in "qkv"]
-        self._nodes.append(helper.make_node("Split", [fused], outputs, axis=-1, num_outputs=3))
+        self.nodes.append(helper.make_node("Split", [fused], outputs, axis=-1, num_outputs=3))
         q = q if keep is None else self._first(q, keep)
-        x = self._op("MultiHeadAttention", q, k, v, num_heads=heads, domain=_CONTRIB)
+        x = self.op("MultiHeadAttention", q, k, v, num_heads=heads, domain=CONTRIB)
         return self._linear(x, name + ".out_proj")
 
     def _mlp(self, x: str, name: str) -> str:
         hidden = self._linear(self._norm(x, name + "layer_norm2"), name + "mlp.fc1")
-        hidden = self._op("QuickGelu", hidden, alpha=1.702, domain=_CONTRIB)
-        return self._op("Add", x, self._linear(hidden, name + "mlp.fc2", after_gelu=True))
+        hidden = self.op("QuickGelu", hidden, alpha=1.702, domain=CONTRIB)
+        return self.op("Add", x, self._linear(hidden, name + "mlp.fc2", after_gelu=True))
 
     def _linear(self, x: str, *names: str, after_gelu: bool = False) -> str:
         weight = np.concatenate([self._weights[name + ".weight"] for name in names])
@@ -136,30 +119,28 @@ class XClipGraph:
         self.layer_inputs[names[0]] = x
         # The integration layer is too small for int8 to save anything.
         if names[0].startswith("mit."):
-            return self._op("Add", self._op("MatMul", x, weight.T), bias)
+            return self.op("Add", self.op("MatMul", x, weight.T), bias)
         if names[0] in self._ranges:
             shift = np.sqrt((self._ranges[names[0]] + 1e-3) / (np.abs(weight).max(0) + 1e-5))
             x, weight = self._divided(x, shift), weight * shift
         if not after_gelu:
             levels, scales = self._quantise(weight)
             zeros = np.zeros(len(scales), np.int8)
-            return self._op(
-                "DynamicQuantizeMatMul", x, levels, scales, zeros, bias, domain=_CONTRIB
-            )
+            return self.op("DynamicQuantizeMatMul", x, levels, scales, zeros, bias, domain=CONTRIB)
         # GELU dips to -0.17 at most, so few of the 256 levels need to lie below zero.
         zero = 37
-        dip = self._op("Mul", self._op("ReduceMin", x, [-1]), np.float32((zero - 255) / zero))
-        top = self._op("Max", self._op("ReduceMax", x, [-1]), dip, np.float32(1e-6))
-        unit = self._op("Mul", x, self._op("Reciprocal", top))
+        dip = self.op("Mul", self.op("ReduceMin", x, [-1]), np.float32((zero - 255) / zero))
+        top = self.op("Max", self.op("ReduceMax", x, [-1]), dip, np.float32(1e-6))
+        unit = self.op("Mul", x, self.op("Reciprocal", top))
         step = 1 / (255 - zero)
-        x = self._op("QuantizeLinear", unit, np.float32(step), np.uint8(zero))
+        x = self.op("QuantizeLinear", unit, np.float32(step), np.uint8(zero))
         product = self._integer_product(x, step, zero, weight)
-        return self._op("Add", self._op("Mul", product, top), bias)
+        return self.op("Add", self.op("Mul", product, top), bias)
 
     def _integer_product(self, x: str, step: float, zero: int, weight: Floats) -> str:
         levels, scales = self._quantise(weight)
         inputs = (x, levels, np.float32(step), scales, np.uint8(zero))
-        return self._op("MatMulIntegerToFloat", *inputs, domain=_CONTRIB)
+        return self.op("MatMulIntegerToFloat", *inputs, domain=CONTRIB)
 
     def _quantise(self, weight: Floats) -> tuple[NDArray[np.int8], Floats]:
         scales = np.abs(weight).max(1) / self._levels + 1e-12
@@ -167,34 +148,20 @@ class XClipGraph:
 
     def _norm(self, x: str, name: str) -> str:
         weight, bias = self._weights[name + ".weight"], self._weights[name + ".bias"]
-        output = self._op("LayerNormalization", x, weight, bias, epsilon=1e-5)
+        output = self.op("LayerNormalization", x, weight, bias, epsilon=1e-5)
         self._norms[output] = (x, weight, bias)
         return output
 
     def _divided(self, x: str, by: Floats) -> str:
         """After a layer norm, this is folded into a new one. Nothing then reads the old."""
         if x not in self._norms:
-            return self._op("Mul", x, 1 / by)
+            return self.op("Mul", x, 1 / by)
         source, weight, bias = self._norms[x]
-        self._nodes = [node for node in self._nodes if x not in node.output]
-        return self._op("LayerNormalization", source, weight / by, bias / by, epsilon=1e-5)
+        self.nodes = [node for node in self.nodes if x not in node.output]
+        return self.op("LayerNormalization", source, weight / by, bias / by, epsilon=1e-5)
 
     def _first(self, x: str, tokens: int) -> str:
-        return self._op("Slice", x, [0], [tokens], [1])
-
-    def _op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
-        """Add a node. An input that is no name becomes a constant."""
-        names = []
-        for value in inputs:
-            if isinstance(value, str):
-                names.append(value)
-                continue
-            names.append(f"constant{len(self._constants)}")
-            array = np.asarray(value, np.int64 if isinstance(value, list) else None)
-            self._constants.append(numpy_helper.from_array(array, names[-1]))
-        output = f"value{next(self._names)}"
-        self._nodes.append(helper.make_node(kind, names, [output], **attributes))
-        return output
+        return self.op("Slice", x, [0], [tokens], [1])
 
 
 def calibration_view(seed: int) -> NDArray[np.uint8]:
@@ -212,9 +179,8 @@ def calibration_view(seed: int) -> NDArray[np.uint8]:
     return np.stack([soft[i : i + SIDE, 2 * i : 2 * i + SIDE] for i in range(FRAMES)])
 
 
-def build(weights: XClipWeights, out: Path, weight_levels: int) -> None:
-    """Runs in a process of its own, which gives its memory back when it ends."""
-    views = 4
+def build(folder: Path, out: Path, weight_levels: int) -> None:
+    weights, views = XClipWeights(folder), 4
     steps = iter(track(range(views + 2), "Building the int8 backbone, once"))
     next(steps)
     rough = XClipGraph(weights, {}, weight_levels)
@@ -233,16 +199,5 @@ def build(weights: XClipWeights, out: Path, weight_levels: int) -> None:
         write_atomically(out, graph.serialise([graph.embedding]))
 
 
-def _stop_when_input_closes() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    signal.raise_signal(signal.SIGTERM)
-
-
 if __name__ == "__main__":
-    # By an exception, so that a half-written file is removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    Thread(target=_stop_when_input_closes, daemon=True).start()
-    try:
-        build(XClipWeights(Path(sys.argv[1])), Path(sys.argv[2]), int(sys.argv[3]))
-    except OSError as error:
-        sys.exit(f"\n{error}")
+    run_build(build)

@@ -9,6 +9,8 @@ BUILT_IN_DETECTORS = ("scene", "events", "prompts")
 DEFAULT_DETECTORS = ("scene", "events", "prompts")
 DEFAULT_BACKBONE = "microsoft/xclip-base-patch32"
 DEFAULT_OBJECT_MODEL = "facebook/detr-resnet-50"
+# In place of a model, it turns objects off.
+NO_OBJECT_MODEL = "none"
 DEFAULT_PROMPTS = (
     "people fighting, punching and wrestling",
     "a fallen person",
@@ -44,6 +46,7 @@ class PipelineSettings:
     One that is `expendable` or in `shadow` stops alone if it fails, and its status says why.
     `real_cues` raised alerts that were judged real: nothing is learned from alerts with them.
     `address` is a digest of where the video comes from. A new one may show another view.
+    `track_closely`: the tracks themselves are wanted, so the object detector runs far more often.
     """
 
     detectors: tuple[str, ...] = DEFAULT_DETECTORS
@@ -57,3 +60,4 @@ class PipelineSettings:
     expendable: tuple[str, ...] = ()
     real_cues: frozenset[str] = frozenset()
     address: str = ""
+    track_closely: bool = False

@@ -14,6 +14,7 @@ Stage = Literal[
     "sampling",
     "motion",
     "tamper",
+    "objects",
     "cropping",
     "backbone",
     "scene",

@@ -1,19 +1,20 @@
 """The one path from clips to scores and incidents, for cameras and for files."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from oddframe.models.alerting.incidents import IncidentChange, tamper_findings
-from oddframe.models.backbones.backbone import Backbone
-from oddframe.models.core.errors import UserError
 from oddframe.models.core.parallel import each
 from oddframe.models.core.settings import PipelineSettings
 from oddframe.models.core.timing import timed
-from oddframe.models.core.types import State
+from oddframe.models.core.types import ObjectFrame, State
 from oddframe.models.detectors.base import Score
 from oddframe.models.detectors.catalogue import Find, find_detector
-from oddframe.models.perception.observation import Observation, embed
+from oddframe.models.perception.objects import Detections, DetectionSchedule, Pace, objects_in
+from oddframe.models.perception.observation import Observation
+from oddframe.models.perception.tracking import ObjectTracker
 from oddframe.models.pipeline.detectors import Budget, DetectorRunner, DetectorSet, score_batch
+from oddframe.models.pipeline.networks import Networks
 from oddframe.models.pipeline.observer import LeftView, Observer
 from oddframe.models.pipeline.saved_states import (
     FORMER_VIEW_STATE,
@@ -26,6 +27,9 @@ from oddframe.models.video.clip import Clip
 from oddframe.models.video.zones import watched_area
 
 Scores = Mapping[DetectorRunner, list[Score]]
+
+# A score at this share of its threshold may be the start of an alert.
+_NEAR_SHARE = 0.7
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,25 +58,24 @@ class CameraPipeline:
         self.detectors = DetectorSet(settings, self.saved, find)
         self.incidents = self.detectors.alerting.incidents
         self._former_view, _ = self.saved.recall(FORMER_VIEW_STATE, lambda state: state)
+        self._schedule, self._tracker = DetectionSchedule(), ObjectTracker()
+        self._objects: tuple[ObjectFrame, ...] | None = None
+        self._near_alert = False
 
     @staticmethod
     def process(
         batch: Sequence[tuple["CameraPipeline", Clip]],
         budgets: Sequence[Budget],
-        backbone: Backbone | None,
-        on_failure: Callable[[UserError], None],
+        networks: Networks,
     ) -> list[Result]:
-        """One clip for each of several cameras, a stage at a time, to fill a GPU or the cores.
-
-        If the backbone fails, `on_failure` is told, and the detectors that do without it go on.
-        """
+        """One clip for each of several cameras, a stage at a time, to fill a GPU or the cores."""
         pipelines = [pipeline for pipeline, _ in batch]
-        seen = _observe_batch(batch, budgets, backbone, on_failure)
+        seen = _observe_batch(batch, budgets, networks)
         scores = score_batch([pipeline.detectors for pipeline in pipelines], seen, budgets)
         return list(map(CameraPipeline.update_incidents, pipelines, seen, scores))
 
-    def observe(self, clip: Clip, *, crop: bool) -> Observation:
-        """Perception, which all detectors share: masks, motion, tamper and the backbone's crop."""
+    def observe(self, clip: Clip) -> Observation:
+        """Perception, which all detectors share, starts with masks, motion and tamper."""
         settings, observer = self.settings, self.observer
         seen = observer.observe(clip, settings, tampered=self.tamper is not None)
         if observer.context_lost:
@@ -85,18 +88,41 @@ class CameraPipeline:
             area, turned = watched_area(settings.zones), observer.tamper_status.relearn
             self.detectors.follow_view(area, clip.span.start_s, turned=turned)
         free = not (settings.frozen or observer.doubtful or self.detectors.awaits_masks)
-        seen = replace(
+        return replace(
             seen,
             learn=free and not self.incidents.bars_learning(clip.span.start_s),
             alerted=free and self.incidents.is_open,
         )
-        return observer.select_region(seen) if crop and self.detectors.need_backbone else seen
+
+    def frames_to_detect(self, seen: Observation, allowed: bool) -> list[int]:
+        """The slots for the object detector. It runs more often while an alert may be near."""
+        pace: Pace = "near an alert" if self._near_alert else "usual"
+        pace = "closely" if self.settings.track_closely else pace
+        return self._schedule.choose(seen, pace, allowed=allowed and self.needs_objects)
+
+    @timed("objects")
+    def track(self, seen: Observation, found: Mapping[int, Detections] | None) -> Observation:
+        """`found` is None if the object detector has failed."""
+        if found is None:
+            self._schedule.failed()
+        frames = self._tracker.push(seen, found or {})
+        self._objects = frames if self._schedule.checked else None
+        return replace(seen, objects=self._objects)
+
+    def select_region(self, seen: Observation) -> Observation:
+        return self.observer.select_region(seen) if self.detectors.need_backbone else seen
 
     def update_incidents(self, seen: Observation, scores: Scores) -> Result:
         """Alerting: each source of incidents reports to the one tracker, under its own keys."""
         tamper = tamper_findings(self.observer.tamper_status)
         changes = self.incidents.follow("tamper", tamper, seen.clip.span)
         judged, anomalies = self._judge(scores)
+        self._near_alert = not self.incidents.is_open and any(
+            score.value >= _NEAR_SHARE * score.threshold and not score.learning
+            for runner, own in scores.items()
+            if "objects" in runner.spec.inputs
+            for score in own
+        )
         changes += anomalies + self.incidents.overdue(clips=1)
         if seen.embedding is None:
             return Result(judged, changes, seen.motion.still, replace(seen, region=None))
@@ -157,6 +183,10 @@ class CameraPipeline:
         return learned
 
     @property
+    def needs_objects(self) -> bool:
+        return self.settings.track_closely or self.detectors.need_objects
+
+    @property
     def tamper(self) -> str | None:
         """The label of the open tamper incident."""
         return self.incidents.label_of("tamper")
@@ -211,38 +241,37 @@ class CameraPipeline:
         waits = self.detectors.awaits_masks and spec.tied_to_zones
         for score in scores:
             muted = score.learning or waits or self.observer.doubts(spec, score.span.start_s)
-            named.append((spec.name, replace(score, learning=muted)))
+            named.append((spec.name, _with_objects(replace(score, learning=muted), self._objects)))
         return named
 
 
-def _observe_batch(
-    batch: Sequence[tuple[CameraPipeline, Clip]],
-    budgets: Sequence[Budget],
-    backbone: Backbone | None,
-    on_failure: Callable[[UserError], None],
-) -> list[Observation]:
-    """A clip that was shed, or that the backbone failed on, has a region and no embedding."""
-    on_gpu = backbone is not None and backbone.batches
+def _with_objects(score: Score, frames: Sequence[ObjectFrame] | None) -> Score:
+    """A detector that names no objects gets those in its boxes."""
+    if frames is None:
+        return replace(score, unchecked=True)
+    if score.objects or not score.boxes:
+        return score
+    frame = min(frames, key=lambda frame: abs(score.span.end_s - frame.time_s))
+    return replace(score, objects=tuple(objects_in(score.boxes, frame.objects)))
 
-    def try_embedding(seen: list[Observation]) -> list[Observation]:
-        try:
-            return embed(seen, backbone) if backbone else seen
-        except UserError as error:
-            on_failure(error)
-            return seen
+
+def _observe_batch(
+    batch: Sequence[tuple[CameraPipeline, Clip]], budgets: Sequence[Budget], networks: Networks
+) -> list[Observation]:
+    """Masks, motion and tamper; then objects; then the backbone's embedding."""
 
     @timed("other detectors, alerts")
-    def observe(place: int) -> Observation:
-        pipeline, clip = batch[place]
-        seen = pipeline.observe(clip, crop=backbone is not None)
-        # On a CPU it is embedded at once, so that no core waits for the others between the steps.
-        return try_embedding([seen])[0] if budgets[place].backbone and not on_gpu else seen
+    def observe(places: Sequence[int]) -> list[Observation]:
+        pipelines = [batch[place][0] for place in places]
+        seen = each(lambda place: batch[place][0].observe(batch[place][1]), places)
+        allowed = [networks.objects is not None and budgets[place].objects for place in places]
+        slots = list(map(CameraPipeline.frames_to_detect, pipelines, seen, allowed))
+        seen = list(map(CameraPipeline.track, pipelines, seen, networks.detect(seen, slots)))
+        if networks.backbone:
+            seen = list(map(CameraPipeline.select_region, pipelines, seen))
+        return networks.embed(seen, [budgets[place].backbone for place in places])
 
-    observed = each(observe, range(len(batch)))
-    if on_gpu:
-        places = [place for place, budget in enumerate(budgets) if budget.backbone]
-        for place, seen in zip(
-            places, try_embedding([observed[place] for place in places]), strict=True
-        ):
-            observed[place] = seen
-    return observed
+    if networks.batches:
+        return observe(range(len(batch)))
+    # On a CPU each clip goes all the way, so that no core waits for the others between the stages.
+    return each(lambda place: observe([place])[0], range(len(batch)))

@@ -158,6 +158,10 @@ class DetectorSet:
     def need_backbone(self) -> bool:
         return any(runner.spec.needs_backbone for runner in self.runners)
 
+    @property
+    def need_objects(self) -> bool:
+        return any("objects" in runner.spec.inputs for runner in self.runners)
+
     def take_scores(self) -> dict[DetectorRunner, list[Score]]:
         scores = {runner: runner.pending for runner in self.runners}
         for runner in scores:

@@ -1,36 +1,52 @@
 """The models that all cameras share, and the way to run pipelines with them."""
 
+import logging
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
 from oddframe.models.backbones.backbone import ON_CPU, Backbone
+from oddframe.models.backbones.object_detector import ObjectDetector
 from oddframe.models.core.errors import UserError
-from oddframe.models.core.settings import DEFAULT_BACKBONE, PipelineSettings
+from oddframe.models.core.settings import (
+    DEFAULT_BACKBONE,
+    DEFAULT_OBJECT_MODEL,
+    NO_OBJECT_MODEL,
+    PipelineSettings,
+)
 from oddframe.models.core.types import State
 from oddframe.models.detectors.base import Detector, DetectorSpec
 from oddframe.models.detectors.catalogue import Find, find_detector
 from oddframe.models.detectors.prompts import ORDINARY
 from oddframe.models.pipeline.camera import CameraPipeline, Result
 from oddframe.models.pipeline.detectors import Budget
+from oddframe.models.pipeline.networks import Networks
 from oddframe.models.video.clip import Clip
 
 # After this many failures of a GPU that passed its trial, `auto` gives it up.
 _MOST_GPU_FAILURES = 3
 
+log = logging.getLogger(__name__)
+
 
 class Engine:
-    """Holds the backbone and the detectors' weights. Only `load_backbone` is thread-safe.
+    """Holds the networks and the detectors' weights. Only the `load_` methods are thread-safe.
 
-    A backbone that fails is dropped until it is loaded again, and `failure` says why. `problem`
-    says why the CPU runs in place of the GPU. `build` makes a detector, or gives None while
-    another thread does.
+    A network that fails is dropped until it is loaded again, and `failure` or `object_failure` says
+    why. `problem` says why the CPU runs in place of the GPU. `build` makes a detector, or gives
+    None while another thread does.
     """
 
-    def __init__(self, backbone: str = DEFAULT_BACKBONE, device: str = "auto") -> None:
-        self._source, self._device = backbone, device
-        self.failure = self.problem = ""
+    def __init__(
+        self,
+        backbone: str = DEFAULT_BACKBONE,
+        device: str = "auto",
+        object_model: str = DEFAULT_OBJECT_MODEL,
+    ) -> None:
+        self._source, self._device, self._object_model = backbone, device, object_model
+        self.failure = self.object_failure = self.problem = ""
+        self.object_detector: ObjectDetector | None = None
         self.build: Callable[[DetectorSpec, Backbone | None], Detector[Any] | None]
         self.build = lambda spec, backbone: spec.build(backbone)
         self._gpu_failures = 0
@@ -51,6 +67,15 @@ class Engine:
             self.failure, self.problem = "", backbone.gpu_problem or self.problem
             self._backbone = backbone
         return self._backbone
+
+    def load_object_detector(self) -> ObjectDetector:
+        """Slow the first time. Until then, alerts go out unchecked."""
+        if self._object_model == NO_OBJECT_MODEL:
+            raise UserError(f"Objects are turned off: the object model is `{NO_OBJECT_MODEL}`.")
+        if self.object_detector is None:
+            self.object_detector = ObjectDetector(self._object_model, self._device)
+            self.object_failure = ""
+        return self.object_detector
 
     @property
     def backbone(self) -> Backbone | None:
@@ -88,13 +113,14 @@ class Engine:
         self, batch: Sequence[tuple[CameraPipeline, Clip]], budgets: Sequence[Budget] = ()
     ) -> list[Result]:
         """Score one clip for each of several cameras. Without `budgets`, nothing is shed."""
-        backbone, errors = self._backbone, list[UserError]()
+        backbone, errors = self._backbone, list[tuple[Backbone | ObjectDetector, UserError]]()
         for pipeline, _ in batch:
             self.start_detectors(pipeline, backbone)
         budgets = budgets or [Budget()] * len(batch)
-        results = CameraPipeline.process(batch, budgets, backbone, errors.append)
-        if backbone and errors:
-            self._drop(backbone, errors[0])
+        networks = Networks(backbone, self.object_detector, errors.append)
+        results = CameraPipeline.process(batch, budgets, networks)
+        for network, error in errors:
+            self._drop(network, error)
         return results
 
     def replay(self, settings: PipelineSettings, clips: Iterable[Clip]) -> Iterator[Result]:
@@ -103,6 +129,8 @@ class Engine:
         if pipeline.detectors.need_backbone:
             self.start_detectors(pipeline, self.load_backbone())
         self._check(pipeline)
+        if pipeline.needs_objects:
+            self._try_object_detector(required=settings.track_closely)
         try:
             for clip in clips:
                 yield from self.process([(pipeline, clip)])
@@ -113,15 +141,35 @@ class Engine:
         yield pipeline.flush(last=True)
         self._check(pipeline)
 
+    def _try_object_detector(self, *, required: bool) -> None:
+        """Detectors can do without it, so it is tried once."""
+        if required or not (self.object_failure or self._object_model == NO_OBJECT_MODEL):
+            try:
+                self.load_object_detector()
+            except UserError as error:
+                if required:
+                    raise
+                self.object_failure = str(error)
+                log.warning("%s", error)
+
     def _check(self, pipeline: CameraPipeline) -> None:
+        if self.object_failure and pipeline.settings.track_closely:
+            raise UserError(self.object_failure)
         if self.failure and pipeline.detectors.need_backbone:
             raise UserError(self.failure)
         for runner in pipeline.detectors.runners:
             if runner.problem:
                 raise UserError(runner.problem)
 
-    def _drop(self, backbone: Backbone, error: UserError) -> None:
-        self.failure, self._backbone = str(error), None
-        self._gpu_failures += backbone.batches
+    def _drop(self, network: Backbone | ObjectDetector, error: UserError) -> None:
+        """Several clips of a batch may have met the same failure."""
+        if network is self.object_detector:
+            log.warning("%s", error)
+            self.object_failure, self.object_detector = str(error), None
+        elif network is self._backbone:
+            self.failure, self._backbone = str(error), None
+        else:
+            return
+        self._gpu_failures += network.batches
         if self._device == "auto" and self._gpu_failures >= _MOST_GPU_FAILURES:
             self._device, self.problem = "cpu", f"{ON_CPU} {error}"

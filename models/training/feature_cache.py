@@ -225,4 +225,4 @@ def _pairs_with_regions(clips: Iterable[Clip]) -> Iterator[list[Observation]]:
 
 
 def _with_region(pipeline: CameraPipeline, clip: Clip) -> Observation:
-    return pipeline.observer.select_region(pipeline.observe(clip, crop=False))
+    return pipeline.observer.select_region(pipeline.observe(clip))

@@ -15,6 +15,7 @@ from oddframe.models.core.errors import UserError
 from oddframe.models.core.settings import (
     DEFAULT_BACKBONE,
     DEFAULT_DETECTORS,
+    DEFAULT_OBJECT_MODEL,
     DEFAULT_PROMPTS,
     MAX_PROMPT_CHARS,
     MAX_PROMPTS,
@@ -29,6 +30,17 @@ if TYPE_CHECKING:
 
 SCORE_COLUMNS = ("video", "detector", "start_s", "end_s", "score", "threshold", "label", "skipped")
 ALERT_COLUMNS = ("video", "detector", "start_s", "end_s", "peak", "label")
+OBJECT_COLUMNS = (
+    "video",
+    "time_s",
+    "track",
+    "class",
+    "confidence",
+    "left",
+    "top",
+    "right",
+    "bottom",
+)
 EXPLAINED_COLUMNS = ("boxes", "reason")
 
 BackboneOption = Annotated[
@@ -37,6 +49,13 @@ BackboneOption = Annotated[
         envvar="ODDFRAME_BACKBONE",
         help="X-CLIP: a model hub name or a folder. I3D: a .safetensors file, or a folder with "
         "rgb.safetensors and flow.safetensors.",
+    ),
+]
+ObjectModelOption = Annotated[
+    str,
+    Option(
+        envvar="ODDFRAME_OBJECT_MODEL",
+        help="The object detector: a model hub name, a folder, an .onnx file, or none.",
     ),
 ]
 DeviceOption = Annotated[
@@ -61,6 +80,9 @@ def score(
     alerts: Annotated[
         bool, Option("--alerts", help="Print the alerts that `serve` would have raised.")
     ] = False,
+    objects: Annotated[
+        bool, Option("--objects", help="Print the tracks of people, vehicles and other things.")
+    ] = False,
     explain: Annotated[
         bool, Option("--explain", help="Add two columns: where (boxes) and why (reason).")
     ] = False,
@@ -70,6 +92,7 @@ def score(
     ] = None,
     camera: Annotated[str | None, Option(help="That camera's id, if the file has several.")] = None,
     backbone: BackboneOption = DEFAULT_BACKBONE,
+    object_model: ObjectModelOption = DEFAULT_OBJECT_MODEL,
     device: DeviceOption = "auto",
 ) -> None:
     """Score video files, and print CSV."""
@@ -79,17 +102,25 @@ def score(
     from oddframe.models.video.files import VideoError, read_clips
     from oddframe.service.config.loading import load_settings
 
+    if objects and (alerts or explain or detector or prompt):
+        raise UserError(
+            "--objects prints only tracks. Leave out --alerts, --explain, --detector and --prompt."
+        )
     if config is not None:
         site = load_settings(config, os.environ)
         settings = camera_settings(site, camera, detector, prompt)
         settings = replace(settings, shadow=()) if detector else settings
         backbone = site.backbone if backbone == DEFAULT_BACKBONE else backbone
+        object_model = site.object_model if object_model == DEFAULT_OBJECT_MODEL else object_model
         device = site.device if device == "auto" else device
     elif camera is not None:
         raise UserError("--camera names a camera of a config file; add --config FILE.")
     else:
         settings = pipeline_settings(detector, prompt)
-    engine = Engine(backbone, device)
+    engine = Engine(backbone, device, object_model)
+    if objects:
+        settings = replace(settings, detectors=(), shadow=(), thresholds={}, track_closely=True)
+        engine.load_object_detector()
     runners = engine.pipeline(settings).detectors.runners
     if any(runner.spec.needs_backbone for runner in runners):
         try:
@@ -103,8 +134,10 @@ def score(
             settings = replace(settings, detectors=without, shadow=())
     out = csv.writer(sys.stdout, lineterminator="\n")
     columns = (ALERT_COLUMNS if alerts else SCORE_COLUMNS) + (EXPLAINED_COLUMNS if explain else ())
-    out.writerow(columns)
     rows, failed = _alert_rows if alerts else _score_rows, False
+    if objects:
+        columns, rows = OBJECT_COLUMNS, _object_rows
+    out.writerow(columns)
     # A bar would tear through rows that go to the same terminal.
     show_progress = sys.stderr.isatty() and (alerts or not sys.stdout.isatty())
     for video in videos:
@@ -145,6 +178,13 @@ def _alert_rows(result: "Result") -> Iterator[tuple[str, ...]]:
         )
 
 
+def _object_rows(result: "Result") -> Iterator[tuple[str, ...]]:
+    for frame in (result.seen and result.seen.objects) or ():
+        for item in frame.objects:
+            measures = (f"{value:.4f}" for value in (item.confidence, *item.box))
+            yield f"{frame.time_s:.3f}", str(item.track), item.kind, *measures
+
+
 def _explained(item: "Score | Incident") -> tuple[str, str]:
     boxes = [[round(float(side), 3) for side in box] for box in item.boxes]
     return json.dumps(boxes), _as_text(item.reason)
@@ -169,6 +209,7 @@ def evaluate(
     ] = None,
     prompt: PromptOption = None,
     backbone: BackboneOption = DEFAULT_BACKBONE,
+    object_model: ObjectModelOption = DEFAULT_OBJECT_MODEL,
     device: DeviceOption = "auto",
 ) -> None:
     """Measure a detector on the test split, with the code that runs live."""
@@ -178,7 +219,8 @@ def evaluate(
     from oddframe.models.evaluation.measure import Subject
     from oddframe.models.pipeline.engine import Engine
 
-    subject = Subject(Engine(backbone, device), pipeline_settings([detector], prompt))
+    engine = Engine(backbone, device, object_model)
+    subject = Subject(engine, pipeline_settings([detector], prompt))
     videos = select(read_dataset(dataset), "test", camera)
     own = subject.manifest.camera if subject.manifest else None
     if camera is None and own and own in {video.camera for video in videos}:

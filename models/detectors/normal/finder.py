@@ -1,7 +1,7 @@
 """The objects in the last frame of each step of 0.4 s, and their sequences.
 
 A sequence is an object's box, cut from the frames round the one that it was found in. DETR takes
-about 0.17 CPU seconds a picture with bfloat16. Blobs of motion cost nothing more.
+about 0.06 CPU seconds a picture. Blobs of motion cost nothing more.
 """
 
 import hashlib
@@ -13,29 +13,24 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.backbones.hub import fetch
+from oddframe.models.backbones.object_detector import ObjectDetector
 from oddframe.models.backbones.xclip_weights import cache_folder
-from oddframe.models.core.errors import UserError
+from oddframe.models.core.settings import DEFAULT_OBJECT_MODEL
 from oddframe.models.perception.motion import MOVING_SPEED, Motion
 from oddframe.models.perception.observation import Observation
 from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, STEP_FRAMES, Clip
 
 log = logging.getLogger(__name__)
 
-if TYPE_CHECKING:
-    from oddframe.models.backbones.detr import Detr
-
 Source = Literal["detr", "motion"]
-DETR = "facebook/detr-resnet-50"
 CLASSES = 91
 MAX_OBJECTS = 48
-_DETR_SIDE, _LEAST_SIDE = 480, 32
 _CONFIDENCE, _SAME_OBJECT = 0.5, 0.5
 # As a share of the long side. Lower boxes are mostly the feet of walkers, taken for skateboards.
 _LEAST_HEIGHT = 0.04
@@ -51,7 +46,7 @@ LENGTH = 2 * LOOK_AHEAD + 1
 Picture = NDArray[np.uint8]
 
 # It names the file. Raise it when the rows change, or anything that decides their values.
-CACHE_FORMAT = 1
+CACHE_FORMAT = 2
 # Over five hours of video. A picture takes 200 bytes for each object.
 MAX_PICTURES = 50_000
 
@@ -69,7 +64,7 @@ class FrameObjects:
 
 
 class ObjectFinder:
-    """Finds a clip's objects. DETR, with torch, loads in `prepare` or at the first new picture."""
+    """Finds a clip's objects. DETR loads in `prepare` or at the first new picture."""
 
     def __init__(self, source: Source) -> None:
         self._source, self._cache = source, DetectionCache()
@@ -77,7 +72,7 @@ class ObjectFinder:
     def prepare(self) -> None:
         if self._source == "detr":
             with _LOADING:
-                detect(np.zeros((_LEAST_SIDE, _DETR_SIDE, 3), np.uint8))
+                _detr()
 
     def find(self, seen: Observation) -> dict[int, FrameObjects]:
         """By the frame's slot."""
@@ -100,7 +95,7 @@ class ObjectFinder:
             content = detect(clip.rgb(slot))
         else:
             frame = clip.frames[slot]
-            key = hashlib.sha256(f"{DETR} {frame.shape}".encode() + frame.tobytes()).digest()
+            key = hashlib.sha256(f"{frame.shape}".encode() + frame.tobytes()).digest()
             if (cached := self._cache.get(key)) is None:
                 self._cache.put(key, cached := detect(clip.rgb(slot)))
             content = cached
@@ -120,23 +115,17 @@ def _distinct(rows: NDArray[np.float32], clip: Clip) -> NDArray[np.float32]:
 
 def detect(picture: Picture) -> bytes:
     """Rows of float16, the surest first: as they are cached, so that the cache changes no score."""
-    scale = _DETR_SIDE / max(picture.shape[:2])
-    height, width = (max(_LEAST_SIDE, round(side * scale)) for side in picture.shape[:2])
-    rows = _detr()(np.asarray(cv2.resize(picture, (width, height)), np.uint8))
+    ((boxes, classes, _),) = _detr().detect([picture])
+    rows = np.hstack([boxes, classes, 1 - classes.sum(1, keepdims=True)])
     confidence = rows[:, 4:-1].max(1)
     surest = np.argsort(-confidence, kind="stable")[:MAX_OBJECTS]
     return np.asarray(rows[surest[confidence[surest] >= _CONFIDENCE]], "<f2").tobytes()
 
 
 @cache
-def _detr() -> "Detr":
-    try:
-        from oddframe.models.backbones.detr import Detr
-    except ImportError as error:
-        raise UserError(
-            f"DETR needs torch ({error}). Serve it from a full install or the GPU image."
-        ) from None
-    return Detr(fetch(DETR))
+def _detr() -> ObjectDetector:
+    """Always the default model, whose classes the checkpoints were trained on."""
+    return ObjectDetector(DEFAULT_OBJECT_MODEL, "cpu")
 
 
 def blobs(motion: Motion, slot: int) -> NDArray[np.float32]:

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oddframe.models.backbones.detr import has_bfloat16
 from oddframe.models.backbones.resnet import resnet50
 from oddframe.models.backbones.xclip_weights import MEAN, STD
 from oddframe.models.core.errors import UserError
@@ -282,7 +281,7 @@ class Ssmtl(Method):
         if "distil" in self.tasks:
             self.pretrained: nn.Module = resnet50()
             device = self.standard.weight.device
-            half = device.type == "cpu" and has_bfloat16()
+            half = device.type == "cpu" and _has_bfloat16()
             # Autocast would convert the frozen weights anew at every step.
             for layer in self.pretrained.to(device).modules():
                 if half and isinstance(layer, nn.Conv2d):
@@ -290,7 +289,7 @@ class Ssmtl(Method):
 
     def loss(self, batch: Any) -> Tensor:
         regular, classes = _pixels(batch[0]), batch[2]
-        with torch.autocast("cpu", enabled=has_bfloat16()):
+        with torch.autocast("cpu", enabled=_has_bfloat16()):
             maps = self._encode_all(batch)
             return torch.stack([self._loss(t, maps, regular, classes) for t in self.tasks]).sum()
 
@@ -305,7 +304,7 @@ class Ssmtl(Method):
 
     def run_as_scored(self, batch: Any) -> None:
         """With the altered sequences too, since the layers were trained on their statistics."""
-        with torch.autocast("cpu", enabled=has_bfloat16()):
+        with torch.autocast("cpu", enabled=_has_bfloat16()):
             maps = {name: each.float() for name, each in self._encode_all(batch).items()}
         self._errors(maps, _pixels(batch[0]), batch[2])
 
@@ -386,3 +385,8 @@ def _shown(regular: Tensor, tasks: Sequence[str]) -> dict[str, Tensor]:
     if "distil" in tasks:
         groups["distil"] = regular[:, LOOK_AHEAD : LOOK_AHEAD + 1]
     return groups
+
+
+def _has_bfloat16() -> bool:
+    """Whether the processor has it. Elsewhere it is emulated, and far slower."""
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -87,7 +87,7 @@ def test_a_damaged_cache_is_rebuilt_and_seven_bit_weights_hold_up(
 ):
     weights = find_weights(DEFAULT_BACKBONE)
     monkeypatch.setattr(xclip_onnx, "cache_folder", lambda: tmp_path)
-    monkeypatch.setattr(xclip_onnx, "_integer_sums_overflow", lambda: True)
+    monkeypatch.setattr(xclip_onnx, "weight_levels", lambda: 63)
     cached = tmp_path / f"xclip-{weights.fingerprint()}-w63-v{xclip_onnx.GRAPH_VERSION}.onnx"
     cached.write_bytes(b"half a model")
 

@@ -197,7 +197,8 @@ def test_detr_loads_before_its_checkpoint_scores_and_on_a_thread_of_its_own(tmp_
     def detr():
         loaded_by.append(threading.current_thread())
         downloaded.wait(60)
-        return lambda picture: np.zeros((1, 4 + finder.CLASSES + 1), np.float32)
+        nothing = np.zeros((1, 4)), np.zeros((1, finder.CLASSES)), True
+        return SimpleNamespace(detect=lambda pictures: [nothing])
 
     class Noting(Engine):
         def process(self, *work):

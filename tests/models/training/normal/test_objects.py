@@ -173,7 +173,7 @@ def test_a_damaged_cache_is_reported_once_and_left_alone(cache, caplog):
 
 def test_detr_finds_a_truck_among_people_and_only_files_are_cached(cache, folder, monkeypatch):
     try:
-        fetch(finder.DETR)
+        fetch(finder.DEFAULT_OBJECT_MODEL)
     except PretrainedError as error:
         pytest.skip(str(error))
     (clip,) = islice(read_clips(footage("ped2") / "test" / "04.mp4"), 5, 6)
