@@ -23,9 +23,9 @@ _LABELS = {
 # DETR gives a traffic cone 0.8 for a person, and a person 0.99. This power puts its probabilities
 # on the scale of other detectors'.
 _DETR_POWER = 4
-_LEAST_CONFIDENCE = 0.1
+_LEAST_CONFIDENCE = 0.2
 # Two boxes of a class are one thing if they overlap this much, or the less sure lies so far inside.
-_SAME_IOU, _SAME_INSIDE = 0.45, 0.8
+_SAME_IOU, _SAME_INSIDE = 0.35, 0.8
 SURE = 0.6
 
 # The detector costs as much as the backbone, so a view that never rests gets it every second clip.

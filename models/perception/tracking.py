@@ -15,12 +15,12 @@ from itertools import count
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
 
 from oddframe.models.core.types import Floats, ObjectFrame, TrackedObject
 from oddframe.models.perception.motion import MOVING_SPEED
 from oddframe.models.perception.objects import (
     CLASSES,
-    SURE,
     Detections,
     areas,
     cell_sums,
@@ -31,19 +31,25 @@ from oddframe.models.video.clip import CLIP_FPS, Clip, steps
 
 # Twice what DETR finds in one picture.
 MAX_TRACKS = 200
-# Under `SURE`, only something that moves starts a track, and only from this confidence.
-_SURE_IF_MOVING = 0.25
+# A track starts from this confidence, or from less if the thing moves and overlaps no other of its
+# class. It is shown while its confidence stays at the lesser.
+_STARTS, _SHOWN, _SECOND_GUESS_SHARE = 0.85, 0.45, 0.2
 # A thing moves if this share of its box does. Less is an arm, or somebody behind it.
-_MOVING_SHARE = 0.2
+_MOVING_SHARE = 0.3
+# Flow falls short at a thing's edges, even when faster cells count for more.
+_FLOW_GAIN = 1.1
 _OVERLAPPED_SHARE = 0.15
 _WATCHED_SHARE = 0.3
 # A track that was missed can be matched for this many more runs or this long, whichever is later.
 _MOST_MISSES, _LOST_S = 1, 3.0
-# A thing that was missed where nothing has moved is still there, unless it was never sure.
-_FADE, _FADED = 0.8, 0.35
+# What a miss leaves of its confidence. Where nothing has moved, a sure thing is still there.
+_FADE = 0.65
 # Across a longer gap in the video, nothing is followed.
 _LONGEST_GAP_S = 10.0
-_MOST_COST = 1.0
+# A pair costs its distance, in reaches, plus these for each difference. Past the most it is none.
+_GROWTH_COST, _COLOUR_COST, _CLASS_COST, _DOUBT_COST, _MOST_COST = 0.5, 2.5, 0.8, 0.6, 1.3
+# Within this time a box that changes its size has mostly caught a swinging arm or leg.
+_SAME_SIZE_S = 0.5
 
 
 @dataclass(slots=True, eq=False)
@@ -63,7 +69,16 @@ class _Track:
 
     @property
     def shown(self) -> bool:
-        return not self.misses or (not self.disturbed and self.confidence >= _FADED)
+        return self.confidence >= _SHOWN and not (self.misses and self.disturbed)
+
+    def found(self, box: Floats, votes: Floats, colours: Floats, time_s: float) -> None:
+        if time_s - self.detected_s < _SAME_SIZE_S:
+            shrinking = (box[2:] - box[:2] - self.box[2:] + self.box[:2]) / 3
+            box = box + np.concatenate([shrinking, -shrinking])
+        self.box, self.votes = box, 0.8 * self.votes + votes
+        self.colours = 0.7 * self.colours + 0.3 * colours
+        self.confidence = (self.confidence + float(votes.max())) / 2
+        self.detected_s, self.misses, self.disturbed = time_s, 0, False
 
     def seen(self) -> TrackedObject:
         left, top, right, bottom = self.box.clip(0, 1).tolist()
@@ -83,7 +98,7 @@ class ObjectTracker:
     def push(self, seen: Observation, found: Mapping[int, Detections]) -> tuple[ObjectFrame, ...]:
         """The last frame of each of the clip's steps. `found` is by slot."""
         clip, frames = seen.clip, []
-        if not -1 / CLIP_FPS - 1 < clip.span.start_s - self._followed_s < _LONGEST_GAP_S:
+        if abs(clip.span.start_s - self._followed_s) > _LONGEST_GAP_S:
             self._tracks, self._moving = [], None
         for span, slots in steps(clip.span, clip.context):
             for slot in slots:
@@ -108,19 +123,19 @@ class ObjectTracker:
         velocity = np.array([track.velocity for track in tracks])
         if measured:
             ahead = boxes + np.tile(velocity, 2) * seconds
-            velocity = self._velocities(ahead, velocity, motion.velocity[slot])
+            velocity = self._velocities(ahead, velocity, motion.velocity[slot], motion.speed[slot])
         boxes = boxes + np.tile(velocity, 2) * seconds
         for track, box, own in zip(tracks, boxes, velocity, strict=True):
             track.box, track.velocity = box, own
         in_view = areas(boxes.clip(0, 1)) > 0.3 * areas(boxes)
         self._tracks = [track for track, kept in zip(tracks, in_view, strict=True) if kept]
 
-    def _velocities(self, boxes: Floats, before: Floats, flow: Floats) -> Floats:
-        assert self._moving is not None
-        rows, columns = self._moving.shape
-        sums, cells = cell_sums(np.dstack([flow * self._moving[..., None], self._moving]), boxes)
-        moves = sums[:, 2] >= _MOVING_SHARE * cells
-        mean = sums[:, :2] / np.maximum(sums[:, 2:], 1) * max(rows, columns) / (columns, rows)
+    def _velocities(self, boxes: Floats, before: Floats, flow: Floats, speed: Floats) -> Floats:
+        sides = np.array(speed.shape[::-1])
+        weighted = np.dstack([flow * speed[..., None], speed, speed > MOVING_SPEED])
+        sums, cells = cell_sums(weighted, boxes)
+        moves = sums[:, 3] >= _MOVING_SHARE * cells
+        mean = _FLOW_GAIN * sums[:, :2] / np.maximum(sums[:, 2:3], 1e-6) * sides.max() / sides
         under = intersections(boxes, boxes) / (areas(boxes)[:, None] + 1e-9)
         np.fill_diagonal(under, 0)
         others = [track.shown and track.velocity.any() for track in self._tracks]
@@ -142,32 +157,35 @@ class ObjectTracker:
             boxes, votes = (each[sums[:, 0] >= _WATCHED_SHARE * cells] for each in found)
         colours = _colours(seen.clip, slot, boxes)
         tracks, free = self._tracks, set(range(len(boxes)))
-        for track in tracks:
-            track.misses += 1
         costs = self._costs(boxes, votes, colours, time_s, seen.clip.width / seen.clip.height)
-        for at in np.argsort(costs, axis=None, kind="stable")[: (costs < _MOST_COST).sum()]:
-            track, place = tracks[at // len(boxes)], int(at % len(boxes))
-            if track.misses and place in free:
+        matches = dict(zip(*linear_sum_assignment(np.minimum(costs, _MOST_COST)), strict=True))
+        for row, track in enumerate(tracks):
+            if row in matches and costs[row, (place := matches[row])] < _MOST_COST:
+                track.found(boxes[place], votes[place], colours[place], time_s)
                 free.remove(place)
-                track.box, track.votes = boxes[place], 0.8 * track.votes + votes[place]
-                track.colours = 0.7 * track.colours + 0.3 * colours[place]
-                track.confidence = (track.confidence + float(votes[place].max())) / 2
-                track.detected_s, track.misses, track.disturbed = time_s, 0, False
-        for track in tracks:
-            track.confidence *= _FADE if track.misses else 1
+            else:
+                track.misses, track.confidence = track.misses + 1, _FADE * track.confidence
         self._tracks = [
             track
             for track in tracks
             if track.shown or track.misses <= _MOST_MISSES or time_s - track.detected_s < _LOST_S
         ]
-        moving = np.zeros((1, 1), np.float32) if self._moving is None else self._moving
-        sums, cells = cell_sums(moving, boxes)
-        least = np.where(sums[:, 0] >= _MOVING_SHARE * cells, _SURE_IF_MOVING, SURE)
         for place in sorted(free):
-            confidence, still = float(votes[place].max()), np.zeros(2, np.float32)
-            if confidence >= least[place] and len(self._tracks) < MAX_TRACKS:
-                seen_as = boxes[place], still, votes[place], colours[place]
-                self._tracks.append(_Track(next(self._numbers), *seen_as, confidence, time_s))
+            if self._starts_track(boxes[place : place + 1], votes[place]):
+                own = boxes[place], np.zeros(2, np.float32), votes[place], colours[place]
+                self._tracks.append(_Track(next(self._numbers), *own, float(own[2].max()), time_s))
+
+    def _starts_track(self, box: Floats, votes: Floats) -> bool:
+        """`box` is `(1, 4)`."""
+        if len(self._tracks) >= MAX_TRACKS or votes.max() < _SHOWN:
+            return False
+        if votes.max() >= _STARTS or self._moving is None:
+            return bool(votes.max() >= _STARTS)
+        alike = [each.box for each in self._tracks if each.votes.argmax() == votes.argmax()]
+        shared = intersections(box, np.reshape(alike, (-1, 4)))
+        sums, cells = cell_sums(self._moving, box)
+        second_guess = (shared > _SECOND_GUESS_SHARE * areas(box)).any()
+        return bool(sums.item() >= _MOVING_SHARE * cells.item() and not second_guess)
 
     def _costs(
         self, boxes: Floats, votes: Floats, colours: Floats, time_s: float, aspect: float
@@ -187,7 +205,8 @@ class ObjectTracker:
         unlike = 1 - np.sqrt([track.colours for track in tracks]) @ np.sqrt(colours).T
         own_votes = np.array([track.votes / track.votes.max() for track in tracks])
         other_class = 1 - own_votes[:, votes.argmax(1)]
-        return np.asarray(distance + 0.5 * growth + 1.5 * unlike + 0.8 * other_class, np.float32)
+        differences = _GROWTH_COST * growth + _COLOUR_COST * unlike + _CLASS_COST * other_class
+        return np.asarray(distance + differences + _DOUBT_COST * (1 - votes.max(1)), np.float32)
 
 
 def _colours(clip: Clip, slot: int, boxes: Floats) -> Floats:

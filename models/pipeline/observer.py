@@ -110,6 +110,8 @@ class Observer:
             return True
         if not late:
             readable = status.elsewhere or (status.blurred and spec.tolerates_blur)
+            # Somebody who lies still can pass for a frozen picture, which shows nothing false.
+            readable |= status.stalled and not spec.tied_to_view
             return self.doubtful and not readable
         latest = next((span for span in reversed(self._doubted) if span.start_s <= at_s), None)
         return latest is not None and at_s < latest.end_s - _SEAM_S
