@@ -4,12 +4,13 @@ import base64
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from statistics import median
 from typing import Any
 
 import numpy as np
 
-from oddframe.models.core.types import UNUSUAL, WHOLE, Box
+from oddframe.models.core.types import UNUSUAL, WHOLE, Box, ObjectClass, TrackedObject
 from oddframe.models.detectors.base import Score
 from oddframe.models.perception.motion import MOVING_SPEED
 from oddframe.models.perception.observation import Observation
@@ -18,6 +19,8 @@ from oddframe.models.video.clip import STEP_FRAMES
 
 _MEASURES = ("x", "y", "size", "aspect", "speed", "gait", "across", "down")
 _DIGITS = 3
+# What goes along with a thing at under this share of its speed is only being passed by it.
+_KEEPS_UP = 0.5
 
 
 def descriptors_of(scores: Iterable[Score], seen: Observation | None) -> list[Descriptor]:
@@ -26,7 +29,7 @@ def descriptors_of(scores: Iterable[Score], seen: Observation | None) -> list[De
     boxed = [score for score in raised if score.label == UNUSUAL]
     named = [score for score in raised if score.things is None and score.label != UNUSUAL]
     looked_at = [each for score in named for each in _looked_at(score, seen)]
-    return _steadied(raised) + looked_at + (_boxed(boxed, seen) if seen else [])
+    return _steadied(raised, seen) + looked_at + (_boxed(boxed, seen) if seen else [])
 
 
 def _boxed(scores: Sequence[Score], seen: Observation) -> list[Descriptor]:
@@ -66,30 +69,70 @@ def _measured(box: Box, score: Score, seen: Observation) -> Descriptor:
         "score": score.value,
     }
     rounded: dict[str, Any] = {name: round(float(each), _DIGITS) for name, each in measures.items()}
-    return Descriptor(UNUSUAL, cut=min(left, top, 1 - right, 1 - bottom) <= 0, **rounded)
+    thing = Descriptor(UNUSUAL, cut=min(left, top, 1 - right, 1 - bottom) <= 0, **rounded)
+    return _named(thing, [(score, box)], seen)
 
 
-def _steadied(scores: Sequence[Score]) -> list[Descriptor]:
+def _steadied(scores: Sequence[Score], seen: Observation | None) -> list[Descriptor]:
     """Medians over the clip's steps, since in any one step a passer-by may hide half a thing."""
-    tracks: dict[tuple[str, int], list[Descriptor]] = defaultdict(list)
+    tracks: dict[tuple[str, int], list[tuple[Score, Descriptor]]] = defaultdict(list)
     for score in scores:
         ranks = Counter[str]()
         for thing in score.things or ():
-            tracks[thing.cue, ranks[thing.cue]].append(thing)
+            tracks[thing.cue, ranks[thing.cue]].append((score, thing))
             ranks[thing.cue] += 1
     return [
-        Descriptor(
-            cue,
-            cut=2 * sum(step.cut for step in steps) >= len(steps),
-            **{
-                name: round(median(getattr(step, name) for step in steps), _DIGITS)
-                for name in _MEASURES
-            },
-        )
-        for (cue, rank), steps in tracks.items()
+        _named(_median([t for _, t in steps]), [(score, _extent(t)) for score, t in steps], seen)
+        for (_, rank), steps in tracks.items()
         # A second thing that shows for one step is a piece of the first.
         if rank == 0 or len(steps) > 1
     ]
+
+
+def _median(steps: Sequence[Descriptor]) -> Descriptor:
+    measures: dict[str, Any] = {
+        name: round(median(getattr(step, name) for step in steps), _DIGITS) for name in _MEASURES
+    }
+    return Descriptor(steps[0].cue, cut=2 * sum(s.cut for s in steps) >= len(steps), **measures)
+
+
+def _extent(thing: Descriptor) -> Box:
+    half = thing.size / 2
+    return thing.x - half, thing.y - half, thing.x + half, thing.y + half
+
+
+def _named(
+    thing: Descriptor, places: Sequence[tuple[Score, Box]], seen: Observation | None
+) -> Descriptor:
+    """With the classes of those of its scores' objects that are where it is, and go where it goes.
+
+    A rider is part of the bicycle, and a bag part of the person who has it.
+    """
+    if seen is None or seen.objects is None or any(score.unchecked for score, _ in places):
+        return thing
+    there = {o.track: o for score, box in places for o in score.objects if _overlap(o.box, box)}
+    counts = Counter[ObjectClass](o.kind for o in there.values() if _keeps_up(o, thing, seen))
+    if counts["person"]:
+        del counts["bag"]
+    counts["person"] -= counts["bicycle"]
+    return replace(thing, classes=tuple(sorted(+counts)))
+
+
+def _keeps_up(found: TrackedObject, thing: Descriptor, seen: Observation) -> bool:
+    """Or a runner would become a bicycle by passing a parked one."""
+    path = [
+        (frame.time_s, each.box)
+        for frame in seen.objects or ()
+        for each in frame.objects
+        if each.track == found.track
+    ]
+    heading = np.array([thing.across, thing.down])
+    if len(path) < 2 or thing.speed * np.linalg.norm(heading) <= MOVING_SPEED:
+        return True
+    (from_s, first), (to_s, last) = path[0], path[-1]
+    sides = np.array([seen.clip.width, seen.clip.height])
+    shift = np.subtract(last, first).reshape(2, 2).mean(0) * sides / sides.max()
+    return bool(shift @ heading / (to_s - from_s) >= _KEEPS_UP * thing.speed * (heading @ heading))
 
 
 def _looked_at(score: Score, seen: Observation | None) -> list[Descriptor]:
@@ -98,12 +141,11 @@ def _looked_at(score: Score, seen: Observation | None) -> list[Descriptor]:
         return []
     left, top, right, bottom = seen.region
     levels = np.round(127 * seen.embedding / (np.abs(seen.embedding).max() + 1e-9))
-    return [
-        Descriptor(
-            score.label,
-            x=round((left + right) / 2, _DIGITS),
-            y=round((top + bottom) / 2, _DIGITS),
-            score=round(score.value, _DIGITS),
-            look=base64.b64encode(levels.astype(np.int8).tobytes()).decode(),
-        )
-    ]
+    thing = Descriptor(
+        score.label,
+        x=round((left + right) / 2, _DIGITS),
+        y=round((top + bottom) / 2, _DIGITS),
+        score=round(score.value, _DIGITS),
+        look=base64.b64encode(levels.astype(np.int8).tobytes()).decode(),
+    )
+    return [_named(thing, [(score, WHOLE)], seen)]

@@ -2,8 +2,10 @@
 
 A silenced incident costs more than a repeated false alarm, so whatever is in doubt is unlike.
 
-Something that glides is alike by size, speed, proportions and gait, in either direction. Anything
-else must also match in place and direction. The tolerances were chosen with Ped2 and UMN in view.
+Things of different classes are never alike. A bicycle or a vehicle that glides is alike by size,
+speed, proportions and gait, anywhere and in either direction. Anything else may be a person whom
+the object detector missed, so it must be a close repeat, also in place and direction. The
+tolerances were chosen with Ped2 and UMN in view.
 """
 
 import base64
@@ -13,6 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oddframe.models.core.types import ObjectClass
 from oddframe.models.video.clip import CLIP_S
 
 # Raise it when a field changes its meaning. The tolerances can change without.
@@ -28,6 +31,7 @@ _GLIDES, _SMOOTH = -1.5, -2.2
 _PERSPECTIVE = 5.0
 # These cues are about the thing, wherever it is. The others are about a thing in a place.
 _ROAMING_CUES = ("speed", "looks")
+_WHEELED = frozenset({"bicycle", "vehicle"})
 # A descriptor within this share of the tolerances of an earlier one tells nothing new.
 _SAME = 1 / 3
 
@@ -43,6 +47,9 @@ class Descriptor:
     A backbone's descriptor has only a place, a `score`, and its embedding as `look`: int8 in
     base64.
     A normal-only network's has a `score` too, and no `gait`.
+
+    `classes` are what it is, sorted, and empty if the object detector gave it no name. They are
+    None if that did not look, as in every descriptor of a release that had no objects.
     """
 
     cue: str = ""
@@ -57,6 +64,7 @@ class Descriptor:
     cut: bool = False
     score: float = 0.0
     look: str = ""
+    classes: tuple[ObjectClass, ...] | None = None
 
 
 class DescriptorSet:
@@ -70,7 +78,8 @@ class DescriptorSet:
         """Whether that changed it."""
         before = len(self.glimpses), self.whole
         for seen in descriptors:
-            if any(seen.cut == each.cut and _near(seen, each, _SAME) for each in self.glimpses):
+            peers = [g for g in self.glimpses if (g.cut, g.classes) == (seen.cut, seen.classes)]
+            if any(_near(seen, each, _SAME) for each in peers):
                 continue
             if len(self.glimpses) < MAX_DESCRIPTORS:
                 self.glimpses.append(seen)
@@ -86,11 +95,25 @@ def covers(known: Sequence[Descriptor], seen: Sequence[Descriptor]) -> bool:
     >>> covers([bicycle, cart], [bicycle]), covers([bicycle], [bicycle, cart])
     (True, False)
     """
+    if _has_wheels(known) and not _has_wheels(seen):
+        # In some clips the detector finds only the rider, who must not stand for a runner.
+        known = [each for each in known if each.classes and "person" not in each.classes]
     return bool(seen) and all(any(_near(each, other, 1) for other in known) for each in seen)
 
 
+def _has_wheels(descriptors: Iterable[Descriptor]) -> bool:
+    return any(_WHEELED.intersection(each.classes or ()) for each in descriptors)
+
+
+def _same_classes(seen: Descriptor, known: Descriptor) -> bool:
+    """What was never checked may have been a bicycle, so it stands for no person."""
+    if known.classes is None:
+        return "person" not in (seen.classes or ())
+    return seen.classes == known.classes
+
+
 def _near(seen: Descriptor, known: Descriptor, share: float) -> bool:
-    if seen.cue != known.cue or len(seen.look) != len(known.look):
+    if seen.cue != known.cue or len(seen.look) != len(known.look) or not _same_classes(seen, known):
         return False
     gaps = _backbone_gaps(seen, known) if seen.look else _scene_gaps(seen, known)
     return all(gap <= share for gap in gaps)
@@ -106,6 +129,10 @@ def _scene_gaps(seen: Descriptor, known: Descriptor) -> list[float]:
     # A lorry's nose at the edge is the size of a person, and must not stand for one.
     if known.cut and not seen.cut:
         return [math.inf]
+    wheeled = bool(seen.classes) and _WHEELED.issuperset(seen.classes or ())
+    # Wheels that got no name must not stand for limbs.
+    if not wheeled and known.gait < _GLIDES <= seen.gait:
+        return [math.inf]
     larger = _factors(seen.size, known.size, _SIZE)
     gaps = [
         abs(_factors(seen.speed, known.speed, _SPEED)),
@@ -117,7 +144,7 @@ def _scene_gaps(seen: Descriptor, known: Descriptor) -> list[float]:
     else:
         further = max(0, known.y - seen.y) * math.log(_PERSPECTIVE, _SIZE)
         gaps += [max(larger, -larger - further), abs(_factors(seen.aspect, known.aspect, _ASPECT))]
-    if seen.cue in _ROAMING_CUES and max(seen.gait, known.gait) < _GLIDES:
+    if wheeled and seen.cue in _ROAMING_CUES and max(seen.gait, known.gait) < _GLIDES:
         return [*gaps, abs(seen.y - known.y) / _ROW]
     # Motion alone cannot tell a game from a fight, so with limbs only a close repeat is alike.
     gaps += [abs(seen.across - known.across) / _HEADING]

@@ -1,11 +1,13 @@
 """Alerts with signatures, as inference sends them."""
 
+from dataclasses import replace
+
 from oddframe.models.perception.similarity import Descriptor
 from oddframe.service.bus.messages import Signature
 from support.api import event
 
-BICYCLE = Descriptor("speed", x=0.3, y=0.6, size=0.1, aspect=1.1, speed=0.06, gait=-2.4, across=1)
-CART = Descriptor("speed", x=0.7, y=0.7, size=0.18, aspect=1.9, speed=0.05, gait=-2.4, across=-1)
+BICYCLE = Descriptor("speed", 0.3, 0.6, 0.1, 1.1, 0.06, gait=-2.4, across=1, classes=("bicycle",))
+CART = replace(BICYCLE, x=0.7, y=0.7, size=0.18, aspect=1.9, across=-1, classes=("vehicle",))
 
 
 def seen(id, *glimpses, view="view", whole=True, version=1, **fields):

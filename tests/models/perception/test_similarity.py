@@ -5,13 +5,17 @@ import numpy as np
 import pytest
 
 from oddframe.models.alerting.describing import descriptors_of
+from oddframe.models.core.types import ObjectFrame, TrackedObject
 from oddframe.models.detectors.base import Score
 from oddframe.models.perception.observation import Observation
 from oddframe.models.perception.similarity import MAX_DESCRIPTORS, Descriptor, DescriptorSet, covers
 from oddframe.models.video.clip import Span
 from support.review import BICYCLE, CART
+from support.service import camera_clip
 
-RUNNER = replace(BICYCLE, gait=-1.1, aspect=0.6)
+RUNNER = replace(BICYCLE, gait=-1.1, aspect=0.6, classes=("person",))
+# Each moves just as the bicycle does.
+PERSON, UNNAMED, UNCHECKED = (replace(BICYCLE, classes=each) for each in (("person",), (), None))
 
 
 @pytest.mark.parametrize(
@@ -31,10 +35,54 @@ RUNNER = replace(BICYCLE, gait=-1.1, aspect=0.6)
         (RUNNER, replace(RUNNER, x=0.35), True),
         (RUNNER, replace(RUNNER, x=0.8), False),
         (replace(BICYCLE, cue="place"), replace(BICYCLE, cue="place", x=0.8), False),
+        (BICYCLE, PERSON, False),
+        (BICYCLE, UNNAMED, False),
+        (BICYCLE, UNCHECKED, False),
+        (BICYCLE, replace(BICYCLE, classes=("bicycle", "person")), False),
+        (UNNAMED, PERSON, False),
+        (UNCHECKED, PERSON, False),
+        (UNCHECKED, BICYCLE, True),
+        (UNCHECKED, UNNAMED, True),
+        (UNCHECKED, UNCHECKED, True),
+        (UNCHECKED, replace(UNCHECKED, x=0.9), False),
+        (PERSON, replace(PERSON, x=0.9), False),
+        (replace(UNNAMED, gait=-1.55), replace(UNNAMED, gait=-1.45), False),
     ],
 )
 def test_what_is_alike(known, seen, alike):
     assert covers([known], [seen]) == alike
+
+
+def test_a_rider_whose_bicycle_was_missed_in_one_clip_stands_for_no_runner():
+    assert covers([BICYCLE, PERSON], [BICYCLE, PERSON])
+    assert not covers([BICYCLE, PERSON], [PERSON])
+    assert not covers([BICYCLE, UNNAMED], [UNNAMED])
+
+
+@pytest.mark.parametrize(
+    ("speeds", "classes"),
+    [
+        ({"person": 0.06, "bicycle": 0.06, "bag": 0.06}, ("bicycle",)),
+        ({"person": 0.06, "bicycle": 0.0}, ("person",)),
+        ({"person": -0.06, "vehicle": 0.06}, ("vehicle",)),
+        ({}, ()),
+        (None, None),
+    ],
+)
+def test_a_thing_has_the_classes_of_what_goes_along_with_it(speeds, classes):
+    def frame(time_s):
+        found = [
+            TrackedObject(track, kind, 0.9, (0.2 + v * time_s, 0.5, 0.3 + v * time_s, 0.7), 0)
+            for track, (kind, v) in enumerate((speeds or {}).items())
+        ]
+        far = TrackedObject(9, "animal", 0.9, (0.06 * time_s, 0, 0.1 + 0.06 * time_s, 0.1), 0)
+        return ObjectFrame(time_s, (*found, far), False)
+
+    frames = frame(0.3), frame(1.5)
+    score = Score(Span(1.2, 1.6), 0.9, 0.5, "", things=(UNCHECKED,), objects=frames[1].objects)
+    seen = Observation(camera_clip().clip, None, objects=None if speeds is None else frames)
+
+    assert [each.classes for each in descriptors_of([score], seen)] == [classes]
 
 
 def test_a_backbone_descriptor_is_like_only_a_near_copy():
