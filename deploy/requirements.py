@@ -1,6 +1,6 @@
 """Prints what the image installs: `python requirements.py cpu|gpu`, beside pyproject.toml.
 
-On a CPU the backbone runs in ONNX Runtime, so that image leaves out torch and its gigabytes.
+On a CPU the networks run in ONNX Runtime, so that image leaves out torch and its gigabytes.
 """
 
 import re

@@ -183,6 +183,7 @@ class Continuity:
             alert=Alert(**merged),
             snapshot_jpeg=event.snapshot_jpeg if leads else None,
             signature=event.signature and event.signature.model_copy(update={"whole": False}),
+            points=event.points,
         )
 
     def start_for(self, alert: Alert, end: datetime) -> datetime:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -14,6 +15,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import Receive, Scope, Send
 
 from oddframe.models.core.alert_kinds import AlertKindName
+from oddframe.models.core.types import Box, ObjectClass
 from oddframe.service.access.principal import Principal
 from oddframe.service.alerts.masking import Privacy
 from oddframe.service.alerts.review import Review
@@ -71,6 +73,27 @@ class _VideoResponse(FileResponse):
             await response(scope, receive, send)
 
 
+class FrameObject(BaseModel):
+    """One of an alert's things at one moment. If it has no name, `class` and `track` are null."""
+
+    kind: ObjectClass | None = Field(serialization_alias="class")
+    track: int | None
+    box: Box
+
+
+class TrackFrame(BaseModel):
+    """An alert's things at one moment."""
+
+    time: datetime
+    objects: list[FrameObject]
+
+
+class AlertTracks(BaseModel):
+    """Where an alert's things were, about every 0.4 s."""
+
+    frames: list[TrackFrame] = Field(description="Oldest first. Empty ones are left out.")
+
+
 def alert_routes(alerts: AlertStore, privacy: Privacy) -> APIRouter:
     router = APIRouter(prefix="/alerts", tags=["alerts"])
 
@@ -109,6 +132,22 @@ def alert_routes(alerts: AlertStore, privacy: Privacy) -> APIRouter:
         if jpeg := privacy.snapshot(id):
             return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "no-store"})
         raise NotFound(_WHY_NO_SNAPSHOT[alert.snapshot_status])
+
+    @router.get("/{id}/tracks", summary="Get the paths of its things", responses=refusals(404))
+    def get_tracks(id: str, who: Who) -> AlertTracks:
+        """They grow while the alert is open, and are deleted with its video."""
+        points = privacy.points(visible_alert(alerts, id, who))
+        frames = [
+            TrackFrame(
+                time=datetime.fromtimestamp(time_ms / 1000, UTC),
+                objects=[
+                    FrameObject(kind=p.kind, track=p.track if p.kind else None, box=p.box)
+                    for p in own
+                ],
+            )
+            for time_ms, own in groupby(points, lambda point: point.time_ms)
+        ]
+        return AlertTracks(frames=frames)
 
     return router
 

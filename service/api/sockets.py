@@ -24,7 +24,7 @@ from oddframe.service.api.errors import refusal
 from oddframe.service.bus.messages import ScoreItem
 from oddframe.service.runtime.async_signal import AsyncSignal
 from oddframe.service.runtime.clock import CLOCK
-from oddframe.service.store.alerts import AlertStore
+from oddframe.service.store.alerts import AlertMessage, AlertStore
 
 RECENT_SCORES = 10_000
 _SCORES_PER_READ = 500
@@ -83,7 +83,14 @@ class AlertFeed:
 
     def _tail(self, after: int) -> _Tail:
         messages, seq = self._store.tail(after)
-        return [(json.loads(text)["camera"], text) for text in messages], seq
+        rows = []
+        for text in messages:
+            fields = json.loads(text)
+            # One that an earlier release logged gets the fields that it lacks.
+            if "objects" not in fields:
+                text = AlertMessage.model_validate(fields).model_dump_json()
+            rows.append((fields["camera"], text))
+        return rows, seq
 
 
 class ScoreMessage(ScoreItem):

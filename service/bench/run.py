@@ -161,18 +161,22 @@ class _ServeClient:
         self._latest: dict[str, Arrival] = {}
 
     def warm_up(self, count: int) -> None:
-        """The first run downloads and builds the backbone, for as long as that takes."""
-        deadline_s = time.monotonic() + _FIRST_SCORE_S
-        while not self.arrivals:
+        """The first run downloads and builds the networks, for as long as that takes."""
+        deadline_s, ready = time.monotonic() + _FIRST_SCORE_S, False
+        while not (self.arrivals and ready):
             camera = self._http.get("/api/v1/cameras/cam1").json()
             for report in camera.get("detector_reports", ()):
                 if report["status"] == "unavailable":
                     raise UserError(f"`{report['name']}` cannot run: {report['detail']}")
-            if not self._http.get("/readyz").is_success:
+            if not (ready := self._http.get("/readyz").is_success):
                 deadline_s = time.monotonic() + _FIRST_SCORE_S
             if time.monotonic() > deadline_s:
                 return
             self.listen(2 * _POLL_S)
+        # Cameras would go on without it, and the figures flatter.
+        for problem in self._http.get("/readyz").json()["problems"]:
+            if "object detector" in problem and "overloaded" not in problem:
+                raise UserError(problem)
         self.listen(_JOIN_S, lambda: self.cameras_past(0) == count)
         self.listen(_SETTLE_S)
         self.listen(_CATCH_UP_S, lambda: all(a.lag_s < _CAUGHT_UP_S for a in self._latest.values()))

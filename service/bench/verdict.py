@@ -39,7 +39,7 @@ class Arrival:
 class BenchTrial:
     """The figures of one run with a fixed number of cameras.
 
-    `clips` were due. `dropped` ones got no score, and `shed` ones no run of the backbone.
+    `clips` were due. `dropped` ones got no score, and `shed` ones no run of a network.
 
     `cores` leaves out `publisher_cores`. The lags are None if nothing was scored.
     """

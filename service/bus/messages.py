@@ -1,14 +1,14 @@
 """What travels between the roles. Times are UTC."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from oddframe.models.core.alert_kinds import ALERT_KINDS, AlertKind, AlertKindName
-from oddframe.models.core.types import Box
+from oddframe.models.core.types import Box, ObjectClass
 from oddframe.models.perception.similarity import SIGNATURE_VERSION, Descriptor
 from oddframe.service.config.camera import Assignment
 
@@ -20,6 +20,8 @@ UNWANTED = "search:unwanted"
 
 MAX_DIMENSIONS = 4096
 MAX_THUMBNAIL_BYTES = 256 << 10
+# For each alert: eight things through the longest video, in about 300 kB of the database.
+MAX_TRACK_POINTS = 12_000
 _LATEST_US = 1 << 56
 
 
@@ -46,6 +48,25 @@ class ScoreItem(Message):
     boxes: tuple[tuple[float, float, float, float], ...] = ()
 
 
+class AlertObject(Message):
+    """A thing that an alert is about, as it was at the alert's peak."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    kind: ObjectClass = Field(validation_alias="class", serialization_alias="class")
+    track: int = Field(description="Its number on this camera. Numbers start again at a restart.")
+    box: Box = Field(description="Left, top, right and bottom, as shares of the picture.")
+
+
+class TrackPoint(NamedTuple):
+    """Where one of an alert's things was. One with no `kind` has no lasting `track` either."""
+
+    time_ms: int
+    track: int
+    kind: ObjectClass | None
+    box: Box
+
+
 class Alert(Message):
     """One incident as it stands. `revision` rises by one with each event, from 0."""
 
@@ -65,6 +86,12 @@ class Alert(Message):
     boxes: tuple[tuple[float, float, float, float], ...] = ()
     subject: str = Field(
         default="", description="Tells apart a camera's alerts of one kind that are open together."
+    )
+    objects: tuple[AlertObject, ...] = Field(
+        default=(), description="What it saw. Empty if the object detector named nothing in it."
+    )
+    unchecked: bool = Field(
+        default=False, description="The object detector was off, missing or shed at its peak."
     )
 
     @property
@@ -98,6 +125,9 @@ class AlertEvent(Message):
     open is this same incident. `late`: the sender raised it as the owner, and is that no longer.
     `left_at` is then when it last had news of the alert, if it had to leave that open.
     `camera_key` tells the camera from a later one with the same id.
+
+    `points` are those since the alert's last event. If nothing else is new, they come in a repeat
+    of that event, which `repeat` counts from 1, and which no client hears of.
     """
 
     type: Literal["opened", "updated", "closed"]
@@ -108,10 +138,12 @@ class AlertEvent(Message):
     late: bool = False
     left_at: datetime | None = None
     camera_key: str = ""
+    points: tuple[TrackPoint, ...] = ()
+    repeat: int = 0
 
     @property
     def key(self) -> str:
-        return f"{self.alert.id}:{self.alert.revision}"
+        return f"{self.alert.id}:{self.alert.revision}" + (f".{self.repeat}" if self.repeat else "")
 
 
 class IngestReport(Message):
@@ -149,7 +181,7 @@ class InferenceReport(Message):
 
     `tamper` is the label of its open tamper alert. `backbone` is the loaded one's fingerprint.
     `deployed` repeats what it has heard.
-    `overloaded`: some of its recent clips were kept from the backbone or a costly detector.
+    `overloaded`: some of its recent clips were kept from a network.
     """
 
     camera: str

@@ -11,8 +11,8 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 from oddframe.models.core.errors import UserError
-from oddframe.models.core.settings import DEFAULT_BACKBONE
-from oddframe.service.cli.offline import BackboneOption, DeviceOption
+from oddframe.models.core.settings import DEFAULT_BACKBONE, DEFAULT_OBJECT_MODEL
+from oddframe.service.cli.offline import BackboneOption, DeviceOption, ObjectModelOption
 
 _BUSY_S = 20.0
 _WEEK_S = 7 * 24 * 3600
@@ -58,6 +58,7 @@ def bench(
     ] = True,
     as_object: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     backbone: BackboneOption = DEFAULT_BACKBONE,
+    object_model: ObjectModelOption = DEFAULT_OBJECT_MODEL,
     device: DeviceOption = "auto",
     hwaccel: Annotated[
         str, Option(envvar="ODDFRAME_HWACCEL", help="Hardware decoding, as for `serve`.")
@@ -90,7 +91,12 @@ def bench(
         reel(videos, float(activity)),
         find_mediamtx(),
         seconds,
-        {"ODDFRAME_BACKBONE": backbone, "ODDFRAME_DEVICE": device, "ODDFRAME_HWACCEL": hwaccel},
+        {
+            "ODDFRAME_BACKBONE": backbone,
+            "ODDFRAME_OBJECT_MODEL": object_model,
+            "ODDFRAME_DEVICE": device,
+            "ODDFRAME_HWACCEL": hwaccel,
+        },
         lambda subject, trial: echo(trial_line(subject, trial), err=True),
         checkpoints,
     )

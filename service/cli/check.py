@@ -73,17 +73,20 @@ def _count(number: int, noun: str) -> str:
 
 
 def _check_files(settings: "Settings", config: Path) -> None:
-    """What loading leaves for later. `serve` runs without its backbone; a check does not pass."""
+    """What loading leaves for later. `serve` runs without its models; a check does not pass."""
     from oddframe.models.backbones.backbone import check_backbone
+    from oddframe.models.backbones.object_detector import check_object_model
     from oddframe.service.config.tokens import read_secret
 
     try:
         for key in ("token_file", "metrics_token_file", "redis_password_file"):
             if path := getattr(settings, key):
                 read_secret(path)
-        key = "backbone"
         if settings.runs("inference"):
+            key = "backbone"
             check_backbone(settings.backbone)
+            key = "object_model"
+            check_object_model(settings.object_model)
     except UserError as error:
         raise UserError(f"{config}: {key}: {error}") from None
 
@@ -100,6 +103,7 @@ def _summary(settings: "Settings") -> Iterator[str]:
     yield f"data: {settings.data_dir}, scores kept for {settings.score_retention_days:g} days"
     yield f"token: {'given' if settings.token else settings.token_file or 'generated'}"
     yield f"backbone: {settings.backbone}, device {settings.device}"
+    yield f"object model: {settings.object_model}"
     for camera in settings.cameras.values():
         yield from _camera(camera)
     for name, receiver in settings.notifications.items():

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from oddframe.models.core.errors import UserError
-from oddframe.models.core.settings import BUILT_IN_DETECTORS
+from oddframe.models.core.settings import BUILT_IN_DETECTORS, NO_OBJECT_MODEL
 from oddframe.service.config.camera import (
     CAMERA_KEYS,
     Camera,
@@ -98,7 +98,8 @@ def _file_values(document: ConfigDocument) -> dict[str, Any]:
             continue
         path = beside(document, value)
         is_path = value.startswith((".", "~")) or _is(Path.exists, path)
-        if key.endswith(("_dir", "_file")) or (key == "backbone" and is_path):
+        is_model = key in ("backbone", "object_model") and value != NO_OBJECT_MODEL
+        if key.endswith(("_dir", "_file")) or (is_model and is_path):
             values[key] = str(path)
     return values
 

@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
-from oddframe.models.core.settings import DEFAULT_BACKBONE
+from oddframe.models.core.settings import DEFAULT_BACKBONE, DEFAULT_OBJECT_MODEL
 from oddframe.service.config.camera import Camera, CameraDefaults, NodeName
 from oddframe.service.config.receiver import PublicUrl, Receiver
 
@@ -101,6 +101,7 @@ class Settings(BaseModel):
     metrics_token: Token | None = None
     metrics_token_file: Path | None = None
     backbone: str = Field(default=DEFAULT_BACKBONE, min_length=1)
+    object_model: str = Field(default=DEFAULT_OBJECT_MODEL, min_length=1)
     device: Annotated[str, AfterValidator(_check_device)] = "auto"
     hwaccel: Annotated[str, AfterValidator(_check_hwaccel)] = "off"
     score_retention_days: float = Field(default=7, gt=0, le=36500)

@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import json
 import re
 import shutil
 import tempfile
@@ -21,7 +22,10 @@ from oddframe.service.store.stored_alert import StoredAlert, read_alert
 from oddframe.service.store.verdicts import judged_anomalies
 from oddframe.service.store.videos import StoredVideo, find_video
 
-COLUMNS = ("video", "split", "label", "start_s", "end_s", "camera", "alert", "time", "by", "note")
+COLUMNS = (
+    *("video", "split", "label", "start_s", "end_s"),
+    *("camera", "alert", "time", "by", "note", "objects", "unchecked"),
+)
 
 
 class _LeftOut(Exception):
@@ -57,7 +61,9 @@ def export_alerts(
             unmasked += not stored_masks(database, alert.camera) <= video.masks
             assert alert.verdict
             about = (alert.id, alert.start.isoformat(), alert.verdict.by, alert.verdict.note)
-            rows.append([name, split, label, start_s, end_s, alert.camera, *about])
+            objects = json.dumps([each.model_dump() for each in alert.objects])
+            saw = objects, json.dumps(alert.unchecked)
+            rows.append([name, split, label, start_s, end_s, alert.camera, *about, *saw])
             written[f"{split} {'normal' if label == NORMAL else 'with an event'}"] += 1
         if not rows:
             reasons = "; ".join(f"{count}: {why}" for why, count in left_out.items())

@@ -118,7 +118,12 @@ def absent_report(
 
 
 def running_report(
-    runner: DetectorRunner, state_problem: str, *, frozen: bool, overloaded: bool
+    runner: DetectorRunner,
+    state_problem: str,
+    object_problem: str,
+    *,
+    frozen: bool,
+    overloaded: bool,
 ) -> DetectorReport:
     """Of a detector in a pipeline, which may still wait for its model."""
     name, status = runner.spec.name, runner.status
@@ -129,6 +134,7 @@ def running_report(
     else:
         starved = overloaded and runner.spec.shed != "never"
         detail = runner.problem or state_problem or (OVERLOADED if starved else "")
+        detail = detail or (object_problem if "objects" in runner.spec.inputs else "")
     return DetectorReport(
         name=name, status=status, progress=runner.progress, detail=detail, shadow=runner.shadow
     )

@@ -14,19 +14,23 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from oddframe.models.alerting.incidents import Incident, IncidentChange, IncidentKey
 from oddframe.models.core.alert_kinds import ALERT_KINDS
+from oddframe.models.core.types import ObjectFrame
 from oddframe.models.detectors.base import Score
 from oddframe.models.perception.similarity import Descriptor, DescriptorSet
 from oddframe.models.video.clip import CLIP_S, Clip
 from oddframe.models.video.jpeg import draw_boxes, encode_jpeg, frame_picture
 from oddframe.service.bus.base import Bus, BusError
-from oddframe.service.bus.messages import Alert, AlertEvent, ScoreItem, Signature
+from oddframe.service.bus.messages import Alert, AlertEvent, AlertObject, ScoreItem, Signature
 from oddframe.service.inference.outbox import AlertOutbox
+from oddframe.service.inference.paths import AlertPath, ObjectHistory, rounded
 
 Frame = NDArray[np.uint8]
 
 _BOX_COLOUR = (0, 64, 255)
 # The API closes an alert that no report lists for 15 s. This outlasts that.
 _CONTINUES_S = 30.0
+# An alert travels in every list, and a crowd must not swell it.
+_MOST_OBJECTS = 32
 
 
 def score_item(camera: str, detector: str, score: Score, shadow: bool = False) -> ScoreItem:
@@ -61,12 +65,15 @@ class _RaisedAlert:
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     revision: int = 0
     descriptors: DescriptorSet = field(default_factory=DescriptorSet)
+    path: AlertPath = field(default_factory=AlertPath)
+    last_event: AlertEvent | None = None
 
 
 class AlertEventBuilder:
     """Turns the changes of one camera's incidents into alert events.
 
-    It gives each incident an id, and each change the next revision, a snapshot and a signature.
+    It gives each incident an id, and each change the next revision, a snapshot, a signature, and
+    the paths of its things since the last.
     If the camera is `inherited`, its first incident of each key may be one that is already open.
     """
 
@@ -77,6 +84,7 @@ class AlertEventBuilder:
         self._raised_keys: set[IncidentKey] = set()
         self._first_clip_s: float | None = None
         self._last_frame: Frame | None = None
+        self._history = ObjectHistory()
 
     def ids(self) -> set[str]:
         return {raised.id for raised in self._open.values()}
@@ -87,25 +95,34 @@ class AlertEventBuilder:
         clip: Clip | None,
         descriptors: Sequence[Descriptor],
         view: str,
+        objects: Sequence[ObjectFrame] = (),
+        scores: Sequence[tuple[str, Score]] = (),
     ) -> list[AlertEvent]:
         """One clip's changes. A new descriptor is news too: it may end the alert's suppression."""
+        self._history.add(objects)
         if clip is not None and self._first_clip_s is None:
             self._first_clip_s = clip.span.start_s
-        # Where one incident ends and the next begins, the clip's descriptors are of the next.
+        # Where one incident ends and the next begins, what the clip shows is of the next.
         latest = {change.incident.key: change.incident.number for change in changes}
         events = []
         for change in changes:
-            own = descriptors if latest[change.incident.key] == change.incident.number else ()
-            events += self._apply(change, clip, own, view)
-        for key, raised in self._open.items():
-            if key not in latest and _add_descriptors(raised, descriptors):
+            own = latest[change.incident.key] == change.incident.number
+            shown = (descriptors, scores) if own else ((), ())
+            events += self._apply(change, clip, view, *shown)
+        for raised in [raised for key, raised in self._open.items() if key not in latest]:
+            raised.path.follow(raised.incident, self._history, scores)
+            if _add_descriptors(raised, descriptors):
                 events.append(self._event(raised))
+            elif raised.path.due:
+                events.append(_repeat(raised))
         if clip is not None:
             # A view would keep all sixteen frames alive.
             self._last_frame = clip.frames[-1].copy()
         return events
 
     def close_all(self, keep: Collection[IncidentKey] = ()) -> list[AlertEvent]:
+        """The video has stopped, and a new pipeline would give its track numbers to others."""
+        self._history = ObjectHistory()
         ended = [raised for key, raised in self._open.items() if key not in keep]
         return [self._event(raised, closed=True) for raised in ended]
 
@@ -113,8 +130,9 @@ class AlertEventBuilder:
         self,
         change: IncidentChange,
         clip: Clip | None,
-        descriptors: Sequence[Descriptor],
         view: str,
+        descriptors: Sequence[Descriptor],
+        scores: Sequence[tuple[str, Score]],
     ) -> list[AlertEvent]:
         """A batch that fails loses its changes, so an opening or a closing may be missing."""
         incident, events = change.incident, []
@@ -125,6 +143,7 @@ class AlertEventBuilder:
             self._raised_keys.add(incident.key)
         raised = self._open[incident.key]
         raised.incident = incident
+        raised.path.follow(incident, self._history, scores)
         _add_descriptors(raised, descriptors)
         if opens or change.type != "closed":
             frame = self._peak_frame(incident, clip) if opens or change.new_peak else None
@@ -172,19 +191,35 @@ class AlertEventBuilder:
             peak=incident.peak if kind.scored else None,
             threshold=incident.threshold if kind.scored else None,
             boxes=incident.boxes,
+            objects=tuple(
+                AlertObject(kind=each.kind, track=each.track, box=rounded(each.box))
+                for each in incident.objects[:_MOST_OBJECTS]
+            ),
+            unchecked=incident.unchecked,
         )
         raised.revision += 1
         if closed:
             del self._open[incident.key]
         signature = Signature(view=raised.view, glimpses=tuple(seen.glimpses), whole=seen.whole)
-        return AlertEvent(
+        event = AlertEvent(
             type="closed" if closed else "updated" if alert.revision else "opened",
             alert=alert,
             snapshot_jpeg=None if frame is None else snapshot(frame, incident),
             signature=signature if kind.learns_from_verdicts else None,
             continues=raised.continues,
             camera_key=self._camera_key,
+            points=raised.path.take(),
         )
+        raised.last_event = event.model_copy(update={"snapshot_jpeg": None, "points": ()})
+        return event
+
+
+def _repeat(raised: _RaisedAlert) -> AlertEvent:
+    """A new revision would send every receiver an update in which nothing has changed."""
+    last = raised.last_event
+    assert last
+    raised.last_event = last.model_copy(update={"type": "updated", "repeat": last.repeat + 1})
+    return raised.last_event.model_copy(update={"points": raised.path.take()})
 
 
 def _add_descriptors(raised: _RaisedAlert, descriptors: Sequence[Descriptor]) -> bool:
@@ -215,9 +250,13 @@ class Output:
         self.scored = per_camera("clips_scored", "Clips scored, skipped ones included")
         self.skipped = per_camera("clips_skipped", "Still clips that the backbone did not look at")
         self.shed = per_camera("clips_shed", "Clips that overload kept from a network")
+        self.unchecked = per_camera(
+            "clips_unchecked", "Clips scored without objects: the detector was off, missing or shed"
+        )
         self.discarded = per_camera(
             "clips_discarded", "Clips that reached inference too late or could not be scored"
         )
+        self._per_camera = self.scored, self.skipped, self.shed, self.unchecked, self.discarded
         self._scores_dropped = Counter(
             "oddframe_scores_dropped", "Scores lost on the way to the API", registry=registry
         )
@@ -236,11 +275,11 @@ class Output:
 
     def add_camera(self, camera: str) -> None:
         """A series that starts at 0 lets Prometheus see its first rise."""
-        for counter in (self.scored, self.skipped, self.shed, self.discarded):
+        for counter in self._per_camera:
             counter.labels(camera)
 
     def remove_camera(self, camera: str) -> None:
-        for counter in (self.scored, self.skipped, self.shed, self.discarded):
+        for counter in self._per_camera:
             with suppress(KeyError):
                 counter.remove(camera)
 

@@ -51,8 +51,8 @@ class AlertOutbox:
     """Sends a worker's alert events in order, from its own thread, until they are committed.
 
     Redis has no persistence, so this is the only safe copy, and it is also kept in `folder`. When
-    it is full it gives up the least valuable things first: old snapshots, then updates, then
-    events that a later one repeats.
+    it is full it gives up the least valuable things first: old snapshots, then paths and updates,
+    then events that a later one repeats.
     `is_sure` says whether the worker's lease on a camera is certain to hold just now.
     """
 
@@ -194,7 +194,8 @@ class AlertOutbox:
             events = [held.event for held in self._held.values()]
             latest = {event.alert.id: event for event in events}
             least = min(
-                events, key=lambda event: (latest[event.alert.id] is event, event.type != "updated")
+                events,
+                key=lambda e: (latest[e.alert.id] is e, e.type != "updated", not e.repeat),
             )
             del self._held[least.key]
             self._dropped.labels("event").inc()

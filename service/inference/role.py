@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry
 
+from oddframe.models.core.settings import NO_OBJECT_MODEL
 from oddframe.models.core.timing import timed
 from oddframe.models.detectors.catalogue import built_in_with
 from oddframe.models.pipeline.camera import Result
@@ -30,7 +31,12 @@ from oddframe.service.config.settings import Settings
 from oddframe.service.inference.events import Output
 from oddframe.service.inference.loader import CheckpointCache, Loader, ModelLoaders
 from oddframe.service.inference.owned import OwnedCameras, isolated
-from oddframe.service.inference.shedding import INGEST_LAG_WEIGHT, OVERLOADED, share_served
+from oddframe.service.inference.shedding import (
+    INGEST_LAG_WEIGHT,
+    OBJECTS_SHED,
+    OVERLOADED,
+    share_served,
+)
 from oddframe.service.inference.states import StateSync
 from oddframe.service.inference.taps import PictureTap, SearchTap
 from oddframe.service.inference.worker import CameraWorker, InferenceTiming
@@ -41,6 +47,7 @@ from oddframe.service.runtime.roles import Readiness
 MAX_BATCH = 32
 _STOP_TIMEOUT_S = 5.0
 _SCORES_NOTHING = "no detector runs on any camera"
+_OBJECTS_LOADING = "the object detector is loading; until then, alerts go out unchecked"
 
 log = logging.getLogger(__name__)
 
@@ -70,11 +77,14 @@ class InferenceRole:
         timing: InferenceTiming | None = None,
     ) -> None:
         self._settings, self._streams, self._cameras = settings, bus.streams, cameras
-        self._engine = engine or Engine(settings.backbone, settings.device)
+        self._engine = engine or Engine(settings.backbone, settings.device, settings.object_model)
         self._timing = timing or InferenceTiming()
         self._leases = bus.leases("inference")
         self._output = Output(bus, registry, self._leases.is_sure, settings.data_dir / "outbox")
         self._backbone = Loader("the backbone", self._load_backbone, self._timing.backbone_retry_s)
+        self._objects = Loader(
+            "the object detector", self._load_object_detector, self._timing.backbone_retry_s
+        )
         self._loaders = ModelLoaders(self._timing.retry_s)
         self._engine.build = self._loaders.build
         self._cache = CheckpointCache(settings.data_dir / "deployed", bus, self._timing.tick_s)
@@ -87,7 +97,7 @@ class InferenceRole:
         self._workers = self._owned.workers
         self._reports: list[InferenceReport] = []
         self._readiness = Readiness(False, ("starting",))
-        self._taken_at = 0.0
+        self._taken_at = self._objects_due_at = 0.0
         self._scorer = Loop(
             "score clips", self._step, stuck_s=self._timing.stuck_s, on_stop=self._release
         )
@@ -100,6 +110,7 @@ class InferenceRole:
         defaults = set(self._settings.defaults.detectors)
         if not self._cameras() and built_in_with("embedding") & defaults:
             self._backbone.want()
+        self._want_objects(not self._cameras() and bool(built_in_with("objects") & defaults))
         taps = self._pictures, self._search
         for part in (self._output.outbox, self._leases, self._states, self._cache, *taps):
             part.start()
@@ -107,7 +118,7 @@ class InferenceRole:
         self._reporter.start()
 
     def stop(self) -> None:
-        for loop in (self._scorer, self._reporter, self._backbone, self._cache):
+        for loop in (self._scorer, self._reporter, self._backbone, self._objects, self._cache):
             loop.stop()
         self._scorer.join(_STOP_TIMEOUT_S)
         taps = self._pictures, self._search
@@ -125,7 +136,21 @@ class InferenceRole:
         needed = any(built_in_with("embedding") & {*each.detectors} for each in cameras)
         if needed:
             self._backbone.want()
-        self._owned.follow(cameras, able=not needed or self._engine.backbone is not None)
+        self._want_objects(any(built_in_with("objects") & {*each.detectors} for each in cameras))
+        able = (not needed or self._engine.backbone is not None) and not self._awaits_objects
+        self._owned.follow(cameras, able=able)
+
+    def _want_objects(self, needed: bool) -> None:
+        if needed and self._settings.object_model != NO_OBJECT_MODEL:
+            self._objects.want()
+            self._objects_due_at = self._objects_due_at or (
+                time.monotonic() + self._timing.objects_wait_s
+            )
+
+    @property
+    def _awaits_objects(self) -> bool:
+        """Cameras can do without them, so only the first try is waited for, and not for ever."""
+        return self._objects.loading and time.monotonic() < self._objects_due_at
 
     def _new_worker(self, camera: Camera, inherited: bool) -> CameraWorker:
         states = self._states.of(camera, self._leases.is_sure)
@@ -136,6 +161,20 @@ class InferenceRole:
         log.info("loading the backbone; `scene` runs meanwhile")
         users = [each for each in self._cameras() if built_in_with("prompts") & {*each.detectors}]
         self._engine.load_backbone(list({text for camera in users for text in camera.prompts}))
+
+    def _load_object_detector(self) -> None:
+        log.info(_OBJECTS_LOADING)
+        self._engine.load_object_detector()
+
+    def _object_problem(self) -> str:
+        """Why alerts go out unchecked. Also has the detector loaded, or loaded again."""
+        needed = any(worker.needs_objects for worker in self._workers.values())
+        self._want_objects(needed)
+        if self._engine.object_detector is None and self._engine.object_failure:
+            self._objects.reload(self._engine.object_failure)
+        return (
+            _OBJECTS_LOADING if self._objects.loading else self._objects.problem if needed else ""
+        )
 
     def _release(self) -> None:
         self._loaders.stop()
@@ -154,14 +193,18 @@ class InferenceRole:
             self._backbone.reload(self._engine.failure)
         loading, missing = self._backbone.loading, self._backbone.problem
         problems = ["the backbone is loading"] if loading else [missing] if missing else []
+        unchecked = self._object_problem()
+        loading |= self._awaits_objects
+        problems += [unchecked] if unchecked else []
         problems += [OVERLOADED] if any(worker.shedder.overloaded for worker in workers) else []
+        problems += [OBJECTS_SHED] if any(each.shedder.sheds_objects for each in workers) else []
         problems += filter(
             None, [self._engine.problem, self._states.problem, self._output.outbox.problem]
         )
         reports = []
         for worker in workers:
             with isolated(worker):
-                reports.append(worker.report(missing))
+                reports.append(worker.report(missing, unchecked))
             problems += worker.problems()
         blind = bool(workers) and not any(worker.scoring for worker in workers)
         problems += [_SCORES_NOTHING] if blind else []
@@ -277,8 +320,13 @@ class InferenceRole:
         scores = []
         for (worker, clip, budget, _), result in zip(batch, results, strict=True):
             wanted_backbone = worker.needs_backbone and self._engine.backbone is not None
-            if worker.shedder.settle(budget, result, wanted_backbone=wanted_backbone):
+            wanted_objects = worker.needs_objects and self._engine.object_detector is not None
+            if worker.shedder.settle(
+                budget, result, wanted_backbone=wanted_backbone, wanted_objects=wanted_objects
+            ):
                 self._output.shed.labels(worker.camera.id).inc()
+            if worker.needs_objects and result.seen and result.seen.objects is None:
+                self._output.unchecked.labels(worker.camera.id).inc()
             with isolated(worker):
                 scores += worker.publish(result, clip)
         self._output.send_scores(scores)

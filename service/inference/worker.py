@@ -28,7 +28,7 @@ from oddframe.service.inference.detectors import (
 )
 from oddframe.service.inference.events import AlertEventBuilder, Output, score_item
 from oddframe.service.inference.loader import CheckpointCache, ModelLoaders
-from oddframe.service.inference.shedding import LoadShedder
+from oddframe.service.inference.shedding import OBJECTS_SHED, LoadShedder
 from oddframe.service.inference.states import LearnedStates
 
 # A clip that is this much later than its arrival explains follows a step of the clock.
@@ -44,7 +44,8 @@ class InferenceTiming:
     """The inference role's delays. `quiet_s` without a clip ends a camera's run.
 
     Clips that wait longer than `shed_after_s` are overload. A GPU waits `gather_s` to fill a batch.
-    Scoring that gets nowhere for `stuck_s` is stuck.
+    Scoring that gets nowhere for `stuck_s` is stuck. The role is ready without an object detector
+    that is still loading after `objects_wait_s`.
     """
 
     tick_s: float = 0.25
@@ -52,6 +53,7 @@ class InferenceTiming:
     save_s: float = 60.0
     retry_s: float = 10.0
     backbone_retry_s: float = 60.0
+    objects_wait_s: float = 300.0
     shed_after_s: float = 1.6
     gather_s: float = 0.05
     stuck_s: float = 30.0
@@ -106,6 +108,10 @@ class CameraWorker:
         return self.resolved.waits_for_backbone or any(spec.needs_backbone for spec in self.specs)
 
     @property
+    def needs_objects(self) -> bool:
+        return bool(self.pipeline and self.pipeline.needs_objects)
+
+    @property
     def scoring(self) -> bool:
         """Whether a detector that can alert would score the next clip."""
         runners = self.pipeline.detectors.runners if self.pipeline and not self.suspect else []
@@ -129,10 +135,12 @@ class CameraWorker:
             self.suspect = False
             self.states.count_clip()
         shadow = detector_names(self.pipeline.settings.shadow)
-        live = [score for name, score in result.scores if name not in shadow]
-        descriptors = descriptors_of(live, result.seen)
+        live = [(name, score) for name, score in result.scores if name not in shadow]
+        descriptors = descriptors_of([score for _, score in live], result.seen)
+        objects = (result.seen and result.seen.objects) or ()
         view = self.camera.view_key + self.pipeline.observer.view_epoch
-        self._output.send_events(self._alerts.take(result.changes, clip, descriptors, view))
+        events = self._alerts.take(result.changes, clip, descriptors, view, objects, live)
+        self._output.send_events(events)
         return [
             score_item(self.camera.id, name, score, name in shadow) for name, score in result.scores
         ]
@@ -191,8 +199,11 @@ class CameraWorker:
         self._retry_at = time.monotonic() + self._timing.retry_s
         self._output.send_events(self._alerts.close_all())
 
-    def report(self, backbone_problem: str) -> InferenceReport:
-        """Detectors that wait for a backbone which cannot be had are unavailable."""
+    def report(self, backbone_problem: str, object_problem: str) -> InferenceReport:
+        """Detectors that wait for a backbone which cannot be had are unavailable.
+
+        Those that read objects run without them, and say so.
+        """
         backbone = self._engine.backbone
         failed = {"status": "unavailable", "detail": backbone_problem}
         return InferenceReport(
@@ -201,7 +212,7 @@ class CameraWorker:
                 each.model_copy(update=failed)
                 if backbone_problem and each.detail == WAITS_FOR_BACKBONE
                 else each
-                for each in self.resolved.absent + self._detector_reports()
+                for each in self.resolved.absent + self._detector_reports(object_problem)
             ),
             open_alerts=tuple(self._alerts.ids()),
             tamper=self.pipeline.tamper if self.pipeline else None,
@@ -214,7 +225,7 @@ class CameraWorker:
         problems = filter(None, [self.failure, *self.resolved.refusals, *self.states.problems()])
         return [f"camera {self.camera.id}: {problem}" for problem in problems]
 
-    def _detector_reports(self) -> list[DetectorReport]:
+    def _detector_reports(self, object_problem: str) -> list[DetectorReport]:
         if self.pipeline is None:
             wanted = self.camera if self._resolved_for is None else self.resolved
             return [
@@ -225,6 +236,7 @@ class CameraWorker:
             running_report(
                 runner,
                 self.states.problem(runner.spec.name),
+                object_problem or (OBJECTS_SHED if self.shedder.sheds_objects else ""),
                 frozen=self.pipeline.settings.frozen,
                 overloaded=self.shedder.overloaded,
             )

@@ -4,8 +4,10 @@ import logging
 import math
 import re
 import time
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from datetime import datetime
+from typing import Any
 
 from apprise import Apprise, NotifyFormat, NotifyLogEntry, NotifyType
 from apprise.attachment.memory import AttachMemory
@@ -25,6 +27,8 @@ from oddframe.service.notify.notification import (
 RATE_LIMIT_WAIT_S = 30.0
 MAX_WAIT_S = 3600.0
 LOGIN_WAIT_S = 120.0
+
+UNCHECKED = "Unchecked: the object detector was not running, so a false alarm is more likely"
 
 # Slack says these with status 200.
 _BAD_TOKEN = r"invalid_auth|not_authed|token_revoked|token_expired|account_inactive|missing_scope"
@@ -143,7 +147,24 @@ class AppriseChannel(NotificationChannel):
         data = notification.data
         start = self._receiver.local(datetime.fromisoformat(data["start"]))
         title = _inert(f"{data['camera_name']}: {data['label']}")
-        return title, [_inert(data["reason"]), f"Began {start:%a %d %b %H:%M:%S %Z}"]
+        began = f"Began {start:%a %d %b %H:%M:%S %Z}"
+        return title, [_inert(data["reason"]), _what_it_saw(data), began]
+
+
+def _what_it_saw(data: Mapping[str, Any]) -> str:
+    """A notification that an earlier release queued has neither field.
+
+    >>> _what_it_saw({"objects": [{"class": kind} for kind in ("person", "animal", "person")]})
+    'Saw 2 people, 1 animal'
+    """
+    if data.get("unchecked"):
+        return UNCHECKED
+    counts = Counter(each["class"] for each in data.get("objects", ()))
+    names = [
+        f"{count} {kind if count == 1 else 'people' if kind == 'person' else kind + 's'}"
+        for kind, count in counts.most_common()
+    ]
+    return f"Saw {', '.join(names)}" if names else ""
 
 
 def _inert(text: str) -> str:

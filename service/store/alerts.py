@@ -8,8 +8,8 @@ from datetime import datetime
 from typing import Literal
 
 from oddframe.models.core.alert_kinds import ALERT_KINDS
-from oddframe.service.bus.messages import Alert, AlertEvent
-from oddframe.service.store import lessons
+from oddframe.service.bus.messages import Alert, AlertEvent, TrackPoint
+from oddframe.service.store import lessons, tracks
 from oddframe.service.store.database import Database
 from oddframe.service.store.media import SnapshotStore
 from oddframe.service.store.stored_alert import StoredAlert, read_alert
@@ -93,6 +93,9 @@ class AlertStore:
                 snapshot = "stored"
             elif snapshot != "stored":
                 snapshot = "failed"
+        # What is released on a full disk is for the alerts themselves.
+        if event.points and self._database.reserve.whole:
+            tracks.add_points(db, number, event.points)
         latest = steps[-1][1] if steps else known
         db.execute(
             "UPDATE alerts SET state = ?, start_us = ?, snapshot = ?, body = ? WHERE number = ?",
@@ -118,6 +121,9 @@ class AlertStore:
             return self.snapshots.path(rows[0][0]).read_bytes() if rows else None
         except OSError:
             return None
+
+    def points(self, alert: StoredAlert) -> list[TrackPoint]:
+        return tracks.read_points(self._database, alert.number)
 
     def open(self) -> list[Alert]:
         rows = self._database.rows("SELECT body FROM alerts WHERE state = 'open'")

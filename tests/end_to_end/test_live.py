@@ -18,6 +18,7 @@ from support.service import serve
 
 PASSWORD = "hunter2@#$!"
 NO_BACKBONE = {"ODDFRAME_BACKBONE": "./absent"}
+WITH_OBJECTS = {"ODDFRAME_OBJECT_MODEL": None}
 # The first run downloads and builds the backbone.
 BACKBONE_TIMEOUT_S = 1200
 FIGHT_SOURCE, FIGHT_FPS, CALM_S = "source08", 24, 12
@@ -101,10 +102,12 @@ def test_a_real_fight_reaches_a_websocket_client(tmp_path, rtsp, fight_video, pr
     with ExitStack() as stack:
         if processes == 1:
             (tmp_path / "site.yml").touch()
-            api = inference = stack.enter_context(serve(tmp_path, "--config", "site.yml"))
+            service = serve(tmp_path, "--config", "site.yml", **WITH_OBJECTS)
+            api = inference = stack.enter_context(service)
             api.wait_until("/readyz", BACKBONE_TIMEOUT_S)
         else:
-            roles = stack.enter_context(three_roles(tmp_path, stack.enter_context(redis_server())))
+            redis = stack.enter_context(redis_server())
+            roles = stack.enter_context(three_roles(tmp_path, redis, **WITH_OBJECTS))
             api, inference = roles["api"], roles["inference"]
         assert inference.get("/readyz").json()["problems"] == []
         messages = stack.enter_context(api.messages("alerts"))
@@ -118,6 +121,8 @@ def test_a_real_fight_reaches_a_websocket_client(tmp_path, rtsp, fight_video, pr
         assert time.time() > onset_s, f"an alert on the normal footage: {alert}"
         assert (alert["type"], alert["camera"], alert["state"]) == ("opened", "yard", "open")
         assert "fight" in alert["label"]
+        assert "person" in {each["class"] for each in alert["objects"]}
+        assert api.get(f"/api/v1/alerts/{alert['id']}/tracks").json()["frames"]
         assert api.get(f"/api/v1/alerts/{alert['id']}/snapshot.jpg").content[:2] == b"\xff\xd8"
         detectors = {score["detector"] for score in api.items("cameras/yard/scores")}
         assert detectors == {"scene", "events", "prompts"}
@@ -131,6 +136,7 @@ def test_a_real_fight_reaches_a_websocket_client(tmp_path, rtsp, fight_video, pr
 
 def test_without_a_backbone_scene_runs_and_a_restart_keeps_everything(tmp_path, walk):
     offline = {"HF_HUB_OFFLINE": 1, "HF_HUB_CACHE": tmp_path / "hub", "ODDFRAME_LOG_LEVEL": "debug"}
+    offline |= WITH_OBJECTS
     with serve(tmp_path, **offline) as first:
         first.wait_until("/readyz")
         add_camera(first, "door", walk)
@@ -141,6 +147,7 @@ def test_without_a_backbone_scene_runs_and_a_restart_keeps_everything(tmp_path, 
         assert [reports[name]["status"] for name in ("events", "prompts")] == ["unavailable"] * 2
         for text in (reports["events"]["detail"], first.get("/readyz").text, first.log):
             assert "ODDFRAME_BACKBONE" in text
+        assert "ODDFRAME_OBJECT_MODEL" in first.get("/readyz").text
         scores = wait_for(lambda: first.items("cameras/door/scores"))
         assert {score["detector"] for score in scores} == {"scene"}
         outputs = [first.get(path).text for path in ("/metrics", "/api/v1/cameras")]

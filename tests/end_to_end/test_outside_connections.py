@@ -39,7 +39,8 @@ def run_site(folder):
         trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,sendmmsg", "-o", "trace"]
         serve = ["serve", "--config", "site.yml", "--port", port, "--redis", redis.url]
         command = [*trace, *ODDFRAME, *serve]
-        service = stack.enter_context(running(command, port, folder, ODDFRAME_TOKEN=TOKEN, **UNSET))
+        variables = UNSET | {"ODDFRAME_TOKEN": TOKEN, "ODDFRAME_OBJECT_MODEL": None}
+        service = stack.enter_context(running(command, port, folder, **variables))
         service.wait_until("/readyz", 120)
         assert service.request("POST", "/api/v1/notifications/hook/test").json()["delivered"]
         wait_for(lambda: service.items("cameras/yard/scores", detector="events"), 120)
@@ -48,8 +49,10 @@ def run_site(folder):
 
 
 def test_it_tries_only_its_cameras_receivers_and_redis(tmp_path):
-    from oddframe.models.backbones.xclip_weights import BackboneError, find_weights
-    from oddframe.models.core.settings import DEFAULT_BACKBONE
+    from oddframe.models.backbones.object_detector import find_model
+    from oddframe.models.backbones.xclip_weights import find_weights
+    from oddframe.models.core.errors import UserError
+    from oddframe.models.core.settings import DEFAULT_BACKBONE, DEFAULT_OBJECT_MODEL
 
     for name in ("strace", "ip", "mediamtx", "redis-server"):
         program(name)
@@ -58,7 +61,8 @@ def test_it_tries_only_its_cameras_receivers_and_redis(tmp_path):
         pytest.skip("needs network namespaces")
     try:
         find_weights(DEFAULT_BACKBONE)
-    except BackboneError as error:
+        find_model(DEFAULT_OBJECT_MODEL)
+    except UserError as error:
         pytest.skip(str(error))
     paths = [str(REPOSITORY / "tests"), *filter(None, sys.path)]
 

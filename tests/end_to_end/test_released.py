@@ -84,6 +84,7 @@ def test_alerts_and_verdicts_read_as_they_did(service):
     for alert in before:
         now, verdict = listed[alert["id"]], alert["verdict"]
         assert {key: now[key] for key in alert} == alert
+        assert (now["objects"], now["unchecked"]) == ([], False)
         assert [(each["action"], each["by"], each["note"]) for each in now["history"]] == [
             (verdict["value"], verdict["by"], verdict["note"])
         ]

@@ -25,11 +25,11 @@ def camera(name="door", **fields):
 class Rig:
     """Plays ingest and the API."""
 
-    def __init__(self, folder, cameras, engine=None, **timing):
+    def __init__(self, folder, cameras, engine=None, object_model="none", **timing):
         self.cameras, self.events, self._next = list(cameras), [], {}
         self.bus, self.registry = MemoryBus(clip_lifetime_s=600), CollectorRegistry()
         self.role = InferenceRole(
-            Settings(data_dir=folder),
+            Settings(data_dir=folder, object_model=object_model),
             self.bus,
             lambda: self.cameras,
             self.registry,

@@ -25,7 +25,11 @@ ODDFRAME = [sys.executable, "-m", "oddframe.service.cli.main"]
 
 
 def clean_environment(**variables):
-    """This process's, less its ODDFRAME_ settings. A variable set to None is left out."""
+    """This process's, less its ODDFRAME_ settings. A variable set to None is left out.
+
+    There are no objects unless a test asks for them, as their detector is slow to load.
+    """
+    variables = {"ODDFRAME_OBJECT_MODEL": "none"} | variables
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("ODDFRAME_")}
     return {key: str(value) for key, value in (inherited | variables).items() if value is not None}
 

@@ -3,9 +3,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from oddframe.service.bus.messages import TrackPoint
 from oddframe.service.bus.requests import VideoAnswer, VideoRequest
 from support.api import event
-from support.browser import PHONE, hurry, visit
+from support.browser import DESKTOP, PHONE, hurry, visit
 from support.media import write_video
 from support.programs import wait_for
 from support.review import BICYCLE, seen
@@ -95,6 +96,43 @@ def test_the_video_arrives_plays_and_seeks_with_the_boxes_in_their_place(site, t
 
     visit(page, "alerts/absent")
     expect(page.get_by_text("There is no such alert")).to_be_visible()
+
+
+@pytest.mark.parametrize("device", [DESKTOP, PHONE], ids=["full screen", "phone"])
+def test_a_named_box_follows_its_thing_through_the_video(site, tmp_path, device):
+    site = site({"yard": {}})
+    start_s = site.time(65).timestamp()
+    points = tuple(
+        TrackPoint(round(1000 * (start_s + s)), 7, "bicycle", (s / 10, 0.5, s / 10 + 0.2, 0.9))
+        for s in range(1, 7)
+    )
+    saw = [{"class": "bicycle", "track": 7, "box": points[-1].box}]
+    opened = event("a", start=site.time(60), objects=saw)
+    site.api.commit(opened.model_copy(update={"points": points}))
+    [order] = wait_for(lambda: site.api.bus.requests.asked(VideoRequest))
+    mp4 = write_video(tmp_path / "a.mp4", 100).read_bytes()
+    site.api.bus.requests.answer(order, VideoAnswer(start_s=start_s, end_s=start_s + 10).pack(mp4))
+    page = site.open("alerts/a", device=device)
+    expect(page.locator(".detail header")).to_contain_text("saw 1 bicycle")
+    video, rect, tag = (page.locator(each) for each in ("video", ".boxes rect", ".tags span"))
+    wait_for(lambda: video.evaluate("video => video.currentTime > 0"))
+    if device is DESKTOP:
+        page.get_by_role("button", name="Full screen").click()
+        wait_for(lambda: video.bounding_box()["height"] == DESKTOP["viewport"]["height"])
+
+    for at_s in (2.5, 5.5):
+        video.evaluate("(video, to) => { video.pause(); video.currentTime = to + 0.01 }", at_s)
+        expect(rect).to_have_attribute(
+            "x", re.compile(rf"^0\.{10 * at_s:.0f}|^0\.{10 * at_s - 1:.0f}9")
+        )
+        screen = video.bounding_box()
+        width = screen["height"] * 4 / 3
+        left = screen["x"] + (screen["width"] - width) / 2 + width * at_s / 10
+        for drawn in (rect, tag):
+            assert wait_for(drawn.bounding_box)["x"] == pytest.approx(left, abs=6)
+    expect(tag).to_have_text("bicycle")
+    video.evaluate("video => { video.currentTime = 8 }")
+    expect(rect).to_have_count(0)
 
 
 def test_on_a_phone_an_alert_covers_the_queue_and_back_returns_to_it(site):

@@ -1,4 +1,4 @@
-# A StatefulSet so that each replica keeps its backbone, and the alerts that it has yet to send.
+# A StatefulSet so that each replica keeps its models, and the alerts that it has yet to send.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:

@@ -33,7 +33,7 @@ SINGLES = {
             f"cameras/{{id}}{end}"
             for end in ("", "/scores", "/picture.jpg", "/timeline", "/tuning")
         ),
-        *(f"alerts/{{id}}{end}" for end in ("", "/snapshot.jpg", "/clip", "/clip.mp4")),
+        *(f"alerts/{{id}}{end}" for end in ("", "/snapshot.jpg", "/clip", "/clip.mp4", "/tracks")),
         "search/thumbnails/{camera}/{clip}.jpg",
     )
 }

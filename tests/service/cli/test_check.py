@@ -30,13 +30,14 @@ def test_the_summary_has_the_meaning_and_no_secret(tmp_path):
     [
         ("prot: 80", "site.yml:1: prot: unknown key; did you mean port?"),
         ("backbone: ./absent", "site.yml: backbone: "),
+        ("object_model: ./absent.onnx", "site.yml: object_model: "),
         ("token_file: absent", "site.yml: token_file: "),
     ],
 )
 def test_a_fault_is_one_line(tmp_path, text, expected):
     (tmp_path / "site.yml").write_text(text)
 
-    result = oddframe("check", "site.yml", cwd=tmp_path)
+    result = oddframe("check", "site.yml", cwd=tmp_path, ODDFRAME_OBJECT_MODEL=None)
 
     assert (result.returncode, result.stdout) == (1, "")
     assert [expected in line for line in result.stderr.splitlines()] == [True]

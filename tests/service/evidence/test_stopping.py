@@ -38,7 +38,7 @@ def site(tmp_path, monkeypatch):
         cameras = {"yard": Camera(id="yard", url=str(path))}
         if role == "ingest":
             bus.put_cameras(list(cameras.values()))
-        settings = Settings(data_dir=tmp_path / "data", cameras=cameras)
+        settings = Settings(data_dir=tmp_path / "data", cameras=cameras, object_model="none")
         settings = settings.model_copy(update={"role": role, "port": 0})
         process.run(settings, SimpleNamespace(wait=wait), demo=False)
 

@@ -54,7 +54,7 @@ def test_what_was_learned_and_an_open_alert_go_to_a_replica_with_another_disk(
 
         def start(name):
             own = stack.enter_context(closing(RedisBus(server.url, "token", clip_lifetime_s=600)))
-            settings, cameras = Settings(data_dir=tmp_path / name), [camera()]
+            settings, cameras = Settings(data_dir=tmp_path / name, object_model="none"), [camera()]
             timing = replace(PATIENT, tick_s=0.05)
             role = InferenceRole(settings, own, lambda: cameras, CollectorRegistry(), None, timing)
             (tmp_path / name).mkdir()

@@ -40,6 +40,24 @@ def test_the_wait_settles_inside_the_queue_and_every_camera_gets_the_same_share(
     assert max(abs(b - a) for a, b in pairwise(waits_s[50:])) < CLIP_S
 
 
+@pytest.mark.parametrize(
+    ("share", "backbone", "runs"),
+    [(1, True, 64), (1 / 4, True, 64), (1 / 16, True, 16), (1 / 4, False, 16)],
+)
+def test_objects_are_shed_after_the_backbone_or_at_once_if_there_is_none(share, backbone, runs):
+    shedder, specs = LoadShedder("door"), [SimpleNamespace(shed="", needs_backbone=backbone)]
+    ran = shed = 0
+    for _ in range(64):
+        budget = shedder.budget(share, specs)
+        frames = [SimpleNamespace(detected=budget.objects)] * 2
+        seen = SimpleNamespace(embedding=None, objects=frames, motion=SimpleNamespace(still=False))
+        result = Result([], [], seen=seen)
+        shed += shedder.settle(budget, result, wanted_backbone=False, wanted_objects=True)
+        ran += budget.objects
+
+    assert (ran, shed, shedder.sheds_objects) == (runs, 64 - runs, runs < 64)
+
+
 def test_a_camera_that_was_still_has_a_look_in_hand_but_cannot_hoard():
     shedder = LoadShedder("door")
     for _ in range(100):

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from oddframe.models.core.types import WHOLE
 from oddframe.service.config.receiver import AppriseReceiver
 from oddframe.service.notify.apprise_channel import AppriseChannel
 from oddframe.service.notify.notification import trial_notification
@@ -56,15 +57,22 @@ def trial(api):
 @every_service
 def test_an_alert_and_a_test_arrive_with_their_pictures(guard, kind):
     with guard(kind) as (api, service):
-        deliver(api, reason="fast motion")
+        deliver(api, reason="fast motion", objects=[{"class": "bag", "track": 1, "box": WHOLE}])
         assert trial(api) == {"delivered": True, "problem": ""}
 
     alert, test = service.messages
-    for words in ("yard: fight", "fast motion", "https://cams.example/#/alerts/a"):
+    for words in ("yard: fight", "fast motion", "Saw 1 bag", "https://cams.example/#/alerts/a"):
         assert words in alert.text
     assert alert.picture == WHITE
     assert "Test from oddframe" in test.text
     assert test.picture.startswith(b"\xff\xd8")
+
+
+def test_an_unchecked_alert_says_so(guard):
+    with guard(Ntfy) as (api, service):
+        deliver(api, unchecked=True)
+
+    assert "Unchecked: the object detector was not running" in service.messages[0].text
 
 
 @every_service

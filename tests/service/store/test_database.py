@@ -5,12 +5,15 @@ from contextlib import closing
 import pytest
 
 from oddframe.models.core.errors import UserError
+from oddframe.service.bus.messages import TrackPoint
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.settings import Settings
+from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.cameras import CameraStore
 from oddframe.service.store.database import MIGRATIONS, Database
 from oddframe.service.store.scores import ScoreStore
 from oddframe.service.store.window import Window
+from support.api import event
 
 
 def cameras_of(database):
@@ -64,6 +67,29 @@ def test_another_programs_database_is_refused(tmp_path):
 
     with pytest.raises(UserError, match="another program"):
         Database(tmp_path)
+
+
+@pytest.mark.parametrize("version", [1, 4, 5])
+def test_an_alert_of_a_released_format_has_no_objects_and_can_go_on_with_some(tmp_path, version):
+    body = event("a").alert.model_dump_json(exclude={"objects", "unchecked"})
+    insert = (
+        "INSERT INTO alerts (id, camera, kind, state, start_us, snapshot, body) "
+        "VALUES ('a', 'yard', 'anomaly', 'open', 0, 'none', ?)"
+    )
+    with closing(Database(tmp_path, MIGRATIONS[:version])) as database:
+        database.write(lambda db: db.execute(insert, [body]))
+
+    with closing(Database(tmp_path)) as database:
+        alerts, point = AlertStore(database), TrackPoint(400, 7, "bicycle", (0.1, 0.2, 0.3, 0.4))
+        old = alerts.get("a")
+        assert (old.label, old.objects, old.unchecked, alerts.points(old)) == (
+            "fight",
+            (),
+            False,
+            [],
+        )
+        alerts.record([event("a", 1).model_copy(update={"points": (point,)})])
+        assert alerts.points(old) == [point]
 
 
 def test_scores_and_controls_of_the_first_format_are_kept(tmp_path):

@@ -1,4 +1,5 @@
 import csv
+import json
 import sqlite3
 from contextlib import closing
 
@@ -43,11 +44,13 @@ def table(folder):
 
 
 def test_the_export_of_a_running_service_is_a_sound_data_set_with_a_lasting_split(api, tmp_path):
+    saw = [{"class": "person", "track": 3, "box": [0.0, 0.1, 0.5, 1.0]}]
     for n in range(8):
-        judged(api, n, "real" if n % 2 else "false_alarm")
+        judged(api, n, "real" if n % 2 else "false_alarm", objects=saw)
     command = ["export", str(tmp_path / "one"), "--data-dir", str(tmp_path / "data")]
     assert CliRunner().invoke(app, command).exit_code == 0
 
+    assert json.loads(table(tmp_path / "one")["0"]["objects"]) == saw
     dataset = survey(tmp_path / "one")
     assert len(audit(dataset)) == 8
     assert (dataset.findings.errors, dataset.findings.warnings) == ([], [])

@@ -14,13 +14,16 @@ import { icon } from "../ui/icons.js";
 import { empty, failure, loading } from "../ui/states.js";
 import { alertCurve } from "./curve.js";
 import { isOlder } from "./history.js";
-import { ongoingBadge, protectedBadge, reviewBadge, titleOf } from "./labels.js";
+import { ongoingBadge, protectedBadge, reviewBadge, titleOf, whatItSaw } from "./labels.js";
 import { player } from "./player.js";
+import { alertTracks } from "./tracks.js";
 import { verdictPanel } from "./verdict.js";
 
 const REFRESH_MS = 1500;
 // The scores just after an alert's end are still to come when it closes.
 const SETTLED_AFTER_MS = 12_000;
+const UNCHECKED =
+  "Unchecked: the object detector was not running, so a false alarm is more likely.";
 
 function summary(alert) {
   const { camera, start, end, peak, threshold, detector } = alert;
@@ -31,6 +34,7 @@ function summary(alert) {
       ? h("a", { href: href(["cameras", camera], { at: start }) }, name)
       : name,
     moment(start),
+    alert.objects.length > 0 && `saw ${whatItSaw(alert)}`,
     end && `lasted ${duration(Date.parse(end) - Date.parse(start))}`,
     peak !== null &&
       threshold !== null &&
@@ -45,6 +49,7 @@ function summary(alert) {
       facts.filter(Boolean).map((fact) => h("span", fact)),
     ),
     alert.reason && h("p.reason", sentence(alert.reason)),
+    alert.unchecked && h("p.hint.unchecked", UNCHECKED),
   ];
 }
 
@@ -56,10 +61,12 @@ export function alertDetail(id, { known, sudden }, hooks, signal) {
   const head = h("header");
   const rehead = refiller(head);
   const curve = alertCurve((time) => screen.seek(time), signal);
-  const screen = player((time) => {
+  const tracks = alertTracks(id, signal);
+  const onTime = (time) => {
     curve.point(time);
-    screen.atPeak(curve.nearPeak(time));
-  }, signal);
+    return curve.nearPeak(time);
+  };
+  const screen = player(tracks, onTime, signal);
   const verdict = verdictPanel(id, hooks);
   const boxes = button("Boxes", () => (boxes.ariaPressed = !screen.toggleBoxes()), {
     key: "B",
@@ -93,7 +100,7 @@ export function alertDetail(id, { known, sudden }, hooks, signal) {
     rehead([alert.revision, alert.review, alert.protected, nameOf(alert.camera)], () => summary(alert));
     screen.show(alert, clip);
     verdict.show(alert);
-    set(boxes, { hidden: !alert.boxes.length || !clip?.url });
+    set(boxes, { hidden: !(alert.boxes.length || tracks.any()) || !clip?.url });
     set(similar, { hidden: KINDS[alert.kind].fault });
     set(download, { hidden: !clip?.url, href: clip?.url && urlOf(clip.url) });
   }
@@ -106,11 +113,12 @@ export function alertDetail(id, { known, sudden }, hooks, signal) {
       try {
         const routes = [path`alerts/${id}`, path`alerts/${id}/clip`];
         const [fresh, video] = await Promise.all(routes.map((route) => get(route, {}, { signal })));
+        const tracked = await tracks.fetch(fresh, video);
         clip = video;
         // A verdict that came meanwhile is newer than this reply.
         if (changes === before) announce("judged", fresh);
         else show(alert);
-        const whole = (await curve.show(alert)) && clip.final;
+        const whole = (await curve.show(alert)) && clip.final && tracked;
         settled = whole && alert.end && now() - Date.parse(alert.end) > SETTLED_AFTER_MS;
       } catch (error) {
         if (signal.aborted) return;

@@ -1,6 +1,6 @@
 // The words and symbols for an alert.
 
-import { capital } from "../core/words.js";
+import { capital, count } from "../core/words.js";
 import { badge } from "../ui/states.js";
 
 export const REVIEWS = {
@@ -11,6 +11,14 @@ export const REVIEWS = {
 };
 
 export const titleOf = (alert) => capital(alert.label || alert.kind);
+
+/** "2 people, 1 bicycle" */
+export function whatItSaw({ objects }) {
+  const counts = new Map();
+  for (const each of objects) counts.set(each.class, (counts.get(each.class) ?? 0) + 1);
+  const named = [...counts].map(([name, n]) => count(n, name).replace("persons", "people"));
+  return named.join(", ");
+}
 
 export function reviewBadge({ review }) {
   const { title, tone, symbol } = REVIEWS[review];

@@ -6,12 +6,14 @@ import { KINDS } from "../core/kinds.js";
 import { SECOND } from "../core/time.js";
 import { sentence } from "../core/words.js";
 import { overlay, rectangles } from "../ui/boxes.js";
+import { icon } from "../ui/icons.js";
 import { empty } from "../ui/states.js";
+import { tags } from "./tracks.js";
 
 const RETRY_MS = 2000;
 
-/** `onTime` hears the time that the frame on show was seen at. */
-export function player(onTime, signal) {
+/** `onTime` hears the time that the frame on show was seen at, and says if that is the peak. */
+export function player(tracks, onTime, signal) {
   const video = h("video", {
     controls: true,
     loop: true,
@@ -21,17 +23,52 @@ export function player(onTime, signal) {
   video.muted = true;
   const media = h(".media");
   const boxes = overlay(".boxes", { "aria-hidden": "true" });
+  const names = tags();
+  const screen = h(".screen", media, boxes.element, names.element);
   const status = h("p.hint", { role: "status" });
-  const [remedia, reboxes] = [media, boxes.shares].map(refiller);
+  const remedia = refiller(media);
   let startMs;
   let clipUrl;
   let caption;
+  let atPeak = true;
+  let peakThings = [];
+  let frameS = 0;
+
+  /** An alert with no tracks has only the boxes of its peak, which at other moments are dashed. */
+  function draw() {
+    const follows = video.isConnected && tracks.any();
+    const things = follows ? tracks.at(startMs + frameS * SECOND) : peakThings;
+    boxes.element.classList.toggle("off-peak", !follows && !atPeak);
+    fill(boxes.shares, rectangles(things.map((thing) => thing.box)));
+    names.show(things);
+  }
+
+  // `currentTime` runs on between a slow camera's frames, and the boxes would run ahead.
+  function onFrame(_, { mediaTime }) {
+    frameS = mediaTime;
+    draw();
+    video.requestVideoFrameCallback(onFrame);
+  }
+  video.requestVideoFrameCallback?.(onFrame);
+
+  // The video's own full screen would leave the boxes behind.
+  if (document.fullscreenEnabled) {
+    const onclick = () =>
+      document.fullscreenElement ? document.exitFullscreen() : screen.requestFullscreen();
+    set(video, { controlslist: "nofullscreen", ondblclick: onclick });
+    const about = { type: "button", "aria-label": "Full screen", title: "Full screen" };
+    screen.append(h("button.expand", { ...about, onclick }, icon("expand")));
+  }
 
   // A browser may refuse to start it, and then the controls do.
   const play = () => video.play().catch(() => {});
   set(video, {
-    onresize: () => boxes.fit(video.videoWidth, video.videoHeight),
-    ontimeupdate: () => onTime(startMs + video.currentTime * SECOND),
+    onresize: () => [boxes, names].forEach(({ fit }) => fit(video.videoWidth, video.videoHeight)),
+    ontimeupdate() {
+      if (!video.requestVideoFrameCallback) frameS = video.currentTime;
+      atPeak = onTime(startMs + video.currentTime * SECOND);
+      draw();
+    },
     onerror: () => signal.aborted || explain(),
   });
 
@@ -72,13 +109,13 @@ export function player(onTime, signal) {
   };
 
   return {
-    element: h(".player", h(".screen", media, boxes.element), status),
+    element: h(".player", screen, status),
     show(alert, clip) {
       if (clip?.url) remedia([clip.url, clip.size_bytes], () => playClip(clip));
       else remedia([alert.snapshot_url, alert.revision], () => still(alert));
       // The picture comes with its boxes drawn in.
-      const drawn = clip?.url ? alert.boxes : [];
-      reboxes(drawn, () => rectangles(drawn));
+      peakThings = clip?.url ? alert.boxes.map((box) => ({ box })) : [];
+      draw();
       if (!clip) return;
       const longer = clip.url && !clip.final && "A longer video follows.";
       caption =
@@ -87,9 +124,10 @@ export function player(onTime, signal) {
           : [sentence(clip.detail), longer].filter(Boolean).join(" ");
       if (!clip.url || !video.error) fill(status, caption);
     },
-    /** The boxes are those of the peak, so at other moments they are dashed. */
-    atPeak: (near) => boxes.element.classList.toggle("off-peak", !near),
-    toggleBoxes: () => boxes.element.toggleAttribute("hidden"),
+    toggleBoxes() {
+      names.element.toggleAttribute("hidden");
+      return boxes.element.toggleAttribute("hidden");
+    },
     togglePlay: () => (video.paused ? play() : video.pause()),
     skip: (seconds) => seekS(video.currentTime + seconds),
     seek: (time) => seekS((time - startMs) / SECOND),

@@ -19,6 +19,7 @@ const PATHS = {
   copy: "M9 9h11v11H9zM5 15H4V4h11v1",
   download: "M12 4v11M7 11l5 5 5-5M5 20h14",
   edit: "M4 20l1-4L16 5l3 3L8 19zM14 7l3 3",
+  expand: "M4 9V4h5M15 4h5v5M20 15v5h-5M9 20H4v-5",
   forward: "M9 5l7 7-7 7",
   info: `${RING}M12 11v5M12 8v.1`,
   learn: "M4 20v-4M9 20v-8M14 20V9M19 20V4",
