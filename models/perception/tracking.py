@@ -142,7 +142,9 @@ class ObjectTracker:
         # What moves along with it, as a rider does with a bicycle, does not mislead.
         apart = np.linalg.norm(before[:, None] - before, axis=2)
         unlike = apart > 0.5 * np.linalg.norm(before, axis=1)
-        crossed = ((under > _OVERLAPPED_SHARE) & unlike)[:, others].any(1)
+        # A thing at rest would never get back its stillness, so for it any overlap counts.
+        least = _OVERLAPPED_SHARE * before.any(1, keepdims=True)
+        crossed = ((under > least) & unlike)[:, others].any(1)
         for track, disturbed in zip(self._tracks, moves, strict=True):
             track.disturbed |= bool(disturbed)
         own = np.where(before.any(1, keepdims=True), (before + mean) / 2, mean)

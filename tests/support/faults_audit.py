@@ -59,7 +59,9 @@ def evidence(data_dir):
     with closing(sqlite3.connect(data_dir / "oddframe.db")) as db:
         scores = {f"score {row}" for row in db.execute("SELECT series, start_us FROM scores")}
     media = (path for kind in ("jpg", "mp4") for path in data_dir.rglob(f"[!.]*.{kind}"))
-    return scores | {str(path.relative_to(data_dir)) for path in media}
+    names = (str(path.relative_to(data_dir)) for path in media if "parts" not in path.parts)
+    # A video's parts give way to the whole, and a revision to a longer one.
+    return scores | {re.sub(r"-\d+(?=\.mp4$)", "", name) for name in names}
 
 
 def audit_states(cluster):

@@ -2,6 +2,8 @@
 
 import csv
 import json
+from collections import Counter
+from itertools import pairwise
 
 import pytest
 
@@ -127,3 +129,28 @@ def test_ordinary_footage_raises_no_alert():
     finished = oddframe("score", "--alerts", *sorted(footage("ordinary").glob("*.mp4")))
 
     assert (finished.returncode, rows(finished)) == (0, [])
+
+
+def test_objects_prints_the_tracks_of_two_people():
+    video = footage("pairs") / "handshake01.mp4"
+
+    found = rows(oddframe("score", str(video), "--objects", ODDFRAME_OBJECT_MODEL=None))
+
+    assert ",".join(found[0]) == "video,time_s,track,class,confidence,left,top,right,bottom"
+    people = Counter(row["track"] for row in found if row["class"] == "person")
+    times_s = sorted({float(row["time_s"]) for row in found})
+    assert len(people) == 2
+    assert min(people.values()) > 0.9 * len(times_s)
+    assert max(later - earlier for earlier, later in pairwise(times_s)) < 0.5
+    assert all(0 <= float(row["left"]) < float(row["right"]) <= 1 for row in found)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [(["--alerts"], "Leave out --alerts"), (["--object-model", "none"], "turned off")],
+)
+def test_objects_says_why_it_cannot_be_printed(options, cause):
+    finished = oddframe("score", "any.mp4", "--objects", *options)
+
+    assert (finished.returncode, finished.stdout) == (1, "")
+    assert cause in finished.stderr
