@@ -35,7 +35,8 @@ class TorchNetwork:
 
     def __init__(self, folder: Path, device: str) -> None:
         settings = json.loads((folder / "config.json").read_bytes())
-        settings |= {"backbone_config": ResNetConfig(out_features=["stage4"]), "backbone": None}
+        # By default transformers' ResNet gives only its last stage, which is what DETR reads.
+        settings |= {"backbone_config": ResNetConfig(), "backbone": None}
         model = DetrForObjectDetection(DetrConfig(**settings))
         stored = load_file(folder / "model.safetensors")
         model.load_state_dict(
@@ -47,7 +48,7 @@ class TorchNetwork:
 
     @torch.inference_mode()
     def run(self, pictures: Sequence[Floats]) -> list[Floats]:
-        by_size, rows = defaultdict(list), {}
+        by_size, rows = defaultdict(list), dict[int, Floats]()
         for place, picture in enumerate(pictures):
             by_size[picture.shape].append(place)
         for same in by_size.values():

@@ -127,8 +127,9 @@ class ObjectDetector:
         given = folder / _PREPROCESSING
         preprocessing = json.loads(given.read_bytes()) if given.exists() else {}
         size = preprocessing.get("size")
-        fixed = isinstance(size, dict) and "width" in size
-        self._size = (size["width"], size["height"]) if fixed else None
+        self._size = None
+        if isinstance(size, dict) and "width" in size:
+            self._size = size["width"], size["height"]
         self._normalise = preprocessing.get("do_normalize", True)
 
     def _open(self, path: Path, device: str) -> None:
@@ -149,7 +150,9 @@ class ObjectDetector:
         height, width = (_STRIDE * max(1, round(side * scale)) for side in picture.shape[:2])
         pixels = cv2.resize(picture, self._size or (width, height)).transpose(2, 0, 1)
         planes = np.ascontiguousarray(pixels, np.float32) / np.float32(255)
-        return (planes - MEAN[:, None, None]) / STD[:, None, None] if self._normalise else planes
+        if self._normalise:
+            planes = (planes - MEAN[:, None, None]) / STD[:, None, None]
+        return np.asarray(planes, np.float32)
 
     def _decoded(self, rows: Floats, shape: tuple[int, ...]) -> Guesses:
         centre, size, logits = rows[:, :2], rows[:, 2:4], rows[:, 4:]

@@ -130,7 +130,7 @@ class DetectionSchedule:
                 self._saved + (span.end_s - span.start_s) / _BUSY_EVERY_S, _SAVED_RUNS
             )
             moving = np.count_nonzero(seen.motion.speed[slots.start : slots.stop] > MOVING_SPEED)
-            self._moved |= moving >= _MOVING_CELLS
+            self._moved |= bool(moving >= _MOVING_CELLS)
             waited_s = span.end_s - self._ran_s + _ROUNDING_S
             affordable = pace == "closely" or (self._saved > 0.99 and waited_s >= _BURST_EVERY_S)
             self._owed = self._moved and affordable

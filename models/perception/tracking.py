@@ -219,7 +219,7 @@ def _colours(clip: Clip, slot: int, boxes: Floats) -> Floats:
         y = (top + (bottom - top) * np.linspace(0.15, 0.9, 24)) * (clip.height - 1)
         for half, rows in zip(own, np.split(y.astype(int), 2), strict=True):
             half[:] = _histogram(picture[rows[:, None], x.astype(int)])
-    return found.reshape(len(boxes), 128) / 2
+    return np.asarray(found.reshape(len(boxes), 128) / 2, np.float32)
 
 
 def _histogram(pixels: NDArray[np.uint8]) -> Floats:
