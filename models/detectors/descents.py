@@ -32,7 +32,7 @@ _FREE_FALL = 1.5
 class Descent:
     """The top of something in `swept` went down by `drop`, a share of the picture's height.
 
-    It ended in `landing`. `before` is the picture at `start_s`.
+    It ended in `landing`.
     """
 
     start_s: float
@@ -40,7 +40,6 @@ class Descent:
     drop: float
     swept: Box
     landing: Box
-    before: NDArray[np.uint8]
 
 
 class Descents:
@@ -80,11 +79,11 @@ class Descents:
             changed = (cell_means(cv2.absdiff(before[at], now[at])) > _CHANGED) * within
             changed = cv2.medianBlur(changed, 3)
             if cv2.countNonZero(changed) >= _LEAST_CHANGED:
-                moves.append((time_s, before, changed))
+                moves.append((time_s, changed))
         if len(moves) < 2:
             return None
-        times_s = np.array([time_s for time_s, _, _ in moves])
-        tops = np.array([cv2.boundingRect(changed)[1] for _, _, changed in moves])
+        times_s = np.array([time_s for time_s, _ in moves])
+        tops = np.array([cv2.boundingRect(changed)[1] for _, changed in moves])
         # Over a pause, it is no likelier that the same part moves on.
         most = _FREE_FALL * height * np.median(np.diff([time_s for time_s, _ in frames]))
         levels = np.diff(tops, prepend=tops[0]).clip(-most, most).cumsum()
@@ -94,7 +93,7 @@ class Descents:
         last, first = divmod(int(drops.argmax()), len(moves))
         if drops[last, first] <= 0:
             return None
-        left, top, across, down = cv2.boundingRect(np.max([m[2] for m in moves[last:][:3]], 0))
+        left, top, across, down = cv2.boundingRect(np.max([m[1] for m in moves[last:][:3]], 0))
         left, top = left + x, top + y
         return Descent(
             start_s=float(times_s[first]),
@@ -102,5 +101,4 @@ class Descents:
             drop=float(drops[last, first]) / rows,
             swept=(x / columns, y / rows, (x + width) / columns, (y + height) / rows),
             landing=(left / columns, top / rows, (left + across) / columns, (top + down) / rows),
-            before=moves[first][1],
         )

@@ -1,19 +1,21 @@
 """Scores the sentence "a fallen person": somebody who goes down and stays down.
 
-A fall is suspected when the top of a person drops by much of their height in about a second. It
-alerts once they have been down for 4 s, lie still, and look fallen: to the object detector, whose
-box is then wide and low, or to the backbone. The less the box says, the more the sentence must.
-It holds for as long as that part of the picture shows them, also after a gap in the video.
+A fall is suspected when the top of a person drops by much of their height in about a second. They
+must then look fallen at once: to the object detector, whose box is wide and low, and to the
+backbone. The less the box says, the more the sentence must. It alerts when they have lain still
+for two clips, and holds for as long as that place shows them, also after a gap in the video.
 
-Delay: 4 to 6 s. Blind to: a slow collapse, which is how people go to bed; somebody who already lies
+Delay: 4 to 7 s. Blind to: a slow collapse, which is how people go to bed; somebody who already lies
 there; a fall behind furniture, out of the view, in a crowd, or straight under the camera.
 """
 
 import math
 from collections import deque
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oddframe.models.core.types import Box, Floats, ObjectFrame, TrackedObject
 from oddframe.models.detectors.base import Score
@@ -24,40 +26,49 @@ from oddframe.models.perception.observation import Observation
 
 FALL_SENTENCE = "a fallen person"
 
-STAY_S = 4.0
-# Of their height. Sitting down is about a quarter, and a fall a half or more.
-_LEAST_DROP = 0.4
-# A body sweeps more of the picture than it is tall: it travels, and has a shadow.
-_HEIGHT_IN_SWEEP = 0.85
-# The likeness that shows a fallen person by itself, and that beside a box that lies flat.
-_LIKENESS_ALONE, _LIKENESS_IF_FLAT = 0.45, 0.15
+# How far a person's top comes down, in their height: into a chair, in a fall, and to the floor.
+_SEATED, _FALLING, _FLOORED = 0.3, 0.4, 0.5
 # A box's width over its height: somebody on their feet, who crouches, and who lies.
 _UPRIGHT, _CROUCHED, _FLAT = 0.55, 0.9, 1.3
-# How far its top has come down, in their height: in a chair, bent over, and on the floor.
-_SEATED, _BENT, _FLOORED = 0.3, 0.35, 0.5
-_SAME_PLACE_IOU = 0.2
-# A suspicion lapses; helpers may hide a fallen person; and with no person ever found there, what
-# lies still for so long may be a coat, whose alert would hide all later ones.
-_SUSPECTED_S, _HIDDEN_S, _UNNAMED_S = 10.0, 30.0, 1800.0
+# The likeness that shows a fallen person by itself, and that beside a box that lies flat.
+_LIKENESS_ALONE, _LIKENESS_IF_FLAT = 0.45, 0.2
+# The flatness of somebody whom the detector has lost, as it seldom does one who sits or stands. It
+# is also the most for a box that the picture's edge cuts off, which is wide for anybody at a desk.
+_PERHAPS_FLAT = 0.6
+# A body sweeps more of the picture than it is tall: it travels, and has a shadow.
+_HEIGHT_IN_SWEEP = 0.85
+# From the landing: they look fallen by then, or they sat down and lay back later; they stay down
+# for this long, the last of it still; and they have come to rest, or it is exercise.
+_LOOKS_BY_S, _DOWN_S, _STILL_S, _RESTS_BY_S = 4.0, 4.0, 3.0, 20.0
+# Helpers may hide a fallen person. And where no person is found for so long, it may be a coat,
+# whose alert would hide all later ones.
+_HIDDEN_S, _UNNAMED_S = 30.0, 3600.0
 # A body differs from the floor by this share of the view's brightness, in this much of its box.
 _CONTRAST, _LEAST_BODY = 0.1, 0.15
 # Shares of the body's cells: as they were when it lies still, and bare floor when it has gone.
 _KEPT, _BARE = 0.65, 0.5
 # Shares of the threshold. Between them, a score gets looks from the detector and holds no alert.
 _SUSPECTED_SHARES = (0.71, 0.84)
-_MOST_FALLS, _REMEMBERED_STEPS = 4, 20
+_MOST_FALLS, _REMEMBERED_STEPS, _REMEMBERED_CLIPS = 4, 20, 9
 
 
-@dataclass(slots=True, eq=False)
-class _Fall:
-    """Somebody of `height`, whose `top` went down to `place`. `body` is their latest box there.
-
-    `floor` is the view before that, and `lying` the view with them down, both as `_shades`.
-    """
+class _Standing(NamedTuple):
+    """Somebody before they went down. `track` is None if the detector had not found them."""
 
     top: float
     height: float
     track: int | None
+
+
+@dataclass(slots=True, eq=False)
+class _Fall:
+    """Somebody who went down to `place`. `body` is their latest box there.
+
+    `floor` is the view before that, and `lying` the view with them down, both as `_shades`.
+    """
+
+    stood: _Standing
+    drop: float
     place: Box
     landed_s: float
     down_s: float
@@ -66,6 +77,7 @@ class _Fall:
     body: TrackedObject | None = None
     likeness: float = 0.0
     flatness: float = 0.0
+    still_s: float = 0.0
     hidden_s: float = 0.0
     unnamed_s: float = 0.0
     confirmed: bool = False
@@ -73,46 +85,67 @@ class _Fall:
     @property
     def evidence(self) -> float:
         """1 or more if they look fallen."""
-        return self.likeness / np.interp(
-            self.flatness, (0, 1), (_LIKENESS_ALONE, _LIKENESS_IF_FLAT)
-        )
+        needed = _LIKENESS_ALONE + self.flatness * (_LIKENESS_IF_FLAT - _LIKENESS_ALONE)
+        return self.likeness / needed
 
     def goes_on(self, seen: Observation, shades: Floats, likeness: float) -> bool:
-        """Take the next clip."""
-        seconds = seen.clip.span.end_s - seen.clip.span.start_s
-        body = _person_at(self.place, seen.objects[-1]) if seen.objects else None
-        fresh = body is not None and body.detected_s >= max(self.landed_s, seen.clip.span.start_s)
-        upright = False
-        if body and fresh:
-            left, top, right, bottom = body.box
-            shape = (right - left) * seen.clip.width / ((bottom - top) * seen.clip.height + 1e-9)
-            lowered = (top - self.top) / self.height
-            upright = shape < _UPRIGHT or lowered < _SEATED
+        """Take the next clip. False once it is over, or was no fall."""
+        looks = [f for f in seen.objects or () if f.detected and f.time_s >= self.landed_s]
+        body = _person_at(self.place, looks[-1], least_iou=0.2) if looks else None
+        if body and body.detected_s < looks[-1].time_s:
+            body = None
+        flatness = self._flatness(body, seen) if body else 0.0
+        if body and flatness is None:
             # Another person who stands there may have come to help.
-            if upright and self.track in (None, body.track) and body.detected_s > self.landed_s + 1:
+            theirs = body.track == self.stood.track or not (self.stood.track or self.confirmed)
+            if theirs and body.detected_s > self.landed_s + 1:
                 return False
-            if not upright:
-                self.body, self.place, self.unnamed_s = body, body.box, 0.0
-                self.flatness = min(_ramp(shape, _CROUCHED, _FLAT), _ramp(lowered, _BENT, _FLOORED))
-        if not (seen.region and _covered(self.place, seen.region) >= 0.3) or upright:
+            body, likeness = None, 0.0
+        elif body:
+            self.body, self.place, self.unnamed_s = body, body.box, 0.0
+        elif looks and self.stood.track is not None and self.body is None:
+            flatness = _PERHAPS_FLAT
+        if not (seen.region and _overlap(self.place, seen.region) >= 0.3):
             likeness = 0.0
+        if self.confirmed:
+            return self._holds(seen, shades, found=bool(body) or likeness >= _LIKENESS_ALONE)
+        if self.down_s <= _LOOKS_BY_S + 1:
+            self.likeness = max(self.likeness, likeness)
+            self.flatness = max(self.flatness, flatness or 0.0)
+        return self._settles(seen, shades)
+
+    def _flatness(self, body: TrackedObject, seen: Observation) -> float | None:
+        """How far the box is that of somebody on the floor, 0..1. None if they are not down."""
+        left, top, right, bottom = body.box
+        shape = (right - left) * seen.clip.width / ((bottom - top) * seen.clip.height + 1e-9)
+        lowered = (top - self.stood.top) / self.stood.height
+        if shape < _UPRIGHT or lowered < _SEATED:
+            return None
+        most = _PERHAPS_FLAT if bottom > 0.98 else 1.0
+        return min(_ramp(shape, _CROUCHED, _FLAT), _ramp(lowered, _SEATED, _FLOORED), most)
+
+    def _settles(self, seen: Observation, shades: Floats) -> bool:
+        kept, _ = self._compare(shades)
+        still = kept >= _KEPT and self.lying is not shades
+        self.still_s, self.lying = self.still_s + _seconds(seen) if still else 0.0, shades
+        is_person = seen.objects is None or self.stood.track is not None or self.body is not None
+        fallen = is_person and self.evidence >= 1
+        self.confirmed = fallen and self.down_s >= _DOWN_S and self.still_s >= _STILL_S
+        return self.confirmed or self.down_s < (_RESTS_BY_S if fallen else _LOOKS_BY_S)
+
+    def _holds(self, seen: Observation, shades: Floats, *, found: bool) -> bool:
         kept, bare = self._compare(shades)
-        if not self.confirmed:
-            self.likeness, self.lying = max(self.likeness, likeness), shades
-            is_person = seen.objects is None or self.track is not None or self.body is not None
-            stays = self.down_s >= STAY_S and kept >= _KEPT and not upright
-            self.confirmed = is_person and stays and self.evidence >= 1
-            return self.confirmed or (self.down_s < _SUSPECTED_S and bare < _BARE + 0.3)
-        if not (body and self.body and body.track == self.body.track):
-            self.unnamed_s += seconds
-        if (fresh and not upright) or likeness >= _LIKENESS_ALONE:
+        tracks = [each.track for frame in seen.objects or () for each in frame.objects]
+        if not (self.body and self.body.track in tracks):
+            self.unnamed_s += _seconds(seen)
+        if found:
             self.lying, self.hidden_s = shades, 0.0
         elif kept >= _KEPT:
             # Only where little has changed: daylight is followed, and a passer-by is not.
             self.lying = np.where(abs(shades - self.lying) < _CONTRAST / 2, shades, self.lying)
             self.hidden_s = 0.0
         else:
-            self.hidden_s += math.inf if bare >= _BARE else seconds
+            self.hidden_s += math.inf if bare >= _BARE else _seconds(seen)
         return self.hidden_s < _HIDDEN_S and self.unnamed_s < _UNNAMED_S
 
     def _compare(self, shades: Floats) -> tuple[float, float]:
@@ -124,9 +157,7 @@ class _Fall:
         body = contrast > _CONTRAST
         if np.count_nonzero(body) <= _LEAST_BODY * body.size:
             return 0.0, 1.0
-        kept, bare = (
-            abs(shades[at] - each[at]) < contrast / 2 for each in (self.lying, self.floor)
-        )
+        kept, bare = (abs(shades[at] - one[at]) < contrast / 2 for one in (self.lying, self.floor))
         return float(kept[body].mean()), float(bare[body].mean())
 
 
@@ -137,61 +168,67 @@ class FallScorer:
         self._threshold = threshold
         self._descents = Descents()
         self._recent: deque[ObjectFrame] = deque(maxlen=_REMEMBERED_STEPS)
+        self._views: deque[tuple[float, Floats]] = deque(maxlen=_REMEMBERED_CLIPS)
         self._falls: list[_Fall] = []
 
     def push(self, seen: Observation, likeness: float) -> Score:
         """`likeness` is the clip's own to the sentence, in 0..1, and 0 if it was skipped."""
-        span, descents = seen.clip.span, self._descents.push(seen)
         self._recent.extend(seen.objects or ())
-        if descents or self._falls:
-            shades = _shades(seen.motion.pictures[-1])
-            self._falls = [fall for fall in self._falls if fall.floor.shape == shades.shape]
-            for fall in self._falls:
-                fall.down_s += span.end_s - span.start_s
-            for descent in descents:
-                self._suspect(descent, shades, span.end_s)
-            self._falls = [fall for fall in self._falls if fall.goes_on(seen, shades, likeness)]
-            self._falls.sort(key=lambda fall: (fall.confirmed, fall.evidence), reverse=True)
-            del self._falls[_MOST_FALLS:]
+        self._views.append((seen.clip.span.start_s, _shades(seen.motion.pictures[0])))
+        shades = _shades(seen.motion.pictures[-1])
+        self._falls = [fall for fall in self._falls if fall.floor.shape == shades.shape]
+        for fall in self._falls:
+            fall.down_s += _seconds(seen)
+        for descent in self._descents.push(seen):
+            self._suspect(descent, shades, seen.clip.span.end_s)
+        self._falls = [fall for fall in self._falls if fall.goes_on(seen, shades, likeness)]
+        self._falls.sort(key=lambda fall: (fall.confirmed, fall.evidence), reverse=True)
+        del self._falls[_MOST_FALLS:]
         return self._score(seen, likeness)
 
     def flush(self) -> None:
         """Whoever is down is remembered: the next picture shows whether they still are."""
         self._descents = Descents()
         self._recent.clear()
+        self._views.clear()
         for fall in self._falls:
             fall.landed_s = -math.inf
 
     def _suspect(self, descent: Descent, shades: Floats, now_s: float) -> None:
-        aspect = shades.shape[1] / shades.shape[0]
-        top, height, track = self._before(descent, aspect)
-        if descent.drop < _LEAST_DROP * height or descent.landing[1] < top + _SEATED * height:
+        stood = self._standing(descent, aspect=shades.shape[1] / shades.shape[0])
+        drop, place, landed_s = descent.drop, descent.landing, descent.end_s
+        if drop < _FALLING * stood.height or place[1] < stood.top + _SEATED * stood.height:
             return
-        place, landed_s, down_s = descent.landing, descent.end_s, now_s - descent.end_s
-        for fall in self._falls:
-            if max(_covered(place, fall.place), _covered(fall.place, place)) >= 0.5:
-                if not fall.confirmed and landed_s > fall.landed_s:
-                    fall.place, fall.landed_s, fall.down_s = place, landed_s, down_s
+        for fall in (each for each in self._falls if _overlap(place, each.place) >= 0.5):
+            # The same fall again, or a limb that settles. But a shadow may have gone down first.
+            if fall.confirmed or drop < 0.8 * fall.drop or landed_s <= fall.landed_s:
                 return
-        floor = _shades(descent.before)
-        self._falls.append(_Fall(top, height, track, place, landed_s, down_s, floor, shades))
+            if drop < 1.5 * fall.drop and (fall.stood.track is not None or stood.track is None):
+                fall.place, fall.landed_s, fall.down_s = place, landed_s, now_s - landed_s
+                return
+            self._falls.remove(fall)
+            break
+        views = [
+            v for at_s, v in self._views if at_s <= descent.start_s and v.shape == shades.shape
+        ]
+        floor = np.median(views or [shades], axis=0)
+        self._falls.append(_Fall(stood, drop, place, landed_s, now_s - landed_s, floor, shades))
 
-    def _before(self, descent: Descent, aspect: float) -> tuple[float, float, int | None]:
-        """The top, the height and the track of whoever went down."""
+    def _standing(self, descent: Descent, aspect: float) -> _Standing:
         frames = [frame for frame in self._recent if frame.time_s <= descent.start_s + 0.4]
         # The detector often loses them as they start to fall.
         found = (_person_at(descent.swept, frame, least_iou=0.0) for frame in frames[:-6:-1])
         _, top, _, bottom = descent.swept
         if not (person := next(filter(None, found), None)):
-            return top, _HEIGHT_IN_SWEEP * (bottom - top), None
+            return _Standing(top, _HEIGHT_IN_SWEEP * (bottom - top), None)
         # At their tallest, or to sit on a bed and then lie back would be a long way down.
         own = [each.box for frame in frames for each in frame.objects if each.track == person.track]
         left, upper, right, lower = max(own, key=lambda box: box[3] - box[1])
         width, height = (right - left) * aspect, lower - upper
         if width > height:
             # They already lie, or sit up in bed. To fall, all of them must go down.
-            return (upper + lower) / 2, max(height, width / 2), person.track
-        return min(top, person.box[1]), height, person.track
+            return _Standing((upper + lower) / 2, max(height, width / 2), person.track)
+        return _Standing(min(top, person.box[1]), height, person.track)
 
     def _score(self, seen: Observation, likeness: float) -> Score:
         span, threshold = seen.clip.span, self._threshold
@@ -218,15 +255,13 @@ class FallScorer:
         )
 
 
-def _shades(picture: np.typing.NDArray[np.uint8]) -> Floats:
+def _shades(picture: NDArray[np.uint8]) -> Floats:
     """Each cell's brightness as a share of the view's, so that exposure does not matter."""
     cells = np.asarray(cell_means(picture), np.float32)
     return np.asarray(cells / (cells.mean() + 1), np.float32)
 
 
-def _person_at(
-    box: Box, frame: ObjectFrame, least_iou: float = _SAME_PLACE_IOU
-) -> TrackedObject | None:
+def _person_at(box: Box, frame: ObjectFrame, least_iou: float) -> TrackedObject | None:
     people = [each for each in objects_in([box], frame.objects) if each.kind == "person"]
     if not people:
         return None
@@ -234,10 +269,15 @@ def _person_at(
     return people[overlaps.argmax()] if overlaps.max() >= least_iou else None
 
 
-def _covered(box: Box, by: Box) -> float:
-    across, down = (min(box[n + 2], by[n + 2]) - max(box[n], by[n]) for n in (0, 1))
-    return max(across, 0) * max(down, 0) / ((box[2] - box[0]) * (box[3] - box[1]) + 1e-9)
+def _overlap(a: Box, b: Box) -> float:
+    """As a share of the smaller."""
+    across, down = (max(min(a[n + 2], b[n + 2]) - max(a[n], b[n]), 0) for n in (0, 1))
+    return across * down / (min((one[2] - one[0]) * (one[3] - one[1]) for one in (a, b)) + 1e-9)
 
 
 def _ramp(value: float, low: float, high: float) -> float:
     return min(max((value - low) / (high - low), 0.0), 1.0)
+
+
+def _seconds(seen: Observation) -> float:
+    return seen.clip.span.end_s - seen.clip.span.start_s
