@@ -1,6 +1,6 @@
 """What one false alarm silences, through the engine, the record and the verdicts that run live.
 
-python benchmarks/feedback.py DATA [ped2] [ped2_default] [umn] [falls] [fights] [again]
+python benchmarks/feedback.py DATA [ped2] [ped2_default] [runners] [umn] [falls] [fights] [again]
 
 Every choice of the one false alarm is tried, each on a camera of its own. An alert counts as
 silenced only if none of its messages is free of `suppressed_by`.
@@ -109,6 +109,23 @@ def ped2_default() -> None:
     ped2(BACKBONE)
 
 
+def runners() -> None:
+    """Ped2 has no runner, so UMN's are taken as if its camera had seen them."""
+
+    def raised(name: str, videos: Iterable[LabelledVideo]) -> list[Story]:
+        runs = ((PipelineSettings((scene(name, v.camera),)), read_clips(v.path)) for v in videos)
+        return [story for run in runs for story in stories(*run)]
+
+    walkway, crowds = (select(read_dataset(DATA / name), "test") for name in ("ped2", "umn"))
+    bicycles = raised("ped2", (video for video in walkway if video.path.stem in BICYCLES))
+    panics = raised("umn", crowds)
+    outcomes = [each for story in bicycles for each in held_back(story, panics)]
+    print(
+        f"running crowds after a false alarm on a bicycle: silenced {outcomes.count(None)} and "
+        f"delayed {sum(map(bool, outcomes))} of {len(outcomes)}"
+    )
+
+
 def report(name: str, cameras: Iterable[tuple[list[Story], list[Story]]]) -> None:
     """Takes each camera's false and real alerts."""
     after_false, after_real, repeats, cameras = [], [], [], list(cameras)
@@ -188,6 +205,8 @@ def again() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ped2, ped2_default, umn, falls, fights, again)}
+    parts = {
+        each.__name__: each for each in (ped2, ped2_default, runners, umn, falls, fights, again)
+    }
     for part in sys.argv[2:] or parts:
         parts[part]()

@@ -11,7 +11,7 @@ tolerances were chosen with Ped2 and UMN in view.
 import base64
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -88,17 +88,34 @@ class DescriptorSet:
         return before != (len(self.glimpses), self.whole)
 
 
-def covers(known: Sequence[Descriptor], seen: Sequence[Descriptor]) -> bool:
+def covers(
+    known: Sequence[Descriptor], seen: Sequence[Descriptor], *, ongoing: bool = False
+) -> bool:
     """Whether something was seen, and all of it is like some part of what is known.
+
+    Half a thing at the picture's edge seldom gets a name. If it glides, it may pass for known
+    wheels while the incident is `ongoing`, and afterwards only if wheels were seen.
 
     >>> bicycle, cart = Descriptor("speed", size=0.1), Descriptor("speed", size=0.2)
     >>> covers([bicycle, cart], [bicycle]), covers([bicycle], [bicycle, cart])
     (True, False)
     """
-    if _has_wheels(known) and not _has_wheels(seen):
+    wheels = _has_wheels(seen)
+    if _has_wheels(known) and not wheels:
         # In some clips the detector finds only the rider, who must not stand for a runner.
         known = [each for each in known if each.classes and "person" not in each.classes]
-    return bool(seen) and all(any(_near(each, other, 1) for other in known) for each in seen)
+
+    def like(each: Descriptor, other: Descriptor) -> bool:
+        entering = each.cut and each.classes == () and each.gait < _GLIDES
+        if entering and (ongoing or wheels) and _is_wheeled(other):
+            each = replace(each, classes=other.classes)
+        return _near(each, other, 1)
+
+    return bool(seen) and all(any(like(each, other) for other in known) for each in seen)
+
+
+def _is_wheeled(thing: Descriptor) -> bool:
+    return bool(thing.classes) and _WHEELED.issuperset(thing.classes or ())
 
 
 def _has_wheels(descriptors: Iterable[Descriptor]) -> bool:
@@ -129,7 +146,7 @@ def _scene_gaps(seen: Descriptor, known: Descriptor) -> list[float]:
     # A lorry's nose at the edge is the size of a person, and must not stand for one.
     if known.cut and not seen.cut:
         return [math.inf]
-    wheeled = bool(seen.classes) and _WHEELED.issuperset(seen.classes or ())
+    wheeled = _is_wheeled(seen)
     # Wheels that got no name must not stand for limbs.
     if not wheeled and known.gait < _GLIDES <= seen.gait:
         return [math.inf]

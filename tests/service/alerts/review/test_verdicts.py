@@ -73,6 +73,17 @@ def test_something_else_that_joins_lifts_the_suppression_for_good(api):
     assert causes(api, seen("b", BICYCLE), event("b", 1, closed=True)) == ["first"] * 2
 
 
+def test_what_enters_like_a_false_alarms_bicycle_is_held_back_only_if_it_proves_to_be_one(api):
+    nose, runner = replace(BICYCLE, cut=True, classes=()), replace(BICYCLE, classes=("person",))
+    causes(api, seen("first", nose, BICYCLE))
+    judge(api, "first")
+
+    assert causes(api, *(seen(id, nose) for id in "abc")) == ["first"] * 3
+    assert causes(api, seen("a", nose, BICYCLE, revision=1, closed=True)) == ["first"]
+    assert causes(api, seen("b", nose, runner, revision=1)) == [None]
+    assert causes(api, seen("c", nose, revision=1, closed=True)) == [None]
+
+
 def test_what_joins_an_open_false_alarm_is_neither_learned_nor_hidden(api):
     nose = replace(BICYCLE, size=0.05, cut=True)
     causes(api, seen("first", nose))
