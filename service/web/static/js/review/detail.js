@@ -34,8 +34,8 @@ function summary(alert) {
       ? h("a", { href: href(["cameras", camera], { at: start }) }, name)
       : name,
     moment(start),
-    alert.objects.length > 0 && `saw ${whatItSaw(alert)}`,
     end && `lasted ${duration(Date.parse(end) - Date.parse(start))}`,
+    alert.objects.length > 0 && `saw ${whatItSaw(alert)}`,
     peak !== null &&
       threshold !== null &&
       `${detector} ${peak.toFixed(2)}, threshold ${threshold.toFixed(2)}`,

@@ -52,12 +52,13 @@ export function player(tracks, onTime, signal) {
   video.requestVideoFrameCallback?.(onFrame);
 
   // The video's own full screen would leave the boxes behind.
+  const onclick = () =>
+    document.fullscreenElement ? document.exitFullscreen() : screen.requestFullscreen();
+  const about = { type: "button", "aria-label": "Full screen", title: "Full screen" };
+  const expand = h("button.expand", { ...about, hidden: true, onclick }, icon("expand"));
   if (document.fullscreenEnabled) {
-    const onclick = () =>
-      document.fullscreenElement ? document.exitFullscreen() : screen.requestFullscreen();
     set(video, { controlslist: "nofullscreen", ondblclick: onclick });
-    const about = { type: "button", "aria-label": "Full screen", title: "Full screen" };
-    screen.append(h("button.expand", { ...about, onclick }, icon("expand")));
+    screen.append(expand);
   }
 
   // A browser may refuse to start it, and then the controls do.
@@ -113,6 +114,7 @@ export function player(tracks, onTime, signal) {
     show(alert, clip) {
       if (clip?.url) remedia([clip.url, clip.size_bytes], () => playClip(clip));
       else remedia([alert.snapshot_url, alert.revision], () => still(alert));
+      set(expand, { hidden: !clip?.url });
       // The picture comes with its boxes drawn in.
       peakThings = clip?.url ? alert.boxes.map((box) => ({ box })) : [];
       draw();

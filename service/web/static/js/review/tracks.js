@@ -56,9 +56,11 @@ export function tags() {
   const picture = h("div");
   const percent = (share) => `${100 * share}%`;
 
-  function tag({ class: name, box: [left, top, right] }) {
-    const element = h(top < 0.1 ? "span.inside" : "span", name);
-    element.style.top = percent(top);
+  function tag({ class: name, box: [left, top, right, bottom] }) {
+    // Above a bicycle or a bag it would hide the person who has it.
+    const below = bottom < 0.9 && (top < 0.1 || name === "bicycle" || name === "bag");
+    const element = h(below || top < 0.1 ? "span" : "span.above", name);
+    element.style.top = percent(below ? bottom : top);
     if (left < 0.75) element.style.left = percent(left);
     else element.style.right = percent(1 - right);
     return element;
