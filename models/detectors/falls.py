@@ -6,11 +6,12 @@ backbone. The less the box says, the more the sentence must. It alerts when they
 for two clips, and holds for as long as that place shows them, also after a gap in the video.
 
 Delay: 4 to 7 s. Blind to: a slow collapse, which is how people go to bed; somebody who already lies
-there; a fall behind furniture, out of the view, in a crowd, or straight under the camera.
+there; a fall behind furniture, out of the view, in a crowd, straight under the camera, or at 2 fps.
 """
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from oddframe.models.detectors.descents import Descent, Descents
 from oddframe.models.perception.motion import cell_means
 from oddframe.models.perception.objects import ious, objects_in
 from oddframe.models.perception.observation import Observation
+from oddframe.models.video.clip import STEP_FRAMES
 
 FALL_SENTENCE = "a fallen person"
 
@@ -39,12 +41,13 @@ _PERHAPS_FLAT = 0.6
 _HEIGHT_IN_SWEEP = 0.85
 # From the landing: they look fallen by then, or they sat down and lay back later; they stay down
 # for this long, the last of it still; and they have come to rest, or it is exercise.
-_LOOKS_BY_S, _DOWN_S, _STILL_S, _RESTS_BY_S = 4.0, 4.0, 3.0, 20.0
+_LOOKS_BY_S, _DOWN_S, _STILL_S, _RESTS_BY_S = 4.0, 4.0, 3.0, 15.0
 # Helpers may hide a fallen person. And where no person is found for so long, it may be a coat,
 # whose alert would hide all later ones.
 _HIDDEN_S, _UNNAMED_S = 30.0, 3600.0
-# A body differs from the floor by this share of the view's brightness, in this much of its box.
-_CONTRAST, _LEAST_BODY = 0.1, 0.15
+# A body differs from the floor by this share of the view's brightness, over this much of the square
+# of its height. All of a body covers about four times as much.
+_CONTRAST, _LEAST_BODY = 0.1, 0.04
 # Shares of the body's cells: as they were when it lies still, and bare floor when it has gone.
 _KEPT, _BARE = 0.65, 0.5
 # Shares of the threshold. Between them, a score gets looks from the detector and holds no alert.
@@ -64,7 +67,7 @@ class _Standing(NamedTuple):
 class _Fall:
     """Somebody who went down to `place`. `body` is their latest box there.
 
-    `floor` is the view before that, and `lying` the view with them down, both as `_shades`.
+    `floors` are views from before that, and `lying` is the view with them down, all as `_shades`.
     """
 
     stood: _Standing
@@ -72,7 +75,7 @@ class _Fall:
     place: Box
     landed_s: float
     down_s: float
-    floor: Floats
+    floors: Floats
     lying: Floats
     body: TrackedObject | None = None
     likeness: float = 0.0
@@ -91,24 +94,26 @@ class _Fall:
     def goes_on(self, seen: Observation, shades: Floats, likeness: float) -> bool:
         """Take the next clip. False once it is over, or was no fall."""
         looks = [f for f in seen.objects or () if f.detected and f.time_s >= self.landed_s]
-        body = _person_at(self.place, looks[-1], least_iou=0.2) if looks else None
-        if body and body.detected_s < looks[-1].time_s:
-            body = None
-        flatness = self._flatness(body, seen) if body else 0.0
-        if body and flatness is None:
-            # Another person who stands there may have come to help.
-            theirs = body.track == self.stood.track or not (self.stood.track or self.confirmed)
-            if theirs and body.detected_s > self.landed_s + 1:
+        found = [each for f in looks[-1:] for each in f.objects if each.detected_s == f.time_s]
+        track = self.body.track if self.body else self.stood.track
+        there = _person_at(self.place, found, least_iou=0.2)
+        flatness = self._flatness(there, seen) if there else None
+        # Somebody else who stands or kneels there may have come to help.
+        theirs = there and (flatness or there.track == track or not self.confirmed)
+        down = flatness is not None and bool(theirs)
+        if there and down:
+            self.body, self.place, self.unnamed_s = there, there.box, 0.0
+        elif own := next((each for each in found if each.track == track), None if track else there):
+            up = self._flatness(own, seen) is None and own.detected_s > self.landed_s + 1
+            if up and not (self.confirmed and self._compare(shades)[0] >= _KEPT):
                 return False
-            body, likeness = None, 0.0
-        elif body:
-            self.body, self.place, self.unnamed_s = body, body.box, 0.0
-        elif looks and self.stood.track is not None and self.body is None:
+        elif looks and track and not (there or self.body):
             flatness = _PERHAPS_FLAT
         if not (seen.region and _overlap(self.place, seen.region) >= 0.3):
             likeness = 0.0
         if self.confirmed:
-            return self._holds(seen, shades, found=bool(body) or likeness >= _LIKENESS_ALONE)
+            looks_fallen = likeness >= _LIKENESS_ALONE and not there
+            return self._holds(seen, shades, found=down or looks_fallen)
         if self.down_s <= _LOOKS_BY_S + 1:
             self.likeness = max(self.likeness, likeness)
             self.flatness = max(self.flatness, flatness or 0.0)
@@ -125,8 +130,9 @@ class _Fall:
         return min(_ramp(shape, _CROUCHED, _FLAT), _ramp(lowered, _SEATED, _FLOORED), most)
 
     def _settles(self, seen: Observation, shades: Floats) -> bool:
-        kept, _ = self._compare(shades)
-        still = kept >= _KEPT and self.lying is not shades
+        # At several moments, or push-ups would look the same at the end of every clip.
+        moments = [*map(_shades, seen.motion.pictures[STEP_FRAMES::STEP_FRAMES]), shades]
+        still = self.lying is not shades and all(self._compare(m)[0] >= _KEPT for m in moments)
         self.still_s, self.lying = self.still_s + _seconds(seen) if still else 0.0, shades
         is_person = seen.objects is None or self.stood.track is not None or self.body is not None
         fallen = is_person and self.evidence >= 1
@@ -153,11 +159,14 @@ class _Fall:
         rows, columns = shades.shape
         left, top, right, bottom = np.multiply(self.place, (columns, rows) * 2)
         at = np.s_[int(top) : math.ceil(bottom), int(left) : math.ceil(right)]
-        contrast = abs(self.lying[at] - self.floor[at])
+        # Any one of the floors may show them passing, or another light.
+        floors = self.floors[:, at[0], at[1]]
+        contrast = abs(self.lying[at] - floors).min(0)
         body = contrast > _CONTRAST
-        if np.count_nonzero(body) <= _LEAST_BODY * body.size:
+        if np.count_nonzero(body) <= _LEAST_BODY * (self.stood.height * rows) ** 2:
             return 0.0, 1.0
-        kept, bare = (abs(shades[at] - one[at]) < contrast / 2 for one in (self.lying, self.floor))
+        kept = abs(shades[at] - self.lying[at]) < contrast / 2
+        bare = abs(shades[at] - floors).min(0) < contrast / 2
         return float(kept[body].mean()), float(bare[body].mean())
 
 
@@ -176,7 +185,7 @@ class FallScorer:
         self._recent.extend(seen.objects or ())
         self._views.append((seen.clip.span.start_s, _shades(seen.motion.pictures[0])))
         shades = _shades(seen.motion.pictures[-1])
-        self._falls = [fall for fall in self._falls if fall.floor.shape == shades.shape]
+        self._falls = [fall for fall in self._falls if fall.lying.shape == shades.shape]
         for fall in self._falls:
             fall.down_s += _seconds(seen)
         for descent in self._descents.push(seen):
@@ -211,13 +220,15 @@ class FallScorer:
         views = [
             v for at_s, v in self._views if at_s <= descent.start_s and v.shape == shades.shape
         ]
-        floor = np.median(views or [shades], axis=0)
-        self._falls.append(_Fall(stood, drop, place, landed_s, now_s - landed_s, floor, shades))
+        floors = np.array(views or [shades])
+        self._falls.append(_Fall(stood, drop, place, landed_s, now_s - landed_s, floors, shades))
 
     def _standing(self, descent: Descent, aspect: float) -> _Standing:
         frames = [frame for frame in self._recent if frame.time_s <= descent.start_s + 0.4]
         # The detector often loses them as they start to fall.
-        found = (_person_at(descent.swept, frame, least_iou=0.0) for frame in frames[:-6:-1])
+        found = (
+            _person_at(descent.swept, frame.objects, least_iou=0.0) for frame in frames[:-6:-1]
+        )
         _, top, _, bottom = descent.swept
         if not (person := next(filter(None, found), None)):
             return _Standing(top, _HEIGHT_IN_SWEEP * (bottom - top), None)
@@ -261,8 +272,10 @@ def _shades(picture: NDArray[np.uint8]) -> Floats:
     return np.asarray(cells / (cells.mean() + 1), np.float32)
 
 
-def _person_at(box: Box, frame: ObjectFrame, least_iou: float) -> TrackedObject | None:
-    people = [each for each in objects_in([box], frame.objects) if each.kind == "person"]
+def _person_at(
+    box: Box, objects: Sequence[TrackedObject], least_iou: float
+) -> TrackedObject | None:
+    people = [each for each in objects_in([box], objects) if each.kind == "person"]
     if not people:
         return None
     overlaps = ious(np.array([box], np.float32), np.array([p.box for p in people], np.float32))[0]
