@@ -96,14 +96,15 @@ class _Fall:
         looks = [f for f in seen.objects or () if f.detected and f.time_s >= self.landed_s]
         found = [each for f in looks[-1:] for each in f.objects if each.detected_s == f.time_s]
         track = self.body.track if self.body else self.stood.track
-        there = _person_at(self.place, found, least_iou=0.2)
+        own = next((each for each in found if each.track == track), None)
+        there = own if own and _overlap(own.box, self.place) else _person_at(self.place, found, 0.2)
         flatness = self._flatness(there, seen) if there else None
         # Somebody else who stands or kneels there may have come to help.
         theirs = there and (flatness or there.track == track or not self.confirmed)
         down = flatness is not None and bool(theirs)
         if there and down:
             self.body, self.place, self.unnamed_s = there, there.box, 0.0
-        elif own := next((each for each in found if each.track == track), None if track else there):
+        elif own := own if track else there:
             up = self._flatness(own, seen) is None and own.detected_s > self.landed_s + 1
             if up and not (self.confirmed and self._compare(shades)[0] >= _KEPT):
                 return False
@@ -204,10 +205,15 @@ class FallScorer:
             fall.landed_s = -math.inf
 
     def _suspect(self, descent: Descent, shades: Floats, now_s: float) -> None:
-        stood = self._standing(descent, aspect=shades.shape[1] / shades.shape[0])
-        drop, place, landed_s = descent.drop, descent.landing, descent.end_s
-        if drop < _FALLING * stood.height or place[1] < stood.top + _SEATED * stood.height:
+        aspect, drop, landed_s = shades.shape[1] / shades.shape[0], descent.drop, descent.end_s
+        stood = self._standing(descent, aspect)
+        if (
+            drop < _FALLING * stood.height
+            or descent.landing[1] < stood.top + _SEATED * stood.height
+        ):
             return
+        # The last thing to move may be only a foot.
+        place = _at_least(descent.landing, stood.height / 2 / aspect, stood.height / 2)
         for fall in (each for each in self._falls if _overlap(place, each.place) >= 0.5):
             # The same fall again, or a limb that settles. But a shadow may have gone down first.
             if fall.confirmed or drop < 0.8 * fall.drop or landed_s <= fall.landed_s:
@@ -286,6 +292,12 @@ def _overlap(a: Box, b: Box) -> float:
     """As a share of the smaller."""
     across, down = (max(min(a[n + 2], b[n + 2]) - max(a[n], b[n]), 0) for n in (0, 1))
     return across * down / (min((one[2] - one[0]) * (one[3] - one[1]) for one in (a, b)) + 1e-9)
+
+
+def _at_least(box: Box, width: float, height: float) -> Box:
+    left, top, right, bottom = box
+    across, down = max(width - right + left, 0) / 2, max(height - bottom + top, 0) / 2
+    return max(left - across, 0), max(top - down, 0), min(right + across, 1), min(bottom + down, 1)
 
 
 def _ramp(value: float, low: float, high: float) -> float:
