@@ -5,27 +5,39 @@ from collections.abc import Callable, Iterable, Iterator
 from oddframe.models.checkpoints.checkpoint import Checkpoint, Manifest
 from oddframe.models.core.errors import UserError
 from oddframe.models.core.progress import track
+from oddframe.models.core.settings import DEFAULT_OBJECT_MODEL, PipelineSettings
 from oddframe.models.core.types import UNUSUAL_MOTION, State
 from oddframe.models.datasets.footage import normal_clips
 from oddframe.models.detectors.scene.detector import THRESHOLD, SceneScorer
 from oddframe.models.detectors.scene.model import LOOKED
 from oddframe.models.perception.motion import measure_motion
 from oddframe.models.perception.observation import Observation
+from oddframe.models.pipeline.engine import Engine
 from oddframe.models.training.run import TrainingRun
 
 _LEAST_MOTION_S = 7.0
 
+Footage = Callable[[], Iterable[Observation]]
 
-def train_scene(run: TrainingRun) -> Checkpoint:
+
+def train_scene(run: TrainingRun, object_model: str = DEFAULT_OBJECT_MODEL) -> Checkpoint:
+    """Without the object detector it learns all but which classes are usual."""
     cameras = sorted({video.camera for video in run.videos})
     if len(cameras) > 1:
         raise UserError(f"`scene` learns one view. Choose with --camera: {', '.join(cameras)}.")
 
-    def footage() -> Iterator[Observation]:
+    def tracked() -> Iterator[Observation]:
+        engine = Engine(device=run.device or "auto", object_model=object_model)
         for video in track(run.videos, "Learning"):
+            for result in engine.replay(PipelineSettings(("scene",)), normal_clips(video)):
+                if seen := result.seen:
+                    yield Observation(seen.clip, seen.motion, objects=seen.objects)
+
+    def untracked() -> Iterator[Observation]:
+        for video in track(run.videos, "Calibrating"):
             yield from (Observation(clip, measure_motion(clip)) for clip in normal_clips(video))
 
-    learned = learn(footage)
+    learned = learn(tracked, untracked)
     manifest = Manifest(
         method="scene",
         label=UNUSUAL_MOTION,
@@ -38,9 +50,9 @@ def train_scene(run: TrainingRun) -> Checkpoint:
     return Checkpoint(manifest, learned)
 
 
-def learn(footage: Callable[[], Iterable[Observation]]) -> State:
+def learn(footage: Footage, again: Footage | None = None) -> State:
     """Two passes. The first one's cues were judged by a model half formed, so their usual levels
-    are measured again against the finished one."""
+    are measured again against the finished one, on the same footage `again`, without objects."""
     scorer = SceneScorer(State(), training=True)
     _show(scorer, footage())
     moved_s = _motion_s(scorer.state())
@@ -50,7 +62,7 @@ def learn(footage: Callable[[], Iterable[Observation]]) -> State:
         )
     for model in scorer.lightings.models:
         model.recalibrate()
-    _show(scorer, footage())
+    _show(scorer, (again or footage)())
     return State(scorer.state().arrays, {"trained": True})
 
 

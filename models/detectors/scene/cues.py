@@ -1,13 +1,14 @@
 """The five ways in which something that moves can be unusual, and the things that they point at."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.core.types import Box, Cells, Floats
+from oddframe.models.core.types import Box, Cells, Floats, TrackedObject
 from oddframe.models.detectors.scene.model import Places, SceneStatistics, places
 from oddframe.models.detectors.scene.tracks import DIRECTIONS, Movers, Shapes
 from oddframe.models.perception.similarity import Descriptor
@@ -42,6 +43,12 @@ RISE_FALL_S = {
     "way": (1.0, 0.6),
     "place": (1.0, 0.6),
 }
+_REASONS = {
+    "crowd": "much of the view is moving faster than usual",
+    "looks": "something of an unusual shape or size for this place",
+    "way": "moving against the usual direction here",
+    "place": "moving where almost nothing goes",
+}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -55,6 +62,7 @@ class CueFinding:
     excess: float
     reason: str
     cells: NDArray[np.bool_]
+    objects: tuple[TrackedObject, ...] = ()
 
     def boxes(self) -> tuple[Box, ...]:
         rows, columns = self.cells.shape
@@ -66,6 +74,20 @@ class CueFinding:
             for x, y, w, h, area in parts[:_MOST_BOXES]
             if 4 * area >= parts[0][4]
         )
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Reading:
+    """A finding, from the flow alone. `values` are the cue's for each mover.
+
+    `excess_at` is the excess that it would have at another level, and `present` that of this step
+    alone.
+    """
+
+    finding: CueFinding
+    values: Floats
+    excess_at: Callable[[float], float]
+    present: float
 
 
 def mild(share_of_limit: float) -> float:
@@ -83,14 +105,14 @@ def things(finding: CueFinding, movers: Movers) -> list[Descriptor]:
     _, parts, extents, _ = cv2.connectedComponentsWithStats(joined)
     areas = extents[1:, 4]
     found = [
-        _describe(finding.cue, _body((parts == part + 1) & finding.cells, movers), movers)
+        _describe(finding.cue, body_of((parts == part + 1) & finding.cells, movers), movers)
         for part in np.argsort(-areas)[:_MOST_THINGS]
         if 4 * areas[part] >= areas.max()
     ]
     return sorted(found, key=lambda thing: -thing.size)
 
 
-def _body(core: Cells, movers: Movers) -> Cells:
+def body_of(core: Cells, movers: Movers) -> Cells:
     """A cue marks only a thing's most unusual cells. The rest are those that move with them."""
     inside = core[movers.y, movers.x]
     if not inside.any():
@@ -134,10 +156,9 @@ class Cues:
 
     def weigh(
         self, movers: Movers, shapes: Shapes, usual: SceneStatistics, seconds: float
-    ) -> tuple[list[CueFinding], dict[str, float]]:
-        """The findings, and the levels from which the usual ones are learned."""
-        at = places(movers.grid, movers.y, movers.x)
-        ratio = movers.speed / usual.speed[(*at, movers.direction)]
+    ) -> tuple[dict[str, Reading], dict[str, float]]:
+        """The cues' readings, and the levels from which the usual ones are learned."""
+        at, ratio = places(movers.grid, movers.y, movers.x), usual.times_usual(movers)
         strange, known_looks = shapes.strangeness(usual.shapes), usual.level("looks")
         # A cyclist or a skater is often only a little faster than a walker, but also looks wrong.
         gait_mean, gait_deviation = usual.gait
@@ -155,53 +176,26 @@ class Cues:
             cue: float(np.sort(cells)[-TOP_CELLS:].sum() / TOP_CELLS)
             for cue, cells in values.items()
         }
+        values["crowd"] = ratio
         # The constants stand for 150 cells at an easy pace, so that one runner is not a crowd.
         now["crowd"] = float((np.minimum(ratio, 4).sum() + 105) / (movers.trust.sum() + 150))
         levels = {cue: self._smooth(cue, level, seconds) for cue, level in now.items()}
+        fastest = ratio[np.argsort(values["speed"])[-TOP_CELLS:]]
+        reasons = _REASONS | {"speed": speed_reason(float(fastest.sum()) / max(1, len(fastest)))}
 
-        def finding(cue: str, excess: float, reason: str) -> CueFinding:
+        readings = {}
+        for cue, excess_at in _scales(usual).items():
             chosen = ratio > 1.5 if cue == "crowd" else values[cue] > 0.75 * now[cue]
             cells = np.zeros(movers.grid, bool)
             cells[movers.y[chosen], movers.x[chosen]] = True
-            return CueFinding(cue, excess, reason, cells)
-
-        fastest = ratio[np.argsort(values["speed"])[-TOP_CELLS:]]
-        findings = [
-            finding(
-                "speed",
-                _excess(levels["speed"], usual.level("speed"), SPEED_LIMIT + _doubt(usual.moved_s)),
-                _speed_reason(fastest),
-            ),
-            finding(
-                "way",
-                mild(levels["way"] / math.log(PATH_LIMIT)),
-                "moving against the usual direction here",
-            ),
-            finding(
-                "place",
-                mild(levels["place"] / math.log(PATH_LIMIT)),
-                "movement where almost nothing goes",
-            ),
-        ]
-        if known := usual.level("crowd"):
-            times = levels["crowd"] / math.exp(known[0])
-            limit = max(CROWD_LIMIT, math.exp(SPEED_LIMIT * (known[1] - known[0])))
-            findings.append(
-                finding(
-                    "crowd", (times / limit) ** 4, "much of the view is moving faster than usual"
-                )
-            )
-        if known_looks and usual.looked_s >= LOOKS_AFTER_S:
-            excess = _excess(levels["looks"], known_looks, LOOKS_LIMIT + _doubt(usual.looked_s))
-            findings.append(
-                finding("looks", excess**2, "something of an unusual shape or size for this place")
-            )
+            finding = CueFinding(cue, excess_at(levels[cue]), reasons[cue], cells)
+            readings[cue] = Reading(finding, values[cue], excess_at, excess_at(now[cue]))
         learned = {
             cue: levels[cue] for cue in ("speed", "crowd", "looks") if len(ratio) >= TOP_CELLS
         }
         if len(usual.shapes) < 200 or len(shapes.vectors) < 4:
             learned.pop("looks", None)
-        return findings, learned if usual.moved_s >= 4 else {}
+        return readings, learned if usual.moved_s >= 4 else {}
 
     def _smooth(self, cue: str, level: float, seconds: float) -> float:
         # A run's first step has had no time to average out its flow.
@@ -210,6 +204,23 @@ class Cues:
         keep = math.exp(-seconds / (rise_s if level > before else fall_s))
         self._levels[cue] = level + keep * (before - level)
         return self._levels[cue]
+
+
+def _scales(usual: SceneStatistics) -> dict[str, Callable[[float], float]]:
+    """From level to excess, for each cue that has grounds."""
+    speed, crowd, looks = (usual.level(cue) for cue in ("speed", "crowd", "looks"))
+    scales: dict[str, Callable[[float], float]] = {
+        "speed": lambda level: _excess(level, speed, SPEED_LIMIT + _doubt(usual.moved_s)),
+        "way": lambda level: mild(level / math.log(PATH_LIMIT)),
+        "place": lambda level: mild(level / math.log(PATH_LIMIT)),
+    }
+    if crowd:
+        times = max(CROWD_LIMIT, math.exp(SPEED_LIMIT * (crowd[1] - crowd[0])))
+        scales["crowd"] = lambda level: (level / math.exp(crowd[0]) / times) ** 4
+    if looks and usual.looked_s >= LOOKS_AFTER_S:
+        limit = LOOKS_LIMIT + _doubt(usual.looked_s)
+        scales["looks"] = lambda level: _excess(level, looks, limit) ** 2
+    return scales
 
 
 def _excess(level: float, known: tuple[float, float] | None, limit: float) -> float:
@@ -229,9 +240,8 @@ def _doubt(learned_s: float) -> float:
     return 5 / math.sqrt(learned_s + 1)
 
 
-def _speed_reason(ratios: NDArray[np.float32]) -> str:
-    times = float(np.mean(ratios)) if len(ratios) else 0.0
-    return f"{times:.1f}× faster than usual here" if times >= 1.05 else "no faster than usual here"
+def speed_reason(times: float, than: str = "usual") -> str:
+    return f"{f'{times:.1f}×' if times >= 1.05 else 'no'} faster than {than} here"
 
 
 def _against_flow(movers: Movers, usual: SceneStatistics, at: Places) -> Floats:

@@ -1,7 +1,8 @@
 """Scores each 0.4 s by its most unusual cue, and learns from the rest.
 
-Delay: none. Blind to: things under about ten pixels of a 320-pixel view, and whatever moves as
-usual, where usual, and looks as usual.
+Delay: a thing must have been on its way for 0.6 s if it is fast, and 1.4 s if it is slow. Blind to:
+things under twelve pixels of a 320-pixel view, and whatever moves as usual, where usual, and looks
+as usual.
 """
 
 from collections import deque
@@ -13,8 +14,10 @@ from numpy.typing import NDArray
 
 from oddframe.models.core.types import UNUSUAL_MOTION, State
 from oddframe.models.detectors.base import DetectorSpec, Score, ThresholdBounds
-from oddframe.models.detectors.scene.abandoned import AbandonedObjects
+from oddframe.models.detectors.scene.abandoned import AbandonedObjects, LeftByOwner
+from oddframe.models.detectors.scene.checks import Checks, Moment
 from oddframe.models.detectors.scene.cues import LEAST_EXCESS, CueFinding, Cues, things
+from oddframe.models.detectors.scene.kinds import named_movers
 from oddframe.models.detectors.scene.model import (
     COLUMNS,
     LEARNING_MOTION_S,
@@ -52,7 +55,7 @@ SCENE_SPEC = DetectorSpec(
     name="scene",
     identity="scene",
     build=lambda backbone: SceneDetector(),
-    inputs={"frames", "motion"},
+    inputs={"frames", "motion", "objects"},
     threshold=THRESHOLD,
     bounds=ThresholdBounds(floor=0.8, ceiling=0.6),
     shed="never",
@@ -106,25 +109,42 @@ class SceneScorer:
             else None
         )
         ground = shrink(cell_means(motion.pictures[first]))
-        for part, slots in steps(span, first):
+        for step, (part, slots) in enumerate(steps(span, first)):
             seconds = part.end_s - part.start_s
             movers = context.follow(features, slots)
             shapes = Shapes(movers, motion.pictures[slots[-1]])
-            findings, levels = context.cues.weigh(movers, shapes, usual, seconds)
+            readings, levels = context.cues.weigh(movers, shapes, usual, seconds)
+            objects = features.objects[step] if features.objects else None
+            named = named_movers(objects.objects if objects else (), movers)
+            if learning:
+                findings = [each.finding for each in readings.values()]
+            else:
+                ratio = usual.times_usual(movers)
+                moment = Moment(seconds, movers, ratio, objects, named, usual.kinds)
+                findings = context.checks.check(readings, moment)
             if slots.stop == CLIP_FRAMES:
                 context.find_abandoned(features, model, usual)
             findings += context.left
             if features.blurred:
                 findings = [each for each in findings if each.cue not in _SHARP_CUES]
+            # A bag that its owner has left is news on any camera, however little it has learned.
+            owned = [f for f in findings if isinstance(f, LeftByOwner) and f.excess >= LEAST_EXCESS]
+            mute = learning and (self._training or not owned)
+            findings = owned if learning and not mute else findings
             best = max(findings, key=lambda finding: finding.excess)
-            alarm = best.cue if best.excess >= 1 and not learning else None
-            arrived = context.arrivals(movers, part)
-            update = PendingUpdate(seconds, movers, arrived, levels, ground, shapes.vectors, alarm)
-            self._held.append((model, update.under_alert([alarm]) if features.alerted else update))
+            alarm = best.cue if best.excess >= 1 and not mute else None
+            arrived, counted = context.arrivals(movers, part), named if objects else None
+            update = PendingUpdate(
+                seconds, movers, arrived, levels, ground, shapes.vectors, counted, alarm
+            )
+            update = update.under_alert([alarm]) if features.alerted else update
+            # Rain that was learned as the usual speed would hide a runner for hours.
+            if not context.checks.spurious:
+                self._held.append((model, update))
             if unalerted:
                 others, _ = context.unalerted_cues.weigh(movers, shapes, unalerted, seconds)
-                self._mark_relearned([each.cue for each in others if each.excess >= 1])
-            scores.append(_score(part, best, findings, movers, learning))
+                self._mark_relearned([cue for cue in others if others[cue].finding.excess >= 1])
+            scores.append(_score(part, best, findings, movers, mute))
         if features.learn:
             self._review_incident(features.real_cues)
             self._learn(keep=0 if learning else _HELD_STEPS)
@@ -184,7 +204,18 @@ def _score(
     # Not only the best: something else may be going on behind it.
     unusual = [each for each in findings if each.excess >= max(LEAST_EXCESS, min(1, best.excess))]
     found = () if learning else tuple(thing for each in unusual for thing in things(each, movers))
-    return Score(span, value, THRESHOLD, UNUSUAL_MOTION, skipped, learning, boxes, reason, found)
+    return Score(
+        span,
+        value,
+        THRESHOLD,
+        UNUSUAL_MOTION,
+        skipped,
+        learning,
+        boxes,
+        reason,
+        found,
+        best.objects,
+    )
 
 
 class _SceneContext:
@@ -194,6 +225,7 @@ class _SceneContext:
         _, rows, columns = seen.motion.speed.shape
         self.tracks = Tracks((rows, columns))
         self.cues, self.unalerted_cues = Cues(), Cues()
+        self.checks = Checks()
         self.learned = False
         self.left: list[CueFinding] = []
         self._abandoned: AbandonedObjects | None = None
@@ -211,6 +243,7 @@ class _SceneContext:
             repeat = not moves and before is not None and _same(before, self._picture)
             if dt_s <= 0 or (repeat and dt_s < _REPEAT_S):
                 continue
+            self.checks.solids.add(time_s, self._picture)
             if motion.measured[slot]:
                 share = np.float32((time_s - _time_s(seen, slot - 1)) / dt_s)
                 velocity, speed = share * motion.velocity[slot], share * motion.speed[slot]
@@ -231,7 +264,7 @@ class _SceneContext:
         if self._abandoned is None:
             self._abandoned = AbandonedObjects(picture)
         seconds = seen.clip.span.end_s - seen.clip.span.start_s
-        finding, stayed = self._abandoned.push(picture, seconds, usual, seen.watched)
+        finding, stayed = self._abandoned.push(picture, seconds, usual, seen.watched, seen.objects)
         self.left = [finding] if finding else []
         # A stay ends under the alert that it raised, and is counted all the same.
         if (seen.learn or seen.alerted) and stayed.any():

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from oddframe.models.core.errors import UserError
 from oddframe.models.core.types import Floats, State
+from oddframe.models.detectors.scene.kinds import KIND_SUMS, Kinds, NamedMover, count_kinds
 from oddframe.models.detectors.scene.tracks import DIRECTIONS, SHAPE_SIZE, Movers, blur
 from oddframe.models.video.clip import Clip
 
@@ -41,6 +42,7 @@ LAYOUT = {
     "stays": (ROWS, COLUMNS),
     "ground": (ROWS, COLUMNS),
     "levels": (len(CALIBRATED), len(_LEVELS)),
+    **KIND_SUMS,
 }
 
 Sums = dict[str, NDArray[Any]]
@@ -64,6 +66,7 @@ class PendingUpdate:
     """One step, as it will be learned. `arrived` marks movers that are new to their place.
 
     `ground` is each place's brightness, and `alarm` the cue that was past its limit, if any.
+    `named` is None if objects were unchecked.
     `alert_cues` is not None if an alert was open, or would have been had none been learned.
     """
 
@@ -73,6 +76,7 @@ class PendingUpdate:
     levels: dict[str, float]
     ground: Floats
     shapes: Floats
+    named: list[NamedMover] | None
     alarm: str | None
     alert_cues: frozenset[str] | None = None
 
@@ -127,6 +131,10 @@ class SceneModel:
         sums["seconds"][[MOVED, LOOKED]] += update.seconds
         for name in ("pace", "gait", "levels"):
             sums[name] *= 1 - update.seconds / MOTION_MEMORY_S
+        if update.named is not None:
+            for name in KIND_SUMS:
+                sums[name] *= 1 - update.seconds / PATH_MEMORY_S
+            count_kinds(sums, update.named, update.seconds)
         where = places(movers.grid, movers.y, movers.x)
         at, way = (where[0][kept], where[1][kept]), movers.direction[kept]
         np.add.at(sums["pace"][0], (*at, way), 1)
@@ -217,6 +225,15 @@ class SceneStatistics:
             (total + 4 * prior * near[..., 1:]) / (count + 4 * prior) + 1e-4, np.float32
         )
 
+    def times_usual(self, movers: Movers) -> Floats:
+        """Each mover's speed, over the usual one for its place and direction."""
+        at = places(movers.grid, movers.y, movers.x)
+        return np.asarray(movers.speed / self.speed[(*at, movers.direction)])
+
+    @cached_property
+    def kinds(self) -> Kinds:
+        return Kinds(self._sums)
+
     @cached_property
     def gait(self) -> tuple[float, float]:
         """Its mean and its deviation."""
@@ -297,11 +314,14 @@ class Lightings:
         alert_cues = {int(n): cues for n, cues in state.values.get("alert_cues", {}).items()}
         if alert_cues:
             shapes |= {_UNALERTED + name: (len(alert_cues), *LAYOUT[name]) for name in LAYOUT}
-        if {name: array.shape for name, array in state.arrays.items()} != shapes:
+        # A state from a release without objects lacks their sums.
+        arrays = {n: np.zeros(s) for n, s in shapes.items() if n.endswith(tuple(KIND_SUMS))}
+        arrays |= state.arrays
+        if {name: array.shape for name, array in arrays.items()} != shapes:
             raise UserError("this is not what `scene` learns")
 
         def restored(row: int, prefix: str = "") -> SceneModel:
-            return SceneModel({name: state.arrays[prefix + name][row].copy() for name in LAYOUT})
+            return SceneModel({name: arrays[prefix + name][row].copy() for name in LAYOUT})
 
         self._lights = list(state.arrays["lights"])
         self.models = [restored(number) for number in range(count)]

@@ -23,13 +23,15 @@ _MOST_SAMPLES = 128
 class Movers:
     """The moving cells of one moment. Every array has a row for each.
 
-    `speed` is in long sides per second. `trust` rises from 0 to 1 as a cell is followed.
+    `velocity` is x and y in long sides per second, and `speed` a wary length of it.
+    `trust` rises from 0 to 1 as a cell is followed.
     `straight` marks cells that have been going one way, as a body does and a waving arm does not.
     """
 
     grid: tuple[int, int]
     y: NDArray[np.intp]
     x: NDArray[np.intp]
+    velocity: Floats
     speed: NDArray[np.float32]
     direction: NDArray[np.intp]
     trust: NDArray[np.float32]
@@ -75,6 +77,7 @@ class Tracks:
             self.grid,
             y,
             x,
+            velocity=self._means[y, x, :2] / trust[:, None],
             # Dividing by all of the trust would let one frame of bad flow count in full.
             speed=length / (0.4 + 0.6 * trust),
             direction=np.round(np.arctan2(vy, vx) * DIRECTIONS / (2 * np.pi)).astype(int)

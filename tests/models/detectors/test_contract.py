@@ -47,15 +47,17 @@ def test_later_video_never_changes_a_score(engine, kind, name):
 
 def test_a_score_does_not_depend_on_the_other_cameras_in_its_batch(engine, name):
     videos = [clips_of(walker(3.2, 20 * n, seed=n, size=(200 + 60 * n, 240))) for n in range(3)]
+    # First, since a replay loads the object detector.
+    alone = [replay(engine, clips, name) for clips in videos]
     pipelines = [engine.pipeline(PipelineSettings((name,))) for _ in videos]
 
     steps = [
         engine.process(list(zip(pipelines, now, strict=True))) for now in zip(*videos, strict=True)
     ]
 
-    for camera, clips in enumerate(videos):
+    for camera, expected in enumerate(alone):
         results = [*(step[camera] for step in steps), pipelines[camera].flush()]
-        assert scores_of(results) == replay(engine, clips, name)
+        assert scores_of(results) == expected
 
 
 def test_saved_state_reproduces_scores(engine, name, tmp_path):
