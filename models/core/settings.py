@@ -11,11 +11,7 @@ DEFAULT_BACKBONE = "microsoft/xclip-base-patch32"
 DEFAULT_OBJECT_MODEL = "facebook/detr-resnet-50"
 # In place of a model, it turns objects off.
 NO_OBJECT_MODEL = "none"
-DEFAULT_PROMPTS = (
-    "people fighting, punching and wrestling",
-    "a fallen person",
-    "a crowd running in panic",
-)
+DEFAULT_PROMPTS = ("people fighting, punching and wrestling", "a fallen person")
 MAX_PROMPTS = 32
 MAX_PROMPT_CHARS = 200
 DEFAULT_FALSE_ALERTS_PER_DAY = 1.0

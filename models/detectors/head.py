@@ -1,9 +1,11 @@
 """`events`, and every checkpoint of a weakly supervised method: a small network on clip features.
 
 `designs.py` lists the methods. `training/events/network.py` is the same computation in torch, for
-whole bags at once.
+whole bags at once. On video, a clip's log odds are also revised by `fights.py`, if the checkpoint
+is of fights, and by what `usual.py` has learned of the camera.
 
-Delay: none, but a non-causal design says nothing until the video ends.
+Delay: none, but a lasting event takes two or three clips, and a non-causal design says nothing
+until the video ends.
 Blind to: what it was not trained on and, with X-CLIP, all but the strongest motion in the view.
 """
 
@@ -20,13 +22,17 @@ from oddframe.models.core.errors import UserError
 from oddframe.models.core.types import Box, State
 from oddframe.models.detectors.base import DetectorSpec, Score, ThresholdBounds
 from oddframe.models.detectors.designs import ATTENTION_CLIPS, DESIGNS, LEAST_DISTANCE
+from oddframe.models.detectors.fights import SENTENCE_ARRAYS, FightEvidence
 from oddframe.models.detectors.smoothing import TrailingMeans, centred_means, sigmoid
+from oddframe.models.detectors.usual import UsualActivity
 from oddframe.models.perception.observation import MOTION_VALUES, Observation, describe
 from oddframe.models.video.clip import Span
 
 Vector = NDArray[np.float64]
 
 HEAD_BOUNDS = ThresholdBounds(floor=1.0, ceiling=0.4)
+# Real fights on real cameras score from 0.6 up.
+_FIGHT_BOUNDS = ThresholdBounds(floor=1.0, ceiling=0.2)
 
 
 def head_spec(name: str, identity: str, checkpoint: Checkpoint) -> DetectorSpec:
@@ -34,6 +40,7 @@ def head_spec(name: str, identity: str, checkpoint: Checkpoint) -> DetectorSpec:
     if manifest.method not in DESIGNS:
         raise UserError(f"{name} uses the unknown method {manifest.method!r}. Upgrade oddframe.")
     check_reads_video(name, manifest)
+    of_fights = SENTENCE_ARRAYS[0] in checkpoint.weights.arrays
 
     def build(backbone: Backbone | None) -> HeadDetector:
         """Without a backbone, it checks all that it can."""
@@ -53,20 +60,23 @@ def head_spec(name: str, identity: str, checkpoint: Checkpoint) -> DetectorSpec:
         name=name,
         identity=identity,
         build=build,
-        inputs={"motion", "embedding"},
+        inputs={"motion", "embedding", "objects"} if of_fights else {"motion", "embedding"},
         threshold=manifest.threshold,
-        bounds=HEAD_BOUNDS,
+        bounds=_FIGHT_BOUNDS if of_fights else HEAD_BOUNDS,
         shed="with the backbone",
     )
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Projected:
-    """A clip's normalised `row`, and that times each first layer. Zeros if it was skipped."""
+    """A clip's normalised `row`, and that times each first layer. Zeros if it was skipped.
+
+    Precomputed features have no `seen`.
+    """
 
     row: Vector
     layers: dict[str, Vector]
-    region: Box | None
+    seen: Observation | None
     skipped: bool
 
 
@@ -95,16 +105,20 @@ class HeadDetector:
         if scales := len(design.scales):
             expected |= {"attention.weight": (scales, hidden), "attention.bias": (scales,)}
         shapes = {name: array.shape for name, array in self.weights.items()}
+        if of_fights := SENTENCE_ARRAYS[0] in shapes:
+            dimensions = self.width - MOTION_VALUES
+            expected |= {name: (*shapes.get(name, ())[:1], dimensions) for name in SENTENCE_ARRAYS}
         if shapes != expected or manifest.causal != design.causal:
             raise UserError(
                 f"The checkpoint's weights are not those of `{manifest.method}`. Train it again."
             )
+        self.fights = FightEvidence(checkpoint.weights.arrays) if of_fights else None
 
     def encode(self, clips: Sequence[Observation]) -> Sequence[Projected]:
-        return [self._project(describe(seen), seen.region) for seen in clips]
+        return [self._project(describe(seen), seen) for seen in clips]
 
     def start(self, state: State | None) -> "HeadScorer":
-        return HeadScorer(self)
+        return HeadScorer(self, UsualActivity(state))
 
     def score_rows(self, rows: NDArray[np.float32], spans: Sequence[Span]) -> list[Score]:
         """One video's precomputed features, `(clips, width)`. A row of zeros is a skipped clip."""
@@ -113,11 +127,11 @@ class HeadDetector:
             scores += scorer.push(span, self._project(row if row.any() else None, None))
         return scores + scorer.flush()
 
-    def _project(self, row: NDArray[np.float32] | None, region: Box | None) -> Projected:
+    def _project(self, row: NDArray[np.float32] | None, seen: Observation | None) -> Projected:
         w = self.weights
         x = np.zeros(self.width) if row is None else (row - w["centre"]) * w["scale"]
         layers = {name: w[f"{name}.weight"] @ x for name in ("hidden", *self.windows)}
-        return Projected(x, layers, region, row is None)
+        return Projected(x, layers, seen, row is None)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -137,11 +151,11 @@ class _Clip:
 class HeadScorer:
     """Scores one camera's clips with a weakly supervised network, given the clips before."""
 
-    def __init__(self, detector: HeadDetector) -> None:
-        self._detector, self._design = detector, detector.design
+    def __init__(self, detector: HeadDetector, usual: UsualActivity) -> None:
+        self.detector, self._design, self._usual = detector, detector.design, usual
         self._past = {name: deque[Vector](maxlen=clips) for name, clips in detector.windows.items()}
         self._rows = deque[Vector](maxlen=self._design.contrast_clips)
-        self._means = TrailingMeans(self._design.scales or (1,))
+        self._means = TrailingMeans(self._design.scales or (1,), padded=self._design.lasting)
         # A non-causal design holds a few numbers for each clip of its file, and never runs live.
         self._clips = deque[_Clip](maxlen=ATTENTION_CLIPS if self._design.causal else None)
 
@@ -150,7 +164,10 @@ class HeadScorer:
         self._clips.append(clip)
         if not self._design.causal:
             return []
-        return [self._score(clip, self._attention() @ self._means.push(clip.value))]
+        score = self._score(clip, self._attention() @ self._means.push(clip.value))
+        if features.seen:
+            self._usual.learn(features.seen, clip.value, alerts=score.value >= score.threshold)
+        return [score]
 
     def flush(self) -> list[Score]:
         scores = []
@@ -159,18 +176,19 @@ class HeadScorer:
             scores = list(map(self._score, self._clips, self._attention() @ means))
         self._means.clear()
         self._clips.clear()
+        self._usual.flush()
         for context in (self._rows, *self._past.values()):
             context.clear()
         return scores
 
     def state(self) -> State:
-        return State()
+        return self._usual.state()
 
     def progress(self) -> float:
         return 1.0
 
     def _classify(self, span: Span, features: Projected) -> _Clip:
-        w, looked = self._detector.weights, not features.skipped
+        w, looked = self.detector.weights, not features.skipped
         total = features.layers["hidden"] + w["hidden.bias"]
         for name, past in self._past.items():
             now = features.layers[name]
@@ -183,18 +201,23 @@ class HeadScorer:
             distance = np.linalg.norm(features.row - np.mean(self._rows or [features.row], axis=0))
             logit += w["distance.weight"] @ [distance, np.log(distance + LEAST_DISTANCE)]
             self._rows.append(features.row)
+        if looked and (seen := features.seen):
+            if fights := self.detector.fights:
+                logit[0] = fights.revise(logit.item(), seen)
+            logit -= self._usual.doubt(seen)
         value = sigmoid(logit).item() * looked
         votes = w["attention.weight"] @ hidden if self._design.scales else np.zeros(1)
-        return _Clip(span, value, votes, features.region, features.skipped)
+        region = features.seen.region if features.seen else None
+        return _Clip(span, value, votes, region, features.skipped)
 
     def _attention(self) -> Vector:
         logits = np.mean([clip.votes for clip in self._clips], axis=0)
-        logits += self._detector.weights.get("attention.bias", 0)
+        logits += self.detector.weights.get("attention.bias", 0)
         shares = np.exp(logits - logits.max())
         return np.asarray(shares / shares.sum())
 
     def _score(self, clip: _Clip, value: Vector) -> Score:
-        label, threshold = self._detector.label, self._detector.threshold
+        label, threshold = self.detector.label, self.detector.threshold
         return Score(
             clip.span,
             min(float(value), 1.0),

@@ -3,11 +3,17 @@
 A plain cosine mostly measures the camera: a dark street is nearer to every violent sentence.
 Taking away the clip's likeness to a list of ordinary scenes cancels that. Each sentence's score
 then goes through MCR's trailing means, mixed with fixed weights since nothing is trained, and the
-best sentence is the label.
+best sentence is the label. `usual.py` learns what is ordinary on this camera.
 
-Delay: none. Blind to: figures a few pixels tall, and all but the strongest motion in the view.
+Likeness alone does not do for three kinds of sentence. The default one about a fall is scored by
+`falls.py`. The one about a fight gets the score of `events`, so that the two are not two chances of
+a false alert. One about a crowd needs people, and must last.
+
+Delay: none, but for those.
+Blind to: figures a few pixels tall, and all but the strongest motion in the view.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,9 +21,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.models.backbones.backbone import Backbone
-from oddframe.models.core.types import Box, State
+from oddframe.models.checkpoints.checkpoint import SHIPPED_EVENTS, load_checkpoint
+from oddframe.models.core.types import State
 from oddframe.models.detectors.base import DetectorSpec, Score, ThresholdBounds
+from oddframe.models.detectors.falls import FALL_SENTENCE, FallScorer
+from oddframe.models.detectors.fights import FIGHT_SENTENCE
+from oddframe.models.detectors.head import HeadDetector, HeadScorer
 from oddframe.models.detectors.smoothing import TrailingMeans, sigmoid
+from oddframe.models.detectors.usual import UsualActivity
 from oddframe.models.perception.observation import Observation
 from oddframe.models.video.clip import Span
 
@@ -59,6 +70,9 @@ _SCALE_WEIGHTS = np.array([0.7, 0.2, 0.06, 0.04])
 _SOFTNESS, _EVEN_LEAD, _LEAD_STEP = 0.03, 0.04, 0.02
 # An ordinary scene that says the same as a prompt is what the user wants, not a rival to it.
 _SAME_MEANING = 0.96
+# In log odds, for each person that a crowd lacks.
+_CROWD_PEOPLE, _MISSING_PERSON_DOUBT = 3, 1.5
+_LASTING_CLIPS = 3
 
 
 def prompts_spec(sentences: tuple[str, ...]) -> DetectorSpec:
@@ -70,7 +84,7 @@ def prompts_spec(sentences: tuple[str, ...]) -> DetectorSpec:
         name="prompts",
         identity=("prompts", sentences),
         build=build,
-        inputs={"embedding", "prompts"},
+        inputs={"embedding", "prompts", "frames", "motion", "objects"},
         threshold=THRESHOLD,
         bounds=PROMPTS_BOUNDS,
         shed="with the backbone",
@@ -79,65 +93,107 @@ def prompts_spec(sentences: tuple[str, ...]) -> DetectorSpec:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Likeness:
-    """A clip's likeness, in 0..1, to each sentence."""
+    """A clip's likeness to each sentence, in log odds."""
 
-    values: NDArray[np.float64]
-    region: Box | None
+    logits: NDArray[np.float64]
+    seen: Observation
 
 
 class PromptDetector:
-    """Compares a clip's embedding with those of some sentences."""
+    """Compares a clip's embedding with those of some sentences.
+
+    `events` scores the fight sentence, unless it was trained on another backbone.
+    """
 
     def __init__(self, backbone: Backbone, sentences: tuple[str, ...]) -> None:
-        self._sentences = sentences
+        self.sentences = sentences
         vectors = backbone.embed_sentences(sentences + ORDINARY).astype(np.float64)
         self._wanted, self._ordinary = vectors[: len(sentences)], vectors[len(sentences) :]
         rivals = self._wanted @ self._ordinary.T < _SAME_MEANING
         self._rival_shares = rivals / rivals.sum(1, keepdims=True)
+        self.crowds = np.array([bool(re.search(r"(?i)\bcrowds?\b", each)) for each in sentences])
+        self.events: HeadDetector | None = None
+        if FIGHT_SENTENCE in sentences:
+            shipped = load_checkpoint(SHIPPED_EVENTS)
+            if (own := shipped.manifest.backbone) and own.fingerprint == backbone.fingerprint:
+                self.events = HeadDetector(shipped)
 
     def encode(self, clips: Sequence[Observation]) -> Sequence[Likeness]:
-        return [Likeness(self._values(seen.embedding), seen.region) for seen in clips]
+        return [Likeness(self._logits(seen), seen) for seen in clips]
 
     def start(self, state: State | None) -> "PromptScorer":
-        return PromptScorer(self._sentences)
+        return PromptScorer(self, state)
 
-    def _values(self, embedding: NDArray[np.float32] | None) -> NDArray[np.float64]:
-        if embedding is None:
-            return np.zeros(len(self._sentences))
+    def _logits(self, seen: Observation) -> NDArray[np.float64]:
+        if (embedding := seen.embedding) is None:
+            return np.full(len(self.sentences), -np.inf)
         rival = _SOFTNESS * np.log(
             self._rival_shares @ np.exp(self._ordinary @ embedding / _SOFTNESS)
         )
-        return sigmoid((self._wanted @ embedding - rival - _EVEN_LEAD) / _LEAD_STEP)
+        logits = (self._wanted @ embedding - rival - _EVEN_LEAD) / _LEAD_STEP
+        if seen.objects:
+            people = max(sum(o.kind == "person" for o in each.objects) for each in seen.objects)
+            logits -= self.crowds * _MISSING_PERSON_DOUBT * max(0, _CROWD_PEOPLE - people)
+        return np.asarray(logits)
 
 
 class PromptScorer:
     """Smooths one camera's likeness to each sentence, and scores the best."""
 
-    def __init__(self, sentences: tuple[str, ...]) -> None:
-        self._sentences = sentences
-        self._means = TrailingMeans()
+    def __init__(self, detector: PromptDetector, state: State | None) -> None:
+        self._sentences, events = detector.sentences, detector.events
+        self._lasting = detector.crowds | np.equal(self._sentences, FIGHT_SENTENCE)
+        self._means, self._lasting_means = (
+            TrailingMeans(),
+            TrailingMeans((_LASTING_CLIPS,), padded=True),
+        )
+        self._usual = UsualActivity(state)
+        self._falls = FallScorer(THRESHOLD)
+        self._fights = events and HeadScorer(events, UsualActivity(state, "usual.fights"))
 
     def push(self, span: Span, features: Likeness) -> list[Score]:
-        values = _SCALE_WEIGHTS @ self._means.push(features.values)
-        value, label = float(values.max()), self._sentences[values.argmax()]
-        return [
-            Score(
-                span,
-                value,
-                THRESHOLD,
-                label,
-                skipped=features.region is None,
-                boxes=(features.region,) if features.region else (),
-                reason=f"looks like: {label}" if value >= THRESHOLD else "",
-            )
-        ]
+        seen = features.seen
+        own = sigmoid(features.logits - self._usual.doubt(seen))
+        values = _SCALE_WEIGHTS @ self._means.push(own)
+        values = np.where(self._lasting, self._lasting_means.push(own)[0], values)
+        scores, plain = [], []
+        for place, label in enumerate(self._sentences):
+            if label == FALL_SENTENCE:
+                scores.append(self._falls.push(seen, float(sigmoid(features.logits)[place])))
+            elif label == FIGHT_SENTENCE and self._fights:
+                (fight,) = self._fights.push(span, *self._fights.detector.encode([seen]))
+                scores.append(_score(seen, fight.value, label))
+            else:
+                scores.append(_score(seen, float(values[place]), label))
+                plain.append(place)
+        best = max(scores, key=lambda score: score.value)
+        self._usual.learn(seen, own[plain].max(initial=0), alerts=best.value >= THRESHOLD)
+        return [best]
 
     def flush(self) -> list[Score]:
         self._means.clear()
+        self._lasting_means.clear()
+        self._usual.flush()
+        self._falls.flush()
+        if self._fights:
+            self._fights.flush()
         return []
 
     def state(self) -> State:
-        return State()
+        of_fights = self._fights.state().arrays if self._fights else {}
+        return State({**self._usual.state().arrays, **of_fights})
 
     def progress(self) -> float:
         return 1.0
+
+
+def _score(seen: Observation, value: float, label: str) -> Score:
+    return Score(
+        seen.clip.span,
+        value,
+        THRESHOLD,
+        label,
+        skipped=seen.region is None,
+        boxes=(seen.region,) if seen.region else (),
+        reason=f"looks like: {label}" if value >= THRESHOLD else "",
+    )

@@ -11,20 +11,24 @@ SCALES = (1, 3, 5, 7)
 
 
 class TrailingMeans:
-    """Means of the latest values, one for each window. Empty places never count.
+    """Means of the latest values, one for each window. Empty places count only if `padded`, as 0.
 
     >>> means = TrailingMeans((1, 2))
     >>> [means.push(value).tolist() for value in (1.0, 0.0, 0.0)]
     [[1.0, 1.0], [0.0, 0.5], [0.0, 0.0]]
+    >>> TrailingMeans((1, 2), padded=True).push(1.0).tolist()
+    [1.0, 0.5]
     """
 
-    def __init__(self, windows: tuple[int, ...] = SCALES) -> None:
-        self._windows = windows
+    def __init__(self, windows: tuple[int, ...] = SCALES, *, padded: bool = False) -> None:
+        self._windows, self._padded = windows, padded
         self._recent: deque[float | NDArray[np.float64]] = deque(maxlen=max(windows))
 
     def push(self, value: float | NDArray[np.float64]) -> NDArray[np.float64]:
         self._recent.append(value)
         recent = np.array(self._recent)
+        if self._padded:
+            return np.array([recent[-window:].sum(0) / window for window in self._windows])
         return np.array([recent[-window:].mean(0) for window in self._windows])
 
     def clear(self) -> None:

@@ -122,12 +122,19 @@ def describe(seen: Observation) -> NDArray[np.float32] | None:
     """The embedding and how its region moves, `(dimensions + 4,)`. None for a skipped clip."""
     if seen.embedding is None or seen.region is None:
         return None
+    velocity = region_velocity(seen)
+    # In the region's own size, so that a fight far away moves like one nearby.
+    inside = velocity * (max(seen.motion.speed.shape[1:]) / np.float64(velocity.shape[1]))
+    return np.concatenate([seen.embedding, _motion_values(inside)], dtype=np.float32)
+
+
+def region_velocity(seen: Observation) -> NDArray[np.float32]:
+    """The part of `steady_velocity` that lies in the region."""
     velocity = steady_velocity(seen.motion)
     rows, columns = velocity.shape[1:3]
-    left, top, right, bottom = np.round(np.multiply(seen.region, (columns, rows) * 2)).astype(int)
-    # In the region's own size, so that a fight far away moves like one nearby.
-    inside = velocity[:, top:bottom, left:right] * (max(rows, columns) / (bottom - top))
-    return np.concatenate([seen.embedding, _motion_values(inside)], dtype=np.float32)
+    edges = np.multiply(seen.region or WHOLE, (columns, rows) * 2)
+    left, top, right, bottom = np.round(edges).astype(int)
+    return velocity[:, top:bottom, left:right]
 
 
 def _motion_values(velocity: NDArray[np.float32]) -> NDArray[np.float64]:

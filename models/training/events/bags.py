@@ -28,6 +28,8 @@ MAX_BAG_CLIPS = 300
 BAGS_PER_CLASS = 30
 # An event video this short is all event. A longer one only holds an event somewhere.
 _SHORT_CLIPS = 4
+# Twice the widest of MCR's windows.
+_LASTING_BAG_CLIPS = 14
 
 
 @dataclass(frozen=True, slots=True)
@@ -233,3 +235,31 @@ class BagSampler:
     def _any(self, is_event: bool) -> Piece:
         ends = self._ends[is_event]
         return self._all[is_event][int(np.searchsorted(ends, self._random.random() * ends[-1]))]
+
+
+class LastingBagSampler(BagSampler):
+    """Draws bags in which only time tells an event from a lone clip that looks like one.
+
+    An event lasts two to four clips among normal ones. In its place a normal bag has one odd clip:
+    of an event, which `truth` still marks, or from any other camera.
+    """
+
+    def _bag(self, is_event: bool) -> Bag:
+        piece = self._any(is_event)
+        if is_event and piece.clips > _SHORT_CLIPS and not piece.timed:
+            return Bag(self._window(piece, MAX_BAG_CLIPS), True)
+        if is_event:
+            shows, core = (
+                True,
+                self._run(True, piece.group, int(self._random.integers(2, 5)), piece),
+            )
+        else:
+            odd = self._any(self._random.random() < 0.5)
+            # One clip of a long video with no times would seldom show its event.
+            odd = odd if odd.timed or odd.clips <= _SHORT_CLIPS else piece
+            shows, core = odd.is_event, self._window(odd, 1)
+        first = None if is_event else piece
+        around = self._run(False, piece.group, _LASTING_BAG_CLIPS - len(core), first)
+        cut = int(self._random.integers(len(around) + 1))
+        truth = np.repeat([False, shows, False], [cut, len(core), len(around) - cut])
+        return Bag(np.concatenate([around[:cut], core, around[cut:]]), is_event, truth)

@@ -166,9 +166,15 @@ class TrainingLoop:
     """
 
     def __init__(
-        self, store: FeatureStore, split: ValidationSplit, seed: int, device: str, folder: Path
+        self,
+        store: FeatureStore,
+        split: ValidationSplit,
+        seed: int,
+        device: str,
+        folder: Path,
+        sampler: type[BagSampler] = BagSampler,
     ) -> None:
-        self._store, self._held, self._sampler = store, split.held, BagSampler(store, split.fitted)
+        self._store, self._held, self._sampler = store, split.held, sampler(store, split.fitted)
         self._seed, self._device, self._folder = seed, device, folder
         self._stages = 0
         self._reseed(0)

@@ -104,6 +104,9 @@ class Head(nn.Module):
                 lags = [(-(scale // 2), scale // 2) for scale in self.design.scales]
                 context = _mean(self.attention(hidden), batch, -math.inf, math.inf)
             means = torch.cat([_mean(base, batch, *lag) for lag in lags], 2)
+            if self.design.lasting:
+                so_far = torch.arange(1, base.shape[1] + 1, device=base.device)[:, None]
+                means = means * (so_far / so_far.new_tensor(self.design.scales)).clamp(max=1)
             scores = (context.softmax(2) * means).sum(2)
         return HeadOutput(logits[..., 0], base[..., 0], scores)
 

@@ -1,7 +1,8 @@
 """How each event method is trained: its stages, losses and pseudo labels. Padding never counts.
 
 `cu-mcr` multiplies the scores of CU-Net's two heads by each clip's distance from the nearer end of
-its video, and trains a causal head on that.
+its video, and trains a causal head on that. `mcr-lasting` learns single clips first, and then
+how to mix MCR's means so that a lone clip is no event.
 
 Departures from the papers, with their reasons:
 
@@ -48,6 +49,7 @@ ARNET_TOP, MCR_TOP = 1 / 4, 1 / 8
 NORMAL_BAG_WEIGHT = 0.3
 NARROW_HEAD_START = 2.0
 PAPER_DECAY = 5e-4
+LASTING_DECAY = 0.01
 ARNET_BUILD = HeadLayers(0.7, blinding=0.5)
 SULTANI_BUILD = HeadLayers(0.6, neck=32)
 
@@ -131,6 +133,25 @@ def mcr(trainer: HeadTrainer, design: Design, attend: bool = True) -> Head:
     return head
 
 
+def mcr_lasting(trainer: HeadTrainer) -> Head:
+    head = trainer.head(DESIGNS["mcr-lasting"], HeadLayers(0.5, hidden=64))
+    assert head.attention
+    head.attention.requires_grad_(False).weight.zero_()
+
+    def own(out: HeadOutput, batch: BagBatch) -> Tensor:
+        return shown_loss(out.base, batch)
+
+    def refined(out: HeadOutput, batch: BagBatch) -> Tensor:
+        peaks = (out.scores * batch.real).amax(1).clamp(_SURE, 1 - _SURE)
+        return binary_cross_entropy(peaks, batch.is_event.float())
+
+    trainer.loop.fit(head, TrainingStage("Clips", own, STEPS, STUDENT_RATE, LASTING_DECAY))
+    head.requires_grad_(False)
+    head.attention.requires_grad_(True)
+    trainer.loop.fit(head, TrainingStage("Means", refined, STEPS, UPPER_RATE, PAPER_DECAY))
+    return head
+
+
 def cunet(trainer: HeadTrainer) -> Head:
     teacher: Trainable = _ensemble(trainer)
     for round in range(1, CUNET_ROUNDS + 1):
@@ -177,6 +198,7 @@ RECIPES: dict[str, Recipe] = {
     "arnet": arnet,
     "mcr": partial(mcr, design=DESIGNS["mcr"]),
     "mcr-offline": partial(mcr, design=DESIGNS["mcr-offline"]),
+    "mcr-lasting": mcr_lasting,
     "cunet": cunet,
     "cu-mcr": cu_mcr,
 }
@@ -206,6 +228,20 @@ def top_share_loss(scores: Tensor, batch: BagBatch, share: float) -> Tensor:
     mean = (scores * looked).sum(1, keepdim=True) / count
     spread = ((scores - mean).square() * looked / count).sum(1)
     return dmil + CENTER_WEIGHT * spread[~batch.is_event].mean()
+
+
+def shown_loss(scores: Tensor, batch: BagBatch) -> Tensor:
+    """Cross-entropy of the clips that show the event, and of the rest, weighed equally.
+
+    An event bag with no times shows it in its top quarter, and says nothing of the rest.
+    """
+    ranks = (scores * batch.real).argsort(dim=1, descending=True).argsort(dim=1)
+    top = (ranks < ARNET_TOP * batch.real.sum(1, keepdim=True)) & batch.is_event[:, None]
+    shows = torch.where(batch.timed[:, None], batch.truth > 0, top)
+    calm = ~shows & (batch.timed | ~batch.is_event)[:, None]
+    errors = -torch.where(shows, scores, 1 - scores).clamp(min=_SURE).log()
+    sides = (shows & batch.looked, calm & batch.looked)
+    return torch.stack([errors[side].sum() / side.sum().clamp(min=1) for side in sides]).mean()
 
 
 def diversity_loss(logits: Tensor, batch: BagBatch) -> Tensor:

@@ -16,10 +16,20 @@ from oddframe.models.backbones.xclip_weights import cache_folder
 from oddframe.models.checkpoints.checkpoint import PRECOMPUTED, BackboneName, Checkpoint, Manifest
 from oddframe.models.core.errors import UserError
 from oddframe.models.core.progress import track
-from oddframe.models.core.types import State
+from oddframe.models.core.settings import DEFAULT_BACKBONE
+from oddframe.models.core.types import Floats, State
 from oddframe.models.detectors.designs import DESIGNS
+from oddframe.models.detectors.fights import FIGHT, fight_sentences
+from oddframe.models.detectors.prompts import ORDINARY
 from oddframe.models.perception.observation import MOTION_VALUES
-from oddframe.models.training.events.bags import MAX_BAG_CLIPS, FeatureStore, Piece, feature_blocks
+from oddframe.models.training.events.bags import (
+    MAX_BAG_CLIPS,
+    BagSampler,
+    FeatureStore,
+    LastingBagSampler,
+    Piece,
+    feature_blocks,
+)
 from oddframe.models.training.events.loop import (
     TrainingLoop,
     has_both_classes,
@@ -40,13 +50,14 @@ def train_events(run: TrainingRun, method: str, recipe: Recipe | None = None) ->
     """`recipe` replaces the method's own, for an ablation."""
     if not any(video.events for video in run.videos):
         raise UserError("The train split has no event. With normal video only, train `scene`.")
-    device = torch_device(run.device)
+    device, design = torch_device(run.device), DESIGNS[method]
+    labels = {event.label for video in run.videos for event in video.events}
     work = cache_folder() / "training"
     work.mkdir(parents=True, exist_ok=True)
     # Not in the system's temporary folder, which is often held in memory.
     with TemporaryFile(dir=work) as scratch:
         store = FeatureStore(scratch)
-        backbone = _fill(store, run)
+        backbone, sentences = _fill(store, run, of_fights=design.lasting and labels == {FIGHT})
         key = ascii((method, recipe, run.seed, store.fingerprint, _code())).encode()
         folder = work / hashlib.sha256(key).hexdigest()[:32]
         split = split_pieces(store.pieces, run.seed)
@@ -57,7 +68,8 @@ def train_events(run: TrainingRun, method: str, recipe: Recipe | None = None) ->
         # The sums are too small to share out, and the weights must not vary with the core count.
         torch.set_num_threads(1)
         motion_values = 0 if backbone.name == PRECOMPUTED else MOTION_VALUES
-        loop = TrainingLoop(store, split, run.seed, device, folder)
+        sampler = LastingBagSampler if design.lasting else BagSampler
+        loop = TrainingLoop(store, split, run.seed, device, folder, sampler)
         trainer = HeadTrainer(loop, *_normalisation(store, split.fitted, motion_values))
         head = (recipe or RECIPES[method])(trainer)
         peaks = measure_peaks(head, store, split.held, device) if split.held else None
@@ -65,16 +77,17 @@ def train_events(run: TrainingRun, method: str, recipe: Recipe | None = None) ->
     threshold, metrics, data = 0.5, {}, run.data
     if peaks:
         held = len({piece.video.path for piece in split.held})
-        threshold, data = peaks.threshold(), f"{data}, {held} of them held out by {split.by}"
+        data = f"{data}, {held} of them held out by {split.by}"
+        # The peaks are the head's alone, and what revises it is set for even odds.
+        threshold = threshold if sentences else peaks.threshold()
         metrics = {
             "held_out_auc": peaks.auc(),
             "held_out_recall": float((peaks.events >= threshold).mean()),
             "held_out_false_alarms": float((peaks.normal >= threshold).mean()),
         }
-    labels = {event.label for video in run.videos for event in video.events}
     manifest = Manifest(
         method=method,
-        causal=DESIGNS[method].causal,
+        causal=design.causal,
         label=labels.pop() if len(labels) == 1 else "event",
         threshold=threshold,
         backbone=backbone,
@@ -82,16 +95,22 @@ def train_events(run: TrainingRun, method: str, recipe: Recipe | None = None) ->
         command=run.command,
         metrics={figure: round(value, 4) for figure, value in metrics.items()},
     )
-    return Checkpoint(manifest, State(head.export()))
+    return Checkpoint(manifest, State(head.export() | sentences))
 
 
-def _fill(store: FeatureStore, run: TrainingRun) -> BackboneName:
+def _fill(
+    store: FeatureStore, run: TrainingRun, *, of_fights: bool
+) -> tuple[BackboneName, dict[str, Floats]]:
+    """Returns the backbone, and the sentences that go with a head of fights on the default one."""
     precomputed = [video for video in run.videos if video.features]
     if not precomputed:
         backbone = Backbone(run.backbone, run.device)
         for extracted in extract(run.videos, backbone):
             store.add(extracted.video, extracted.blocks())
-        return BackboneName(name=backbone.name, fingerprint=backbone.fingerprint)
+        name = BackboneName(name=backbone.name, fingerprint=backbone.fingerprint)
+        if of_fights and backbone.name == DEFAULT_BACKBONE:
+            return name, fight_sentences(backbone.embed_sentences, ORDINARY)
+        return name, {}
     if len(precomputed) < len(run.videos):
         raise UserError(
             f"{precomputed[0].path} holds precomputed features, and other videos are footage. "
@@ -99,7 +118,7 @@ def _fill(store: FeatureStore, run: TrainingRun) -> BackboneName:
         )
     for video in track(precomputed, "Reading"):
         store.add(video, feature_blocks(video))
-    return BackboneName(name=PRECOMPUTED, fingerprint=str(store.width))
+    return BackboneName(name=PRECOMPUTED, fingerprint=str(store.width)), {}
 
 
 def _normalisation(

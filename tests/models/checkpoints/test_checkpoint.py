@@ -31,7 +31,7 @@ def edit(folder, **changes):
 
 def test_the_shipped_checkpoint_is_small_and_says_how_it_was_made():
     assert sum(path.stat().st_size for path in SHIPPED_EVENTS.iterdir()) < 5e6
-    assert load_checkpoint(SHIPPED_EVENTS).manifest.command.startswith("oddframe train cu-mcr")
+    assert load_checkpoint(SHIPPED_EVENTS).manifest.command.startswith("oddframe train mcr-lasting")
 
 
 @pytest.mark.parametrize(
