@@ -122,7 +122,7 @@ class AbandonedObjects:
         self._unknown_s -= seconds
         others = [each for each in objects if each.kind != "bag"]
         for found in others:
-            stays = _stays(found, self._before, aspect=minded.shape[1] / len(minded))
+            stays = _stays(found, self._before, aspect=len(minded[0]) / len(minded))
             under = self._around(found.box, 0.1)
             if stays and found.kind != "person":
                 self._unknown_s[under] = _UNCOVERS_S
