@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from oddframe.models.core.errors import UserError
-from oddframe.models.core.settings import DEFAULT_BACKBONE
+from oddframe.models.core.settings import DEFAULT_BACKBONE, DEFAULT_OBJECT_MODEL
 from oddframe.models.detectors.normal.options import Measure, Options
 from oddframe.models.training.normal.methods import normal_methods
-from oddframe.service.cli.offline import BackboneOption, DeviceOption
+from oddframe.service.cli.offline import BackboneOption, DeviceOption, ObjectModelOption
 
 if TYPE_CHECKING:
     from oddframe.models.checkpoints.checkpoint import Checkpoint
@@ -32,6 +32,7 @@ def train(
     seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
     backbone: BackboneOption = DEFAULT_BACKBONE,
     device: DeviceOption = "auto",
+    object_model: ObjectModelOption = DEFAULT_OBJECT_MODEL,
     steps: Annotated[
         int | None,
         Option(min=0, max=MAX_STEPS, help="0 leaves it untrained.", rich_help_panel=_PANEL),
@@ -107,7 +108,7 @@ def train(
     if method == "scene":
         from oddframe.models.training.scene import train_scene
 
-        checkpoint = train_scene(run)
+        checkpoint = train_scene(run, object_model)
     elif method in DESIGNS:
         from oddframe.models.training.events.train import train_events
 

@@ -14,6 +14,7 @@ from oddframe.models.training.events.bags import (
     Bag,
     BagSampler,
     FeatureStore,
+    LastingBagSampler,
     batch_of,
 )
 from oddframe.models.training.events.loop import HeldOutPeaks, measure_peaks, split_pieces
@@ -120,3 +121,15 @@ def test_features_of_two_widths_are_refused():
         store.add(
             LabelledVideo(Path("b"), "", "", ()), [(np.ones((1, 1, 3), "f4"), np.zeros(1, bool))]
         )
+
+
+def test_a_lasting_event_has_several_clips_and_a_normal_bag_at_most_one_of_them():
+    store = FeatureStore(io.BytesIO())
+    for number in range(12):
+        shelve(store, [number % 2] * 2)
+
+    bags = LastingBagSampler(store, store.pieces).draw(0)
+
+    assert all((bag.rows[:, 0] == bag.truth).all() for bag in bags)
+    assert {bag.truth.sum() for bag in bags if bag.is_event} == {2, 3, 4}
+    assert {bag.truth.sum() for bag in bags if not bag.is_event} == {0, 1}
