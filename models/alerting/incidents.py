@@ -59,7 +59,8 @@ class Incident:
     """One incident as it stands. `detector` leads it, and gives its label, reason, peak and boxes.
 
     It began at `start_s`, was known at `opened_s`, and was last seen at `end_s`.
-    `number` counts one tracker's incidents. `objects` and `unchecked` are those of its peak.
+    `number` counts one tracker's incidents. `unchecked` is of its peak, and so are `objects`,
+    unless the peak had none.
     """
 
     number: int
@@ -118,10 +119,12 @@ class _OpenIncident:
 
     def merge(self, seen: Incident) -> None:
         """Take a score that reached its threshold."""
-        if seen.peak > self.peaks.setdefault(seen.detector, seen).peak:
-            self.peaks[seen.detector] = seen
-        if self.peaks[seen.detector] is seen:
+        best = self.peaks.get(seen.detector, seen)
+        if best is seen or seen.peak > best.peak:
+            self.peaks[seen.detector] = replace(seen, objects=seen.objects or best.objects)
             self.just_peaked.add(seen.detector)
+        else:
+            self.peaks[seen.detector] = replace(best, objects=best.objects or seen.objects)
         self.support[_vagueness(seen)] += _SUPPORT_PER_SCORE + _strength(seen)
         confirmed = [vagueness for vagueness, support in self.support.items() if support >= 1]
         vaguest = min(confirmed, default=math.inf)
@@ -148,7 +151,7 @@ class _OpenIncident:
             now.peak >= told.peak + _PEAK_STEP
         ):
             change = IncidentChange("updated", now, now.detector in self.just_peaked)
-        elif now.detectors != told.detectors:
+        elif now.detectors != told.detectors or (now.objects and not told.objects):
             change = IncidentChange("updated", now, False)
         else:
             return []

@@ -27,7 +27,7 @@ from oddframe.models.perception.objects import (
     intersections,
 )
 from oddframe.models.perception.observation import Observation
-from oddframe.models.video.clip import CLIP_FPS, Clip, steps
+from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, Clip, steps
 
 # Twice what DETR finds in one picture.
 MAX_TRACKS = 200
@@ -36,8 +36,8 @@ MAX_TRACKS = 200
 _STARTS, _SHOWN, _SECOND_GUESS_SHARE = 0.85, 0.45, 0.2
 # A thing moves if this share of its box does. Less is an arm, or somebody behind it.
 _MOVING_SHARE = 0.3
-# Flow falls short at a thing's edges, even when faster cells count for more.
-_FLOW_GAIN = 1.1
+# Flow falls short on a body with limbs, even when faster cells count for more.
+_FLOW_GAINS = np.array([1.1 if kind in ("person", "animal") else 1 for kind in CLASSES])
 _OVERLAPPED_SHARE = 0.15
 _WATCHED_SHARE = 0.3
 # A track that was missed can be matched for this many more runs or this long, whichever is later.
@@ -107,9 +107,16 @@ class ObjectTracker:
             time_s = max(span.start_s, span.end_s - 1 / CLIP_FPS)
             if slots[-1] in found:
                 self._match(seen, slots[-1], found[slots[-1]], time_s)
-            objects = tuple(track.seen() for track in self._tracks if track.shown)
-            frames.append(ObjectFrame(time_s, objects, slots[-1] in found))
+            frames.append(ObjectFrame(time_s, self._shown(), slots[-1] in found))
         return tuple(frames)
+
+    def correct(self, seen: Observation, found: Detections, time_s: float) -> ObjectFrame:
+        """The last frame that was pushed again, with what the detector has since found in it."""
+        self._match(seen, CLIP_FRAMES - 1, found, time_s)
+        return ObjectFrame(time_s, self._shown(), True)
+
+    def _shown(self) -> tuple[TrackedObject, ...]:
+        return tuple(track.seen() for track in self._tracks if track.shown)
 
     def _follow(self, seen: Observation, slot: int) -> None:
         time_s = seen.clip.span.start_s + float(seen.clip.offsets_s[slot])
@@ -135,7 +142,8 @@ class ObjectTracker:
         weighted = np.dstack([flow * speed[..., None], speed, speed > MOVING_SPEED])
         sums, cells = cell_sums(weighted, boxes)
         moves = sums[:, 3] >= _MOVING_SHARE * cells
-        mean = _FLOW_GAIN * sums[:, :2] / np.maximum(sums[:, 2:3], 1e-6) * sides.max() / sides
+        gains = _FLOW_GAINS[[track.votes.argmax() for track in self._tracks], None]
+        mean = gains * sums[:, :2] / np.maximum(sums[:, 2:3], 1e-6) * sides.max() / sides
         under = intersections(boxes, boxes) / (areas(boxes)[:, None] + 1e-9)
         np.fill_diagonal(under, 0)
         others = [track.shown and track.velocity.any() for track in self._tracks]

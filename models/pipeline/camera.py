@@ -7,14 +7,13 @@ from oddframe.models.alerting.incidents import IncidentChange, tamper_findings
 from oddframe.models.core.parallel import each
 from oddframe.models.core.settings import PipelineSettings
 from oddframe.models.core.timing import timed
-from oddframe.models.core.types import ObjectFrame, State
+from oddframe.models.core.types import State
 from oddframe.models.detectors.base import Score
 from oddframe.models.detectors.catalogue import Find, find_detector
-from oddframe.models.perception.objects import Detections, DetectionSchedule, Pace, objects_in
 from oddframe.models.perception.observation import Observation
-from oddframe.models.perception.tracking import ObjectTracker
 from oddframe.models.pipeline.detectors import Budget, DetectorRunner, DetectorSet, score_batch
 from oddframe.models.pipeline.networks import Networks
+from oddframe.models.pipeline.object_stage import ObjectStage
 from oddframe.models.pipeline.observer import LeftView, Observer
 from oddframe.models.pipeline.saved_states import (
     FORMER_VIEW_STATE,
@@ -27,9 +26,6 @@ from oddframe.models.video.clip import Clip
 from oddframe.models.video.zones import watched_area
 
 Scores = Mapping[DetectorRunner, list[Score]]
-
-# A score at this share of its threshold may be the start of an alert.
-_NEAR_SHARE = 0.7
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,12 +51,10 @@ class CameraPipeline:
         self.settings = settings
         self.saved = SavedStates(states, settings.reset_at_s)
         self.observer = Observer(self.saved)
+        self.objects = ObjectStage()
         self.detectors = DetectorSet(settings, self.saved, find)
         self.incidents = self.detectors.alerting.incidents
         self._former_view, _ = self.saved.recall(FORMER_VIEW_STATE, lambda state: state)
-        self._schedule, self._tracker = DetectionSchedule(), ObjectTracker()
-        self._objects: tuple[ObjectFrame, ...] | None = None
-        self._near_alert = False
 
     @staticmethod
     def process(
@@ -72,6 +66,10 @@ class CameraPipeline:
         pipelines = [pipeline for pipeline, _ in batch]
         seen = _observe_batch(batch, budgets, networks)
         scores = score_batch([pipeline.detectors for pipeline in pipelines], seen, budgets)
+        stages = [pipeline.objects for pipeline in pipelines]
+        opening = map(CameraPipeline._could_open_alert, pipelines, scores)
+        slots = list(map(ObjectStage.choose_again, stages, opening))
+        seen = list(map(ObjectStage.correct, stages, seen, networks.detect(seen, slots)))
         return list(map(CameraPipeline.update_incidents, pipelines, seen, scores))
 
     def observe(self, clip: Clip) -> Observation:
@@ -94,21 +92,6 @@ class CameraPipeline:
             alerted=free and self.incidents.is_open,
         )
 
-    def frames_to_detect(self, seen: Observation, allowed: bool) -> list[int]:
-        """The slots for the object detector. It runs more often while an alert may be near."""
-        pace: Pace = "near an alert" if self._near_alert else "usual"
-        pace = "closely" if self.settings.track_closely else pace
-        return self._schedule.choose(seen, pace, allowed=allowed and self.needs_objects)
-
-    @timed("objects")
-    def track(self, seen: Observation, found: Mapping[int, Detections] | None) -> Observation:
-        """`found` is None if the object detector has failed."""
-        if found is None:
-            self._schedule.failed()
-        frames = self._tracker.push(seen, found or {})
-        self._objects = frames if self._schedule.checked else None
-        return replace(seen, objects=self._objects)
-
     def select_region(self, seen: Observation) -> Observation:
         return self.observer.select_region(seen) if self.detectors.need_backbone else seen
 
@@ -117,12 +100,6 @@ class CameraPipeline:
         tamper = tamper_findings(self.observer.tamper_status)
         changes = self.incidents.follow("tamper", tamper, seen.clip.span)
         judged, anomalies = self._judge(scores)
-        self._near_alert = not self.incidents.is_open and any(
-            score.value >= _NEAR_SHARE * score.threshold and not score.learning
-            for runner, own in scores.items()
-            if "objects" in runner.spec.inputs
-            for score in own
-        )
         changes += anomalies + self.incidents.overdue(clips=1)
         if seen.embedding is None:
             return Result(judged, changes, seen.motion.still, replace(seen, region=None))
@@ -235,38 +212,40 @@ class CameraPipeline:
                 judged += runner.alerting.push(own, now_s, frozen=held)[0]
         return judged, changes
 
+    def _could_open_alert(self, scores: Scores) -> list[Score]:
+        live = [] if self.incidents.is_open else [each for each in scores if not each.shadow]
+        return [score for runner in live for _, score in self._muted(runner, scores[runner])]
+
     def _muted(self, runner: DetectorRunner, scores: list[Score]) -> list[tuple[str, Score]]:
         """A score of a picture that its detector cannot judge must open no alert."""
         spec, named = runner.spec, []
         waits = self.detectors.awaits_masks and spec.tied_to_zones
         for score in scores:
             muted = score.learning or waits or self.observer.doubts(spec, score.span.start_s)
-            named.append((spec.name, _with_objects(replace(score, learning=muted), self._objects)))
+            named.append((spec.name, self.objects.named(replace(score, learning=muted))))
         return named
-
-
-def _with_objects(score: Score, frames: Sequence[ObjectFrame] | None) -> Score:
-    """A detector that names no objects gets those in its boxes."""
-    if frames is None:
-        return replace(score, unchecked=True)
-    if score.objects or not score.boxes:
-        return score
-    frame = min(frames, key=lambda frame: abs(score.span.end_s - frame.time_s))
-    return replace(score, objects=tuple(objects_in(score.boxes, frame.objects)))
 
 
 def _observe_batch(
     batch: Sequence[tuple[CameraPipeline, Clip]], budgets: Sequence[Budget], networks: Networks
 ) -> list[Observation]:
     """Masks, motion and tamper; then objects; then the backbone's embedding."""
+    loaded = networks.objects is not None
 
     @timed("other detectors, alerts")
     def observe(places: Sequence[int]) -> list[Observation]:
         pipelines = [batch[place][0] for place in places]
         seen = each(lambda place: batch[place][0].observe(batch[place][1]), places)
-        allowed = [networks.objects is not None and budgets[place].objects for place in places]
-        slots = list(map(CameraPipeline.frames_to_detect, pipelines, seen, allowed))
-        seen = list(map(CameraPipeline.track, pipelines, seen, networks.detect(seen, slots)))
+        slots = [
+            pipeline.objects.choose(
+                own,
+                allowed=loaded and budgets[place].objects and pipeline.needs_objects,
+                closely=pipeline.settings.track_closely,
+            )
+            for place, pipeline, own in zip(places, pipelines, seen, strict=True)
+        ]
+        stages = [pipeline.objects for pipeline in pipelines]
+        seen = list(map(ObjectStage.track, stages, seen, networks.detect(seen, slots)))
         if networks.backbone:
             seen = list(map(CameraPipeline.select_region, pipelines, seen))
         return networks.embed(seen, [budgets[place].backbone for place in places])

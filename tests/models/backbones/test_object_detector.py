@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from oddframe.models.backbones.object_detector import (
+    Guesses,
     ObjectDetector,
     check_object_model,
     find_model,
@@ -138,3 +139,20 @@ def test_it_does_not_run_for_detectors_that_do_not_read_it(other_model):
     results = list(engine.replay(PipelineSettings(()), clips_of(walker(1.6))))
 
     assert results[0].seen.objects is None
+
+
+def test_what_came_in_since_the_last_run_is_named_as_its_alert_opens(tmp_path, other_model):
+    scene_checkpoint(tmp_path / "scene")
+    engine, clips = Engine(object_model=str(other_model)), clips_of(walker(3.2, 90))
+    last_frames = [clip.rgb(15) for clip in clips]
+
+    def detect(pictures):
+        sure = [any(np.array_equal(each, last) for last in last_frames) for each in pictures]
+        box = np.float32([[0, 0.4, 1, 0.65]])
+        return [Guesses(box, np.float32([[0, each]]), exclusive=False) for each in sure]
+
+    engine.load_object_detector().detect = detect
+    results = engine.replay(PipelineSettings((str(tmp_path / "scene"),)), clips)
+
+    (alert,) = [c.incident for result in results for c in result.changes if c.type == "opened"]
+    assert [each.kind for each in alert.objects] == ["animal"]
