@@ -114,6 +114,15 @@ def covers(
     return bool(seen) and all(any(like(each, other) for other in known) for each in seen)
 
 
+def may_be_silenced(seen: Iterable[Descriptor]) -> bool:
+    """A person who glides is a smooth runner, or a rider whose bicycle was missed.
+
+    Nothing tells the two apart, so a false alarm on one must silence neither.
+    """
+    people = (each for each in seen if each.classes == ("person",) and each.cue in _ROAMING_CUES)
+    return all(each.gait >= _GLIDES for each in people)
+
+
 def _is_wheeled(thing: Descriptor) -> bool:
     return bool(thing.classes) and _WHEELED.issuperset(thing.classes or ())
 

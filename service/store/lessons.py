@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 
-from oddframe.models.perception.similarity import SIGNATURE_VERSION, covers
+from oddframe.models.perception.similarity import SIGNATURE_VERSION, covers, may_be_silenced
 from oddframe.service.bus.messages import Signature
 from oddframe.service.store.stored_alert import kind_in
 
@@ -135,7 +135,7 @@ def _suppressor(
     db: sqlite3.Connection, camera: str, signature: Signature, ongoing: bool
 ) -> str | None:
     """The latest verdict on a similar alert decides."""
-    if not signature.whole:
+    if not (signature.whole and may_be_silenced(signature.glimpses)):
         return None
     rows = db.execute(
         "SELECT alert, real, body FROM lessons WHERE camera = ? ORDER BY turn DESC", [camera]

@@ -2,6 +2,8 @@ import json
 import random
 from dataclasses import replace
 
+import pytest
+
 from oddframe.service.store import lessons
 from oddframe.service.store.window import Window
 from support.api import at, event, receive, running_api
@@ -82,6 +84,15 @@ def test_what_enters_like_a_false_alarms_bicycle_is_held_back_only_if_it_proves_
     assert causes(api, seen("a", nose, BICYCLE, revision=1, closed=True)) == ["first"]
     assert causes(api, seen("b", nose, runner, revision=1)) == [None]
     assert causes(api, seen("c", nose, revision=1, closed=True)) == [None]
+
+
+@pytest.mark.parametrize(("gait", "cause"), [(-2.4, None), (-1.0, "first")])
+def test_a_person_is_silenced_only_by_one_who_was_plainly_on_foot(api, gait, cause):
+    person = replace(BICYCLE, gait=gait, classes=("person",))
+    causes(api, seen("first", person))
+    judge(api, "first")
+
+    assert causes(api, seen("again", person)) == [cause]
 
 
 def test_what_joins_an_open_false_alarm_is_neither_learned_nor_hidden(api):
