@@ -12,13 +12,14 @@ People cannot simply be counted. In real fights the object detector often finds 
 dark, blurred or on the floor, and it takes two who wrestle for one.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 import cv2
 import numpy as np
 
 from oddframe.models.core.types import Box, Floats, ObjectFrame, TrackedObject
-from oddframe.models.perception.objects import SURE, objects_in
+from oddframe.models.perception.objects import objects_in
 from oddframe.models.perception.observation import Observation, region_velocity
 
 FIGHT = "fight"
@@ -54,14 +55,18 @@ _SENTENCES = {
 # The names of their vectors among a checkpoint's weights.
 SENTENCE_ARRAYS = tuple(f"sentences.{group}" for group in (*_SENTENCES, "ordinary"))
 
-_HEAD_WEIGHT, _BIAS = 0.7, 0.0
+# The head's strong decay keeps its log odds small.
+_HEAD_WEIGHT = 1.15
 # Cosines: how softly the nearest ordinary scene is picked, and the lead that multiplies odds by e.
-_SOFTNESS, _LEAD_STEP = 0.01, 0.03
-# A look-alike counts from this lead over a fight, and then three times as steeply.
+_SOFTNESS, _LEAD_STEP = 0.01, 0.035
+# A look-alike counts from this lead over a fight, and then more steeply.
 _LOOK_ALIKE_LEAD, _LOOK_ALIKE_STEP = 0.006, 0.01
 # In heights of the moving figures per second. Nine fights in ten pass 0.12; walkers have 0.04.
 _VIOLENT = 0.08
-_WRONG_CAST_DOUBT = 1.0
+# In log odds: the most for each look-alike, that for moving e times too slowly, and the last doubt.
+_GREETING_DOUBT, _NOBODY_DOUBT, _SLOW_DOUBT, _WRONG_CAST_DOUBT = 4.0, 2.0, 3.0, 1.0
+# An object detector that is this sure sees well enough to find a second person too.
+_CLEAR = 0.9
 # In cells per second.
 _MOVING = 0.5
 
@@ -93,12 +98,12 @@ class FightEvidence:
         rival = _SOFTNESS * np.log(
             np.exp((self._ordinary @ embedding) / np.float64(_SOFTNESS)).mean()
         )
-        logit = _HEAD_WEIGHT * logit + _BIAS + float(likeness - rival) / _LEAD_STEP
-        logit -= look_alike(self._greetings)
-        logit -= 2 * max(0.0, float(np.log((_VIOLENT + 0.01) / (limb_speed(seen) + 0.01))))
+        logit = _HEAD_WEIGHT * logit + float(likeness - rival) / _LEAD_STEP
+        logit -= min(look_alike(self._greetings), _GREETING_DOUBT)
+        logit -= _SLOW_DOUBT * max(0.0, math.log((_VIOLENT + 0.01) / (limb_speed(seen) + 0.01)))
         frames = seen.objects or ()
         if not people_in(region, frames):
-            logit -= look_alike(self._nobody)
+            logit -= min(look_alike(self._nobody), _NOBODY_DOUBT)
         return logit - _WRONG_CAST_DOUBT * _wrong_cast(region, frames)
 
 
@@ -110,7 +115,7 @@ def people_in(region: Box, frames: Sequence[ObjectFrame]) -> list[TrackedObject]
 
 def _wrong_cast(region: Box, frames: Sequence[ObjectFrame]) -> bool:
     there = [objects_in([region], frame.objects) for frame in frames]
-    sure = [{each.kind for each in things if each.confidence >= SURE} for things in there]
+    sure = [{each.kind for each in things if each.confidence >= _CLEAR} for things in there]
     if not people_in(region, frames):
         return any(kinds & {"vehicle", "animal"} for kinds in sure)
     anywhere = {each.track for frame in frames for each in frame.objects if each.kind == "person"}

@@ -167,7 +167,8 @@ class PromptScorer:
                 scores.append(_score(seen, float(values[place]), label))
                 plain.append(place)
         best = max(scores, key=lambda score: score.value)
-        self._usual.learn(seen, own[plain].max(initial=0), alerts=best.value >= THRESHOLD)
+        if plain:
+            self._usual.learn(seen, float(own[plain].max()), alerts=best.value >= THRESHOLD)
         return [best]
 
     def flush(self) -> list[Score]:

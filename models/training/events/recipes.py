@@ -49,7 +49,8 @@ ARNET_TOP, MCR_TOP = 1 / 4, 1 / 8
 NORMAL_BAG_WEIGHT = 0.3
 NARROW_HEAD_START = 2.0
 PAPER_DECAY = 5e-4
-LASTING_DECAY = 0.01
+# Copies and splices add clips and no cameras, so it does not fall as they grow.
+LASTING_DECAY = 0.025
 ARNET_BUILD = HeadLayers(0.7, blinding=0.5)
 SULTANI_BUILD = HeadLayers(0.6, neck=32)
 
@@ -147,7 +148,9 @@ def mcr_lasting(trainer: HeadTrainer) -> Head:
 
     trainer.loop.fit(head, TrainingStage("Clips", own, STEPS, STUDENT_RATE, LASTING_DECAY))
     head.requires_grad_(False)
-    head.attention.requires_grad_(True)
+    # One mix for all footage. Attention learns the widest mean for a camera that has long been
+    # calm, and is then late for its first event.
+    head.attention.bias.requires_grad_(True)
     trainer.loop.fit(head, TrainingStage("Means", refined, STEPS, UPPER_RATE, PAPER_DECAY))
     return head
 

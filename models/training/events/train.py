@@ -44,6 +44,8 @@ log = logging.getLogger(__name__)
 
 # Each motion value's spread, against the whole embedding's. More makes any crowd a fight.
 MOTION_SCALE = 0.25
+# `fights.py` doubts such crowds itself.
+_FIGHT_MOTION_SCALE = 0.45
 
 
 def train_events(run: TrainingRun, method: str, recipe: Recipe | None = None) -> Checkpoint:
@@ -70,7 +72,10 @@ def train_events(run: TrainingRun, method: str, recipe: Recipe | None = None) ->
         motion_values = 0 if backbone.name == PRECOMPUTED else MOTION_VALUES
         sampler = LastingBagSampler if design.lasting else BagSampler
         loop = TrainingLoop(store, split, run.seed, device, folder, sampler)
-        trainer = HeadTrainer(loop, *_normalisation(store, split.fitted, motion_values))
+        motion_scale = _FIGHT_MOTION_SCALE if sentences else MOTION_SCALE
+        trainer = HeadTrainer(
+            loop, *_normalisation(store, split.fitted, motion_values, motion_scale)
+        )
         head = (recipe or RECIPES[method])(trainer)
         peaks = measure_peaks(head, store, split.held, device) if split.held else None
     shutil.rmtree(folder, ignore_errors=True)
@@ -122,7 +127,7 @@ def _fill(
 
 
 def _normalisation(
-    store: FeatureStore, pieces: Sequence[Piece], motion_values: int
+    store: FeatureStore, pieces: Sequence[Piece], motion_values: int, motion_scale: float
 ) -> tuple[Tensor, Tensor, int]:
     """Centre, scale and count of the rows. The embedding gets one scale, for a total variance of 1:
     scaling each value by itself costs a point or two of AUC."""
@@ -137,7 +142,7 @@ def _normalisation(
         raise UserError("Every row of the training features is zero. Extract them again.")
     centre = sums / count
     spread = np.maximum(squares / count - centre**2, 0) + 1e-6 * (squares / count).mean()
-    scale = MOTION_SCALE / np.sqrt(spread)
+    scale = motion_scale / np.sqrt(spread)
     embedding = slice(store.width - motion_values)
     scale[embedding] = 1 / np.sqrt(spread[embedding].sum())
     return torch.tensor(centre).float(), torch.tensor(scale).float(), count

@@ -42,7 +42,7 @@ def scored(clips, name="events", prompts=DEFAULT_PROMPTS, state=None):
 
 
 def cast(*kinds):
-    things = tuple(TrackedObject(track, kind, 0.9, WHOLE, 0.0) for track, kind in enumerate(kinds))
+    things = tuple(TrackedObject(track, kind, 0.95, WHOLE, 0.0) for track, kind in enumerate(kinds))
     return (ObjectFrame(0.0, things, True),) * 4
 
 

@@ -20,19 +20,23 @@ def shown(clips, value=0.4, alerts=False, **fields):
     return usual
 
 
-def test_what_keeps_coming_to_nothing_is_doubted_and_nothing_else_is():
+def test_what_keeps_coming_to_nothing_is_doubted_far_more_than_anything_else():
     usual = UsualActivity(shown(2000).state())
 
     assert usual.doubt(seen(SWEEPING)) == MOST_DOUBT
-    assert usual.doubt(seen(FIGHT)) == usual.doubt(seen(None)) == 0
-    assert usual.doubt(seen(np.ones(4, "f4"))) == 0
-    assert len(usual.state().arrays["usual"]) == 64
+    assert usual.doubt(seen(FIGHT)) == usual.doubt(seen(np.ones(4, "f4"))) < MOST_DOUBT / 2
+    assert len(usual.state().arrays["usual.near_misses"]) == 64
 
 
-@pytest.mark.parametrize(
-    "how", [{"alerts": True}, {"learn": False}, {"alerted": True}, {"value": 0.05}]
-)
-def test_alerts_frozen_cameras_and_calm_clips_teach_nothing(how):
+def test_a_busy_view_is_doubted_more_than_a_calm_one_and_a_new_one_not_at_all():
+    busy, calm = (UsualActivity(shown(100, value).state()) for value in (0.15, 0.01))
+
+    assert busy.doubt(seen(FIGHT)) > 10 * calm.doubt(seen(FIGHT)) > 0
+    assert shown(10).doubt(seen(SWEEPING)) == 0
+
+
+@pytest.mark.parametrize("how", [{"alerts": True}, {"learn": False}])
+def test_alerts_and_frozen_cameras_teach_nothing(how):
     assert not shown(100, **how).state().arrays
 
 
@@ -49,9 +53,9 @@ def test_one_episode_is_no_habit():
     for clip in range(100):
         usual.learn(seen(FIGHT), 0.4 * (clip < 10), alerts=False)
 
-    assert usual.doubt(seen(FIGHT)) == 0
+    assert usual.doubt(seen(FIGHT)) == usual.doubt(seen(SWEEPING))
 
 
 def test_a_state_of_another_shape_is_refused():
     with pytest.raises(UserError):
-        UsualActivity(State({"usual": np.zeros(3)}))
+        UsualActivity(State({"usual.near_misses": np.zeros(3)}))
