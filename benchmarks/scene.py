@@ -1,6 +1,7 @@
 """Every figure of `scene`, through the engine that runs live, with default settings.
 
-python benchmarks/scene.py DATA [accuracy] [boxes] [perspective] [contamination] [calm] [cpu]
+python benchmarks/scene.py DATA [accuracy] [boxes] [perspective] [nuisances] [contamination]
+    [calm] [cpu]
 """
 
 import sys
@@ -30,6 +31,7 @@ from oddframe.models.video.files import frame_times, read_clips
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.disturbances import DISTURBANCES, read_pictures
 from support.media import write_video
+from support.nuisances import NUISANCES, OTHER_NUISANCES
 from support.scenes import clips_of
 
 DATA = Path(sys.argv[1])
@@ -97,20 +99,37 @@ def boxes() -> None:
 
 
 def perspective() -> None:
-    """Ped2, warped so that its walkway runs away from the camera, at 238×158."""
-    walkway = np.float32([[0, 40], [360, 40], [360, 230], [0, 230]])
-    warp = cv2.getPerspectiveTransform(
-        walkway, np.float32([[476, 316], [400, 0], [220, 0], [40, 316]])
-    )
+    """Ped2 at 238×158, warped so that its walkway runs away from the camera, or off to the right.
 
-    def warped(picture: np.ndarray) -> np.ndarray:
-        large = cv2.warpPerspective(picture, warp, (476, 316), borderValue=(120,) * 3)
-        return cv2.resize(large, (238, 158), interpolation=cv2.INTER_AREA)
+    The first lays people on their sides, and the object detector finds few of them.
+    """
+    walkway = np.float32([[0, 40], [360, 40], [360, 230], [0, 230]])
+    corners = {
+        "away": [[476, 316], [400, 0], [220, 0], [40, 316]],
+        "upright": [[0, 20], [476, 0], [476, 130], [0, 380]],
+    }
+
+    def warped(video: LabelledVideo, name: str) -> Iterator[np.ndarray]:
+        warp = cv2.getPerspectiveTransform(walkway, np.float32(corners[name]))
+        for picture in read_pictures(video.path)[0]:
+            large = cv2.warpPerspective(picture, warp, (476, 316), borderValue=(120,) * 3)
+            yield cv2.resize(large, (238, 158), interpolation=cv2.INTER_AREA)
 
     videos = read_dataset(DATA / "ped2")
-    report(
-        "warped ped2", [rewritten(v, "warp", map(warped, read_pictures(v.path)[0])) for v in videos]
+    for name in corners:
+        report(f"ped2 warped {name}", [rewritten(v, name, warped(v, name)) for v in videos])
+
+
+def nuisances() -> None:
+    """Each is drawn, from 1.5 s on, over 10 s of ordinary walking and 10 s with a cyclist."""
+    settings = trained(tuple(select(read_dataset(DATA / "ped2"), "train")))
+    calm, cyclist = (
+        list(islice(read_pictures(DATA / path)[0], 80, 176))
+        for path in ("nuisances/control-day.mp4", "ped2/test/02.mp4")
     )
+    for name, draw in (NUISANCES | OTHER_NUISANCES).items():
+        false, true = (watch(settings, clips_of(draw(p, 10, 1.5)))[1] for p in (calm, cyclist))
+        print(f"{name}: {len(false)} false alerts; cyclist: {true[0].reason if true else 'missed'}")
 
 
 def contamination() -> None:
@@ -169,8 +188,7 @@ def cpu() -> None:
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (accuracy, boxes, perspective, contamination, calm, cpu)
-    }
+    every = (accuracy, boxes, perspective, nuisances, contamination, calm, cpu)
+    parts = {part.__name__: part for part in every}
     for chosen in sys.argv[2:] or parts:
         parts[chosen]()

@@ -156,7 +156,7 @@ NUISANCES = {
     "flicker": flicker,
     "jumps": jumps,
 }
-# Kept out of sight while `scene` was designed.
+# These were first tried once the test for solid things had been settled on the others.
 OTHER_NUISANCES = {
     "drizzle": partial(rain, drops=120, length=7, slant=-0.2, opacity=0.6, seed=1),
     "blizzard": partial(snow, flakes=500, fall=35, wind=70, radius=1.2, seed=1),

@@ -250,7 +250,7 @@ def _against_flow(movers: Movers, usual: SceneStatistics, at: Places) -> Floats:
     turn = (np.arange(DIRECTIONS) - movers.direction[:, None] + 2) % DIRECTIONS
     same, opposed = ((visits * part).sum(1) for part in (turn <= 4, turn > 4))
     return np.asarray(
-        np.log((np.minimum(opposed, 2 * PATH_LIMIT) + 0.3) / (same + 0.3)).clip(0), np.float32
+        np.log((np.minimum(opposed, 2 * PATH_LIMIT) + 1) / (same + 1)).clip(0), np.float32
     )
 
 
@@ -258,4 +258,4 @@ def _off_path(usual: SceneStatistics, at: Places) -> Floats:
     elsewhere = min(usual.typical_visits + usual.watched_s / STILL_VISIT_S, 4 * PATH_LIMIT)
     # An unused corner of the pavement takes more evidence than the lawn beside it.
     here = usual.nearest_visits[at] + 2.5 * np.minimum(usual.trodden[at] / 0.5, 1) ** 3
-    return np.asarray(np.log((elsewhere + 0.5) / (here + 0.5)).clip(0), np.float32)
+    return np.asarray(np.log((elsewhere + 1) / (here + 1)).clip(0), np.float32)

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from oddframe.models.core.types import UNUSUAL_MOTION, State
 from oddframe.models.detectors.base import DetectorSpec, Score, ThresholdBounds
 from oddframe.models.detectors.scene.abandoned import AbandonedObjects, LeftByOwner
-from oddframe.models.detectors.scene.checks import Checks, Moment
+from oddframe.models.detectors.scene.checks import Checks
 from oddframe.models.detectors.scene.cues import LEAST_EXCESS, CueFinding, Cues, things
-from oddframe.models.detectors.scene.kinds import named_movers
+from oddframe.models.detectors.scene.kinds import Moment, named_movers
 from oddframe.models.detectors.scene.model import (
     COLUMNS,
     LEARNING_MOTION_S,

@@ -1,24 +1,33 @@
 """The named things that move in one step, and what is usual for their class on this camera."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.core.types import Floats, ObjectClass, TrackedObject
+from oddframe.models.core.types import Floats, ObjectClass, ObjectFrame, TrackedObject
 from oddframe.models.detectors.scene.tracks import Movers
 from oddframe.models.perception.objects import CLASSES
 
-# A pace is in the thing's own heights a second, which perspective does not change.
-PACES = np.geomspace(0.05, 12, 64)
-_BANDS = 12
-# Seconds of motion with objects checked; seconds that each class has moved at each pace; and for
-# each band of the view, the seconds that people have walked there and the sum of their heights.
-KIND_SUMS = {"checked": (1,), "paces": (len(CLASSES), len(PACES)), "statures": (_BANDS, 2)}
+# A pace is in the thing's own heights a second, so it is alike near and far. Not for what comes
+# towards the camera, which is why it is learned for each of several bands across the view.
+_PACES, _BANDS = np.geomspace(0.05, 8, 32), 12
+# Seconds of motion with objects checked; seconds that each class has moved at each pace; and the
+# seconds that people have walked, with the sum of their heights.
+KIND_SUMS = {
+    "checked": (1,),
+    "paces": (len(CLASSES), _BANDS, len(_PACES)),
+    "statures": (_BANDS, 2),
+}
+# A person whom the picture's edge cuts off is at least this many times as tall as wide.
+_SLENDER = 2.5
 _MOVING_SHARE = 0.25
-# People walk no faster. It stands in for a class's own pace until that has been seen for this long.
-_WALKING, _KNOWN_S = 1.0, 10.0
+# A class is known once it has moved for this long. Of so much motion, half must have been checked.
+_KNOWN_S, _ENOUGH_S = 10.0, 600.0
+# 1.4 m/s counts as this much of people's pace, since the first few may only have stood about.
+_WALKING, _WALKING_S = 0.8, 20.0
 # A class is rare once this much more has been seen of others. Its own count starts from 6 s.
 _RARE, _PRIOR_S = 50.0, 6.0
 _MOSTLY = 0.8
@@ -43,16 +52,23 @@ class NamedMover:
 
 
 def named_movers(objects: Sequence[TrackedObject], movers: Movers) -> list[NamedMover]:
-    (rows, columns), side, named = movers.grid, max(movers.grid), []
+    (rows, columns), named = movers.grid, []
     x, y, followed = (movers.x + 0.5) / columns, (movers.y + 0.5) / rows, movers.trust > 0.5
     for found in objects:
         left, top, right, bottom = found.box
         inside = followed & (left < x) & (x < right) & (top < y) & (y < bottom)
-        width, height = (right - left) * columns, (bottom - top) * rows
-        if inside.sum() > max(2, _MOVING_SHARE * width * height):
+        cells = (right - left) * columns * (bottom - top) * rows
+        if inside.sum() > max(2, _MOVING_SHARE * cells):
             speed = float(np.sort(movers.speed[inside])[inside.sum() // 2])
-            named.append(NamedMover(found, inside, speed, width / side, height / side))
+            named.append(NamedMover(found, inside, speed, *_size(found, movers.grid)))
     return named
+
+
+def _size(found: TrackedObject, grid: tuple[int, int]) -> tuple[float, float]:
+    left, top, right, bottom = found.box
+    width, height = (right - left) * grid[1] / max(grid), (bottom - top) * grid[0] / max(grid)
+    cut = found.kind == "person" and min(top, 1 - bottom) < 0.01
+    return width, max(height, _SLENDER * width) if cut else height
 
 
 def count_kinds(
@@ -62,13 +78,10 @@ def count_kinds(
     sums["checked"] += seconds
     for each in named:
         found = each.found
-        sums["paces"][CLASSES.index(found.kind), np.searchsorted(PACES[:-1], each.pace)] += seconds
+        pace = np.searchsorted(_PACES[:-1], each.pace)
+        sums["paces"][CLASSES.index(found.kind), _band(found), pace] += seconds
         if found.kind == "person":
             sums["statures"][_band(found)] += seconds, seconds * each.height
-
-
-def _band(found: TrackedObject) -> int:
-    return min(int(found.box[3] * _BANDS), _BANDS - 1)
 
 
 class Kinds:
@@ -77,16 +90,16 @@ class Kinds:
     A camera that has learned without the object detector has not thereby seen no people.
     """
 
-    def __init__(self, sums: Mapping[str, Floats]) -> None:
+    def __init__(self, sums: Mapping[str, Floats], moved_s: float) -> None:
         seconds, self._statures = sums["paces"], sums["statures"]
         self._seconds = dict(zip(CLASSES, seconds, strict=True))
-        self._totals = dict(zip(CLASSES, seconds.sum(1).tolist(), strict=True))
+        self._totals = dict(zip(CLASSES, seconds.sum((1, 2)).tolist(), strict=True))
         # A bag goes with its owner.
         self._all_s = sum(self._totals.values()) - self._totals["bag"]
-        self._checked = bool(sums["checked"][0] >= _KNOWN_S / 2)
+        self._checked = bool(2 * sums["checked"][0] > min(moved_s, _ENOUGH_S))
 
     def knows(self, kind: ObjectClass) -> bool:
-        return self._totals[kind] >= _KNOWN_S
+        return self._checked and self._totals[kind] >= _KNOWN_S
 
     @property
     def knows_nothing(self) -> bool:
@@ -100,18 +113,60 @@ class Kinds:
     def is_rare(self, kind: ObjectClass) -> bool:
         """Wheels among walkers. Where there are cars, a bicycle is at home."""
         own_s = sum(self._totals[each] for each in {kind, "vehicle"})
-        return kind in ("bicycle", "vehicle") and self._all_s >= _RARE * (own_s + _PRIOR_S)
+        wheeled = kind in ("bicycle", "vehicle")
+        return self._checked and wheeled and self._all_s >= _RARE * (own_s + _PRIOR_S)
 
     def size_in_people(self, mover: NamedMover) -> float:
         """The side of a square of its area, over the height of the people who walk nearest."""
-        nearness = 0.2 ** np.abs(np.arange(_BANDS) - _band(mover.found))
-        seconds, heights = nearness @ self._statures
+        seconds, heights = _nearness(mover.found) @ self._statures
         return float((mover.width * mover.height) ** 0.5 * seconds / (heights + 1e-12))
 
-    def is_unhurried(self, mover: NamedMover) -> bool:
-        """It goes no faster than three in four of its class, anywhere in the view."""
-        kind = mover.found.kind
-        if not self.knows(kind):
-            return self._checked and kind == "person" and mover.pace <= _WALKING
-        counts = self._seconds[kind].cumsum()
-        return bool(mover.pace <= np.interp(0.75 * counts[-1], counts, PACES))
+    def times_usual(self, found: TrackedObject, pace: float) -> float:
+        """Its pace over the median of its class, about as far away. Infinite if that is unknown."""
+        kind = found.kind
+        if not (self._checked if kind == "person" else self.knows(kind)):
+            return math.inf
+        counts = (_nearness(found) @ self._seconds[kind]).cumsum()
+        usual = float(np.interp(counts[-1] / 2, counts, _PACES)) if counts[-1] else 0.0
+        if kind == "person":
+            usual += (_WALKING - usual) * _WALKING_S / (_WALKING_S + float(counts[-1]))
+        return pace / usual
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Moment:
+    """One step: what moves in it, what that is called, and each mover's speed over the usual.
+
+    `objects` is None if they are unchecked.
+    """
+
+    seconds: float
+    movers: Movers
+    ratio: Floats
+    objects: ObjectFrame | None
+    named: Sequence[NamedMover]
+    kinds: Kinds
+
+    def paces(self, mover: int, speed: float) -> list[tuple[TrackedObject, float]]:
+        """What a thing of this speed may be, each with the pace that it would then have.
+
+        A person's box need only be near: boxes lag, and a neighbour is about as far away.
+        """
+        grid, movers = self.movers.grid, self.movers
+        x, y = (movers.x[mover] + 0.5) / grid[1], (movers.y[mover] + 0.5) / grid[0]
+        found = [n.found for n in self.named if n.inside[mover] and n.found.kind != "person"]
+        for each in self.objects.objects if self.objects else ():
+            left, top, right, bottom = each.box
+            near = abs(2 * x - left - right) < 2.5 * (right - left)
+            if each.kind == "person" and near and abs(2 * y - top - bottom) < 1.3 * (bottom - top):
+                found.append(each)
+        return [(each, speed / _size(each, grid)[1]) for each in found]
+
+
+def _band(found: TrackedObject) -> int:
+    return min(int(found.box[3] * _BANDS), _BANDS - 1)
+
+
+def _nearness(found: TrackedObject) -> NDArray[np.float64]:
+    """Weights for the bands. One that has seen nothing goes by the nearest that have."""
+    return np.asarray(0.2 ** np.abs(np.arange(_BANDS) - _band(found)))

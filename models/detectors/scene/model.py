@@ -232,7 +232,7 @@ class SceneStatistics:
 
     @cached_property
     def kinds(self) -> Kinds:
-        return Kinds(self._sums)
+        return Kinds(self._sums, self.moved_s)
 
     @cached_property
     def gait(self) -> tuple[float, float]:

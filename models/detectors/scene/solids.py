@@ -12,7 +12,9 @@ detail that the background does not explain. Each test stops another kind of nui
 Fooled by a shadow or a beam with a hard edge that travels steadily, and by a bird.
 """
 
+import math
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -33,8 +35,11 @@ _LEG, _LEG_S = 4.0, 0.35
 _LONG_S, _LEAST_WAY = 1.35, 8.0
 # The distance from start to end, as a share of the way between them.
 _STEADY = 0.85
-# Detail as a share of contrast. A blur of two pixels leaves 0.04, and people have 0.07 to 0.2.
+_SWUNG_BACK = 0.6
+# Detail as a share of contrast. A blur of two pixels leaves 0.04, and people have 0.08 to 0.2.
 _SHARP = 0.07
+# In a view that is in focus, this share of the energy of the detail is in its finest part.
+_IN_FOCUS, _AROUND = 0.19, (7, 7)
 _LEAST_LENGTH = 12
 
 
@@ -45,9 +50,6 @@ class Demands:
     alike: float
     quick_s: float
     quick_way: float
-
-    def is_quick(self, seconds: float, way: float) -> bool:
-        return seconds >= self.quick_s and way >= self.quick_way
 
 
 # A runner changes shape from frame to frame, so less is asked of one that has other evidence.
@@ -65,9 +67,10 @@ class _Frame:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Sighting:
-    """The patch, `ago_s` before the present."""
+    """The patch, `ago_s` before the present and `away` from where it is by then."""
 
     ago_s: float
+    away: float
     at: NDArray[np.intp]
     detail: Floats
     difference: Floats
@@ -79,7 +82,7 @@ class Solids:
     def __init__(self) -> None:
         self._frames: deque[_Frame] = deque(maxlen=_FRAMES)
         self._older: deque[_Frame] = deque(maxlen=_BACKGROUND_PICTURES)
-        self._background: tuple[Floats, Floats, Floats] | None = None
+        self._background: _Background | None = None
 
     def add(self, time_s: float, picture: NDArray[np.uint8]) -> None:
         self._frames.append(_Frame(time_s, picture))
@@ -92,68 +95,99 @@ class Solids:
 
         `velocity` is what the flow says, and only guides the search.
         """
-        path = self._follow(at, velocity, demands)
-        steps = np.diff([each.at for each in path], axis=0)
-        way, end = float(np.linalg.norm(at - path[-1].at)), path[-1]
-        if not (demands.is_quick(end.ago_s, way) or (end.ago_s >= _LONG_S and way >= _LEAST_WAY)):
+        sightings, path = self._follow(at, velocity, demands.alike), []
+        for end in sightings:
+            path.append(end)
+            if quick := end.ago_s >= demands.quick_s and end.away >= demands.quick_way:
+                break
+        if not (quick or (end.ago_s >= _LONG_S and end.away >= _LEAST_WAY)):
             return 0.0
-        if way < _STEADY * np.linalg.norm(steps, axis=1).sum():
+        legs = np.linalg.norm(np.diff([each.at for each in path], axis=0), axis=1)
+        sharp = _mostly([_sharpness(each) for each in path]) >= _SHARP * self._ground().focus
+        if end.away < _STEADY * legs.sum() or not sharp or _length(path) < _LEAST_LENGTH:
             return 0.0
-        if _mostly([_sharpness(each) for each in path]) < _SHARP or _length(path) < _LEAST_LENGTH:
+        # A branch in a gale is quick too, but was here a moment before.
+        if any(each.away < _SWUNG_BACK * end.away for each in sightings):
             return 0.0
         # As short a stretch as whole pixels can time, since a runner may have only just set off.
-        far = (s for s in path if s.ago_s > _LEG_S and np.linalg.norm(at - s.at) >= 3 * _LEG)
-        start = next(far, end)
-        return float(np.linalg.norm(at - start.at)) / start.ago_s
+        start = next((s for s in path if s.ago_s > _LEG_S and s.away >= 3 * _LEG), end)
+        return start.away / start.ago_s
 
-    def _follow(self, at: NDArray[np.intp], velocity: Floats, demands: Demands) -> list[_Sighting]:
+    def _follow(self, at: NDArray[np.intp], velocity: Floats, alike: float) -> Iterator[_Sighting]:
+        """From the present back, for as long as the patch is found."""
         now = self._frames[-1]
-        path = [self._sight(now, at)]
-        pattern = path[0].detail
+        yield (last := self._sight(now, at, at))
+        pattern = last.detail
         for frame in reversed(self._frames):
-            last, ago_s = path[-1], now.time_s - frame.time_s
-            leg = velocity * (ago_s - last.ago_s)
-            if np.linalg.norm(leg) < _LEG and ago_s - last.ago_s < _LEG_S:
+            seconds = now.time_s - frame.time_s - last.ago_s
+            leg = float(np.linalg.norm(velocity)) * seconds
+            if leg < _LEG and seconds < _LEG_S:
                 continue
-            reach = int(2 + 0.4 * np.linalg.norm(leg))
-            corner = np.round(last.at - leg).astype(int) - reach
+            reach = int(2 + 0.4 * leg)
+            corner = np.round(last.at - velocity * seconds).astype(int) - reach
             (left, top), (right, bottom) = corner.clip(0), (corner + 2 * (reach + _HALF)).clip(0)
             window = self._own(frame)[0][top:bottom, left:right]
             if min(window.shape) < 2 * _HALF:
-                break
+                return
             matches = cv2.matchTemplate(window, pattern, cv2.TM_CCORR_NORMED)
             _, likeness, _, found = cv2.minMaxLoc(matches)
-            if likeness < demands.alike:
-                break
-            path.append(self._sight(frame, np.add(found, (left, top))))
+            if likeness < alike:
+                return
+            earlier = self._sight(frame, np.add(found, (left, top)), at)
             # Limbs swing, and the mean of several sightings is the body.
-            pattern = (pattern + path[-1].detail) / 2
-            velocity = (velocity + (last.at - path[-1].at) / (ago_s - last.ago_s)) / 2
-            if demands.is_quick(ago_s, float(np.linalg.norm(at - path[-1].at))):
-                break
-        return path
+            pattern = (pattern + earlier.detail) / 2
+            velocity = (velocity + (last.at - earlier.at) / seconds) / 2
+            yield (last := earlier)
 
-    def _sight(self, frame: _Frame, at: NDArray[np.intp]) -> _Sighting:
+    def _sight(self, frame: _Frame, at: NDArray[np.intp], present: NDArray[np.intp]) -> _Sighting:
         x, y = at
         patches = (each[y : y + 2 * _HALF, x : x + 2 * _HALF] for each in self._own(frame))
-        return _Sighting(self._frames[-1].time_s - frame.time_s, at, *patches)
+        ago_s, away = self._frames[-1].time_s - frame.time_s, math.dist(at, present)
+        return _Sighting(ago_s, away, at, *patches)
 
     def _own(self, frame: _Frame) -> tuple[Floats, Floats]:
         if frame.own is None:
-            ground, known, energy = self._background = self._background or self._find_background()
-            picture = frame.picture.astype(np.float32)
+            ground, picture = self._ground(), frame.picture.astype(np.float32)
             detail = _detail(picture)
             # How much of the background shows through: none behind a thing, more in a beam.
-            through = (cv2.blur(detail * known, (7, 7)) / energy).clip(0, 3)
-            frame.own = np.pad(detail - through * known, _HALF), np.pad(picture - ground, _HALF)
+            through = (cv2.blur(detail * ground.detail, _AROUND) / ground.energy).clip(0, 3)
+            own = detail - through * ground.detail
+            frame.own = np.pad(own, _HALF), np.pad(picture - ground.picture, _HALF)
         return frame.own
 
-    def _find_background(self) -> tuple[Floats, Floats, Floats]:
-        """Its brightness, its detail, and the strength of that detail round each pixel."""
-        frames = self._older if len(self._older) > 2 else self._frames
-        ground = np.median([each.picture for each in frames], axis=0).astype(np.float32)
-        detail = _detail(ground)
-        return ground, detail, np.asarray(cv2.blur(detail**2, (7, 7)) + 0.5, np.float32)
+    def _ground(self) -> "_Background":
+        if self._background is None:
+            frames = self._older if len(self._older) > 2 else self._frames
+            self._background = _Background([each.picture for each in frames])
+        return self._background
+
+
+class _Background:
+    """The view without what moves in it. `energy` is that of its `detail` round each pixel.
+
+    `focus` is under 1 if the camera itself is soft, and so shows nothing as sharp.
+    """
+
+    def __init__(self, pictures: list[NDArray[np.uint8]]) -> None:
+        self.picture = _median(pictures).astype(np.float32)
+        self.detail = _detail(self.picture)
+        self.energy = cv2.blur(self.detail**2, _AROUND) + np.float32(0.5)
+        finest, energy = (
+            cv2.blur(_finest(self.detail) ** 2, _AROUND)[::4, ::4],
+            self.energy[::4, ::4],
+        )
+        share = np.median((finest / energy)[energy >= np.quantile(energy, 0.9)])
+        self.focus = float(np.clip(share / _IN_FOCUS, 0.4, 1) ** 0.75)
+
+
+def _median(pictures: list[NDArray[np.uint8]]) -> NDArray[np.uint8]:
+    """By exchanges, which for so few are many times quicker than sorting each pixel's values."""
+    ordered = list(pictures)
+    for end in range(len(ordered) - 1, len(ordered) // 2 - 1, -1):
+        for place in range(end):
+            low, high = ordered[place : place + 2]
+            ordered[place : place + 2] = np.minimum(low, high), np.maximum(low, high)
+    return ordered[len(ordered) // 2]
 
 
 def _mostly(values: ArrayLike) -> Floats:
@@ -167,9 +201,12 @@ def _detail(picture: MatLike) -> Floats:
     return np.asarray(fine - coarse, np.float32)
 
 
+def _finest(detail: Floats) -> Floats:
+    return np.asarray(detail - cv2.GaussianBlur(detail, (5, 5), 1.1), np.float32)
+
+
 def _sharpness(patch: _Sighting) -> float:
-    finest = patch.detail - cv2.GaussianBlur(patch.detail, (5, 5), 1.1)
-    strongest = np.sort(finest**2, axis=None)[-6 * _HALF :]
+    strongest = np.sort(_finest(patch.detail) ** 2, axis=None)[-6 * _HALF :]
     return float(np.sqrt(strongest.mean()) / (np.abs(patch.difference).max() + 5))
 
 
