@@ -87,7 +87,8 @@ class Solids:
     def add(self, time_s: float, picture: NDArray[np.uint8]) -> None:
         self._frames.append(_Frame(time_s, picture))
         if not self._older or time_s - self._older[-1].time_s > _BACKGROUND_EVERY_S:
-            self._older.append(self._frames[-1])
+            # A copy, or it would keep its whole clip in memory.
+            self._older.append(_Frame(time_s, picture.copy()))
             self._background = None
 
     def speed_at(self, at: NDArray[np.intp], velocity: Floats, demands: Demands) -> float:

@@ -1,10 +1,8 @@
 """What `scene` finds and what it lets pass, on a generated street and on real footage."""
 
 from dataclasses import replace
-from functools import cache
 from itertools import islice
 
-import cv2
 import numpy as np
 import pytest
 
@@ -15,61 +13,25 @@ from oddframe.models.detectors.scene import model
 from oddframe.models.detectors.scene.detector import SceneScorer
 from oddframe.models.detectors.scene.model import MOST_LIGHTINGS
 from oddframe.models.perception.motion import measure_motion
-from oddframe.models.perception.observation import Observation
 from oddframe.models.pipeline.engine import Engine
-from oddframe.models.training.scene import learn
-from oddframe.models.video.files import read_clips
 from support.data import footage
 from support.disturbances import DISTURBANCES, read_pictures
 from support.scenes import clips_of, texture
-
-FAR, NEAR, LAWN = 90, 140, 20
-FIGURE = texture(1, 14, 32, grain=4)
-
-
-def street(seconds, extra=None, pace=1.0):
-    """People walk to the right in two lanes, the near one twice as fast. Above them is a lawn."""
-    ground = texture(0, 320, 180, grain=8) // 6 + 150
-    ground[:80] = ground[:80] // 3 + np.uint8([0, 30, 0])
-    for number in range(round(10 * seconds)):
-        picture = ground.copy()
-        for top, speed, spacing in ((FAR, 15, 64), (NEAR, 30, 107)):
-            for left in np.arange(number * pace * speed / 10 % spacing - spacing, 320, spacing):
-                draw(picture, FIGURE, left, top)
-        if extra:
-            extra(picture, number / 10)
-        yield picture
-
-
-def draw(picture, figure, left, top):
-    move, clear = np.float32([[1, 0, left], [0, 1, top]]), cv2.BORDER_TRANSPARENT
-    cv2.warpAffine(figure, move, (320, 180), picture, borderMode=clear)
-
-
-def crossing(top, speed, figure=FIGURE):
-    return lambda picture, t: draw(picture, figure, (30 if speed > 0 else 290) + speed * t, top)
-
-
-def observed(pictures):
-    return [Observation(clip, measure_motion(clip)) for clip in clips_of(pictures)]
-
-
-def scores_of(scorer, observations):
-    return [score for seen in observations for score in scorer.push(seen.clip.span, seen)]
-
-
-def worst(state, pictures):
-    return max(scores_of(SceneScorer(state), observed(pictures)), key=lambda score: score.value)
-
-
-@cache
-def usual_street():
-    return observed(street(32))
-
-
-@cache
-def learned():
-    return learn(lambda: usual_street() * 6)
+from support.street import (
+    FAR,
+    FIGURE,
+    LAWN,
+    NEAR,
+    crossing,
+    draw,
+    learned,
+    observed,
+    scores_of,
+    street,
+    usual_street,
+    walkway,
+    worst,
+)
 
 
 def test_the_usual_street_is_calm():
@@ -183,13 +145,6 @@ def test_what_is_learned_has_a_fixed_size():
 def test_a_state_of_another_kind_is_refused():
     with pytest.raises(UserError, match="not what `scene` learns"):
         SceneScorer(State({**learned().arrays, "pace": np.zeros(3)}))
-
-
-@cache
-def walkway():
-    paths = sorted(footage("ped2/train").glob("*.mp4"))[:8]
-    seen = [Observation(clip, measure_motion(clip)) for path in paths for clip in read_clips(path)]
-    return learn(lambda: seen)
 
 
 @pytest.mark.parametrize("name", DISTURBANCES)
