@@ -35,10 +35,10 @@ def test_a_clip_that_is_spared_the_backbone_is_still_scored_by_scene():
 def test_a_gap_clears_the_context():
     clips = clips_of(walker(4.8))
 
-    after_gap = replay(loaded_engine(), [clips[0], clips[2]], "prompts")[-1]
+    after_gap = replay(loaded_engine(), [clips[0], clips[2]], "events")[-1]
 
-    assert after_gap == replay(loaded_engine(), clips[2:], "prompts")[-1]
-    assert after_gap != replay(loaded_engine(), clips, "prompts")[-1]
+    assert after_gap == replay(loaded_engine(), clips[2:], "events")[-1]
+    assert after_gap != replay(loaded_engine(), clips, "events")[-1]
 
 
 def test_scene_runs_without_the_backbone_and_the_error_gives_the_remedy(tmp_path):
