@@ -222,7 +222,7 @@ def _avenue_split(path: Path) -> str:
 def _avenue_flags(path: Path) -> NDArray[np.bool_]:
     """`volLabel` is a row of cells, each with one frame's mask."""
     # Importing it takes longer than reading most data sets.
-    from scipy.io import loadmat  # type: ignore[import-untyped]
+    from scipy.io import loadmat
 
     try:
         cells = loadmat(path, variable_names=["volLabel"])["volLabel"]

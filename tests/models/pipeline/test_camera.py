@@ -94,7 +94,9 @@ def test_a_frozen_camera_learns_nothing_and_says_if_it_cannot_alert():
     assert progress(pipeline) == 0
     assert (
         "frozen"
-        in running_report(pipeline.detectors.runners[0], "", frozen=True, overloaded=False).detail
+        in running_report(
+            pipeline.detectors.runners[0], "", "", frozen=True, overloaded=False
+        ).detail
     )
 
     assert pipeline.configure(SCENE)
