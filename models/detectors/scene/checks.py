@@ -70,7 +70,7 @@ class Checks:
         before = self._just_before.pop(key, 0.0)
         if finding.excess <= _DOUBTED_FROM:
             return finding
-        solid, hollow = search.find(reading)
+        solid, hollow = search.find(reading, max(_DOUBTED_FROM, min(finding.excess / 2, NEARLY)))
         if sum(reading.excess_at(value) >= 1 for value in hollow) >= _TURBULENT:
             self._turbulent_s = self._now_s
         if self._now_s - self._turbulent_s > _HOLD_S:

@@ -130,7 +130,7 @@ class SceneScorer:
             # A bag that its owner has left is news on any camera, however little it has learned.
             owned = [f for f in findings if isinstance(f, LeftByOwner) and f.excess >= LEAST_EXCESS]
             mute = learning and (self._training or not owned)
-            findings = owned if learning and not mute else findings
+            findings = [*owned] if learning and not mute else findings
             best = max(findings, key=lambda finding: finding.excess)
             alarm = best.cue if best.excess >= 1 and not mute else None
             arrived, counted = context.arrivals(movers, part), named if objects else None

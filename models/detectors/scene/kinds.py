@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,8 +27,8 @@ _SLENDER = 2.5
 _MOVING_SHARE = 0.25
 # A class is known once it has moved for this long. Of so much motion, half must have been checked.
 _KNOWN_S, _ENOUGH_S = 10.0, 600.0
-# 1.4 m/s counts as this much of people's pace, since the first few may only have stood about.
-_WALKING, _WALKING_S = 0.8, 20.0
+# The pace of 1.4 m/s, and how many seconds of evidence such a guess is worth.
+_WALKING, _LEAN_S = 0.8, 20.0
 # A class is rare once this much more has been seen of others. Its own count starts from 6 s.
 _RARE, _PRIOR_S = 50.0, 6.0
 _MOSTLY = 0.8
@@ -126,11 +127,16 @@ class Kinds:
         kind = found.kind
         if not (self._checked if kind == "person" else self.knows(kind)):
             return math.inf
-        counts = (_nearness(found) @ self._seconds[kind]).cumsum()
-        usual = float(np.interp(counts[-1] / 2, counts, _PACES)) if counts[-1] else 0.0
-        if kind == "person":
-            usual += (_WALKING - usual) * _WALKING_S / (_WALKING_S + float(counts[-1]))
-        return pace / usual
+        seconds = self._seconds[kind]
+        usual = _median(seconds.sum(0), _WALKING if kind == "person" else None)
+        return pace / _median(_nearness(found) @ seconds, usual)
+
+
+def _median(seconds: NDArray[Any], prior: float | None) -> float:
+    """Of the paces. With few seconds it leans on `prior`: those few may have stood about."""
+    counts = seconds.cumsum()
+    own = float(np.interp(counts[-1] / 2, counts, _PACES))
+    return own if prior is None else own + (prior - own) * _LEAN_S / (_LEAN_S + float(counts[-1]))
 
 
 @dataclass(frozen=True, slots=True, eq=False)

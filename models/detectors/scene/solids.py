@@ -137,7 +137,7 @@ class Solids:
             earlier = self._sight(frame, np.add(found, (left, top)), at)
             # Limbs swing, and the mean of several sightings is the body.
             pattern = (pattern + earlier.detail) / 2
-            velocity = (velocity + (last.at - earlier.at) / seconds) / 2
+            velocity = np.asarray((velocity + (last.at - earlier.at) / seconds) / 2, np.float32)
             yield (last := earlier)
 
     def _sight(self, frame: _Frame, at: NDArray[np.intp], present: NDArray[np.intp]) -> _Sighting:

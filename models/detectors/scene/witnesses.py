@@ -15,6 +15,8 @@ from oddframe.models.perception.motion import CELL
 
 # So many places are looked at for a finding, among the named things and as many again anywhere.
 _LOOKS, _APART_CELLS = 8, 3
+# Following a thing is the cost, so no more than this many solid places are sought for one cue.
+_ENOUGH = 4
 # Flow that claims a higher value is no likelier to be right.
 _WILD = 4.0
 # A box's height is only roughly the thing's, so it may be this much faster than its pace says.
@@ -52,12 +54,20 @@ class WitnessSearch:
         self._solids, self.moment = solids, moment
         self._speeds: dict[tuple[int, Demands], float] = {}
 
-    def find(self, reading: Reading) -> tuple[list[Witness], list[float]]:
-        """Also gives the cue's values at the places where nothing solid is."""
+    def find(self, reading: Reading, least_excess: float) -> tuple[list[Witness], list[float]]:
+        """Also gives the cue's values at the places where nothing solid is.
+
+        Places that are no more unusual than `least_excess` are passed over.
+        """
         moment, cue, solid, hollow = self.moment, reading.finding.cue, [], []
         for mover in _suspects(reading, moment):
-            lenient = cue == "crowd" and any(each.inside[mover] for each in moment.named)
             value = float(reading.values[mover])
+            # A crowd is judged by the unhurried too.
+            if cue != "crowd" and (
+                len(solid) == _ENOUGH or reading.excess_at(value) <= least_excess
+            ):
+                continue
+            lenient = cue == "crowd" and any(each.inside[mover] for each in moment.named)
             if speed := self._speed(mover, LENIENT if lenient else STRICT):
                 truth = speed / max(speed, float(moment.movers.speed[mover]))
                 value *= truth if cue in _PACED_CUES else 1
