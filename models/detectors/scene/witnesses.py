@@ -59,7 +59,8 @@ class WitnessSearch:
 
         Places that are no more unusual than `least_excess` are passed over.
         """
-        moment, cue, solid, hollow = self.moment, reading.finding.cue, [], []
+        moment, cue, hollow = self.moment, reading.finding.cue, []
+        solid: list[Witness] = []
         for mover in _suspects(reading, moment):
             value = float(reading.values[mover])
             # A crowd is judged by the unhurried too.
