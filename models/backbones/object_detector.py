@@ -11,21 +11,22 @@ import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import cv2
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from oddframe.models.backbones.backbone import torch_device
 from oddframe.models.backbones.hub import PRETRAINED_FILES, HubError, download
-from oddframe.models.backbones.onnx_runtime import cached_session, open_session, weight_levels
 from oddframe.models.backbones.xclip_weights import MEAN, STD, cache_folder
 from oddframe.models.core.errors import UserError, cause_of
 from oddframe.models.core.settings import DEFAULT_OBJECT_MODEL, NO_OBJECT_MODEL
 from oddframe.models.core.timing import timed
 from oddframe.models.core.types import Floats
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
 
 # Raise this whenever `detr_graph` changes: it names the cached file.
 GRAPH_VERSION = 1
@@ -66,7 +67,7 @@ class Network(Protocol):
 class OnnxNetwork:
     """A detector in ONNX Runtime, a picture at a time on the calling thread."""
 
-    def __init__(self, session: onnxruntime.InferenceSession, description: str) -> None:
+    def __init__(self, session: "InferenceSession", description: str) -> None:
         self._session, self.description = session, description
         self._masks = [each for each in session.get_inputs() if each.name == "pixel_mask"]
 
@@ -133,6 +134,9 @@ class ObjectDetector:
         self._normalise = preprocessing.get("do_normalize", True)
 
     def _open(self, path: Path, device: str) -> None:
+        # Only the roles that run a network may load its library.
+        from oddframe.models.backbones.onnx_runtime import open_session
+
         self.batches = device != "cpu"
         self._network: Network
         if path.suffix == ".onnx":
@@ -198,6 +202,8 @@ def _is_hub_name(source: str) -> bool:
 
 
 def _int8_detr(weights: Path) -> OnnxNetwork:
+    from oddframe.models.backbones.onnx_runtime import cached_session, weight_levels
+
     with weights.open("rb") as file:
         fingerprint = hashlib.file_digest(file, "sha256").hexdigest()[:16]
     levels = weight_levels()

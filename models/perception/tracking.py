@@ -15,7 +15,6 @@ from itertools import count
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
 from oddframe.models.core.types import Floats, ObjectFrame, TrackedObject
 from oddframe.models.perception.motion import MOVING_SPEED
@@ -161,6 +160,9 @@ class ObjectTracker:
         return np.where(crossed[:, None], before, np.where(moves[:, None], own, slowed))
 
     def _match(self, seen: Observation, slot: int, found: Detections, time_s: float) -> None:
+        # It is large, and the roles that track nothing import this module too.
+        from scipy.optimize import linear_sum_assignment
+
         boxes, votes = found
         if seen.watched is not None:
             sums, cells = cell_sums(seen.watched.astype(np.float32), boxes)

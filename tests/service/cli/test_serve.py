@@ -87,7 +87,7 @@ def test_a_light_role_waits_for_redis_and_loads_no_model_library(tmp_path, role)
         assert service.items("cameras") == []
         assert service.stop() == 0
 
-    heavy = {"torch", "transformers", "onnxruntime"}
+    heavy = {"torch", "transformers", "onnxruntime", "scipy"}
     assert imports(service.log) & {"redis", *heavy} == {"redis"}
     assert PASSWORD not in service.log
     assert "p%40ss" not in service.log

@@ -86,7 +86,7 @@ def test_a_shed_clip_is_a_gap_to_it_and_not_to_scene(mine):
     def said(by):
         return [score for result in results for name, score in result.scores if name == by]
 
-    assert said("scene") == replay(Engine(), clips, "scene")
+    assert said("scene") == replay(Engine(object_model="none"), clips, "scene")
     assert said("mine") == replay(Engine(), clips[::2], mine)
     assert said("mine")[4] != replay(Engine(), clips, mine)[8]
 
