@@ -110,20 +110,28 @@ def ped2_default() -> None:
 
 
 def runners() -> None:
-    """Ped2 has no runner, so UMN's are taken as if its camera had seen them."""
+    """Ped2 has no runner. Its walkers are sped up, and UMN's taken as if its camera saw them."""
 
-    def raised(name: str, videos: Iterable[LabelledVideo]) -> list[Story]:
-        runs = ((PipelineSettings((scene(name, v.camera),)), read_clips(v.path)) for v in videos)
-        return [story for run in runs for story in stories(*run)]
+    def raised(name: str, videos: Iterable[LabelledVideo], pace: int = 1) -> list[Story]:
+        found = []
+        for video in videos:
+            pictures, fps = read_pictures(video.path)
+            faster = islice(pictures, None, None, pace)
+            clips = read_clips(video.path) if pace == 1 else clips_of(faster, fps)
+            found += stories(PipelineSettings((scene(name, video.camera),)), clips)
+        return found
 
-    walkway, crowds = (select(read_dataset(DATA / name), "test") for name in ("ped2", "umn"))
-    bicycles = raised("ped2", (video for video in walkway if video.path.stem in BICYCLES))
-    panics = raised("umn", crowds)
-    outcomes = [each for story in bicycles for each in held_back(story, panics)]
-    print(
-        f"running crowds after a false alarm on a bicycle: silenced {outcomes.count(None)} and "
-        f"delayed {sum(map(bool, outcomes))} of {len(outcomes)}"
-    )
+    walkway, crowds = (read_dataset(DATA / name) for name in ("ped2", "umn"))
+    bicycles = raised("ped2", (v for v in select(walkway, "test") if v.path.stem in BICYCLES))
+    for what, running in (
+        ("running crowds", raised("umn", select(crowds, "test"))),
+        ("walkers at three times their speed", raised("ped2", select(walkway, "train"), 3)),
+    ):
+        outcomes = [each for story in bicycles for each in held_back(story, running)]
+        print(
+            f"{what} after a false alarm on a bicycle: silenced {outcomes.count(None)} and "
+            f"delayed {sum(map(bool, outcomes))} of {len(outcomes)}"
+        )
 
 
 def report(name: str, cameras: Iterable[tuple[list[Story], list[Story]]]) -> None:

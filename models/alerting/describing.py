@@ -2,9 +2,10 @@
 
 import base64
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -20,7 +21,7 @@ from oddframe.models.video.clip import STEP_FRAMES
 _MEASURES = ("x", "y", "size", "aspect", "speed", "gait", "across", "down")
 _DIGITS = 3
 # What goes along with a thing at under this share of its speed is only being passed by it.
-_KEEPS_UP = 0.5
+_KEEPS_UP = 0.7
 
 
 def descriptors_of(scores: Iterable[Score], seen: Observation | None) -> list[Descriptor]:
@@ -75,18 +76,28 @@ def _measured(box: Box, score: Score, seen: Observation) -> Descriptor:
 
 def _steadied(scores: Sequence[Score], seen: Observation | None) -> list[Descriptor]:
     """Medians over the clip's steps, since in any one step a passer-by may hide half a thing."""
-    tracks: dict[tuple[str, int], list[tuple[Score, Descriptor]]] = defaultdict(list)
-    for score in scores:
-        ranks = Counter[str]()
-        for thing in score.things or ():
-            tracks[thing.cue, ranks[thing.cue]].append((score, thing))
-            ranks[thing.cue] += 1
+    tracks: list[list[tuple[Score, Descriptor]]] = []
+    latest: list[Descriptor] = []
+    for score in (each for each in scores if each.things):
+        latest = list(score.things or ())
+        for thing in latest:
+            free = [t for t in tracks if t[-1][1].cue == thing.cue and t[-1][0] is not score]
+            own = min(free, key=partial(_way_to, thing), default=[])
+            if not own:
+                tracks.append(own)
+            own.append((score, thing))
+    # What shows for one step is a flicker or a piece, unless it has just come and leads its cue.
+    leading = {thing.cue: thing for thing in reversed(latest)}.values()
     return [
         _named(_median([t for _, t in steps]), [(score, _extent(t)) for score, t in steps], seen)
-        for (_, rank), steps in tracks.items()
-        # A second thing that shows for one step is a piece of the first.
-        if rank == 0 or len(steps) > 1
+        for steps in tracks
+        if len(steps) > 1 or steps[0][1] in leading
     ]
+
+
+def _way_to(thing: Descriptor, track: Sequence[tuple[Score, Descriptor]]) -> float:
+    _, last = track[-1]
+    return math.hypot(thing.x - last.x, thing.y - last.y)
 
 
 def _median(steps: Sequence[Descriptor]) -> Descriptor:

@@ -2,10 +2,10 @@
 
 A silenced incident costs more than a repeated false alarm, so whatever is in doubt is unlike.
 
-Things of different classes are never alike. A bicycle or a vehicle that glides is alike by size,
-speed, proportions and gait, anywhere and in either direction. Anything else may be a person whom
-the object detector missed, so it must be a close repeat, also in place and direction. The
-tolerances were chosen with Ped2 and UMN in view.
+Things of different classes are never alike, and a class is decided over the whole incident. A
+bicycle or a vehicle that glides is alike by size, speed, proportions and gait, anywhere and in
+either direction. Anything else may be a person whom the object detector missed, so it must be a
+close repeat, also in place and direction. The tolerances were chosen with Ped2 and UMN in view.
 """
 
 import base64
@@ -25,8 +25,10 @@ MAX_DESCRIPTORS = 32
 # How far apart two descriptors of the same kind of thing may be: as factors, then as differences.
 _SIZE, _SPEED, _ASPECT, _ODDS = 1.4, 2.0, 1.9, 2.0
 _GAIT, _HEADING, _PLACE, _ROW, _COSINE, _SCORE = 0.7, 0.7, 0.1, 0.35, 0.1, 0.1
-# Wheels stay under the first gait, and limbs above it. Differences under the second are noise.
+# Wheels stay under the first gait, and limbs above the second. Differences under that are noise.
 _GLIDES, _SMOOTH = -1.5, -2.2
+# In width over height, a skater measures 0.55, and a rider 0.7 at a slant and 1.1 from the side.
+_WIDE = 0.65
 # Higher in the picture is further off: over its whole height, a thing may shrink by this factor.
 _PERSPECTIVE = 5.0
 # These cues are about the thing, wherever it is. The others are about a thing in a place.
@@ -78,7 +80,8 @@ class DescriptorSet:
         """Whether that changed it."""
         before = len(self.glimpses), self.whole
         for seen in descriptors:
-            peers = [g for g in self.glimpses if (g.cut, g.classes) == (seen.cut, seen.classes)]
+            sort = seen.cue, seen.cut, seen.classes
+            peers = [each for each in self.glimpses if (each.cue, each.cut, each.classes) == sort]
             if any(_near(seen, each, _SAME) for each in peers):
                 continue
             if len(self.glimpses) < MAX_DESCRIPTORS:
@@ -88,39 +91,43 @@ class DescriptorSet:
         return before != (len(self.glimpses), self.whole)
 
 
-def covers(
-    known: Sequence[Descriptor], seen: Sequence[Descriptor], *, ongoing: bool = False
-) -> bool:
+def covers(known: Sequence[Descriptor], seen: Sequence[Descriptor]) -> bool:
     """Whether something was seen, and all of it is like some part of what is known.
-
-    Half a thing at the picture's edge seldom gets a name. If it glides, it may pass for known
-    wheels while the incident is `ongoing`, and afterwards only if wheels were seen.
 
     >>> bicycle, cart = Descriptor("speed", size=0.1), Descriptor("speed", size=0.2)
     >>> covers([bicycle, cart], [bicycle]), covers([bicycle], [bicycle, cart])
     (True, False)
     """
-    wheels = _has_wheels(seen)
-    if _has_wheels(known) and not wheels:
+    known, seen = _with_missed_wheels(known), _with_missed_wheels(seen)
+    if _has_wheels(known) and not _has_wheels(seen):
         # In some clips the detector finds only the rider, who must not stand for a runner.
         known = [each for each in known if each.classes and "person" not in each.classes]
-
-    def like(each: Descriptor, other: Descriptor) -> bool:
-        entering = each.cut and each.classes == () and each.gait < _GLIDES
-        if entering and (ongoing or wheels) and _is_wheeled(other):
-            each = replace(each, classes=other.classes)
-        return _near(each, other, 1)
-
-    return bool(seen) and all(any(like(each, other) for other in known) for each in seen)
+    return bool(seen) and all(any(_near(each, other, 1) for other in known) for each in seen)
 
 
-def may_be_silenced(seen: Iterable[Descriptor]) -> bool:
-    """A person who glides is a smooth runner, or a rider whose bicycle was missed.
+def may_be_silenced(seen: Sequence[Descriptor]) -> bool:
+    """A person who glides is a smooth runner, or a rider whose bicycle was never found.
 
     Nothing tells the two apart, so a false alarm on one must silence neither.
     """
-    people = (each for each in seen if each.classes == ("person",) and each.cue in _ROAMING_CUES)
-    return all(each.gait >= _GLIDES for each in people)
+    people = (each for each in _with_missed_wheels(seen) if each.classes == ("person",))
+    return all(each.gait >= _GLIDES for each in people if each.cue in _ROAMING_CUES)
+
+
+def _with_missed_wheels(incident: Sequence[Descriptor]) -> list[Descriptor]:
+    """Wheels get their name in only some clips. In the others, they show by their shape and gait.
+
+    A runner has limbs that swing, and a skater is narrow. So is half a thing at the picture's edge,
+    which passes only if it has no name.
+    """
+    wheels = next((each.classes for each in incident if _is_wheeled(each)), None)
+
+    def rolls(thing: Descriptor) -> bool:
+        wide = thing.aspect > _WIDE or (thing.cut and not thing.classes)
+        rider = (thing.classes, wheels) == (("person",), ("bicycle",))
+        return (rider or thing.classes == ()) and wide and thing.gait < _SMOOTH
+
+    return [replace(each, classes=wheels) if wheels and rolls(each) else each for each in incident]
 
 
 def _is_wheeled(thing: Descriptor) -> bool:
@@ -132,14 +139,23 @@ def _has_wheels(descriptors: Iterable[Descriptor]) -> bool:
 
 
 def _same_classes(seen: Descriptor, known: Descriptor) -> bool:
-    """What was never checked may have been a bicycle, so it stands for no person."""
+    """What was never checked or named may have been a bicycle, so it stands for no person."""
     if known.classes is None:
         return "person" not in (seen.classes or ())
-    return seen.classes == known.classes
+    missed = not known.classes and known.gait < _GLIDES and seen.classes == ("bicycle",)
+    return missed or seen.classes == known.classes
+
+
+def _same_cue(seen: Descriptor, known: Descriptor) -> bool:
+    """Wheels are unusual by their speed in one clip, and by being wheels in the next."""
+    roaming = seen.cue in _ROAMING_CUES and known.cue in _ROAMING_CUES
+    return seen.cue == known.cue or (roaming and _is_wheeled(seen))
 
 
 def _near(seen: Descriptor, known: Descriptor, share: float) -> bool:
-    if seen.cue != known.cue or len(seen.look) != len(known.look) or not _same_classes(seen, known):
+    if len(seen.look) != len(known.look) or not _same_cue(seen, known):
+        return False
+    if not _same_classes(seen, known):
         return False
     gaps = _backbone_gaps(seen, known) if seen.look else _scene_gaps(seen, known)
     return all(gap <= share for gap in gaps)

@@ -23,7 +23,7 @@ def on_opening(
         return
     body = signature.model_dump_json()
     db.execute("INSERT INTO signatures VALUES (?, ?, ?)", [number, camera, body])
-    if cause := _suppressor(db, camera, signature, _is_open(db, number)):
+    if cause := _suppressor(db, camera, signature):
         _suppress(db, number, cause)
 
 
@@ -40,7 +40,7 @@ def on_changing(
     ).fetchall()
     _outgrow(db, alert_id, signature)
     if cause is not None:
-        _suppress(db, number, _suppressor(db, camera, signature, _is_open(db, number)))
+        _suppress(db, number, _suppressor(db, camera, signature))
 
 
 def learn(
@@ -126,14 +126,7 @@ def _had_only_entered(judged: Signature, now: Signature) -> bool:
     return same_cues and all(each.cut for each in judged.glimpses)
 
 
-def _is_open(db: sqlite3.Connection, number: int) -> bool:
-    ((state,),) = db.execute("SELECT state FROM alerts WHERE number = ?", [number])
-    return bool(state == "open")
-
-
-def _suppressor(
-    db: sqlite3.Connection, camera: str, signature: Signature, ongoing: bool
-) -> str | None:
+def _suppressor(db: sqlite3.Connection, camera: str, signature: Signature) -> str | None:
     """The latest verdict on a similar alert decides."""
     if not (signature.whole and may_be_silenced(signature.glimpses)):
         return None
@@ -141,14 +134,14 @@ def _suppressor(
         "SELECT alert, real, body FROM lessons WHERE camera = ? ORDER BY turn DESC", [camera]
     )
     for alert_id, real, body in rows.fetchall():
-        if _is_like(signature, Signature.model_validate_json(body), ongoing):
+        if _is_like(signature, Signature.model_validate_json(body)):
             return None if real else str(alert_id)
     return None
 
 
-def _is_like(seen: Signature, judged: Signature, ongoing: bool = False) -> bool:
+def _is_like(seen: Signature, judged: Signature) -> bool:
     comparable = (seen.version, seen.view) == (judged.version, judged.view)
-    return comparable and covers(judged.glimpses, seen.glimpses, ongoing=ongoing)
+    return comparable and covers(judged.glimpses, seen.glimpses)
 
 
 def _suppressed_by(db: sqlite3.Connection, alert_id: str) -> list[int]:

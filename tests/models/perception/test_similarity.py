@@ -39,6 +39,10 @@ PERSON, UNNAMED, UNCHECKED = (replace(BICYCLE, classes=each) for each in (("pers
         (BICYCLE, UNNAMED, False),
         (BICYCLE, UNCHECKED, False),
         (BICYCLE, replace(BICYCLE, classes=("bicycle", "person")), False),
+        (BICYCLE, replace(BICYCLE, cue="looks"), True),
+        (RUNNER, replace(RUNNER, cue="looks"), False),
+        (UNNAMED, BICYCLE, True),
+        (UNNAMED, replace(BICYCLE, classes=("vehicle",)), False),
         (UNNAMED, PERSON, False),
         (UNCHECKED, PERSON, False),
         (UNCHECKED, BICYCLE, True),
@@ -60,10 +64,39 @@ def test_a_rider_whose_bicycle_was_missed_in_one_clip_stands_for_no_runner():
 
 
 @pytest.mark.parametrize(
+    ("other", "alike"),
+    [
+        (PERSON, True),
+        (UNNAMED, True),
+        (replace(UNNAMED, aspect=0.4, cut=True), True),
+        (UNCHECKED, False),
+        (replace(PERSON, aspect=0.6), False),
+        (replace(PERSON, gait=-1.9), False),
+        (replace(UNNAMED, gait=-1.9), False),
+        (replace(PERSON, classes=("bicycle", "person")), False),
+    ],
+)
+def test_in_an_incident_with_a_bicycle_only_what_is_wide_and_smooth_is_one_too(other, alike):
+    assert covers([BICYCLE], [BICYCLE, other]) == alike
+
+
+def test_things_are_followed_by_place_and_one_that_has_just_come_is_kept():
+    near, far, flicker, new = (
+        replace(UNCHECKED, x=x, cue=cue)
+        for x, cue in ((0.2, "speed"), (0.8, "speed"), (0.4, "looks"), (0.6, "way"))
+    )
+    steps = (near, far, flicker), (far, near, new)
+    scores = [Score(Span(n, n + 1), 0.9, 0.5, "", things=each) for n, each in enumerate(steps)]
+
+    assert descriptors_of(scores, None) == [near, far, new]
+
+
+@pytest.mark.parametrize(
     ("speeds", "classes"),
     [
         ({"person": 0.06, "bicycle": 0.06, "bag": 0.06}, ("bicycle",)),
         ({"person": 0.06, "bicycle": 0.0}, ("person",)),
+        ({"person": 0.035, "vehicle": 0.06}, ("vehicle",)),
         ({"person": -0.06, "vehicle": 0.06}, ("vehicle",)),
         ({}, ()),
         (None, None),

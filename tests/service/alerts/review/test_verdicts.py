@@ -75,15 +75,15 @@ def test_something_else_that_joins_lifts_the_suppression_for_good(api):
     assert causes(api, seen("b", BICYCLE), event("b", 1, closed=True)) == ["first"] * 2
 
 
-def test_what_enters_like_a_false_alarms_bicycle_is_held_back_only_if_it_proves_to_be_one(api):
-    nose, runner = replace(BICYCLE, cut=True, classes=()), replace(BICYCLE, classes=("person",))
+def test_what_has_no_name_is_held_back_only_in_an_alert_that_has_shown_a_bicycle(api):
+    nose, rider = replace(BICYCLE, cut=True, classes=()), replace(BICYCLE, classes=("person",))
     causes(api, seen("first", nose, BICYCLE))
     judge(api, "first")
 
-    assert causes(api, *(seen(id, nose) for id in "abc")) == ["first"] * 3
-    assert causes(api, seen("a", nose, BICYCLE, revision=1, closed=True)) == ["first"]
-    assert causes(api, seen("b", nose, runner, revision=1)) == [None]
-    assert causes(api, seen("c", nose, revision=1, closed=True)) == [None]
+    assert causes(api, seen("a", nose), seen("b", rider)) == [None, None]
+    assert causes(api, seen("c", BICYCLE)) == ["first"]
+    assert causes(api, seen("c", BICYCLE, rider, nose, revision=1)) == ["first"]
+    assert causes(api, seen("c", BICYCLE, replace(rider, gait=-1.9), revision=2)) == [None]
 
 
 @pytest.mark.parametrize(("gait", "cause"), [(-2.4, None), (-1.0, "first")])
