@@ -210,8 +210,9 @@ class ObjectTracker:
         own, new = np.array([track.box for track in tracks]) * scale, boxes * scale
         own_size, size = ((each[:, 2:] - each[:, :2]).max(1) for each in (own, new))
         offset = (own[:, None, :2] + own[:, None, 2:] - new[:, :2] - new[:, 2:]) / 2
+        # Negative once the clock has been set back.
         unseen_s = np.array([(time_s - each.detected_s) * each.disturbed for each in tracks])
-        reach = own_size * (0.8 + 0.5 * np.minimum(unseen_s, 4))
+        reach = own_size * (0.8 + 0.5 * unseen_s.clip(0, 4))
         distance = np.linalg.norm(offset, axis=2) / reach[:, None]
         growth = np.abs(np.log(size / own_size[:, None]))
         unlike = 1 - np.sqrt([track.colours for track in tracks]) @ np.sqrt(colours).T

@@ -175,6 +175,21 @@ def test_objects_are_unchecked_only_once_a_run_has_been_owed_for_long():
     assert checked == [False, True, True, True, True, False, False, True]
 
 
+def test_a_clock_that_is_set_back_gives_no_track_to_a_thing_far_away():
+    first, later = observations(walker(3.2, 30))
+    span = replace(later.clip.span, start_s=-4, end_s=-2.4)
+    later = replace(later, clip=replace(later.clip, span=span))
+
+    def things_at(time_s):
+        if time_s > 0:
+            return [("person", 1, walker_at(time_s))]
+        return [("person", 1, walker_at(1.9)), ("person", 1, walker_at(9))]
+
+    last = tracked([first, later], things_at)[-1]
+
+    assert {each.track: each.box[0] > 0.5 for each in last.objects} == {1: False, 2: True}
+
+
 def test_nothing_is_followed_across_a_long_gap():
     first, later = observations(walker(3.2, 30))
     span = replace(later.clip.span, start_s=60, end_s=61.6)
