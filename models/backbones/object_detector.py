@@ -147,7 +147,9 @@ class ObjectDetector:
             self._network = TorchNetwork(path.parent, device)
         else:
             self._network = _int8_detr(path)
-        self.detect([np.zeros((_STRIDE, _LONG_SIDE, 3), np.uint8)])
+        (tried,) = self.detect([np.zeros((_STRIDE, _LONG_SIDE, 3), np.uint8)])
+        if (count := tried.probabilities.shape[1]) != len(self.labels):
+            raise ValueError(f"it scores {count} labels, and config.json has {len(self.labels)}")
 
     def _prepared(self, picture: NDArray[np.uint8]) -> Floats:
         scale = _LONG_SIDE / max(picture.shape[:2]) / _STRIDE
@@ -218,5 +220,5 @@ def _unusable(problem: str) -> UserError:
         f"The object detector {problem}. Copy {' and '.join(PRETRAINED_FILES)} from "
         f"https://huggingface.co/{DEFAULT_OBJECT_MODEL} into a folder, and name that folder in "
         "ODDFRAME_OBJECT_MODEL or as `object_model:` in the config. Without it, alerts go out "
-        "unchecked."
+        f"unchecked; name `{NO_OBJECT_MODEL}` there to turn it off."
     )

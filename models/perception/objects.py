@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, get_args
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from oddframe.models.backbones.object_detector import Guesses
 from oddframe.models.core.types import Box, Floats, ObjectClass, TrackedObject
@@ -45,11 +46,16 @@ class Detections(NamedTuple):
     votes: Floats
 
 
-def detections_of(guesses: Guesses, labels: Sequence[str]) -> Detections:
-    """The surest first, without second guesses at one thing."""
-    member = np.array(
+def membership(labels: Sequence[str]) -> NDArray[np.bool_]:
+    """`(labels, 5)`: which of `CLASSES` each of a model's labels belongs to."""
+    return np.array(
         [[label in (kind, *_LABELS.get(kind, ())) for kind in CLASSES] for label in labels]
     )
+
+
+def detections_of(guesses: Guesses, labels: Sequence[str]) -> Detections:
+    """The surest first, without second guesses at one thing."""
+    member = membership(labels)
     if guesses.exclusive:
         votes = (guesses.probabilities @ member.astype(np.float32)) ** _DETR_POWER
     else:

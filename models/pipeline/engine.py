@@ -19,6 +19,7 @@ from oddframe.models.core.types import State
 from oddframe.models.detectors.base import Detector, DetectorSpec
 from oddframe.models.detectors.catalogue import Find, find_detector
 from oddframe.models.detectors.prompts import ORDINARY
+from oddframe.models.perception.objects import CLASSES, membership
 from oddframe.models.pipeline.camera import CameraPipeline, Result
 from oddframe.models.pipeline.detectors import Budget
 from oddframe.models.pipeline.networks import Networks
@@ -73,8 +74,14 @@ class Engine:
         if self._object_model == NO_OBJECT_MODEL:
             raise UserError(f"Objects are turned off: the object model is `{NO_OBJECT_MODEL}`.")
         if self.object_detector is None:
-            self.object_detector = ObjectDetector(self._object_model, self._device)
-            self.object_failure = ""
+            detector = ObjectDetector(self._object_model, self._device)
+            # To find nobody, ever, would pass for a check, and rule out every fall.
+            if not membership(detector.labels).any():
+                raise UserError(
+                    f"The object detector {self._object_model} can name nothing. In its "
+                    f"config.json, give `id2label` COCO's labels, or these: {', '.join(CLASSES)}."
+                )
+            self.object_detector, self.object_failure = detector, ""
         return self.object_detector
 
     @property

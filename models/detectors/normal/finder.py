@@ -19,6 +19,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from oddframe.models.backbones.hub import fetch
 from oddframe.models.backbones.object_detector import ObjectDetector
 from oddframe.models.backbones.xclip_weights import cache_folder
 from oddframe.models.core.settings import DEFAULT_OBJECT_MODEL
@@ -125,7 +126,7 @@ def detect(picture: Picture) -> bytes:
 @cache
 def _detr() -> ObjectDetector:
     """Always the default model, whose classes the checkpoints were trained on."""
-    return ObjectDetector(DEFAULT_OBJECT_MODEL, "cpu")
+    return ObjectDetector(str(fetch(DEFAULT_OBJECT_MODEL)), "cpu")
 
 
 def blobs(motion: Motion, slot: int) -> NDArray[np.float32]:

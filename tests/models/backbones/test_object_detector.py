@@ -103,11 +103,22 @@ def test_a_damaged_model_is_a_clear_error(other_model, spoiled):
         ObjectDetector(str(other_model), "cpu")
 
 
+@pytest.mark.parametrize(
+    ("labels", "problem"),
+    [(("LABEL_0", "LABEL_1"), "can name nothing"), (("cat", "dog", "cow"), "scores 2 labels")],
+)
+def test_a_model_whose_labels_do_not_fit_is_refused(other_model, labels, problem):
+    (other_model / "config.json").write_text(json.dumps({"id2label": dict(enumerate(labels))}))
+
+    with pytest.raises(UserError, match=problem):
+        Engine(object_model=str(other_model)).load_object_detector()
+
+
 def test_a_path_with_no_model_is_refused_without_a_download(tmp_path):
     for source in ("none", "some/model"):
         check_object_model(source)
     for source in (tmp_path, tmp_path / "gone", "models/gone.onnx"):
-        with pytest.raises(UserError, match="The object detector is not"):
+        with pytest.raises(UserError, match=r"The object detector is not.*`none`"):
             check_object_model(str(source))
 
 

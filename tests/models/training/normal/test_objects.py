@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 import pytest
 
+from oddframe.models.backbones import hub
 from oddframe.models.backbones.hub import PretrainedError, fetch
 from oddframe.models.checkpoints.checkpoint import load_checkpoint
 from oddframe.models.core.types import State
@@ -169,6 +170,16 @@ def test_a_damaged_cache_is_reported_once_and_left_alone(cache, caplog):
     assert cache.get(b"a") is None
     assert caplog.text.count("Delete it") == 1
     assert cache.path.read_text() == "not a database" * 20
+
+
+def test_without_detr_the_remedy_is_the_hubs_cache_and_not_the_object_model(monkeypatch):
+    def offline(model, files):
+        raise hub.HubError("ConnectionError")
+
+    monkeypatch.setattr(hub, "download", offline)
+
+    with pytest.raises(PretrainedError, match="HF_HOME"):
+        finder._detr.__wrapped__()
 
 
 def test_detr_finds_a_truck_among_people_and_only_files_are_cached(cache, folder, monkeypatch):
