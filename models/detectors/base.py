@@ -100,6 +100,8 @@ class DetectorSpec:
     # Under overload it loses single clips with the backbone, or runs of clips as a gap. One that
     # is never shed is essential: its failure is the camera's.
     shed: Literal["never", "with the backbone", "in runs"]
+    # It is shown the clips that the backbone has lost too, and follows what it can in them.
+    follows_shed_clips: bool = False
     # It has learned one view: it passes over another, and starts afresh if the camera is turned.
     tied_to_view: bool = False
     # It learns only the watched part of the view, and starts afresh if that grows.

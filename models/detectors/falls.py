@@ -68,6 +68,7 @@ class _Fall:
     """Somebody who went down to `place`. `body` is their latest box there.
 
     `floors` are views from before that, and `lying` is the view with them down, all as `_shades`.
+    `awaits_look`: the clips that should have shown the backbone how they lie were shed.
     """
 
     stood: _Standing
@@ -83,6 +84,7 @@ class _Fall:
     still_s: float = 0.0
     hidden_s: float = 0.0
     unnamed_s: float = 0.0
+    awaits_look: bool = False
     confirmed: bool = False
 
     @property
@@ -90,6 +92,11 @@ class _Fall:
         """1 or more if they look fallen."""
         needed = _LIKENESS_ALONE + self.flatness * (_LIKENESS_IF_FLAT - _LIKENESS_ALONE)
         return self.likeness / needed
+
+    @property
+    def cells(self) -> tuple[slice, slice]:
+        left, top, right, bottom = np.multiply(self.place, self.lying.shape[::-1] * 2)
+        return slice(int(top), math.ceil(bottom)), slice(int(left), math.ceil(right))
 
     def goes_on(self, seen: Observation, shades: Floats, likeness: float) -> bool:
         """Take the next clip. False once it is over, or was no fall."""
@@ -115,9 +122,10 @@ class _Fall:
         if self.confirmed:
             looks_fallen = likeness >= _LIKENESS_ALONE and not there
             return self._holds(seen, shades, found=down or looks_fallen)
-        if self.down_s <= _LOOKS_BY_S + 1:
-            self.likeness = max(self.likeness, likeness)
+        if in_time := self.down_s <= _LOOKS_BY_S + 1:
             self.flatness = max(self.flatness, flatness or 0.0)
+        if in_time or self.awaits_look:
+            self.likeness, self.awaits_look = max(self.likeness, likeness), seen.shed
         return self._settles(seen, shades)
 
     def _flatness(self, body: TrackedObject, seen: Observation) -> float | None:
@@ -138,7 +146,8 @@ class _Fall:
         is_person = seen.objects is None or self.stood.track is not None or self.body is not None
         fallen = is_person and self.evidence >= 1
         self.confirmed = fallen and self.down_s >= _DOWN_S and self.still_s >= _STILL_S
-        return self.confirmed or self.down_s < (_RESTS_BY_S if fallen else _LOOKS_BY_S)
+        until_s = _RESTS_BY_S if fallen or self.awaits_look else _LOOKS_BY_S
+        return self.confirmed or self.down_s < until_s
 
     def _holds(self, seen: Observation, shades: Floats, *, found: bool) -> bool:
         kept, bare = self._compare(shades)
@@ -157,9 +166,7 @@ class _Fall:
 
     def _compare(self, shades: Floats) -> tuple[float, float]:
         """The shares of the body's cells that still show it, and that show the floor."""
-        rows, columns = shades.shape
-        left, top, right, bottom = np.multiply(self.place, (columns, rows) * 2)
-        at = np.s_[int(top) : math.ceil(bottom), int(left) : math.ceil(right)]
+        at, rows = self.cells, len(shades)
         # Any one of the floors may show them passing, or another light.
         floors = self.floors[:, at[0], at[1]]
         contrast = abs(self.lying[at] - floors).min(0)
@@ -182,11 +189,16 @@ class FallScorer:
         self._falls: list[_Fall] = []
 
     def push(self, seen: Observation, likeness: float) -> Score:
-        """`likeness` is the clip's own to the sentence, in 0..1, and 0 if it was skipped."""
+        """`likeness` is the clip's to the sentence, in 0..1, and 0 if it was skipped or shed."""
         self._recent.extend(seen.objects or ())
         self._views.append((seen.clip.span.start_s, _shades(seen.motion.pictures[0])))
         shades = _shades(seen.motion.pictures[-1])
-        self._falls = [fall for fall in self._falls if fall.lying.shape == shades.shape]
+        self._falls = [
+            fall
+            for fall in self._falls
+            if fall.lying.shape == shades.shape
+            and (seen.watched is None or seen.watched[fall.cells].any())
+        ]
         for fall in self._falls:
             fall.down_s += _seconds(seen)
         for descent in self._descents.push(seen):
@@ -195,6 +207,12 @@ class FallScorer:
         self._falls.sort(key=lambda fall: (fall.confirmed, fall.evidence), reverse=True)
         del self._falls[_MOST_FALLS:]
         return self._score(seen, likeness)
+
+    @property
+    def suspects(self) -> bool:
+        """Somebody is down, or may be."""
+        first = self._falls[:1]
+        return any(fall.likeness >= _LIKENESS_IF_FLAT or fall.awaits_look for fall in first)
 
     def flush(self) -> None:
         """Whoever is down is remembered: the next picture shows whether they still are."""
@@ -250,7 +268,7 @@ class FallScorer:
     def _score(self, seen: Observation, likeness: float) -> Score:
         span, threshold = seen.clip.span, self._threshold
         low, high = (share * threshold for share in _SUSPECTED_SHARES)
-        if not self._falls or self._falls[0].likeness < _LIKENESS_IF_FLAT:
+        if not self.suspects:
             value = 0.98 * low * math.tanh(likeness / low)
             boxes = (seen.region,) if seen.region else ()
             return Score(span, value, threshold, FALL_SENTENCE, skipped=not boxes, boxes=boxes)

@@ -88,6 +88,7 @@ def prompts_spec(sentences: tuple[str, ...]) -> DetectorSpec:
         threshold=THRESHOLD,
         bounds=PROMPTS_BOUNDS,
         shed="with the backbone",
+        follows_shed_clips=FALL_SENTENCE in sentences,
     )
 
 
@@ -153,6 +154,10 @@ class PromptScorer:
 
     def push(self, span: Span, features: Likeness) -> list[Score]:
         seen = features.seen
+        if seen.shed:
+            # A fall is over within one clip, and takes the backbone only to confirm it.
+            fall = self._falls.push(seen, 0.0)
+            return [fall] if self._falls.suspects else []
         own = sigmoid(features.logits - self._usual.doubt(seen))
         values = _SCALE_WEIGHTS @ self._means.push(own)
         values = np.where(self._lasting, self._lasting_means.push(own)[0], values)

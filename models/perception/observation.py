@@ -51,6 +51,11 @@ class Observation:
     blurred: bool = False
     objects: tuple[ObjectFrame, ...] | None = None
 
+    @property
+    def shed(self) -> bool:
+        """The backbone should have looked, and did not."""
+        return self.region is not None and self.embedding is None
+
 
 def confined(seen: Observation, watched: NDArray[np.bool_] | None) -> Observation:
     """With no motion outside `watched`."""
@@ -116,6 +121,11 @@ class RoiSelector:
         if region is not None:
             self._looked_at_s = clip.span.start_s
         return region
+
+    def put_off(self, region: Box | None) -> None:
+        """The last clip was shed, so a still one after it gets the look at where things moved."""
+        if region != WHOLE:
+            self._moved_in = region
 
 
 def describe(seen: Observation) -> NDArray[np.float32] | None:

@@ -101,6 +101,8 @@ class CameraPipeline:
         changes = self.incidents.follow("tamper", tamper, seen.clip.span)
         judged, anomalies = self._judge(scores)
         changes += anomalies + self.incidents.overdue(clips=1)
+        if seen.shed:
+            self.observer.put_off_region(seen)
         if seen.embedding is None:
             return Result(judged, changes, seen.motion.still, replace(seen, region=None))
         return Result(judged, changes, False, seen)

@@ -79,7 +79,7 @@ class DetectorRunner:
         if self.spec.shed == "in runs" and not budget.runs:
             self.drain()
             return
-        lacks_input = self.spec.needs_backbone and seen.region and seen.embedding is None
+        lacks_input = self.spec.needs_backbone and seen.shed and not self.spec.follows_shed_clips
         if lacks_input or not (self.detector and self.scorer):
             return
         # One in shadow does not learn under the alert that it would have opened either.

@@ -90,6 +90,9 @@ class Observer:
     def select_region(self, seen: Observation) -> Observation:
         return replace(seen, region=self._selector.choose(seen.clip, seen.motion))
 
+    def put_off_region(self, seen: Observation) -> None:
+        self._selector.put_off(seen.region)
+
     def forget_region(self) -> None:
         self._selector = RoiSelector()
 

@@ -11,7 +11,8 @@ from oddframe.models.core.settings import PipelineSettings
 from oddframe.models.core.types import WHOLE, ObjectFrame, TrackedObject
 from oddframe.models.detectors.falls import FALL_SENTENCE, FallScorer
 from oddframe.models.perception.motion import measure_motion
-from oddframe.models.perception.observation import Observation
+from oddframe.models.perception.observation import Observation, confined
+from oddframe.models.pipeline.detectors import Budget
 from oddframe.models.video.clip import CLIP_S, Span
 from oddframe.models.video.files import read_clips
 from support.data import footage
@@ -115,6 +116,15 @@ def test_the_alert_outlasts_a_gap_a_passer_by_dusk_and_a_quarter_of_an_hour():
     assert alerts([later(len(views), empty)], 0.0, scorer) == [False]
 
 
+def test_a_zone_that_leaves_the_place_unwatched_ends_the_alert():
+    scorer, (*story, last) = FallScorer(THRESHOLD), fall()
+    watched = np.ones(last.motion.speed.shape[1:], bool)
+    watched[len(watched) // 2 :] = False
+
+    assert alerts(story, scorer=scorer)[-1]
+    assert alerts([confined(last, watched)], scorer=scorer) == [False]
+
+
 def then_still(name, seconds=8):
     clips = list(read_clips(footage(name)))
     frames = [clip.rgb(slot) for clip in clips for slot in range(clip.context, 16)]
@@ -135,3 +145,15 @@ def test_real_people_who_fall_or_bend_down(name, fallen):
     closed = [c.incident for c in changes if c.type == "closed" and c.incident.kind == "anomaly"]
     expected = [(FALL_SENTENCE, pytest.approx(clips[-1].span.end_s))] if fallen else []
     assert [(incident.label, incident.end_s) for incident in closed] == expected
+
+
+def test_a_fall_whose_clips_were_shed_alerts_at_the_backbones_next_look():
+    engine, clips = loaded_engine(), then_still("falls/train/01.mp4", seconds=10)
+    pipeline, labels = engine.pipeline(PipelineSettings(("prompts",))), set()
+
+    for clip in clips:
+        budget = Budget(backbone=clip.index >= len(clips) - 3)
+        (result,) = engine.process([(pipeline, clip)], [budget])
+        labels |= {each.incident.label for each in result.changes}
+
+    assert FALL_SENTENCE in labels
