@@ -15,7 +15,7 @@ from oddframe.models.core.types import UNUSUAL, WHOLE, Box, ObjectClass, Tracked
 from oddframe.models.detectors.base import Score
 from oddframe.models.perception.motion import MOVING_SPEED
 from oddframe.models.perception.observation import Observation
-from oddframe.models.perception.similarity import Descriptor
+from oddframe.models.perception.similarity import Descriptor, rolls
 from oddframe.models.video.clip import STEP_FRAMES
 
 _MEASURES = ("x", "y", "size", "aspect", "speed", "gait", "across", "down")
@@ -131,6 +131,9 @@ def _named(
 
 def _keeps_up(found: TrackedObject, thing: Descriptor, seen: Observation) -> bool:
     """Or a runner would become a bicycle by passing a parked one."""
+    # Under its rider, a bicycle's box may be left behind until it is next detected.
+    if found.kind == "bicycle" and rolls(thing):
+        return True
     path = [
         (frame.time_s, each.box)
         for frame in seen.objects or ()

@@ -114,20 +114,22 @@ def may_be_silenced(seen: Sequence[Descriptor]) -> bool:
     return all(each.gait >= _GLIDES for each in people if each.cue in _ROAMING_CUES)
 
 
-def _with_missed_wheels(incident: Sequence[Descriptor]) -> list[Descriptor]:
-    """Wheels get their name in only some clips. In the others, they show by their shape and gait.
+def rolls(thing: Descriptor) -> bool:
+    """A runner has limbs that swing, and a skater is narrow."""
+    return thing.gait < _SMOOTH and thing.aspect > _WIDE
 
-    A runner has limbs that swing, and a skater is narrow. So is half a thing at the picture's edge,
-    which passes only if it has no name.
-    """
+
+def _with_missed_wheels(incident: Sequence[Descriptor]) -> list[Descriptor]:
+    """Wheels get their name in only some clips. In the others, they show by shape and gait."""
     wheels = next((each.classes for each in incident if _is_wheeled(each)), None)
 
-    def rolls(thing: Descriptor) -> bool:
-        wide = thing.aspect > _WIDE or (thing.cut and not thing.classes)
-        rider = (thing.classes, wheels) == (("person",), ("bicycle",))
-        return (rider or thing.classes == ()) and wide and thing.gait < _SMOOTH
+    def missed(thing: Descriptor) -> bool:
+        if thing.classes == ():
+            # Half a thing at the picture's edge is narrow, whatever it is.
+            return rolls(thing) or (thing.cut and thing.gait < _SMOOTH)
+        return (thing.classes, wheels) == (("person",), ("bicycle",)) and rolls(thing)
 
-    return [replace(each, classes=wheels) if wheels and rolls(each) else each for each in incident]
+    return [replace(each, classes=wheels) if wheels and missed(each) else each for each in incident]
 
 
 def _is_wheeled(thing: Descriptor) -> bool:

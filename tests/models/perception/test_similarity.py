@@ -92,17 +92,18 @@ def test_things_are_followed_by_place_and_one_that_has_just_come_is_kept():
 
 
 @pytest.mark.parametrize(
-    ("speeds", "classes"),
+    ("speeds", "gait", "classes"),
     [
-        ({"person": 0.06, "bicycle": 0.06, "bag": 0.06}, ("bicycle",)),
-        ({"person": 0.06, "bicycle": 0.0}, ("person",)),
-        ({"person": 0.035, "vehicle": 0.06}, ("vehicle",)),
-        ({"person": -0.06, "vehicle": 0.06}, ("vehicle",)),
-        ({}, ()),
-        (None, None),
+        ({"person": 0.06, "bicycle": 0.06, "bag": 0.06}, -2.4, ("bicycle",)),
+        ({"person": 0.06, "bicycle": 0.0}, -1.9, ("person",)),
+        ({"person": 0.06, "bicycle": 0.0}, -2.4, ("bicycle",)),
+        ({"person": 0.035, "vehicle": 0.06}, -2.4, ("vehicle",)),
+        ({"person": -0.06, "vehicle": 0.06}, -2.4, ("vehicle",)),
+        ({}, -2.4, ()),
+        (None, -2.4, None),
     ],
 )
-def test_a_thing_has_the_classes_of_what_goes_along_with_it(speeds, classes):
+def test_a_thing_has_the_classes_of_what_goes_along_with_it(speeds, gait, classes):
     def frame(time_s):
         found = [
             TrackedObject(track, kind, 0.9, (0.2 + v * time_s, 0.5, 0.3 + v * time_s, 0.7), 0)
@@ -112,7 +113,8 @@ def test_a_thing_has_the_classes_of_what_goes_along_with_it(speeds, classes):
         return ObjectFrame(time_s, (*found, far), False)
 
     frames = frame(0.3), frame(1.5)
-    score = Score(Span(1.2, 1.6), 0.9, 0.5, "", things=(UNCHECKED,), objects=frames[1].objects)
+    thing = replace(UNCHECKED, gait=gait)
+    score = Score(Span(1.2, 1.6), 0.9, 0.5, "", things=(thing,), objects=frames[1].objects)
     seen = Observation(camera_clip().clip, None, objects=None if speeds is None else frames)
 
     assert [each.classes for each in descriptors_of([score], seen)] == [classes]
