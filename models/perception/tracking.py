@@ -10,13 +10,13 @@ box does not grow or shrink between runs.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import count
+from itertools import compress, count
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.models.core.types import Floats, ObjectFrame, TrackedObject
+from oddframe.models.core.types import Cells, Floats, ObjectFrame, TrackedObject
 from oddframe.models.perception.motion import MOVING_SPEED
 from oddframe.models.perception.objects import (
     CLASSES,
@@ -54,7 +54,8 @@ _SAME_SIZE_S = 0.5
 @dataclass(slots=True, eq=False)
 class _Track:
     """`velocity` is in shares of the picture a second. `disturbed`: something has moved in its box
-    since it was last detected."""
+    since it was last detected. One that is `new` has had no flow yet, so it may not be at rest.
+    """
 
     number: int
     box: Floats
@@ -65,6 +66,7 @@ class _Track:
     detected_s: float
     misses: int = 0
     disturbed: bool = False
+    new: bool = True
 
     @property
     def shown(self) -> bool:
@@ -99,6 +101,9 @@ class ObjectTracker:
         clip, frames = seen.clip, []
         if abs(clip.span.start_s - self._followed_s) > _LONGEST_GAP_S:
             self._tracks, self._moving = [], None
+        if seen.watched is not None and self._tracks:
+            watched = _are_watched(np.array([track.box for track in self._tracks]), seen.watched)
+            self._tracks = list(compress(self._tracks, watched))
         for span, slots in steps(clip.span, clip.context):
             for slot in slots:
                 self._follow(seen, slot)
@@ -134,7 +139,7 @@ class ObjectTracker:
         for track, box, own in zip(tracks, boxes, velocity, strict=True):
             track.box, track.velocity = box, own
         in_view = areas(boxes.clip(0, 1)) > 0.3 * areas(boxes)
-        self._tracks = [track for track, kept in zip(tracks, in_view, strict=True) if kept]
+        self._tracks = list(compress(tracks, in_view))
 
     def _velocities(self, boxes: Floats, before: Floats, flow: Floats, speed: Floats) -> Floats:
         sides = np.array(speed.shape[::-1])
@@ -152,8 +157,9 @@ class ObjectTracker:
         # A thing at rest would never get back its stillness, so for it any overlap counts.
         least = _OVERLAPPED_SHARE * before.any(1, keepdims=True)
         crossed = ((under > least) & unlike)[:, others].any(1)
+        crossed &= [not track.new for track in self._tracks]
         for track, disturbed in zip(self._tracks, moves, strict=True):
-            track.disturbed |= bool(disturbed)
+            track.disturbed, track.new = track.disturbed or bool(disturbed), False
         own = np.where(before.any(1, keepdims=True), (before + mean) / 2, mean)
         # A thing does not stop dead: its flow is lost behind a post, or for a repeated frame.
         slowed = np.where(np.abs(before).max(1, keepdims=True) > MOVING_SPEED, 0.7 * before, 0)
@@ -165,8 +171,7 @@ class ObjectTracker:
 
         boxes, votes = found
         if seen.watched is not None:
-            sums, cells = cell_sums(seen.watched.astype(np.float32), boxes)
-            boxes, votes = (each[sums[:, 0] >= _WATCHED_SHARE * cells] for each in found)
+            boxes, votes = (each[_are_watched(found.boxes, seen.watched)] for each in found)
         colours = _colours(seen.clip, slot, boxes)
         tracks, free = self._tracks, set(range(len(boxes)))
         costs = self._costs(boxes, votes, colours, time_s, seen.clip.width / seen.clip.height)
@@ -220,6 +225,11 @@ class ObjectTracker:
         other_class = 1 - own_votes[:, votes.argmax(1)]
         differences = _GROWTH_COST * growth + _COLOUR_COST * unlike + _CLASS_COST * other_class
         return np.asarray(distance + differences + _DOUBT_COST * (1 - votes.max(1)), np.float32)
+
+
+def _are_watched(boxes: Floats, watched: Cells) -> NDArray[np.bool_]:
+    sums, cells = cell_sums(watched.astype(np.float32), boxes)
+    return sums[:, 0] >= _WATCHED_SHARE * cells
 
 
 def _colours(clip: Clip, slot: int, boxes: Floats) -> Floats:

@@ -187,7 +187,8 @@ def _object_rows(result: "Result") -> Iterator[tuple[str, ...]]:
 
 def _explained(item: "Score | Incident") -> tuple[str, str]:
     boxes = [[round(float(side), 3) for side in box] for box in item.boxes]
-    return json.dumps(boxes), _as_text(item.reason)
+    mark = " (unchecked)" if item.reason and item.unchecked else ""
+    return json.dumps(boxes), _as_text(item.reason + mark)
 
 
 def _as_text(cell: str) -> str:

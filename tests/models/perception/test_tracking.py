@@ -69,6 +69,15 @@ def test_a_still_thing_keeps_its_track_and_place_while_somebody_walks_over_it():
     assert all(each.box == pytest.approx(BAG, abs=0.01) for each in bags)
 
 
+def test_a_bicycle_that_is_found_under_its_rider_goes_along():
+    def things_at(time_s):
+        return [(kind, 1, walker_at(time_s)) for kind in ("person", "bicycle")[: 1 + (time_s > 1)]]
+
+    rider, bicycle = tracked(observations(walker(3.2, 30)), things_at)[-1].objects
+
+    assert bicycle.box == pytest.approx(rider.box, abs=0.02)
+
+
 def test_two_who_cross_keep_their_tracks():
     def both():
         other = texture(9, 24, 48) // 3
@@ -118,6 +127,15 @@ def test_what_is_not_watched_is_not_tracked():
     )
 
     assert [each.kind for each in frames[-1].objects] == ["bag"]
+
+
+def test_a_new_mask_ends_the_tracks_under_it_at_once():
+    first, second = observations(walker(3.2, 30))
+    masked = confined(second, np.zeros(second.motion.speed.shape[1:], bool))
+
+    frames = tracked([first, masked], lambda time_s: [("bag", 1, BAG)] if time_s < 1 else None)
+
+    assert [len(frame.objects) for frame in frames] == [1] * 4 + [0] * 4
 
 
 @pytest.mark.parametrize("seed", range(3))
