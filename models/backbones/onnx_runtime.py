@@ -7,7 +7,8 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from threading import Thread
+from subprocess import DEVNULL, PIPE
+from threading import Lock, Thread
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from oddframe.models.core.errors import UserError
 
 # The domain of ONNX Runtime's own operators.
 CONTRIB = "com.microsoft"
+# Two builds at once would need the memory of both.
+_BUILDING = Lock()
 
 log = logging.getLogger(__name__)
 
@@ -91,14 +94,14 @@ def cached_session(
             except Exception:
                 log.warning("The cached %s %s is damaged; building it again", what, path)
             # The build stops when its input closes, which happens however this process ends.
-            with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as run:
+            with _BUILDING, subprocess.Popen(command, stdin=PIPE, stdout=DEVNULL) as run:
                 if not (status := run.wait()):
                     return open_session(path)
         cause = f"the build ended with status {status}"
     except OSError as error:
         cause = error.strerror or str(error)
     raise UserError(
-        f"The int8 {what} could not be built in {path.parent}: {cause}. It needs 1.2 GB of "
+        f"The int8 {what} could not be built in {path.parent}: {cause}. It needs 1.6 GB of "
         "memory and 200 MB of disk; XDG_CACHE_HOME moves the folder."
     )
 
