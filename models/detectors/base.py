@@ -28,7 +28,8 @@ class Score:
     `skipped` means that nothing moved, so the backbone did not look. `learning` means that the
     detector has too little to go on, and the score cannot open an alert. `things` are what
     `scene` found unusual, and None from any other detector. `objects` are those that it is
-    about; a detector that names none gets those in its boxes. `unchecked`: none were looked for.
+    about; a detector that names none gets those in its boxes, or only the people if it is
+    `of_people`. `unchecked`: none were looked for.
     """
 
     span: Span
@@ -41,6 +42,7 @@ class Score:
     reason: str = ""
     things: tuple[Descriptor, ...] | None = None
     objects: tuple[TrackedObject, ...] = ()
+    of_people: bool = False
     unchecked: bool = False
 
 

@@ -287,6 +287,7 @@ class FallScorer:
             boxes=tuple(each.place for each in down),
             reason="a person went down and has not got up",
             objects=tuple(each.body for each in down if each.body),
+            of_people=True,
         )
 
 

@@ -226,4 +226,5 @@ class HeadScorer:
             skipped=clip.skipped,
             boxes=(clip.region,) if clip.region else (),
             reason=f"looks like: {label}" if value >= threshold else "",
+            of_people=self.detector.fights is not None,
         )

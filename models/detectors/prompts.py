@@ -202,4 +202,5 @@ def _score(seen: Observation, value: float, label: str) -> Score:
         skipped=seen.region is None,
         boxes=(seen.region,) if seen.region else (),
         reason=f"looks like: {label}" if value >= THRESHOLD else "",
+        of_people=label == FIGHT_SENTENCE,
     )

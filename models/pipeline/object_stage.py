@@ -65,4 +65,6 @@ class ObjectStage:
         if score.objects or not score.boxes:
             return score
         frame = min(self._frames, key=lambda frame: abs(score.span.end_s - frame.time_s))
-        return replace(score, objects=tuple(objects_in(score.boxes, frame.objects)))
+        # The detector takes people who wrestle for a dog, and finds the car behind them.
+        possible = [each for each in frame.objects if each.kind == "person" or not score.of_people]
+        return replace(score, objects=tuple(objects_in(score.boxes, possible)))

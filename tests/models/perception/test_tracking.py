@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from oddframe.models.backbones.object_detector import Guesses
+from oddframe.models.detectors.base import Score
 from oddframe.models.perception.motion import measure_motion
 from oddframe.models.perception.objects import (
     CLASSES,
@@ -14,6 +15,7 @@ from oddframe.models.perception.objects import (
 )
 from oddframe.models.perception.observation import Observation, confined
 from oddframe.models.perception.tracking import MAX_TRACKS, ObjectTracker
+from oddframe.models.pipeline.object_stage import ObjectStage
 from support.scenes import clips_of, texture, walker
 
 BAG = (0.45, 0.5, 0.52, 0.6)
@@ -216,3 +218,15 @@ def test_nothing_is_followed_across_a_long_gap():
     frames = tracked([first, later], lambda time_s: [("bag", 1, BAG)] if time_s < 2 else None)
 
     assert [len(frame.objects) for frame in frames] == [1] * 4 + [0] * 4
+
+
+@pytest.mark.parametrize(("of_people", "kinds"), [(False, 2), (True, 1)])
+def test_a_score_gets_the_things_in_its_boxes_and_a_fight_only_the_people(of_people, kinds):
+    (seen,), stage = observations(walker(1.6)), ObjectStage()
+    stage.choose(seen, allowed=True, closely=False)
+    far = (0.8, 0.8, 0.9, 0.9)
+    stage.track(seen, {3: found(("person", 1, BAG), ("vehicle", 1, BAG), ("person", 1, far))})
+
+    score = stage.named(Score(seen.clip.span, 1, 0.5, "", boxes=(BAG,), of_people=of_people))
+
+    assert [each.kind for each in score.objects] == ["person", "vehicle"][:kinds]
