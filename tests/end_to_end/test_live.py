@@ -124,7 +124,8 @@ def test_a_real_fight_reaches_a_websocket_client(tmp_path, rtsp, fight_video, pr
         # Whether the object detector finds the fighters depends on where the clips are cut.
         assert {each["class"] for each in alert["objects"]} <= {"person"}
         assert not alert["unchecked"]
-        assert api.get(f"/api/v1/alerts/{alert['id']}/tracks").json()["frames"]
+        tracks = api.get(f"/api/v1/alerts/{alert['id']}/tracks").json()
+        assert tracks["frames"] or not alert["objects"]
         assert api.get(f"/api/v1/alerts/{alert['id']}/snapshot.jpg").content[:2] == b"\xff\xd8"
         detectors = {score["detector"] for score in api.items("cameras/yard/scores")}
         assert detectors == {"scene", "events", "prompts"}
