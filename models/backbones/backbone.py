@@ -5,7 +5,6 @@ X-CLIP puts clips and sentences into one space. I3D knows only clips.
 
 import ctypes
 import logging
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from oddframe.models.backbones.hub import is_model_name
 from oddframe.models.backbones.i3d import I3dWeights, find_i3d, whole_view
 from oddframe.models.backbones.xclip_weights import (
     DIMENSIONS,
@@ -166,7 +166,7 @@ def grey_clip() -> Clip:
 
 def check_backbone(source: str) -> None:
     """Refuse files that `Backbone` would. A model hub name passes, and nothing is downloaded."""
-    if find_i3d(source) is None and not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source):
+    if find_i3d(source) is None and not is_model_name(source):
         find_weights(source)
 
 

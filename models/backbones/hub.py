@@ -1,6 +1,7 @@
 """A model's files from the model hub, by way of its cache."""
 
 import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +19,11 @@ REVISIONS = {
 
 class HubError(Exception):
     """A failed download. Its text holds no address, which might hold a password."""
+
+
+def is_model_name(source: str) -> bool:
+    """Whether it is spelled as the hub's `owner/name`."""
+    return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", source))
 
 
 def download(model: str, files: Sequence[str]) -> Path:

@@ -8,7 +8,6 @@ as RT-DETR or D-FINE: `pixel_values` in, `logits` and `pred_boxes` out, with the
 import hashlib
 import json
 import logging
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -18,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.models.backbones.backbone import torch_device
-from oddframe.models.backbones.hub import PRETRAINED_FILES, HubError, download
+from oddframe.models.backbones.hub import PRETRAINED_FILES, HubError, download, is_model_name
 from oddframe.models.backbones.xclip_weights import MEAN, STD, cache_folder
 from oddframe.models.core.errors import UserError, cause_of
 from oddframe.models.core.settings import DEFAULT_OBJECT_MODEL, NO_OBJECT_MODEL
@@ -200,7 +199,7 @@ def check_object_model(source: str) -> None:
 
 def _is_hub_name(source: str) -> bool:
     local = Path(source).exists() or source.endswith((".onnx", ".safetensors"))
-    return not local and bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", source))
+    return not local and is_model_name(source)
 
 
 def _int8_detr(weights: Path) -> OnnxNetwork:

@@ -18,7 +18,7 @@ from collections.abc import Callable, Mapping, Sequence
 import cv2
 import numpy as np
 
-from oddframe.models.core.types import Box, Floats, ObjectFrame, TrackedObject
+from oddframe.models.core.types import Floats
 from oddframe.models.perception.objects import objects_in
 from oddframe.models.perception.observation import Observation, region_velocity
 
@@ -102,24 +102,15 @@ class FightEvidence:
         logit -= min(look_alike(self._greetings), _GREETING_DOUBT)
         logit -= _SLOW_DOUBT * max(0.0, math.log((_VIOLENT + 0.01) / (limb_speed(seen) + 0.01)))
         frames = seen.objects or ()
-        if not people_in(region, frames):
+        there = [objects_in([region], frame.objects) for frame in frames]
+        sure = [{each.kind for each in things if each.confidence >= _CLEAR} for things in there]
+        if any(each.kind == "person" for things in there for each in things):
+            people = {o.track for frame in frames for o in frame.objects if o.kind == "person"}
+            wrong_cast = len(people) == 1 and all("person" in kinds for kinds in sure)
+        else:
             logit -= min(look_alike(self._nobody), _NOBODY_DOUBT)
-        return logit - _WRONG_CAST_DOUBT * _wrong_cast(region, frames)
-
-
-def people_in(region: Box, frames: Sequence[ObjectFrame]) -> list[TrackedObject]:
-    """Each person who is in the region in any of the frames, as last seen there."""
-    there = (each for frame in frames for each in objects_in([region], frame.objects))
-    return list({each.track: each for each in there if each.kind == "person"}.values())
-
-
-def _wrong_cast(region: Box, frames: Sequence[ObjectFrame]) -> bool:
-    there = [objects_in([region], frame.objects) for frame in frames]
-    sure = [{each.kind for each in things if each.confidence >= _CLEAR} for things in there]
-    if not people_in(region, frames):
-        return any(kinds & {"vehicle", "animal"} for kinds in sure)
-    anywhere = {each.track for frame in frames for each in frame.objects if each.kind == "person"}
-    return len(anywhere) == 1 and all("person" in kinds for kinds in sure)
+            wrong_cast = any(kinds & {"vehicle", "animal"} for kinds in sure)
+        return logit - _WRONG_CAST_DOUBT * wrong_cast
 
 
 def limb_speed(seen: Observation) -> float:
