@@ -45,13 +45,21 @@ _ANOMALY: IncidentKey = ("anomaly", "")
 
 @dataclass(frozen=True, slots=True)
 class OngoingFinding:
-    """Something that has held since `since_s`. `subject` tells apart those of one kind."""
+    """Something that has held since `since_s`. `subject` tells apart those of one kind.
+
+    `anew`: an open incident of this subject has ended, and this is the next. Nobody is to be told
+    for `entry_delay_s` after it opens. `shown_s` is the moment for its picture.
+    """
 
     label: str
     reason: str
     since_s: float
     subject: str = ""
     boxes: tuple[Box, ...] = ()
+    objects: tuple[TrackedObject, ...] = ()
+    anew: bool = False
+    entry_delay_s: float = 0.0
+    shown_s: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +87,7 @@ class Incident:
     subject: str = ""
     objects: tuple[TrackedObject, ...] = ()
     unchecked: bool = False
+    entry_delay_s: float = 0.0
 
     @property
     def key(self) -> IncidentKey:
@@ -210,7 +219,9 @@ class IncidentTracker:
     ) -> list[IncidentChange]:
         """Take all that holds of this kind in one clip. Its other incidents end."""
         ended = self._open.keys() - {(kind, finding.subject) for finding in findings}
+        renewed = [(kind, finding.subject) for finding in findings if finding.anew]
         changes = self._close([key for key in self._active(kind) if key in ended])
+        changes += self._close([key for key in renewed if key in self._open])
         for finding in findings:
             seen = Incident(
                 number=-1,
@@ -223,10 +234,12 @@ class IncidentTracker:
                 opened_s=span.end_s,
                 end_s=span.end_s,
                 peak=1.0,
-                peak_s=span.end_s,
+                peak_s=span.end_s if finding.shown_s is None else finding.shown_s,
                 threshold=1.0,
                 boxes=finding.boxes,
                 subject=finding.subject,
+                objects=finding.objects,
+                entry_delay_s=finding.entry_delay_s,
             )
             held = self._held(seen)
             held.just_peaked = {kind}

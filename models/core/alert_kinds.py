@@ -36,6 +36,8 @@ class AlertKind:
 
 ALERT_KINDS = {
     "anomaly": AlertKind(title="Anomaly", urgency=3, scored=True, learns_from_verdicts=True),
+    "rule": AlertKind(title="Rule", urgency=4, outlasts_gap=True, device_class="occupancy"),
+    "hours": AlertKind(title="Unusual hour", urgency=3, device_class="occupancy"),
     "offline": AlertKind(
         title="Offline",
         symbol="offline",

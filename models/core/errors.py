@@ -1,6 +1,8 @@
 """The error that users are meant to read, and what its message may show."""
 
 import re
+from collections.abc import Collection
+from difflib import get_close_matches
 from pathlib import Path
 
 # A Path keeps one of the two slashes. One letter before the colon is a Windows drive.
@@ -17,6 +19,13 @@ class UserError(Exception):
 def cause_of(error: Exception) -> str:
     """On one line, and short enough for a report."""
     return " ".join(f"{type(error).__name__}: {error}".split())[:300]
+
+
+def suggest(word: str, known: Collection[str]) -> str:
+    """The remedy for a word that is not one of `known`."""
+    if close := get_close_matches(word.lower(), known, n=1):
+        return f"did you mean {close[0]}?"
+    return f"use one of {', '.join(known)}"
 
 
 def name_of(path: Path) -> str:

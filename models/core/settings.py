@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from oddframe.models.core.types import Polygon
+from oddframe.models.core.schedule import Arming
+from oddframe.models.core.types import Direction, FixedObject, Line, ObjectClass, Polygon
 
 BUILT_IN_DETECTORS = ("scene", "events", "prompts")
 DEFAULT_DETECTORS = ("scene", "events", "prompts")
@@ -31,6 +32,24 @@ class Zones:
 
 
 @dataclass(frozen=True, slots=True)
+class Rule:
+    """Things of these `kinds` across `line`, or else in `zone`, or else anywhere that is watched.
+
+    `place` is the name of the line or zone.
+    """
+
+    name: str
+    kinds: tuple[ObjectClass, ...]
+    place: str = ""
+    zone: Polygon | None = None
+    line: Line | None = None
+    toward: Direction | None = None
+    for_s: float = 0.0
+    at_least: int = 1
+    only_armed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class PipelineSettings:
     """One pipeline's settings.
 
@@ -43,6 +62,9 @@ class PipelineSettings:
     `real_cues` raised alerts that were judged real: nothing is learned from alerts with them.
     `address` is a digest of where the video comes from. A new one may show another view.
     `track_closely`: the tracks themselves are wanted, so the object detector runs far more often.
+
+    Clip times plus `epoch_s` are Unix time. If that is unknown, the camera counts as armed, and
+    has no usual hours. Neither those nor rules heed the `fixed_objects`.
     """
 
     detectors: tuple[str, ...] = DEFAULT_DETECTORS
@@ -57,3 +79,10 @@ class PipelineSettings:
     real_cues: frozenset[str] = frozenset()
     address: str = ""
     track_closely: bool = False
+    rules: tuple[Rule, ...] = ()
+    usual_hours: bool = False
+    fixed_objects: tuple[FixedObject, ...] = ()
+    arming: Arming = field(default_factory=Arming)
+    entry_delay_s: float = 0.0
+    timezone: str | None = None
+    epoch_s: float | None = 0.0

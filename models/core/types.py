@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Box = tuple[float, float, float, float]
 # Corners as x and y, in the same shares.
 Polygon = tuple[tuple[float, float], ...]
+Line = tuple[tuple[float, float], tuple[float, float]]
 # A grid over the picture: bool `(rows, columns)`.
 Cells = NDArray[np.bool_]
 Floats = NDArray[np.float32]
@@ -20,6 +21,13 @@ WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
 UNUSUAL_MOTION, UNUSUAL = "unusual motion", "unusual"
 
 ObjectClass = Literal["person", "vehicle", "bicycle", "animal", "bag"]
+Direction = Literal["left", "right", "up", "down"]
+DIRECTIONS: dict[Direction, tuple[int, int]] = {
+    "left": (-1, 0),
+    "right": (1, 0),
+    "up": (0, -1),
+    "down": (0, 1),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +35,7 @@ class TrackedObject:
     """One thing at one moment. `track` is its number for as long as it is followed.
 
     The detector last found it at `detected_s`; since then, its box has followed the motion.
+    `fixed`: it has been watched, and has never left its place. Only rules find that out.
     """
 
     track: int
@@ -34,6 +43,15 @@ class TrackedObject:
     confidence: float
     box: Box
     detected_s: float
+    fixed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class FixedObject:
+    """Something that only looks like its class, such as a poster, and where it is."""
+
+    kind: ObjectClass
+    box: Box
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, StrictBool
 
-from oddframe.models.core.errors import UserError
+from oddframe.models.core.errors import UserError, suggest
 from oddframe.service.access.principal import METRICS, Principal
 from oddframe.service.access.tokens import (
     SESSION_LIFETIME_S,
@@ -30,7 +30,7 @@ from oddframe.service.api.paging import (
     to_cursor,
 )
 from oddframe.service.cameras.registry import CameraRegistry
-from oddframe.service.config.camera import CameraId, suggest
+from oddframe.service.config.camera import CameraId
 from oddframe.service.config.settings import MAX_CAMERAS
 from oddframe.service.runtime.errors import Unauthorized
 from oddframe.service.store.audit import AuditEntry, entries

@@ -56,6 +56,9 @@ class AlertObject(Message):
     kind: ObjectClass = Field(validation_alias="class", serialization_alias="class")
     track: int = Field(description="Its number on this camera. Numbers start again at a restart.")
     box: Box = Field(description="Left, top, right and bottom, as shares of the picture.")
+    fixed: bool = Field(
+        default=False, description="A rule has not seen it move, so a false alarm silences it."
+    )
 
 
 class TrackPoint(NamedTuple):
@@ -92,6 +95,9 @@ class Alert(Message):
     )
     unchecked: bool = Field(
         default=False, description="The object detector was off, missing or shed at its peak."
+    )
+    entry_until: datetime | None = Field(
+        default=None, description="The end of its entry delay. Disarming before then calls it off."
     )
 
     @property
@@ -182,6 +188,7 @@ class InferenceReport(Message):
     `tamper` is the label of its open tamper alert. `backbone` is the loaded one's fingerprint.
     `deployed` repeats what it has heard.
     `overloaded`: some of its recent clips were kept from a network.
+    `rules_problem` says why its rules cannot run; `rules_loading`, that they soon should.
     """
 
     camera: str
@@ -191,6 +198,8 @@ class InferenceReport(Message):
     backbone: str | None = None
     deployed: tuple[Assignment, ...] = ()
     overloaded: bool = False
+    rules_problem: str = ""
+    rules_loading: bool = False
 
 
 Report = IngestReport | InferenceReport

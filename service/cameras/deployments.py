@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from threading import RLock
 
 from oddframe.models.checkpoints.checkpoint import CheckpointBundle, Manifest
-from oddframe.models.core.errors import UserError
+from oddframe.models.core.errors import UserError, suggest
 from oddframe.service.bus.base import Bus
 from oddframe.service.bus.messages import InferenceReport
 from oddframe.service.bus.requests import CheckpointRequest
@@ -16,7 +16,6 @@ from oddframe.service.config.camera import (
     MAX_DETECTORS,
     Assignment,
     detector_names,
-    suggest,
     with_fallbacks,
 )
 from oddframe.service.runtime.errors import Conflict, NotFound

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import ValidationError
 
-from oddframe.models.core.errors import UserError
+from oddframe.models.core.errors import UserError, suggest
 from oddframe.models.core.settings import BUILT_IN_DETECTORS
 from oddframe.models.core.types import Polygon
 from oddframe.service.config.camera import (
@@ -18,7 +18,6 @@ from oddframe.service.config.camera import (
     TUNING_KEYS,
     Camera,
     detector_names,
-    suggest,
 )
 from oddframe.service.config.settings import Settings
 from oddframe.service.config.shapes import parse_shapes
@@ -58,16 +57,19 @@ def joined_masks(configured: Camera | None, changes: Fields) -> tuple[Polygon, .
 
 
 def still_fitting(configured: Camera, changes: Fields) -> Fields:
-    """The file may have changed since: it can have lost a detector, or mask all that a zone left.
-
-    Masks are never left out.
+    """The file may have changed since: it can have lost a detector, mask all that a zone left, or
+    have a rule on a zone that is new. Masks and rules are never left out.
     """
     known = detector_names(BUILT_IN_DETECTORS + configured.detectors + configured.shadow)
     thresholds = {name: at for name, at in changes.get("thresholds", {}).items() if name in known}
     changes = changes | {"thresholds": thresholds}
-    with suppress(UserError):
-        override(configured, changes)
-        return changes
+    named = {
+        key: getattr(configured, key) | changes[key] for key in ("zones", "lines") if key in changes
+    }
+    for fitted in (changes, changes := changes | named):
+        with suppress(UserError):
+            override(configured, fitted)
+            return fitted
     return {key: changes[key] for key in changes.keys() - {"watch_zones", "ignore_zones"}}
 
 
@@ -86,7 +88,8 @@ def _validated(build: Callable[[], Camera]) -> Camera:
     except ValidationError as error:
         first = error.errors()[0]
         problem = first["msg"].removeprefix("Value error, ")
-        raise UserError(f"{first['loc'][0]}: {problem}") from None
+        keys = (key for key in first["loc"] if isinstance(key, str) and key != "[key]")
+        raise UserError(f"{'.'.join(keys)}: {problem}") from None
 
 
 def _detector_sources(settings: Settings, key: str, names: list[str]) -> list[str]:

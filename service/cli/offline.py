@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from oddframe.models.core.errors import UserError
+from oddframe.models.core.errors import UserError, suggest
 from oddframe.models.core.settings import (
     DEFAULT_BACKBONE,
     DEFAULT_DETECTORS,
@@ -267,7 +267,6 @@ def camera_settings(
     site: "Settings", id: str | None, detectors: Sequence[str] | None, prompts: Sequence[str] | None
 ) -> PipelineSettings:
     """One camera's, but for the detectors and prompts given. Its source is not opened."""
-    from oddframe.service.config.camera import suggest
 
     if not site.cameras:
         raise UserError("The config file has no cameras. Add one under `cameras:`.")

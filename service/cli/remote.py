@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from typer import Argument, Option, Typer
 
-from oddframe.models.core.errors import UserError
+from oddframe.models.core.errors import UserError, suggest
 
 if TYPE_CHECKING:
     from oddframe.service.cli.client import Client
@@ -128,7 +128,6 @@ def _camera_ids(given: Sequence[str]) -> list[str]:
 
 def _check_cameras(client: "Client", cameras: Sequence[str]) -> list[dict[str, Any]]:
     """Before anything is uploaded or changed."""
-    from oddframe.service.config.camera import suggest
 
     views: dict[str, dict[str, Any]] = {}
     query: dict[str, Any] = {"limit": 1000, "cursor": ""}

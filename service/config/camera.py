@@ -7,8 +7,7 @@ it too, and read it from `Camera` where it is used.
 
 import hashlib
 import re
-from collections.abc import Collection, Iterator, Sequence
-from difflib import get_close_matches
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, TypeVar
@@ -24,7 +23,8 @@ from pydantic import (
     field_validator,
 )
 
-from oddframe.models.core.errors import UserError
+from oddframe.models.core.errors import UserError, suggest
+from oddframe.models.core.schedule import Arming, ByHand
 from oddframe.models.core.settings import (
     BUILT_IN_DETECTORS,
     DEFAULT_DETECTORS,
@@ -35,7 +35,10 @@ from oddframe.models.core.settings import (
     PipelineSettings,
     Zones,
 )
-from oddframe.service.config.shapes import Shapes
+from oddframe.models.core.types import FixedObject
+from oddframe.service.config.rules import MAX_RULES, Name, RuleSettings, check_rules, resolved_rules
+from oddframe.service.config.schedule import NEEDS_ZONE, Period, Periods, TimeZone, schedule_of
+from oddframe.service.config.shapes import MAX_SHAPES, LineShape, Shape, Shapes
 from oddframe.service.config.source import Source, parse_source
 
 MAX_DETECTORS = 16
@@ -68,13 +71,6 @@ def detector_names(detectors: Sequence[str]) -> list[str]:
     return [PurePath(detector).name for detector in detectors]
 
 
-def suggest(word: str, known: Collection[str]) -> str:
-    """The remedy for a word that is not one of `known`."""
-    if close := get_close_matches(word.lower(), known, n=1):
-        return f"did you mean {close[0]}?"
-    return f"use one of {', '.join(known)}"
-
-
 class Editable(Enum):
     """Marks a setting that an operator may change also on a camera from the config file."""
 
@@ -101,6 +97,8 @@ def _check_rate(per_day: float) -> float:
 AlertRate = Annotated[float, AfterValidator(_check_rate)]
 T = TypeVar("T")
 Tunable = Annotated[T, Editable.BY_PATCH_OR_TUNING]
+Patchable = Annotated[T, Editable.BY_PATCH]
+Delay = Annotated[float, Field(ge=0, le=600, allow_inf_nan=False)]
 
 
 def _check_distinct(detectors: Sequence[str]) -> None:
@@ -138,7 +136,27 @@ class CameraDefaults(BaseModel):
         default_factory=dict, description="Fixed ones. Scores carry the one in force."
     )
     false_alerts_per_day: Tunable[AlertRate] = DEFAULT_FALSE_ALERTS_PER_DAY
-    learning: Annotated[Learning, Editable.BY_PATCH] = "on"
+    learning: Patchable[Learning] = "on"
+    group: Patchable[Name | None] = Field(default=None, description="To arm and notify by.")
+    timezone: Patchable[TimeZone | None] = Field(default=None, description="As Europe/Berlin.")
+    armed: Patchable[Periods | None] = Field(
+        default=None, description="Null for always. An empty list for only by hand."
+    )
+    exit_delay_s: Patchable[Delay] = Field(default=30, description="After arming by hand.")
+    entry_delay_s: Patchable[Delay] = Field(
+        default=0, description="To disarm before anybody is told."
+    )
+    usual_hours: Patchable[bool] = Field(default=True, description="Alert at an unusual hour.")
+
+    @field_validator("armed")
+    @classmethod
+    def _zoned(
+        cls, armed: tuple[Period, ...] | None, info: ValidationInfo
+    ) -> tuple[Period, ...] | None:
+        # The machine's own zone would do until it ran in a container, where that is UTC.
+        if armed and not (info.data.get("timezone") or schedule_of(armed, None).constant):
+            raise ValueError(NEEDS_ZONE)
+        return armed
 
     @field_validator("detectors")
     @classmethod
@@ -198,6 +216,21 @@ class CameraSettings(CameraDefaults):
     watch_zones: Tunable[Shapes] = Field(default=(), description=_SHAPES)
     ignore_zones: Tunable[Shapes] = Field(default=(), description=_SHAPES)
     privacy_masks: Tunable[Shapes] = Field(default=(), description=_SHAPES)
+    zones: Patchable[dict[Name, Shape]] = Field(
+        default_factory=dict, max_length=MAX_SHAPES, description=f"For rules, by name. {_SHAPES}"
+    )
+    lines: Patchable[dict[Name, LineShape]] = Field(
+        default_factory=dict, max_length=MAX_SHAPES, description="For rules, by name: two ends."
+    )
+    rules: Patchable[dict[Name, RuleSettings]] = Field(default_factory=dict, max_length=MAX_RULES)
+
+    @field_validator("rules")
+    @classmethod
+    def _placed(
+        cls, rules: dict[str, RuleSettings], info: ValidationInfo
+    ) -> dict[str, RuleSettings]:
+        check_rules(rules, info.data.get("zones", {}), info.data.get("lines", {}))
+        return rules
 
     @field_validator(*ZONE_KEYS)
     @classmethod
@@ -258,6 +291,8 @@ class Camera(CameraSettings):
     deployed: tuple[Assignment, ...] = ()
     real_cues: tuple[str, ...] = ()
     certificate: str | None = None
+    by_hand: ByHand | None = None
+    fixed_objects: tuple[FixedObject, ...] = ()
 
     def model_post_init(self, context: object) -> None:
         """Derives the keys that are not given. Stored data depends on these very formulas."""
@@ -296,6 +331,11 @@ class Camera(CameraSettings):
         except UserError:
             return ""
 
+    @property
+    def arming(self) -> Arming:
+        schedule = None if self.armed is None else schedule_of(self.armed, self.timezone)
+        return Arming(schedule, self.by_hand)
+
     def pipeline_settings(self) -> PipelineSettings:
         """Without `deployed`, whose files only inference has."""
         names = detector_names(self.detectors + self.shadow)
@@ -311,4 +351,10 @@ class Camera(CameraSettings):
             shadow=self.shadow,
             real_cues=frozenset(self.real_cues),
             address=self.address,
+            rules=resolved_rules(self.rules, self.zones, self.lines),
+            usual_hours=self.usual_hours,
+            fixed_objects=self.fixed_objects,
+            arming=self.arming,
+            entry_delay_s=self.entry_delay_s,
+            timezone=self.timezone,
         )

@@ -12,8 +12,7 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import ValidationError
 
-from oddframe.models.core.errors import UserError, name_of
-from oddframe.service.config.camera import suggest
+from oddframe.models.core.errors import UserError, name_of, suggest
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 8
@@ -201,4 +200,7 @@ def validated(build: Callable[[], T], keys: KeyPath, blame: Blame) -> T:
     except ValidationError as failure:
         error = failure.errors(include_input=False)[0]
         message = _REMEDIES.get(error["type"]) or error["msg"].removeprefix("Value error, ")
-        raise blame((*keys, *error["loc"]), message[0].lower() + message[1:]) from None
+        raise blame(
+            (*keys, *(key for key in error["loc"] if key != "[key]")),
+            message[0].lower() + message[1:],
+        ) from None

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from oddframe.models.core.settings import DEFAULT_BACKBONE, DEFAULT_OBJECT_MODEL
 from oddframe.service.config.camera import Camera, CameraDefaults, NodeName
 from oddframe.service.config.receiver import PublicUrl, Receiver
+from oddframe.service.config.schedule import TimeZone
 
 MAX_CAMERAS = 1024
 
@@ -87,6 +88,7 @@ class Settings(BaseModel):
 
     host: str = Field(default="127.0.0.1", min_length=1)
     port: int = Field(default=8000, ge=0, le=65535)
+    timezone: TimeZone | None = None
     public_url: PublicUrl | None = None
     frame_origins: Annotated[
         tuple[str, ...], BeforeValidator(_check_origins), Field(max_length=32)

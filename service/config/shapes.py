@@ -1,14 +1,16 @@
 """Zones and masks as users write them: rectangles and polygons, in shares of the picture."""
 
+import math
 from itertools import combinations
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from oddframe.models.core.types import Polygon
+from oddframe.models.core.types import Line, Polygon
 
 MAX_SHAPES = 32
 MAX_CORNERS = 64
+_SHORTEST_LINE = 0.01
 
 Point = tuple[float, float]
 
@@ -56,6 +58,19 @@ def _polygon(shape: Any) -> Polygon:
     if abs(sum(_turn(points[0], *side) for side in sides)) < 1e-9:
         raise ValueError("its corners lie on a line; give it some width")
     return tuple(start for start, _ in sides)
+
+
+def _line(given: Any) -> Line:
+    if not (_is_list(given) and len(given) == 2 and all(map(_is_point, given))):
+        raise ValueError("write a line's two ends, as [[x, y], [x, y]]")
+    start, end = ((_share(x), _share(y)) for x, y in given)
+    if math.dist(start, end) < _SHORTEST_LINE:
+        raise ValueError("its ends are at one place; move them apart")
+    return start, end
+
+
+Shape = Annotated[Polygon, BeforeValidator(_polygon)]
+LineShape = Annotated[Line, BeforeValidator(_line)]
 
 
 def _share(value: Any) -> float:

@@ -174,7 +174,7 @@ class AlertEventBuilder:
         self, raised: _RaisedAlert, frame: Frame | None = None, *, closed: bool = False
     ) -> AlertEvent:
         incident, seen = raised.incident, raised.descriptors
-        kind = ALERT_KINDS[incident.kind]
+        kind, delay_s = ALERT_KINDS[incident.kind], incident.entry_delay_s
         alert = Alert(
             id=raised.id,
             camera=self._camera,
@@ -192,10 +192,13 @@ class AlertEventBuilder:
             threshold=incident.threshold if kind.scored else None,
             boxes=incident.boxes,
             objects=tuple(
-                AlertObject(kind=each.kind, track=each.track, box=rounded(each.box))
+                AlertObject(
+                    kind=each.kind, track=each.track, box=rounded(each.box), fixed=each.fixed
+                )
                 for each in incident.objects[:_MOST_OBJECTS]
             ),
             unchecked=incident.unchecked,
+            entry_until=_time(incident.opened_s + delay_s) if delay_s else None,
         )
         raised.revision += 1
         if closed:

@@ -6,7 +6,7 @@ import pytest
 from oddframe.models.core.errors import UserError
 from oddframe.service.cli.check import check
 from oddframe.service.config.loading import load_settings
-from oddframe.service.config.receiver import DAYS, Period, parse_days, parse_time
+from oddframe.service.config.schedule import DAYS, Period, parse_days, parse_time, schedule_of
 from support.data import REPOSITORY
 from support.receivers import SECRET
 
@@ -64,15 +64,15 @@ def test_a_night_belongs_to_its_evening_and_follows_the_clocks(tmp_path):
 
 
 def test_a_period_covers_just_the_minutes_from_each_of_its_starts():
-    rng, monday = random.Random(1), datetime(2026, 5, 4)
+    rng, monday = random.Random(1), datetime(2026, 5, 4, tzinfo=UTC).timestamp()
     for _ in range(30):
         start, end = rng.sample(range(0, 1440, 30), 2)
         days = rng.sample(range(7), rng.randint(1, 7))
         times = {key: f"{n // 60:02}h{n % 60:02}" for key, n in (("from", start), ("to", end))}
         period = Period(days=[DAYS[day] for day in days], **times)
-        steps = range(0, (end - start) % 1440, 30)
+        steps, covers = range(0, (end - start) % 1440, 30), schedule_of([period], "UTC").covers
 
-        assert {n for n in range(0, 10080, 30) if period.covers(monday + timedelta(minutes=n))} == {
+        assert {n for n in range(0, 10080, 30) if covers(monday + 60 * n)} == {
             (day * 1440 + start + step) % 10080 for day in days for step in steps
         }
 
