@@ -160,7 +160,9 @@ class _OpenIncident:
             now.peak >= told.peak + _PEAK_STEP
         ):
             change = IncidentChange("updated", now, now.detector in self.just_peaked)
-        elif now.detectors != told.detectors or (now.objects and not told.objects):
+        elif now.detectors != told.detectors or (
+            now.objects != told.objects and not (told.objects and ALERT_KINDS[now.kind].scored)
+        ):
             change = IncidentChange("updated", now, False)
         else:
             return []
@@ -215,7 +217,7 @@ class IncidentTracker:
         return changes + (held.news() if (held := self._anomaly()) else [])
 
     def follow(
-        self, kind: str, findings: Sequence[OngoingFinding], span: Span
+        self, kind: str, findings: Sequence[OngoingFinding], span: Span, detector: str = ""
     ) -> list[IncidentChange]:
         """Take all that holds of this kind in one clip. Its other incidents end."""
         ended = self._open.keys() - {(kind, finding.subject) for finding in findings}
@@ -226,8 +228,8 @@ class IncidentTracker:
             seen = Incident(
                 number=-1,
                 kind=kind,
-                detector=kind,
-                detectors=(kind,),
+                detector=detector or kind,
+                detectors=(detector or kind,),
                 label=finding.label,
                 reason=finding.reason,
                 start_s=min(finding.since_s, span.end_s),
@@ -242,8 +244,10 @@ class IncidentTracker:
                 entry_delay_s=finding.entry_delay_s,
             )
             held = self._held(seen)
-            held.just_peaked = {kind}
+            held.just_peaked = {seen.detector}
             leader = held.incident if held.incident.label == seen.label else seen
+            if _names_more(seen.objects, leader.objects):
+                leader = replace(leader, objects=seen.objects, reason=seen.reason)
             held.go_on(leader, seen.detectors, seen.end_s)
             changes += held.news()
         return changes
@@ -333,6 +337,13 @@ class IncidentTracker:
 
 def tamper_findings(status: TamperStatus) -> list[OngoingFinding]:
     return [OngoingFinding(status.problem, status.reason, status.since_s)] if status.problem else []
+
+
+def _names_more(now: Sequence[TrackedObject], told: Sequence[TrackedObject]) -> bool:
+    """There are more, or of another sort, or all are others. Any other change is no news."""
+    sorts_now, sorts_told = ({(each.kind, each.fixed) for each in own} for own in (now, told))
+    others = {each.track for each in now}.isdisjoint(each.track for each in told)
+    return bool(now) and (len(now) > len(told) or others or not sorts_now <= sorts_told)
 
 
 def _strength(finding: Incident) -> float:

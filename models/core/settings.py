@@ -8,6 +8,8 @@ from oddframe.models.core.types import Direction, FixedObject, Line, ObjectClass
 
 BUILT_IN_DETECTORS = ("scene", "events", "prompts")
 DEFAULT_DETECTORS = ("scene", "events", "prompts")
+# The detector that the alerts of rules name.
+RULES = "rules"
 DEFAULT_BACKBONE = "microsoft/xclip-base-patch32"
 DEFAULT_OBJECT_MODEL = "facebook/detr-resnet-50"
 # In place of a model, it turns objects off.
@@ -86,3 +88,12 @@ class PipelineSettings:
     entry_delay_s: float = 0.0
     timezone: str | None = None
     epoch_s: float | None = 0.0
+
+    @property
+    def requires_objects(self) -> bool:
+        return self.track_closely or bool(self.rules)
+
+    @property
+    def reads_objects(self) -> bool:
+        """Whatever its detectors do."""
+        return self.requires_objects or (self.usual_hours and self.epoch_s is not None)

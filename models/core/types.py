@@ -35,7 +35,7 @@ class TrackedObject:
     """One thing at one moment. `track` is its number for as long as it is followed.
 
     The detector last found it at `detected_s`; since then, its box has followed the motion.
-    `fixed`: it has been watched, and has never left its place. Only rules find that out.
+    `moving`: the flow is carrying it. `fixed`: it has never left its place, as `Things` finds out.
     """
 
     track: int
@@ -43,6 +43,7 @@ class TrackedObject:
     confidence: float
     box: Box
     detected_s: float
+    moving: bool = False
     fixed: bool = False
 
 

@@ -1,8 +1,8 @@
 """From the object detector's guesses to things of five classes, and when to ask for them."""
 
 import math
-from collections.abc import Sequence
-from typing import Literal, NamedTuple, get_args
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, get_args
 
 import cv2
 import numpy as np
@@ -12,7 +12,7 @@ from oddframe.models.backbones.object_detector import Guesses
 from oddframe.models.core.types import Box, Floats, ObjectClass, TrackedObject
 from oddframe.models.perception.motion import MOVING_SPEED
 from oddframe.models.perception.observation import Observation
-from oddframe.models.video.clip import CLIP_S, steps
+from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, CLIP_S, steps
 
 CLASSES: tuple[ObjectClass, ...] = get_args(ObjectClass)
 # COCO's labels, in both their spellings. A model may also use a class's own name.
@@ -35,8 +35,20 @@ _BUSY_EVERY_S, _BURST_EVERY_S, _SAVED_RUNS = 2 * CLIP_S, CLIP_S / 2, 3.0
 _UNCHECKED_AFTER_S = 4 * CLIP_S
 _MOVING_CELLS = 8
 _ROUNDING_S = 0.05
-# Near an alert it runs every clip, even a still one. Closely is every step in which anything moves.
-Pace = Literal["usual", "near an alert", "closely"]
+
+
+class Pace(NamedTuple):
+    """Beyond its usual runs, the detector is due this often while things move, and at any rate."""
+
+    moving_s: float = math.inf
+    still_s: float = math.inf
+
+
+USUAL, CLOSELY, NEAR_AN_ALERT = Pace(), Pace(moving_s=CLIP_S / 4), Pace(still_s=CLIP_S)
+
+
+def fastest(paces: Iterable[Pace]) -> Pace:
+    return Pace(*map(min, zip(USUAL, *paces, strict=True)))
 
 
 class Detections(NamedTuple):
@@ -138,9 +150,15 @@ class DetectionSchedule:
             moving = np.count_nonzero(seen.motion.speed[slots.start : slots.stop] > MOVING_SPEED)
             self._moved |= bool(moving >= _MOVING_CELLS)
             waited_s = span.end_s - self._ran_s + _ROUNDING_S
-            affordable = pace == "closely" or (self._saved > 0.99 and waited_s >= _BURST_EVERY_S)
-            self._owed = self._moved and affordable
-            self._owed |= pace == "near an alert" and waited_s >= CLIP_S
+            affordable = self._saved > 0.99 and waited_s >= _BURST_EVERY_S
+            # Counted back from the clip's end, which is when an alert can open.
+            ahead_s = (CLIP_FRAMES - slots.stop) / CLIP_FPS
+            due = (
+                pace.moving_s <= CLIP_S
+                and (ahead_s + _ROUNDING_S) % pace.moving_s < 2 * _ROUNDING_S
+            )
+            self._owed = self._moved and (due or affordable)
+            self._owed |= pace.still_s < math.inf and waited_s >= pace.still_s
             if self._owed and allowed:
                 chosen.append(slots[-1])
                 self._ran_s, self._saved = span.end_s, max(0.0, self._saved - 1)

@@ -55,6 +55,7 @@ _SAME_SIZE_S = 0.5
 class _Track:
     """`velocity` is in shares of the picture a second. `disturbed`: something has moved in its box
     since it was last detected. One that is `new` has had no flow yet, so it may not be at rest.
+    It is `stirring` if there was flow in the box where it was found.
     """
 
     number: int
@@ -67,6 +68,7 @@ class _Track:
     misses: int = 0
     disturbed: bool = False
     new: bool = True
+    stirring: bool = False
 
     @property
     def shown(self) -> bool:
@@ -84,7 +86,8 @@ class _Track:
     def seen(self) -> TrackedObject:
         left, top, right, bottom = self.box.clip(0, 1).tolist()
         kind, box = CLASSES[self.votes.argmax()], (left, top, right, bottom)
-        return TrackedObject(self.number, kind, self.confidence, box, self.detected_s)
+        moving = bool(self.velocity.any()) or self.stirring
+        return TrackedObject(self.number, kind, self.confidence, box, self.detected_s, moving)
 
 
 class ObjectTracker:
@@ -159,7 +162,8 @@ class ObjectTracker:
         crossed = ((under > least) & unlike)[:, others].any(1)
         crossed &= [not track.new for track in self._tracks]
         for track, disturbed in zip(self._tracks, moves, strict=True):
-            track.disturbed, track.new = track.disturbed or bool(disturbed), False
+            track.disturbed |= bool(disturbed)
+            track.new = track.stirring = False
         own = np.where(before.any(1, keepdims=True), (before + mean) / 2, mean)
         # A thing does not stop dead: its flow is lost behind a post, or for a repeated frame.
         slowed = np.where(np.abs(before).max(1, keepdims=True) > MOVING_SPEED, 0.7 * before, 0)
@@ -190,19 +194,25 @@ class ObjectTracker:
         for place in sorted(free):
             if self._starts_track(boxes[place : place + 1], votes[place]):
                 own = boxes[place], np.zeros(2, np.float32), votes[place], colours[place]
-                self._tracks.append(_Track(next(self._numbers), *own, float(own[2].max()), time_s))
+                track = _Track(next(self._numbers), *own, float(own[2].max()), time_s)
+                track.stirring = self._moves(boxes[place : place + 1])
+                self._tracks.append(track)
 
     def _starts_track(self, box: Floats, votes: Floats) -> bool:
         """`box` is `(1, 4)`."""
         if len(self._tracks) >= MAX_TRACKS or votes.max() < _SHOWN:
             return False
-        if votes.max() >= _STARTS or self._moving is None:
-            return bool(votes.max() >= _STARTS)
+        if votes.max() >= _STARTS:
+            return True
         alike = [each.box for each in self._tracks if each.votes.argmax() == votes.argmax()]
         shared = intersections(box, np.reshape(alike, (-1, 4)))
+        return self._moves(box) and not (shared > _SECOND_GUESS_SHARE * areas(box)).any()
+
+    def _moves(self, box: Floats) -> bool:
+        if self._moving is None:
+            return False
         sums, cells = cell_sums(self._moving, box)
-        second_guess = (shared > _SECOND_GUESS_SHARE * areas(box)).any()
-        return bool(sums.item() >= _MOVING_SHARE * cells.item() and not second_guess)
+        return bool(sums.item() >= _MOVING_SHARE * cells.item())
 
     def _costs(
         self, boxes: Floats, votes: Floats, colours: Floats, time_s: float, aspect: float

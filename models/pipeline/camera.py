@@ -5,16 +5,18 @@ from dataclasses import dataclass, replace
 
 from oddframe.models.alerting.incidents import IncidentChange, tamper_findings
 from oddframe.models.core.parallel import each
-from oddframe.models.core.settings import PipelineSettings
+from oddframe.models.core.settings import RULES, PipelineSettings
 from oddframe.models.core.timing import timed
 from oddframe.models.core.types import State
 from oddframe.models.detectors.base import Score
 from oddframe.models.detectors.catalogue import Find, find_detector
+from oddframe.models.perception.objects import CLOSELY, USUAL, Pace
 from oddframe.models.perception.observation import Observation
 from oddframe.models.pipeline.detectors import Budget, DetectorRunner, DetectorSet, score_batch
 from oddframe.models.pipeline.networks import Networks
 from oddframe.models.pipeline.object_stage import ObjectStage
 from oddframe.models.pipeline.observer import LeftView, Observer
+from oddframe.models.pipeline.rule_stage import RuleStage
 from oddframe.models.pipeline.saved_states import (
     FORMER_VIEW_STATE,
     TAMPER_STATE,
@@ -22,7 +24,7 @@ from oddframe.models.pipeline.saved_states import (
     packed,
     unpacked,
 )
-from oddframe.models.video.clip import Clip
+from oddframe.models.video.clip import CLIP_S, Clip
 from oddframe.models.video.zones import watched_area
 
 Scores = Mapping[DetectorRunner, list[Score]]
@@ -52,6 +54,7 @@ class CameraPipeline:
         self.saved = SavedStates(states, settings.reset_at_s)
         self.observer = Observer(self.saved)
         self.objects = ObjectStage()
+        self.rules = RuleStage(self.saved)
         self.detectors = DetectorSet(settings, self.saved, find)
         self.incidents = self.detectors.alerting.incidents
         self._former_view, _ = self.saved.recall(FORMER_VIEW_STATE, lambda state: state)
@@ -92,6 +95,16 @@ class CameraPipeline:
             alerted=free and self.incidents.is_open,
         )
 
+    def choose_frames(self, seen: Observation, budget: Budget, *, loaded: bool) -> list[int]:
+        """For the object detector. Overload slows it for a rule, but never to less than a clip."""
+        pace = self.rules.pace(self.settings, seen.clip.span.start_s)
+        ruled = pace != USUAL
+        if not budget.objects:
+            pace = Pace(*(max(every_s, CLIP_S) for every_s in pace))
+        allowed = loaded and self.needs_objects and (budget.objects or ruled)
+        paces = [pace, CLOSELY] if self.settings.track_closely else [pace]
+        return self.objects.choose(seen, paces, allowed=allowed)
+
     def select_region(self, seen: Observation) -> Observation:
         return self.observer.select_region(seen) if self.detectors.need_backbone else seen
 
@@ -99,6 +112,9 @@ class CameraPipeline:
         """Alerting: each source of incidents reports to the one tracker, under its own keys."""
         tamper = tamper_findings(self.observer.tamper_status)
         changes = self.incidents.follow("tamper", tamper, seen.clip.span)
+        broken, untimely = self.rules.check(seen, self.settings, tampered=self.tamper is not None)
+        changes += self.incidents.follow("rule", broken, seen.clip.span, detector=RULES)
+        changes += self.incidents.follow("hours", untimely, seen.clip.span)
         judged, anomalies = self._judge(scores)
         changes += anomalies + self.incidents.overdue(clips=1)
         if seen.shed:
@@ -110,13 +126,15 @@ class CameraPipeline:
     def flush(self, *, last: bool = False, wait_s: float = 0.0) -> Result:
         """The video has stopped: collect the scores that are owed, and keep what was learned.
 
-        Unless this was the `last` of it, a tamper incident waits for the camera to come back, and
+        Unless this was the `last` of it, tamper and rules wait for the camera to come back, and
         so does an anomaly that was cut short, for `wait_s`.
         """
         span = self.observer.last_span
         changes = self.incidents.follow("tamper", [], span) if last else []
         judged, anomalies = self._drain()
         self.observer.flush()
+        if last:
+            self.rules.close()
         for runner in self.detectors.runners:
             if runner.shadow:
                 runner.alerting.incidents.close()
@@ -130,6 +148,7 @@ class CameraPipeline:
         """
         result = Result(*self._drain())
         self.observer.shift(by_s)
+        self.rules.shift(by_s)
         self.detectors.shift(by_s)
         return result
 
@@ -163,7 +182,7 @@ class CameraPipeline:
 
     @property
     def needs_objects(self) -> bool:
-        return self.settings.track_closely or self.detectors.need_objects
+        return self.settings.reads_objects or self.detectors.need_objects
 
     @property
     def tamper(self) -> str | None:
@@ -172,6 +191,7 @@ class CameraPipeline:
 
     def states(self) -> dict[str, State]:
         states = {TAMPER_STATE: self.observer.state()} | self.detectors.states()
+        states |= self.rules.states()
         if self._former_view:
             states[FORMER_VIEW_STATE] = self.saved.stamped(self._former_view)
         return states
@@ -239,11 +259,7 @@ def _observe_batch(
         pipelines = [batch[place][0] for place in places]
         seen = each(lambda place: batch[place][0].observe(batch[place][1]), places)
         slots = [
-            pipeline.objects.choose(
-                own,
-                allowed=loaded and budgets[place].objects and pipeline.needs_objects,
-                closely=pipeline.settings.track_closely,
-            )
+            pipeline.choose_frames(own, budgets[place], loaded=loaded)
             for place, pipeline, own in zip(places, pipelines, seen, strict=True)
         ]
         stages = [pipeline.objects for pipeline in pipelines]

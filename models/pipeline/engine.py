@@ -23,6 +23,7 @@ from oddframe.models.perception.objects import CLASSES, membership
 from oddframe.models.pipeline.camera import CameraPipeline, Result
 from oddframe.models.pipeline.detectors import Budget
 from oddframe.models.pipeline.networks import Networks
+from oddframe.models.pipeline.rule_stage import blind_rule
 from oddframe.models.video.clip import Clip
 
 # After this many failures of a GPU that passed its trial, `auto` gives it up.
@@ -137,7 +138,11 @@ class Engine:
             self.start_detectors(pipeline, self.load_backbone())
         self._check(pipeline)
         if pipeline.needs_objects:
-            self._try_object_detector(required=settings.track_closely)
+            self._try_object_detector(required=settings.requires_objects)
+        if self.object_detector and (
+            blind := blind_rule(settings, tuple(self.object_detector.labels))
+        ):
+            raise UserError(f"A rule cannot run: {blind}.")
         try:
             for clip in clips:
                 yield from self.process([(pipeline, clip)])
@@ -160,7 +165,7 @@ class Engine:
                 log.warning("%s", error)
 
     def _check(self, pipeline: CameraPipeline) -> None:
-        if self.object_failure and pipeline.settings.track_closely:
+        if self.object_failure and pipeline.settings.requires_objects:
             raise UserError(self.object_failure)
         if self.failure and pipeline.detectors.need_backbone:
             raise UserError(self.failure)

@@ -6,7 +6,15 @@ from dataclasses import replace
 from oddframe.models.core.timing import timed
 from oddframe.models.core.types import ObjectFrame
 from oddframe.models.detectors.base import Score
-from oddframe.models.perception.objects import Detections, DetectionSchedule, Pace, objects_in
+from oddframe.models.perception.objects import (
+    NEAR_AN_ALERT,
+    USUAL,
+    Detections,
+    DetectionSchedule,
+    Pace,
+    fastest,
+    objects_in,
+)
 from oddframe.models.perception.observation import Observation
 from oddframe.models.perception.tracking import ObjectTracker
 from oddframe.models.video.clip import CLIP_FRAMES
@@ -26,9 +34,9 @@ class ObjectStage:
         self._frames: tuple[ObjectFrame, ...] | None = None
         self._near_alert = False
 
-    def choose(self, seen: Observation, *, allowed: bool, closely: bool) -> list[int]:
+    def choose(self, seen: Observation, paces: Iterable[Pace] = (), *, allowed: bool) -> list[int]:
         """The clip's slots for the object detector."""
-        pace: Pace = "closely" if closely else "near an alert" if self._near_alert else "usual"
+        pace = fastest([*paces, NEAR_AN_ALERT if self._near_alert else USUAL])
         return self._schedule.choose(seen, pace, allowed=allowed)
 
     @timed("objects")

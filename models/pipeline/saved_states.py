@@ -10,6 +10,7 @@ from oddframe.models.core.types import State
 T = TypeVar("T")
 
 TAMPER_STATE, FORMER_VIEW_STATE = "camera.tamper", "camera.former_view"
+THINGS_STATE, HOURS_STATE = "camera.things", "camera.hours"
 _STAMP = "stamp"
 
 
@@ -20,7 +21,7 @@ def tail_state(detector: str) -> str:
 def state_names(detectors: Iterable[str]) -> list[str]:
     """Every name under which a pipeline with these detectors may save something."""
     own = (name for each in detectors for name in (each, tail_state(each)))
-    return [TAMPER_STATE, FORMER_VIEW_STATE, *own]
+    return [TAMPER_STATE, FORMER_VIEW_STATE, THINGS_STATE, HOURS_STATE, *own]
 
 
 def packed(states: Mapping[str, State], **values: object) -> State:

@@ -6,8 +6,10 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+from zoneinfo import ZoneInfo
 
 from typer import Argument, Exit, Option
 
@@ -19,6 +21,7 @@ from oddframe.models.core.settings import (
     DEFAULT_PROMPTS,
     MAX_PROMPT_CHARS,
     MAX_PROMPTS,
+    RULES,
     PipelineSettings,
 )
 
@@ -91,6 +94,12 @@ def score(
         Option(help="Use a camera's settings from this file: zones, masks and all."),
     ] = None,
     camera: Annotated[str | None, Option(help="That camera's id, if the file has several.")] = None,
+    start: Annotated[
+        str | None,
+        Option(
+            metavar="TIME", help="When each video begins, for arming: 2026-05-04T03:10:00+02:00."
+        ),
+    ] = None,
     backbone: BackboneOption = DEFAULT_BACKBONE,
     object_model: ObjectModelOption = DEFAULT_OBJECT_MODEL,
     device: DeviceOption = "auto",
@@ -117,9 +126,11 @@ def score(
         raise UserError("--camera names a camera of a config file; add --config FILE.")
     else:
         settings = pipeline_settings(detector, prompt)
+    settings = _started_at(settings, start)
     engine = Engine(backbone, device, object_model)
     if objects:
         settings = replace(settings, detectors=(), shadow=(), thresholds={}, track_closely=True)
+    if settings.requires_objects:
         engine.load_object_detector()
     runners = engine.pipeline(settings).detectors.runners
     if any(runner.spec.needs_backbone for runner in runners):
@@ -150,6 +161,26 @@ def score(
             print(f"error: {error}", file=sys.stderr)
             failed = True
     raise Exit(int(failed))
+
+
+def _started_at(settings: PipelineSettings, start: str | None) -> PipelineSettings:
+    """A video begins with nothing learned, so it has no usual hours."""
+    settings = replace(settings, usual_hours=False, epoch_s=None)
+    if start is None:
+        if settings.arming.schedule and any(rule.only_armed for rule in settings.rules):
+            print("warning: without --start TIME, the camera counts as armed", file=sys.stderr)
+        return settings
+    example = "write it like 2026-05-04T03:10:00+02:00"
+    try:
+        time = datetime.fromisoformat(start.strip().upper())
+    except ValueError:
+        raise UserError(f"--start: {start[:40]!r} is not a date and time; {example}") from None
+    if not (time.tzinfo or settings.timezone):
+        raise UserError(f"--start: the time has no zone, nor has the camera; {example}")
+    if not 1970 < time.year < 9000:
+        raise UserError(f"--start: no video is from the year {time.year}; {example}")
+    zone = time.tzinfo or ZoneInfo(settings.timezone or "")
+    return replace(settings, epoch_s=time.replace(tzinfo=zone).timestamp())
 
 
 def _score_rows(result: "Result") -> Iterator[tuple[str, ...]]:
@@ -279,6 +310,6 @@ def camera_settings(
     folders = {Path(detector).name: detector for detector in own.detectors}
     named = [folders.get(detector, detector) for detector in detectors or own.detectors]
     chosen = pipeline_settings(named, prompts)
-    return replace(
-        own, detectors=chosen.detectors, prompts=chosen.prompts if prompts else own.prompts
-    )
+    # A camera's rules always run, so naming only them leaves out the rest.
+    kept = tuple(each for each in chosen.detectors if not (each == RULES and own.rules))
+    return replace(own, detectors=kept, prompts=chosen.prompts if prompts else own.prompts)

@@ -136,7 +136,8 @@ class InferenceRole:
         needed = any(built_in_with("embedding") & {*each.detectors} for each in cameras)
         if needed:
             self._backbone.want()
-        self._want_objects(any(built_in_with("objects") & {*each.detectors} for each in cameras))
+        readers = built_in_with("objects")
+        self._want_objects(any(each.rules or readers & {*each.detectors} for each in cameras))
         able = (not needed or self._engine.backbone is not None) and not self._awaits_objects
         self._owned.follow(cameras, able=able)
 
@@ -204,7 +205,9 @@ class InferenceRole:
         reports = []
         for worker in workers:
             with isolated(worker):
-                reports.append(worker.report(missing, unchecked))
+                reports.append(
+                    worker.report(missing, unchecked, objects_loading=self._awaits_objects)
+                )
             problems += worker.problems()
         blind = bool(workers) and not any(worker.scoring for worker in workers)
         problems += [_SCORES_NOTHING] if blind else []

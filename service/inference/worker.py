@@ -13,6 +13,7 @@ from oddframe.models.detectors.base import DetectorSpec
 from oddframe.models.detectors.catalogue import find_detector
 from oddframe.models.pipeline.camera import CameraPipeline, Result
 from oddframe.models.pipeline.engine import Engine
+from oddframe.models.pipeline.rule_stage import blind_rule
 from oddframe.models.pipeline.saved_states import TAMPER_STATE, state_names
 from oddframe.models.video.clip import CLIP_S, Clip
 from oddframe.models.video.zones import black_out
@@ -199,7 +200,9 @@ class CameraWorker:
         self._retry_at = time.monotonic() + self._timing.retry_s
         self._output.send_events(self._alerts.close_all())
 
-    def report(self, backbone_problem: str, object_problem: str) -> InferenceReport:
+    def report(
+        self, backbone_problem: str, object_problem: str, *, objects_loading: bool = False
+    ) -> InferenceReport:
         """Detectors that wait for a backbone which cannot be had are unavailable.
 
         Those that read objects run without them, and say so.
@@ -219,11 +222,24 @@ class CameraWorker:
             backbone=backbone.fingerprint if backbone else None,
             deployed=self.camera.deployed,
             overloaded=self.shedder.overloaded,
+            rules_problem=self._rules_problem(object_problem, loading=objects_loading),
+            rules_loading=objects_loading,
         )
 
     def problems(self) -> list[str]:
         problems = filter(None, [self.failure, *self.resolved.refusals, *self.states.problems()])
         return [f"camera {self.camera.id}: {problem}" for problem in problems]
+
+    def _rules_problem(self, object_problem: str, *, loading: bool) -> str:
+        if not self.camera.rules:
+            return ""
+        if self.pipeline is None:
+            return self.failure or "its detectors are loading"
+        if loading:
+            return "the object detector is loading"
+        if (detector := self._engine.object_detector) is None:
+            return object_problem or "objects are turned off; take `object_model: none` out"
+        return blind_rule(self.pipeline.settings, tuple(detector.labels))
 
     def _detector_reports(self, object_problem: str) -> list[DetectorReport]:
         if self.pipeline is None:

@@ -8,6 +8,9 @@ from oddframe.models.detectors.base import Score
 from oddframe.models.perception.motion import measure_motion
 from oddframe.models.perception.objects import (
     CLASSES,
+    CLOSELY,
+    NEAR_AN_ALERT,
+    USUAL,
     Detections,
     DetectionSchedule,
     detections_of,
@@ -166,7 +169,7 @@ def test_labels_become_classes_and_second_guesses_go():
     assert votes.max(1) == pytest.approx([0.99**4, 0.98**4])
 
 
-def runs_s(clips, pace="usual"):
+def runs_s(clips, pace=USUAL):
     schedule = DetectionSchedule()
     return [
         round(seen.clip.span.start_s + slot / 10, 1)
@@ -182,14 +185,14 @@ def test_the_detector_rests_with_the_view_and_is_rationed_when_that_never_does()
 
     assert times_s[:4] == [0.3, 8.3, 9.1, 9.9]
     assert np.diff(times_s[-5:]) == pytest.approx([3.2] * 4)
-    assert runs_s(clips[:4], "near an alert") == [0.3, 1.9, 3.5, 5.1]
-    assert len(runs_s(clips, "closely")) == 1 + 24 / 0.4
+    assert runs_s(clips[:4], NEAR_AN_ALERT) == [0.3, 1.9, 3.5, 5.1]
+    assert len(runs_s(clips, CLOSELY)) == 1 + 24 / 0.4
 
 
 def test_objects_are_unchecked_only_once_a_run_has_been_owed_for_long():
     schedule, checked = DetectionSchedule(), []
     for number, seen in enumerate(observations(walker(12.8, 30))):
-        schedule.choose(seen, "usual", allowed=number in (1, 7))
+        schedule.choose(seen, USUAL, allowed=number in (1, 7))
         checked.append(schedule.checked)
 
     assert checked == [False, True, True, True, True, False, False, True]
@@ -223,7 +226,7 @@ def test_nothing_is_followed_across_a_long_gap():
 @pytest.mark.parametrize(("of_people", "kinds"), [(False, 2), (True, 1)])
 def test_a_score_gets_the_things_in_its_boxes_and_a_fight_only_the_people(of_people, kinds):
     (seen,), stage = observations(walker(1.6)), ObjectStage()
-    stage.choose(seen, allowed=True, closely=False)
+    stage.choose(seen, allowed=True)
     far = (0.8, 0.8, 0.9, 0.9)
     stage.track(seen, {3: found(("person", 1, BAG), ("vehicle", 1, BAG), ("person", 1, far))})
 

@@ -1,0 +1,232 @@
+"""Follows one rule over a camera's things: in a zone, for a time, in a number, or across a line.
+
+A thing is where the bottom middle of its box is. One incident is one finding, which holds until
+nothing has met the rule for `QUIET_S` of watched video. What has been told of, and has not moved
+since, keeps a finding up but starts no other. Nor does it hide a newcomer, which starts the next.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from oddframe.models.alerting.incidents import OngoingFinding
+from oddframe.models.core.settings import Rule
+from oddframe.models.core.types import DIRECTIONS, Box, Line, ObjectClass, Polygon
+from oddframe.models.perception.objects import Pace
+from oddframe.models.perception.things import Thing
+from oddframe.models.video.clip import CLIP_S
+
+Point = tuple[float, float]
+
+QUIET_S = 8.0
+# After this long in which its things have only stood there, a newcomer is another incident.
+_STALE_S = 30.0
+# A shorter step out of a zone, or dip in a count, does not start the time again.
+_LULL_S = 2.0
+# Feet are on a side of a line only past this share of the thing's height, as boxes jitter.
+_LINE_MARGIN = 0.06
+# A count must last this long, as one person can have two boxes for a moment.
+_COUNT_S = 0.7
+# An alert's video starts a little before the rule held, and not when the van came.
+_LEAD_S = 5.0
+_PLURALS = {"person": "people"}
+
+
+@dataclass(slots=True)
+class _Stay:
+    """One thing under one rule. `told_s`: when it last was in a finding. `foot`: beside a line."""
+
+    entered_s: float = math.inf
+    inside_s: float = -math.inf
+    told_s: float = -math.inf
+    foot: Point | None = None
+
+
+class RuleState:
+    """One rule on one camera. `saved` is what `stays` gave."""
+
+    def __init__(self, rule: Rule, saved: Sequence[Sequence[Any]] = ()) -> None:
+        self.rule = rule
+        self.finding: OngoingFinding | None = None
+        self._stays = {int(number): _Stay(*map(float, times)) for number, *times in saved}
+        self._count = _Stay()
+        self._quiet_s = self._active_s = 0.0
+
+    def push(self, things: Sequence[Thing], now_s: float, *, armed: bool) -> None:
+        """Take the things in one frame."""
+        own = [each for each in things if each.seen.kind in self.rule.kinds]
+        placed = [each for each in own if self._is_placed(each, now_s)]
+        met = (
+            self._counted(placed, now_s) if self.rule.at_least > 1 else self._stayed(placed, now_s)
+        )
+        if self.rule.only_armed and not armed:
+            self.finding = None
+        elif met:
+            self._hold(met, now_s)
+
+    def end_clip(
+        self, known: Sequence[Thing], now_s: float, watched_s: float
+    ) -> OngoingFinding | None:
+        """`known` are all that are remembered. A finding does not age while nothing is watched."""
+        self._stays = {t.number: self._stays[t.number] for t in known if t.number in self._stays}
+        self._quiet_s = 0.0 if self._waits_for(known, now_s) else self._quiet_s + watched_s
+        if self._quiet_s > QUIET_S + CLIP_S / 2:
+            self.finding = None
+        finding, self.finding = self.finding, self.finding and replace(self.finding, anew=False)
+        return finding
+
+    def pace(self, known: Sequence[Thing], now_s: float) -> Pace:
+        """How often the rule needs the object detector."""
+        rule = self.rule
+        own = [each for each in known if each.seen.kind in rule.kinds and each.is_there(now_s)]
+        seen = [each for each in own if now_s - each.seen_s < CLIP_S / 2]
+        still_s = QUIET_S if self.finding and len(seen) < len(own) else _STALE_S
+        travelling = any(each.seen.moving for each in seen)
+        if rule.line:
+            return Pace(CLIP_S / 4 if travelling else CLIP_S / 2, still_s)
+        if any(each.undecided for each in seen) and not self._is_fresh(now_s):
+            return Pace(CLIP_S / 4, CLIP_S / 2)
+        if travelling and (rule.for_s or not self.finding):
+            return Pace(CLIP_S / 2, still_s)
+        return Pace(math.inf if travelling and self._quiet_s <= CLIP_S else CLIP_S, still_s)
+
+    def shift(self, by_s: float) -> None:
+        for stay in (self._count, *self._stays.values()):
+            stay.entered_s, stay.inside_s = stay.entered_s + by_s, stay.inside_s + by_s
+            stay.told_s += by_s
+        self._active_s += by_s
+
+    def stays(self) -> list[list[float]]:
+        """For after a restart. The next owner of an open alert has to find it again."""
+        return [
+            [number, stay.entered_s, stay.inside_s, *[stay.told_s] * (told and not self.finding)]
+            for number, stay in self._stays.items()
+            if (told := math.isfinite(stay.told_s)) or math.isfinite(stay.entered_s)
+        ]
+
+    def _is_placed(self, thing: Thing, now_s: float) -> bool:
+        """In the zone, or just across the line."""
+        rule, stay = self.rule, self._stays.setdefault(thing.number, _Stay())
+        if rule.line:
+            # A box that only the flow carries can drift across by itself.
+            if thing.seen.detected_s == now_s and self._has_crossed(thing, rule.line, stay):
+                stay.entered_s = now_s
+            return 0 <= now_s - stay.entered_s <= _LULL_S
+        if rule.zone is None or _contains(rule.zone, _foot(thing.seen.box)):
+            stay.entered_s, stay.inside_s = min(stay.entered_s, now_s), now_s
+            return True
+        if now_s - stay.inside_s > _LULL_S and not thing.at_rest:
+            stay.entered_s = math.inf
+        return False
+
+    def _has_crossed(self, thing: Thing, line: Line, stay: _Stay) -> bool:
+        box = thing.seen.box
+        foot, before = _foot(box), stay.foot
+        side = _side(line, foot)
+        if abs(side) < _LINE_MARGIN * (box[3] - box[1]):
+            return False
+        stay.foot = foot
+        if before is None or side * _side(line, before) > 0 or thing.at_rest:
+            return False
+        if _side((before, foot), line[0]) * _side((before, foot), line[1]) > 0:
+            return False
+        (x, y), toward = line[0], self.rule.toward and DIRECTIONS[self.rule.toward]
+        return not toward or side * _side(line, (x + toward[0], y + toward[1])) > 0
+
+    def _stayed(self, placed: Sequence[Thing], now_s: float) -> list[Thing]:
+        latest_s = now_s - self.rule.for_s
+        return [t for t in placed if t.sure and self._stays[t.number].entered_s <= latest_s]
+
+    def _counted(self, placed: Sequence[Thing], now_s: float) -> Sequence[Thing]:
+        """The number is what lasts, whoever makes it up. In a crowd, not all can be sure."""
+        count = self._count
+        if len(placed) < self.rule.at_least or 2 * sum(t.sure for t in placed) < len(placed):
+            if now_s - count.inside_s > min(max(_LULL_S, self.rule.for_s / 4), 4 * QUIET_S):
+                count.entered_s = math.inf
+            return []
+        count.entered_s, count.inside_s = min(count.entered_s, now_s), now_s
+        return placed if now_s - count.entered_s >= max(self.rule.for_s, _COUNT_S) else []
+
+    def _hold(self, met: Sequence[Thing], now_s: float) -> None:
+        stays = [self._stays[each.number] for each in met]
+        pairs = list(zip(met, stays, strict=True))
+        newcomers = [thing for thing, stay in pairs if stay.told_s == -math.inf]
+        active = bool(newcomers) or any(t.moved and t.moved_s > s.told_s for t, s in pairs)
+        arrived = self.rule.at_least == 1 and any(not each.named.fixed for each in newcomers)
+        anew = bool(self.finding) and arrived and not self._is_fresh(now_s)
+        if not (self.finding or active):
+            return
+        since_s = max(min(stay.entered_s for stay in stays), now_s - _LEAD_S)
+        if self.finding and not anew:
+            since_s, anew = self.finding.since_s, self.finding.anew
+        self.finding = OngoingFinding(
+            self.rule.name,
+            _reason(self.rule, [each.seen.kind for each in met]),
+            since_s,
+            subject=self.rule.name,
+            boxes=tuple(each.seen.box for each in met),
+            objects=tuple(each.named for each in met),
+            anew=anew,
+            shown_s=now_s,
+        )
+        self._quiet_s = -CLIP_S / 2
+        if any(not each.named.fixed for each in met) and active:
+            self._active_s = now_s
+        for stay in stays:
+            stay.told_s = now_s
+
+    def _is_fresh(self, now_s: float) -> bool:
+        return bool(self.finding) and now_s - self._active_s < _STALE_S
+
+    def _waits_for(self, known: Sequence[Thing], now_s: float) -> bool:
+        """Whether enough that met the rule were at rest when last seen, and may be only hidden."""
+        hidden = [
+            thing
+            for thing in known
+            if thing.at_rest and thing.is_there(now_s) and thing.number in self._stays
+            if self._stays[thing.number].told_s > -math.inf
+            if self._stays[thing.number].inside_s >= thing.seen_s - _LULL_S
+        ]
+        return len(hidden) >= self.rule.at_least
+
+
+def _foot(box: Box) -> Point:
+    return (box[0] + box[2]) / 2, box[3]
+
+
+def _contains(zone: Polygon, point: Point) -> bool:
+    return cv2.pointPolygonTest(np.array(zone, np.float32), point, measureDist=False) >= 0
+
+
+def _side(line: Line, point: Point) -> float:
+    """The distance from it, signed."""
+    (x0, y0), (x1, y1) = line
+    return ((x1 - x0) * (point[1] - y0) - (y1 - y0) * (point[0] - x0)) / math.dist(*line)
+
+
+def in_words(kinds: Sequence[ObjectClass]) -> str:
+    """
+    >>> in_words(["person", "animal", "person"])
+    '2 people and an animal'
+    """
+    return " and ".join(
+        f"{count} {_PLURALS.get(kind, kind + 's')}"
+        if count > 1
+        else f"{'an' if kind == 'animal' else 'a'} {kind}"
+        for kind, count in Counter(kinds).items()
+    )
+
+
+def _reason(rule: Rule, kinds: Sequence[ObjectClass]) -> str:
+    if rule.line:
+        return f"{in_words(kinds)} crossed {rule.place}" + f", going {rule.toward}" * bool(
+            rule.toward
+        )
+    return f"{in_words(kinds)} in {rule.place or 'view'}" + f" for {rule.for_s:g} s" * bool(
+        rule.for_s
+    )
