@@ -12,6 +12,8 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 
 from oddframe.models.core.errors import UserError
 from oddframe.service.access.control import AccessControl
+from oddframe.service.alerts.arming import ArmingControl
+from oddframe.service.alerts.entry_delay import EntryDelays
 from oddframe.service.alerts.health import HealthTracker, WatchdogTiming
 from oddframe.service.alerts.masking import Privacy
 from oddframe.service.alerts.recorder import AlertRecorder
@@ -20,13 +22,16 @@ from oddframe.service.alerts.watchdog import Watchdog
 from oddframe.service.api.access_routes import access_routes, session_routes
 from oddframe.service.api.alert_routes import alert_routes, evidence_routes, review_routes
 from oddframe.service.api.application import HttpApp
+from oddframe.service.api.arming_routes import arming_routes
 from oddframe.service.api.authenticator import SHORT_TOKEN_CHARS, Authenticator
 from oddframe.service.api.camera_routes import camera_routes, certificate_routes
 from oddframe.service.api.checkpoint_routes import checkpoint_routes
+from oddframe.service.api.link_routes import link_routes
 from oddframe.service.api.listener import listen, local_url, serving
 from oddframe.service.api.notification_routes import notification_routes
 from oddframe.service.api.process_routes import ApiMetrics, process_routes
 from oddframe.service.api.reference import reference_routes
+from oddframe.service.api.review_feed import ReviewFeed
 from oddframe.service.api.search_routes import search_routes
 from oddframe.service.api.sockets import AlertFeed, ScoreFeed, Sockets
 from oddframe.service.api.wall_routes import wall_routes
@@ -55,6 +60,7 @@ from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.cameras import CameraStore
 from oddframe.service.store.checkpoints import CheckpointStore
 from oddframe.service.store.database import Database
+from oddframe.service.store.fixed_objects import FixedObjectStore
 from oddframe.service.store.learned_state import StateMirror, StateStore
 from oddframe.service.store.retention import KEEP_EVERY_S, keep_periods, resume_periods
 from oddframe.service.store.scores import ScoreStore
@@ -241,9 +247,17 @@ class ApiRole:
         self.privacy = Privacy(alerts, cameras)
         self.evidence = Evidence(settings, bus, registry, database, alerts, scores, cameras)
         self.review = Review(database)
+        self.fixed_objects = FixedObjectStore(database)
+        self.arming = arming = ArmingControl(cameras, database, registry, timing.unix)
         self.search = Search(settings, bus, registry, database, cameras)
-        self.notify = Notifier(settings, database, alerts, cameras, health, self.privacy, registry)
-        self.wall = Wall(settings, bus, database, cameras, health, alerts)
+        self.notify = Notifier(
+            settings, database, alerts, cameras, health, self.privacy, arming, registry
+        )
+        self.review_feed = ReviewFeed(self.review)
+        self.review.listeners.append(self.notify.hear_alerts)
+        entry_delays = EntryDelays(alerts, self.review, cameras)
+        arming.listeners.append(entry_delays.wake)
+        self.wall = Wall(settings, bus, database, cameras, health, arming)
         self.access = AccessControl(database, registry)
         self._intake = ScoreIntake(bus, scores, self.score_feed.put, health, registry)
         self._recorder = recorder = AlertRecorder(
@@ -257,11 +271,12 @@ class ApiRole:
         ]
         self._watchdog = watchdog = Watchdog(bus, cameras.ids, health, alerts, recorder)
         exchange = bus.state_exchange()
-        self._mirror = exchange and StateMirror(StateStore(settings.data_dir / "state"), exchange)
+        self.states = StateStore(settings.data_dir / "state")
+        self._mirror = exchange and StateMirror(self.states, exchange)
         registry.register(ApiMetrics(cameras, health, database, alerts.snapshots))
 
         publishing = Loop("send the camera list", self._publish_cameras, PUBLISH_EVERY_S)
-        cameras.set_real_cues(self.review.real_cues())
+        self._follow_verdicts()
         cameras.on_change, cameras.on_move = publishing.wake, self._forget
         self._pruning = Loop("delete old scores", self._prune, PRUNE_EVERY_S)
         parts = (self.evidence, self.search, self.notify, self.wall, self.access)
@@ -274,6 +289,10 @@ class ApiRole:
             Loop("send checkpoints", lambda: self.deployments.send_wanted(bus), timing.tick_s),
             Loop("keep camera certificates", self.certificates.hear_ingest, timing.tick_s),
             Loop("raise offline alerts", watchdog.check, timing.tick_s),
+            Loop("follow the arming schedules", arming.follow_schedules, timing.tick_s),
+            Loop("see what triggers an alarm", arming.read_alerts, timing.tick_s),
+            entry_delays,
+            Loop("give up on old alerts", self.review.lapse, PRUNE_EVERY_S),
             Loop("hold back disk space", database.reserve.refill, timing.tick_s),
             Loop("note the time", lambda: keep_periods(database), KEEP_EVERY_S),
             recorder.checking,
@@ -307,7 +326,10 @@ class ApiRole:
         if not self.database.reserve.whole:
             problems.append(f"the disk of {self.settings.data_dir} is full; free some space")
         for camera in self.directory.ids():
-            if inference := self.health.condition(camera).inference:
+            condition = self.health.condition(camera)
+            if condition.status == "degraded":
+                problems.append(f"camera {camera}: {condition.detail}")
+            if inference := condition.inference:
                 problems += [d.detail for d in inference.detectors if d.status == "unavailable"]
                 problems.append(OVERLOADED if inference.overloaded else "")
         ready = self._running and not self._recorder.recording.problem
@@ -319,7 +341,11 @@ class ApiRole:
     def _publish_cameras(self) -> None:
         # Sent first, so that a database that cannot be read holds back no mask.
         self.bus.put_cameras(self.cameras())
+        self._follow_verdicts()
+
+    def _follow_verdicts(self) -> None:
         self.directory.set_real_cues(self.review.real_cues())
+        self.directory.set_fixed_objects(self.fixed_objects.by_camera())
 
     def _forget(self, camera: str) -> None:
         """The rows of this id have moved, so what is held of them in memory is read again."""
@@ -365,18 +391,25 @@ def create_app(
     )
     app.include_api(session_routes(authenticator, sessions), bearer=False)
     app.include_api(
-        camera_routes(cameras, api.health, api.deployments, api.scores, api.wall, access),
+        camera_routes(
+            cameras, api.health, api.deployments, api.scores, api.wall, api.fixed_objects, access
+        ),
+        arming_routes(api.arming, cameras),
         certificate_routes(cameras, api.certificates, access),
         checkpoint_routes(api.deployments, access),
         alert_routes(alerts, api.privacy),
-        evidence_routes(alerts, api.evidence, cameras, database),
+        evidence_routes(alerts, api.evidence, cameras, database, api.review),
         review_routes(api.review, alerts),
         search_routes(api.search.searcher, cameras, alerts),
         notification_routes(api.notify, cameras),
-        wall_routes(api.wall, cameras, api.scores, database, access, api.health.timing.unix),
+        wall_routes(
+            api.wall, cameras, api.scores, api.states, database, access, api.health.timing.unix
+        ),
         access_routes(access.tokens, database, cameras),
     )
-    app.include_api(Sockets(registry, [api.alert_feed, api.score_feed]).router, bearer=False)
+    feeds = api.alert_feed, api.review_feed, api.score_feed
+    app.include_api(Sockets(registry, feeds).router, bearer=False)
+    app.include_router(link_routes(api.notify, api.review, cameras))
     app.include_router(reference_routes(app))
     app.include_router(web_routes())
     return app

@@ -1,15 +1,20 @@
-"""Verdicts and notes on alerts. `store.lessons` turns the verdicts into suppressions."""
+"""Acknowledgements, verdicts and notes. `store.lessons` turns the verdicts into suppressions."""
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
 
+from oddframe.service.runtime.clock import CLOCK, Clock
 from oddframe.service.runtime.errors import NO_SUCH_ALERT, Conflict, NotFound
-from oddframe.service.store import audit, lessons, verdicts
+from oddframe.service.store import audit, lessons, responses, verdicts
 from oddframe.service.store.alerts import last_number
-from oddframe.service.store.database import Database, Transaction
+from oddframe.service.store.database import Database, StoreError, Transaction
 from oddframe.service.store.stored_alert import StoredAlert, VerdictValue, read_alert
 
 CHANGES_PER_READ = 200
+# On a site where nobody acknowledges, the alerts that await it would pile up for ever.
+AWAITED_FOR_S = 24 * 3600
 # The history travels with its alert, in every list.
 MAX_ENTRIES = 200
 # An open alert can gain a cue after its verdict.
@@ -22,13 +27,39 @@ _Change = Callable[[Transaction, StoredAlert], list[int]]
 class Review:
     """Records what people make of alerts. `by` is the name of their token.
 
-    Verdicts stay out of the alert log, where nothing may follow an alert's closing.
+    All this stays out of the alert log, where nothing may follow an alert's closing. The
+    `listeners` are called after each change, and must not wait.
     """
 
     def __init__(self, database: Database) -> None:
+        self.listeners: list[Callable[[], None]] = []
         self._database = database
         self._cues: dict[str, tuple[str, ...]] = {}
         self._cues_as_of: tuple[int, float] | None = None
+
+    def acknowledge(self, alert_id: str, by: str) -> StoredAlert:
+        return self._change(alert_id, lambda db, alert: _acknowledge(db, alert, by))
+
+    def end_hold(self, alert_id: str, called_off: datetime | None) -> None:
+        def change(db: Transaction, alert: StoredAlert) -> list[int]:
+            if alert.held:
+                responses.end_hold(db, alert.number, called_off)
+            return [alert.number]
+
+        self._change(alert_id, change)
+
+    def lapse(self, clock: Clock = CLOCK) -> None:
+        expiry = clock.expiry(AWAITED_FOR_S)
+        # A full disk is reported elsewhere, and the next call tries again.
+        with suppress(StoreError):
+            self._database.write(
+                lambda db: verdicts.log_changes(db, responses.lapse(db, expiry)), vital=False
+            )
+        self.announce()
+
+    def announce(self) -> None:
+        for listener in self.listeners:
+            listener()
 
     def judge(self, alert_id: str, by: str, value: VerdictValue, note: str) -> StoredAlert:
         return self._change(alert_id, lambda db, alert: _judge(db, alert, by, value, note))
@@ -47,15 +78,15 @@ class Review:
                 self._cues, self._cues_as_of = lessons.real_cues(db), as_of
         return self._cues
 
-    def changes(self, after: int | None) -> tuple[list[StoredAlert], int, bool]:
-        """Changed alerts, the `seq` to go on from, and whether there are more already.
+    def changes(self, after: int | None) -> tuple[dict[int, StoredAlert], int, bool]:
+        """Changed alerts by `seq`, the `seq` to go on from, and whether there are more already.
 
         A position beyond the log, as after restoring a backup, counts as its end.
         """
         with self._database.read() as db:
             last = last_number(db, "review_changes")
             rows = verdicts.changes(db, last if after is None else after, last, CHANGES_PER_READ)
-            alerts = [alert for _, number in rows if (alert := read_alert(db, number))]
+            alerts = {seq: alert for seq, number in rows if (alert := read_alert(db, number))}
         more = len(rows) == CHANGES_PER_READ
         return alerts, rows[-1][0] if more else last, more
 
@@ -64,7 +95,9 @@ class Review:
             verdicts.log_changes(db, change(db, _read(db, alert_id)))
             return _read(db, alert_id)
 
-        return self._database.write(write)
+        changed = self._database.write(write)
+        self.announce()
+        return changed
 
 
 def _read(db: Transaction, alert_id: str) -> StoredAlert:
@@ -72,6 +105,14 @@ def _read(db: Transaction, alert_id: str) -> StoredAlert:
     if number is not None and (alert := read_alert(db, number)):
         return alert
     raise NotFound(NO_SUCH_ALERT)
+
+
+def _acknowledge(db: Transaction, alert: StoredAlert, by: str) -> list[int]:
+    if alert.acknowledged:
+        return []
+    responses.acknowledge(db, alert.number, by, CLOCK.utc())
+    audit.record(db, by, "alert.acknowledge", alert.id, alert.camera)
+    return [alert.number]
 
 
 def _judge(
@@ -84,6 +125,8 @@ def _judge(
             return []
     turn = _add(db, alert, by, value, note)
     assert turn is not None
+    if not alert.acknowledged:
+        responses.acknowledge(db, alert.number, by, CLOCK.utc())
     verdicts.follow_verdict(db, alert.number)
     verdicts.assign_split(db, alert.number, value)
     return [alert.number, *lessons.learn(db, alert.number, alert.id, turn, real=value == "real")]

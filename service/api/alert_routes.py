@@ -105,6 +105,8 @@ def alert_routes(alerts: AlertStore, privacy: Privacy) -> APIRouter:
         kind: AlertKindName | None = None,
         state: Literal["open", "closed"] | None = None,
         review: ReviewState | None = None,
+        awaiting: bool | None = None,
+        held: bool | None = None,
         beyond: Annotated[
             int | None,
             Query(ge=0, lt=10**18, description="Only alerts past this `number`, in that order."),
@@ -113,7 +115,9 @@ def alert_routes(alerts: AlertStore, privacy: Privacy) -> APIRouter:
         """They come in the order in which they were raised, whatever their times."""
         if beyond is not None and window.after is None:
             window = replace(window, after=(0, beyond))
-        items, more = alerts.page(window, camera or None, kind, state, review, who.cameras)
+        items, more = alerts.page(
+            window, camera or None, kind, state, review, who.cameras, awaiting=awaiting, held=held
+        )
         return Page(items=items, next=to_cursor(more))
 
     @router.get("/{id}", summary="Get an alert", responses=refusals(404))
@@ -173,7 +177,11 @@ def _shortfall(cause: str, covered_s: float | None) -> str:
 
 
 def evidence_routes(
-    alerts: AlertStore, evidence: Evidence, cameras: CameraRegistry, database: Database
+    alerts: AlertStore,
+    evidence: Evidence,
+    cameras: CameraRegistry,
+    database: Database,
+    review: Review,
 ) -> APIRouter:
     router = APIRouter(prefix="/alerts", tags=["evidence"], responses=refusals(404))
 
@@ -190,6 +198,7 @@ def evidence_routes(
                 )
 
         database.write(change)
+        review.announce()
         return visible_alert(alerts, id, who)
 
     @router.get("/{id}/clip", summary="Describe an alert's video, or say why there is none")
@@ -276,6 +285,14 @@ def review_routes(review: Review, alerts: AlertStore) -> APIRouter:
     router = APIRouter(tags=["review"])
 
     @router.put(
+        "/alerts/{id}/acknowledged", summary="Acknowledge an alert", responses=refusals(404)
+    )
+    def acknowledge_alert(id: str, who: Reviewer) -> StoredAlert:
+        """It is repeated and escalated no further. The first stays, and a verdict counts as one."""
+        visible_alert(alerts, id, who)
+        return review.acknowledge(id, who.name)
+
+    @router.put(
         "/alerts/{id}/verdict",
         summary="Judge an alert",
         responses={**refusals(400, 404, 409), **TOO_LARGE},
@@ -310,7 +327,7 @@ def review_routes(review: Review, alerts: AlertStore) -> APIRouter:
         """Without `after`, it gives only the `seq` to start from."""
         changed, seq, more = review.changes(after)
         return Changes(
-            items=[each for each in changed if who.sees(each.camera)], seq=seq, more=more
+            items=[each for each in changed.values() if who.sees(each.camera)], seq=seq, more=more
         )
 
     return router

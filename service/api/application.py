@@ -23,10 +23,11 @@ _REFUSALS = refusals(401, 403, 422, 429, 503)
 _DESCRIPTION = """\
 Cameras, their scores, and alerts. Times are RFC 3339 in UTC.
 
-Send `Authorization: Bearer TOKEN`, to the two websockets too. Each of their messages has a \
+Send `Authorization: Bearer TOKEN`, to the websockets too. Each of their messages has a \
 rising `seq`; `after=SEQ` replays what came later, and `camera=ID` filters.
 
 * `/api/v1/ws/alerts`: `seq`, `type` (`opened`, `updated` or `closed`) and an alert's fields.
+* `/api/v1/ws/reviews`: `seq` and an alert that was acknowledged, judged, released or called off.
 * `/api/v1/ws/scores`: `seq` and a score's fields.
 """
 

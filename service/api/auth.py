@@ -17,6 +17,7 @@ from oddframe.models.core.errors import UserError
 from oddframe.service.access.principal import METRICS, Principal
 from oddframe.service.api.authenticator import NO_TOKEN, READING, Authenticator, Grant
 from oddframe.service.api.errors import refused
+from oddframe.service.notify.links import PATH as LINK_PATH
 from oddframe.service.runtime.errors import NO_SUCH_ALERT, Forbidden, NotFound, Unauthorized
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.stored_alert import StoredAlert
@@ -40,6 +41,9 @@ def route_path(scope: Scope) -> str:
 
 def is_public(scope: Scope) -> bool:
     method, path = scope.get("method"), route_path(scope)
+    # A link's own signature is its credential.
+    if path.startswith(LINK_PATH):
+        return method in (*READING, "POST")
     if method in READING:
         return path in PUBLIC_PATHS or path.startswith("/static/")
     return (method, path) == ("POST", "/api/v1/session")

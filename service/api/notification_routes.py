@@ -1,8 +1,8 @@
 """/api/v1/notifications and /api/v1/mute."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Body, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from oddframe.service.access.principal import Principal
@@ -13,13 +13,28 @@ from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.camera import CameraId
 from oddframe.service.notify.delivery import DeliveryResult
 from oddframe.service.notify.mutes import MAX_MUTE_MINUTES, Mute
-from oddframe.service.notify.notifier import Notifier, ReceiverState
+from oddframe.service.notify.notifier import Notifier
+from oddframe.service.notify.state import ReceiverState
 from oddframe.service.runtime.errors import Forbidden
 
 OneCamera = Annotated[
     str | None,
     Query(min_length=1, max_length=64, description="Leave it out for the mute of all cameras."),
 ]
+
+
+Change = Annotated[dict[str, Any], Body(examples=[{"groups": ["outside"], "schedule": None}])]
+
+
+class NewReceiver(BaseModel):
+    """A name, and a receiver's keys as in the config file, but for `ca_file` and `commands`."""
+
+    model_config = ConfigDict(
+        extra="allow",
+        json_schema_extra={"examples": [{"name": "guards", "apprise": "tgram://TOKEN/CHAT_ID"}]},
+    )
+
+    name: str = Field(max_length=64)
 
 
 class NewMute(BaseModel):
@@ -43,6 +58,35 @@ def notification_routes(notifier: Notifier, cameras: CameraRegistry) -> APIRoute
     @router.get("/notifications", summary="List the receivers, and how delivery stands")
     def list_receivers() -> Page[ReceiverState]:
         return Page(items=notifier.receivers(), next=None)
+
+    @router.post(
+        "/notifications",
+        summary="Add a receiver",
+        status_code=201,
+        responses={**refusals(400, 409), **TOO_LARGE},
+    )
+    def add_receiver(new: NewReceiver, who: Admin) -> ReceiverState:
+        """Its URL, `secret` and `password` are never shown again."""
+        return notifier.add(new.name, new.model_extra or {}, who.name)
+
+    @router.patch(
+        "/notifications/{name}",
+        summary="Change an added receiver",
+        responses={**refusals(400, 404, 409), **TOO_LARGE},
+    )
+    def change_receiver(name: str, change: Change, who: Admin) -> ReceiverState:
+        """Null takes a key out. A URL on another server needs its `secret` or `password` anew."""
+        return notifier.change(name, change, who.name)
+
+    @router.delete(
+        "/notifications/{name}",
+        summary="Remove an added receiver",
+        status_code=204,
+        responses=refusals(404, 409),
+    )
+    def remove_receiver(name: str, who: Admin) -> None:
+        """What waits for it is dropped, and what it has not acknowledged is escalated at once."""
+        notifier.remove(name, who.name)
 
     @router.post(
         "/notifications/{name}/test",

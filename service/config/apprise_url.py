@@ -4,6 +4,7 @@ import logging
 import re
 
 from apprise import Apprise, AppriseAsset, NotifyBase
+from apprise.plugins import N_MGR, url_to_dict
 
 from oddframe.models.core.errors import UserError
 from oddframe.service.config.receiver import AppriseReceiver
@@ -11,12 +12,29 @@ from oddframe.service.config.receiver import AppriseReceiver
 # Apprise's own 4 s are too few for a picture, which then arrives although the attempt has failed.
 SOCKET_TIMEOUT_S = 30.0
 
+_ON_THIS_MACHINE = r"(blink1|dbus|gio|glib|gnome|kde|macosx|qt|syslog|windows)://"
+_FILE_OPTION = r"keyfile|subfile|pgp\w*"
+
 # Their warnings quote URLs, topics and replies, any of which can be the secret.
 for _name in ("apprise", "urllib3"):
     logging.getLogger(_name).propagate = False
     logging.getLogger(_name).addHandler(logging.NullHandler())
 # Only at this level does it log the replies, which `AppriseLog` reads.
 logging.getLogger("apprise").setLevel(logging.DEBUG)
+
+
+def refuse_local(receiver: AppriseReceiver) -> None:
+    """Raises `UserError` if the URL would make Apprise read a file, or use the server's desktop."""
+    url = receiver.apprise.get_secret_value().strip()
+    if re.match(_ON_THIS_MACHINE, url, re.IGNORECASE):
+        raise UserError("only a receiver in the config file can notify the server itself")
+    if not (re.match(r"\w{1,32}://", url) and (parsed := url_to_dict(url))):
+        return
+    # For some services a template is only a name.
+    template = N_MGR[parsed["schema"]].template_args.get("template", {}).get("name", "")
+    files = _FILE_OPTION + ("|template" if str(template).endswith("Path") else "")
+    if any(re.fullmatch(files, key) for key in parsed.get("qsd", ())):
+        raise UserError("it names a file, as only a receiver in the config file can; take that out")
 
 
 def load_service(receiver: AppriseReceiver) -> NotifyBase:

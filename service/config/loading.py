@@ -35,7 +35,7 @@ def load_settings(
     settings = settings.model_copy(update={"defaults": CameraDefaults(timezone=settings.timezone)})
     if document is not None:
         settings = _with_file_cameras(settings, document)
-        receivers = read_receivers(document, sends=settings.runs("api"))
+        receivers = read_receivers(document, settings.timezone, sends=settings.runs("api"))
         settings = settings.model_copy(update={"notifications": receivers})
     return _with_sources(settings, sources)
 

@@ -1,4 +1,4 @@
-"""The receivers of notifications, and when each is on duty.
+"""The receivers of notifications: what each wants, when it is on duty, and who comes after it.
 
 Their URLs are secrets, so no error repeats one.
 """
@@ -6,6 +6,7 @@ Their URLs are secrets, so no error repeats one.
 import base64
 import re
 import ssl
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -20,13 +21,15 @@ from pydantic import (
     ConfigDict,
     Field,
     SecretStr,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from oddframe.models.core.alert_kinds import ALERT_KINDS
 from oddframe.models.core.errors import suggest
-from oddframe.service.config.camera import CameraId
+from oddframe.service.config.camera import Camera, CameraId
+from oddframe.service.config.rules import Name, check_object
 from oddframe.service.config.schedule import MAX_PERIODS, NEEDS_ZONE, Period, TimeZone, schedule_of
 
 MAX_RECEIVERS = 32
@@ -64,6 +67,23 @@ def _as_list(given: Any) -> Any:
     return re.findall(r"[^\s,;]+", given) if isinstance(given, str) else given
 
 
+def _as_phrases(given: Any) -> Any:
+    return [each.strip() for each in given.split(",")] if isinstance(given, str) else given
+
+
+def _plain(label: str) -> str:
+    return " ".join(label.casefold().split())
+
+
+def _usual_kinds(fields: dict[str, Any]) -> tuple[str, ...]:
+    """The kinds of alert that the other filters can match."""
+    if fields.get("labels") or not (fields.get("rules") or fields.get("objects")):
+        return tuple(ALERT_KINDS)
+    if fields.get("rules"):
+        return ("rule",)
+    return tuple(name for name, kind in ALERT_KINDS.items() if not kind.fault)
+
+
 def _check_kind(kind: str) -> str:
     if kind.lower() not in ALERT_KINDS:
         raise ValueError(f"{kind[:20]} is not a kind of alert; {suggest(kind, tuple(ALERT_KINDS))}")
@@ -79,6 +99,8 @@ def _check_topic(topic: str) -> str:
 PublicUrl = Annotated[str, Field(max_length=500), AfterValidator(_check_public_url)]
 Secret = Annotated[SecretStr, Field(max_length=4096)]
 Kind = Annotated[str, AfterValidator(_check_kind)]
+Label = Annotated[str, Field(max_length=500, pattern=r"\S"), AfterValidator(_plain)]
+Object = Annotated[str, BeforeValidator(check_object)]
 Topic = Annotated[str, AfterValidator(_check_topic)]
 
 
@@ -90,16 +112,40 @@ class Receiver(BaseModel):
     type: ClassVar[Literal["webhook", "apprise", "mqtt"]]
 
     cameras: Annotated[tuple[CameraId, ...] | None, BeforeValidator(_as_list)] = None
-    kinds: Annotated[tuple[Kind, ...], BeforeValidator(_as_list)] = tuple(ALERT_KINDS)
+    groups: Annotated[tuple[Name, ...] | None, BeforeValidator(_as_phrases)] = None
+    rules: Annotated[tuple[Name, ...] | None, BeforeValidator(_as_phrases)] = None
+    labels: Annotated[tuple[Label, ...] | None, BeforeValidator(_as_phrases)] = None
+    objects: Annotated[tuple[Object, ...] | None, BeforeValidator(_as_list)] = None
+    kinds: Annotated[tuple[Kind, ...], BeforeValidator(_as_list)] = Field(
+        default_factory=_usual_kinds
+    )
     timezone: TimeZone | None = None
     schedule: tuple[Period, ...] | None = Field(default=None, max_length=MAX_PERIODS)
+    acknowledge_within_s: float | None = Field(default=None, ge=1, le=3600)
+    repeats: int = Field(default=1, ge=0, le=20)
+    escalate_to: str | None = Field(default=None, min_length=1, max_length=64)
+    escalations_only: bool = False
 
-    @field_validator("cameras", "kinds", "schedule")
+    @field_validator("cameras", "groups", "rules", "labels", "objects", "kinds", "schedule")
     @classmethod
     def _some(cls, chosen: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
         if chosen == ():
             raise ValueError("an empty list lets nothing through; leave the key out for all")
         return chosen and tuple(dict.fromkeys(chosen))
+
+    @field_validator("kinds")
+    @classmethod
+    def _with_rules(cls, kinds: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        if info.data.get("rules") and "rule" not in kinds:
+            raise ValueError("it leaves out the alerts of the `rules`; add rule to it")
+        return kinds
+
+    @field_validator("repeats", "escalate_to")
+    @classmethod
+    def _timed(cls, given: int | str | None, info: ValidationInfo) -> int | str | None:
+        if given and not info.data.get("acknowledge_within_s"):
+            raise ValueError("say how long to wait first; add `acknowledge_within_s: 120`")
+        return given
 
     @model_validator(mode="after")
     def _zoned(self) -> Self:
@@ -118,8 +164,35 @@ class Receiver(BaseModel):
     def hours(self) -> str | None:
         return f"{'; '.join(map(str, self.schedule))} ({self.timezone})" if self.schedule else None
 
-    def watches(self, camera: str) -> bool:
-        return self.cameras is None or camera in self.cameras
+    def watches(self, camera: str, group: str | None = None) -> bool:
+        if self.cameras is None and self.groups is None:
+            return True
+        return camera in (self.cameras or ()) or group in (self.groups or ())
+
+    def wants(self, kind: str, label: str, objects: Collection[str] | None) -> bool:
+        """`objects` is None if nobody looked for them, and then any may have been there."""
+        if kind not in self.kinds:
+            return False
+        labelled = _plain(label) in (self.labels or ())
+        if ALERT_KINDS[kind].fault:
+            # A fault has no rule and no object, so naming its kind is enough.
+            return labelled or not self.labels or "kinds" in self.model_fields_set
+        rules = self.rules if kind == "rule" else None
+        if (self.labels or rules) and not (labelled or label in (rules or ())):
+            return False
+        return not self.objects or objects is None or not set(objects).isdisjoint(self.objects)
+
+    def misspelt(self, cameras: Mapping[str, Camera | None]) -> Iterator[str]:
+        """The names in its filters that match nothing. A camera that cannot run is None."""
+        known = [camera for camera in cameras.values() if camera]
+        groups = {camera.group for camera in known}
+        rules = {rule for each in known if self.watches(each.id, each.group) for rule in each.rules}
+        for listed, names, lack in (
+            (self.cameras, cameras, "camera"),
+            (self.groups, groups, "camera's group"),
+            (self.rules, rules, "rule of its cameras"),
+        ):
+            yield from (f"{each}, which is no {lack}" for each in listed or () if each not in names)
 
     def local(self, time: datetime) -> datetime:
         return time.astimezone(ZoneInfo(self.timezone) if self.timezone else None)
@@ -182,6 +255,7 @@ class MqttReceiver(Receiver):
     topic: Topic = "oddframe"
     discovery: bool = True
     discovery_prefix: Topic = "homeassistant"
+    commands: bool = False
 
     @field_validator("mqtt")
     @classmethod
@@ -209,3 +283,29 @@ class MqttReceiver(Receiver):
 RECEIVERS: dict[str, type[Receiver]] = {
     each.type: each for each in (WebhookReceiver, AppriseReceiver, MqttReceiver)
 }
+
+
+def chain_from(name: str, receivers: Mapping[str, Receiver]) -> Iterator[str]:
+    """Those to whom it escalates, in order, up to one that is missing or has been passed."""
+    seen = {name}
+    while (name := receivers[name].escalate_to or "") in receivers and name not in seen:
+        seen.add(name)
+        yield name
+
+
+def chain_fault(name: str, receivers: Mapping[str, Receiver]) -> str:
+    """What is wrong with this receiver's `escalate_to`, if anything."""
+    chain, following = [name, *chain_from(name, receivers)], receivers[name].escalate_to
+    if following and following not in receivers:
+        others = [each for each in receivers if each != name]
+        remedy = suggest(following, others) if others else "add it first"
+        return f"{following} is no receiver; {remedy}"
+    if receivers[chain[-1]].escalate_to == name:
+        return f"{', '.join(chain)}, {name} is a circle; take `escalate_to` off the last receiver"
+    return ""
+
+
+def is_unreached(name: str, receivers: Mapping[str, Receiver]) -> bool:
+    """It takes only escalations, and gets none."""
+    senders = (each for each in receivers.values() if each.escalate_to == name)
+    return receivers[name].escalations_only and not any(senders)

@@ -1,8 +1,10 @@
-"""The receivers of a config file."""
+"""Checks receivers, by the same rules whether they come from the config file or the API."""
 
 import re
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
 
 from oddframe.models.core.errors import UserError
 from oddframe.service.config.document import ConfigDocument, KeyPath, beside, section, validated
@@ -12,8 +14,11 @@ from oddframe.service.config.receiver import (
     AppriseReceiver,
     MqttReceiver,
     Receiver,
+    chain_fault,
 )
 from oddframe.service.config.schedule import Period
+
+SECRET_KEYS = (*RECEIVERS, "secret", "password")
 
 _RECEIVER_KEYS = tuple(
     dict.fromkeys(key for each in RECEIVERS.values() for key in each.model_fields)
@@ -22,7 +27,9 @@ _PERIOD_KEYS = ("days", "from", "to")
 _BY_NAME = "give each receiver a name: `phones:`, then `apprise: URL` indented below it"
 
 
-def read_receivers(document: ConfigDocument, *, sends: bool) -> dict[str, Receiver]:
+def read_receivers(
+    document: ConfigDocument, timezone: str | None, *, sends: bool
+) -> dict[str, Receiver]:
     """Only the process that `sends` needs to have their files, and to load Apprise."""
     listed = document.values.get("notifications") or {}
     if not isinstance(listed, dict):
@@ -30,20 +37,60 @@ def read_receivers(document: ConfigDocument, *, sends: bool) -> dict[str, Receiv
     if len(listed) > MAX_RECEIVERS:
         raise document.error(("notifications",), f"over {MAX_RECEIVERS} receivers; remove some")
     receivers: dict[str, Receiver] = {}
-    topics: dict[tuple[str, str], str] = {}
     for name, values in listed.items():
-        keys = ("notifications", name)
-        receivers[name] = receiver = _receiver(document, name, values)
-        if isinstance(receiver, MqttReceiver):
-            other = topics.setdefault((receiver.target, receiver.topic), name)
-            if other != name:
-                raise document.error(keys, f"{other} has the same broker and `topic`; change one")
+        receivers[name] = _receiver(document, name, values, timezone)
+        _check_topic(document, name, receivers)
         if sends:
-            _check_usable(document, keys, receiver)
+            _check_usable(document, name, receivers[name])
+    for name in receivers:
+        _check_chain(document, name, receivers)
     return receivers
 
 
-def _receiver(document: ConfigDocument, name: str, values: Any) -> Receiver:
+class _Request(ConfigDocument):
+    """A receiver's keys from the API. They have no file, so an error names only the key."""
+
+    def __init__(self) -> None:
+        pass
+
+    def error(self, keys: KeyPath, problem: str) -> UserError:
+        shown = [str(key) if re.fullmatch(r"\w{1,64}", str(key)) else "…" for key in keys[2:]]
+        return UserError(f"{'.'.join(shown)}: {problem}" if shown else problem)
+
+
+def added_receiver(
+    name: str, values: dict[str, Any], timezone: str | None, others: Mapping[str, Receiver]
+) -> Receiver:
+    """An admin of the console need not be trusted with the server's files, or its broker."""
+    for key in ("ca_file", "commands"):
+        if values.get(key) not in (None, False):
+            raise UserError(f"{key}: only a receiver in the config file can have it")
+    receiver = _receiver(_Request(), name, values, timezone)
+    _check_topic(_Request(), name, {**others, name: receiver})
+    _check_usable(_Request(), name, receiver, from_client=True)
+    return receiver
+
+
+def check_added_chain(name: str, receivers: Mapping[str, Receiver]) -> None:
+    _check_chain(_Request(), name, receivers)
+
+
+def patched(values: dict[str, Any], change: dict[str, Any]) -> dict[str, Any]:
+    """None takes a key out. A secret never follows a URL to another server."""
+    if any(_server(change[key]) != _server(values.get(key)) for key in RECEIVERS if key in change):
+        values = {key: value for key, value in values.items() if key not in ("secret", "password")}
+    return {key: value for key, value in (values | change).items() if value is not None}
+
+
+def _server(url: object) -> tuple[str, str] | None:
+    try:
+        parts = urlsplit(str(url).strip()) if url else None
+    except ValueError:
+        return None
+    return parts and (parts.scheme, parts.netloc.rpartition("@")[2].lower())
+
+
+def _receiver(document: ConfigDocument, name: str, values: Any, timezone: str | None) -> Receiver:
     keys = ("notifications", name)
     if not isinstance(values, dict):
         raise document.error(keys, _BY_NAME)
@@ -58,7 +105,25 @@ def _receiver(document: ConfigDocument, name: str, values: Any) -> Receiver:
         fields["schedule"] = _periods(document, (*keys, "schedule"), fields["schedule"])
     if isinstance(fields.get("ca_file"), str):
         fields["ca_file"] = beside(document, fields["ca_file"])
+    fields.setdefault("timezone", timezone)
     return validated(lambda: model(**fields), keys, document.error)
+
+
+def _check_topic(document: ConfigDocument, name: str, receivers: Mapping[str, Receiver]) -> None:
+    places = {
+        key: (each.target, each.topic)
+        for key, each in receivers.items()
+        if isinstance(each, MqttReceiver)
+    }
+    for other, place in places.items():
+        if other != name and place == places.get(name):
+            problem = f"{other} has the same broker and `topic`; change one"
+            raise document.error(("notifications", name), problem)
+
+
+def _check_chain(document: ConfigDocument, name: str, receivers: Mapping[str, Receiver]) -> None:
+    if fault := chain_fault(name, receivers):
+        raise document.error(("notifications", name, "escalate_to"), fault)
 
 
 def _periods(document: ConfigDocument, keys: KeyPath, given: Any) -> list[Period]:
@@ -83,11 +148,16 @@ def _misplaced_in_receiver(key: str) -> str | None:
     return None
 
 
-def _check_usable(document: ConfigDocument, keys: KeyPath, receiver: Receiver) -> None:
+def _check_usable(
+    document: ConfigDocument, name: str, receiver: Receiver, *, from_client: bool = False
+) -> None:
+    keys = ("notifications", name)
     if isinstance(receiver, AppriseReceiver):
-        from oddframe.service.config.apprise_url import load_service
+        from oddframe.service.config.apprise_url import load_service, refuse_local
 
         try:
+            if from_client:
+                refuse_local(receiver)
             load_service(receiver)
         except UserError as error:
             raise document.error((*keys, "apprise"), str(error)) from None

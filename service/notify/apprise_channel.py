@@ -4,10 +4,8 @@ import logging
 import math
 import re
 import time
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
 
 from apprise import Apprise, NotifyFormat, NotifyLogEntry, NotifyType
 from apprise.attachment.memory import AttachMemory
@@ -22,13 +20,14 @@ from oddframe.service.notify.notification import (
     Undelivered,
     rate_limited,
 )
+from oddframe.service.notify.wording import words
 
 # Slack and ntfy name their wait in a header, if at all, and Apprise logs no headers.
 RATE_LIMIT_WAIT_S = 30.0
 MAX_WAIT_S = 3600.0
 LOGIN_WAIT_S = 120.0
 
-UNCHECKED = "Unchecked: the object detector was not running, so a false alarm is more likely"
+_TYPES = {"test": NotifyType.INFO, "closed": NotifyType.SUCCESS}
 
 # Slack says these with status 200.
 _BAD_TOKEN = r"invalid_auth|not_authed|token_revoked|token_expired|account_inactive|missing_scope"
@@ -121,14 +120,14 @@ class AppriseChannel(NotificationChannel):
 
     def _notify(self, notification: Notification, jpeg: bytes | None) -> AppriseLog | None:
         """Returns the log, if it failed."""
-        title, lines = self._words(notification)
+        title, lines = words(notification, self._receiver)
         picture = AttachMemory(jpeg, "snapshot.jpg", "image/jpeg") if jpeg else None  # type: ignore[no-untyped-call]
         result = self._apprise.notify(
             title=title,
-            body="\n".join(filter(None, [*lines, notification.data["url"]])),
+            body="\n".join(lines),
             # Once told that this is plain text, Apprise escapes it for each service's markup.
             body_format=NotifyFormat.TEXT,
-            notify_type=NotifyType.INFO if notification.step == "test" else NotifyType.WARNING,
+            notify_type=_TYPES.get(notification.step, NotifyType.WARNING),
             attach=picture,
             log_level=logging.DEBUG,
         )
@@ -140,34 +139,3 @@ class AppriseChannel(NotificationChannel):
         gap_s = self._requested_s + self._service.request_rate_per_sec - time.monotonic()
         time.sleep(max(0.0, gap_s if wait is None else wait))
         self._requested_s = time.monotonic()
-
-    def _words(self, notification: Notification) -> tuple[str, list[str]]:
-        if notification.step == "test":
-            return "Test from oddframe", ["Alerts will arrive here."]
-        data = notification.data
-        start = self._receiver.local(datetime.fromisoformat(data["start"]))
-        title = _inert(f"{data['camera_name']}: {data['label']}")
-        began = f"Began {start:%a %d %b %H:%M:%S %Z}"
-        return title, [_inert(data["reason"]), _what_it_saw(data), began]
-
-
-def _what_it_saw(data: Mapping[str, Any]) -> str:
-    """A notification that an earlier release queued has neither field.
-
-    >>> _what_it_saw({"objects": [{"class": kind} for kind in ("person", "animal", "person")]})
-    'Saw 2 people, 1 animal'
-    """
-    if data.get("unchecked"):
-        return UNCHECKED
-    counts = Counter(each["class"] for each in data.get("objects", ()))
-    names = [
-        f"{count} {kind if count == 1 else 'people' if kind == 'person' else kind + 's'}"
-        for kind, count in counts.most_common()
-    ]
-    return f"Saw {', '.join(names)}" if names else ""
-
-
-def _inert(text: str) -> str:
-    """One line, fit for a header. Chats ring for @everyone even in plain text, unless it is cut."""
-    line = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
-    return re.sub(r"@(?=[\w&!])", "@\u200b", line)

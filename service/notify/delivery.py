@@ -4,6 +4,7 @@
                   who is told, and when               sends, and tries again  webhook, Apprise, MQTT
 
 Each receiver has its own of all four, so a slow one holds up no other. `notifier.py` builds them.
+`escalation.py` adds what nobody has acknowledged to the outboxes.
 The channel (`webhook.py`, `apprise_channel.py` or `mqtt.py`) hands the message to the network.
 """
 
@@ -14,25 +15,21 @@ from collections.abc import Callable
 from datetime import datetime
 from threading import Lock
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from oddframe.service.config.receiver import Receiver
-from oddframe.service.notify.mutes import Mutes
 from oddframe.service.notify.notification import (
     Notification,
     NotificationChannel,
     PictureLost,
-    Step,
     Unanswered,
     Undelivered,
-    notification_of,
     trial_picture,
 )
-from oddframe.service.notify.outbox import MAX_AGE_S, NotificationOutbox, QueuedNotification
-from oddframe.service.runtime.clock import CLOCK, Clock
+from oddframe.service.notify.outages import Batch, batches
+from oddframe.service.notify.outbox import QueuedNotification
+from oddframe.service.notify.subscription import Subscription
+from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.runtime.loop import Loop
-from oddframe.service.store.alerts import AlertMessage, AlertStore
-from oddframe.service.store.stored_alert import StoredAlert
 
 TICK_S = 0.25
 FIRST_PAUSE_S = 0.5
@@ -44,112 +41,6 @@ TRIAL_WAITS_S = 35.0
 STUCK_S = 600.0
 
 log = logging.getLogger(__name__)
-
-
-class Subscription:
-    """Decides which events of the alert log one receiver is told of, and queues them.
-
-    It is told of an alert once that is neither silenced nor suppressed, if it ever is. People hear
-    no more of it. Machines get its updates, and its closing even in a silence: what the opening
-    switched on has to be switched off.
-    """
-
-    def __init__(
-        self,
-        receiver: Receiver,
-        outbox: NotificationOutbox,
-        alerts: AlertStore,
-        mutes: Mutes,
-        camera_name: Callable[[str], str],
-        public_url: str | None,
-    ) -> None:
-        self.receiver = receiver
-        self.outbox = outbox
-        self._alerts = alerts
-        self._mutes = mutes
-        self._camera_name = camera_name
-        self._public_url = public_url
-        self._for_machines = receiver.type != "apprise"
-
-    def enqueue(self, clock: Clock) -> bool:
-        """Returns whether the log may hold more."""
-        outbox, now = self.outbox, clock.utc()
-        with outbox.lock:
-            messages, cursor = self._alerts.tail(outbox.cursor)
-            for text in messages:
-                try:
-                    message = AlertMessage.model_validate_json(text)
-                except ValidationError:
-                    outbox.count_drop("unreadable")
-                    continue
-                self._consider(message, now)
-                outbox.cursor = message.seq
-            outbox.cursor = cursor
-            if not messages:
-                self._queue_held(now)
-            outbox.expire(clock.expiry(MAX_AGE_S))
-            outbox.save()
-        return bool(messages)
-
-    def _consider(self, message: AlertMessage, now: datetime) -> None:
-        receiver, followed = self.receiver, self.outbox.followed
-        wanted = receiver.watches(message.camera) and message.kind in receiver.kinds
-        if message.type == "opened" and wanted:
-            followed[message.id] = (message.camera, None)
-        if message.id not in followed:
-            return
-        told = followed[message.id][1]
-        if told is None and not _dismissed(message) and self._may_notify(message, now):
-            # A machine that first hears of an alert at its closing still gets an opening.
-            opening = {"state": "open", "end": None}
-            self._queue(message.model_copy(update=opening), "opened", now)
-            told = message.revision
-        if told is not None and self._for_machines:
-            if message.type == "closed":
-                self._queue(message, "closed", now)
-            elif message.revision > told and self._may_notify(message, now):
-                self._queue(message, "updated", now)
-        if message.type == "closed":
-            del followed[message.id]
-            if not self._for_machines:
-                self.outbox.forget(message.id)
-
-    def _may_notify(self, message: AlertMessage, now: datetime) -> bool:
-        """An event can be heard of late, after an outage, so the schedule goes by its own time."""
-        if self._mutes.covers(message.camera):
-            return False
-        if message.type == "opened" and self.receiver.on_duty(message.start):
-            return True
-        # The closing may be further on in the log.
-        latest = self._alerts.get(message.id) if self.receiver.schedule else None
-        return self.receiver.on_duty(min((latest or message).end or now, now))
-
-    def _queue_held(self, now: datetime) -> None:
-        """A camera that went offline during a silence sends no event when the silence ends."""
-        if not self.receiver.on_duty(now):
-            return
-        for id, (camera, told) in list(self.outbox.followed.items()):
-            if told is not None or self._mutes.covers(camera):
-                continue
-            alert = self._alerts.get(id)
-            if alert is None:
-                self.outbox.forget(id)
-            elif alert.state == "open" and not _dismissed(alert):
-                self._queue(alert, "opened", now)
-
-    def _queue(self, alert: StoredAlert, step: Step, now: datetime) -> None:
-        name = self._camera_name(alert.camera)
-        notification = notification_of(alert, step, now, name, self._public_url)
-        self.outbox.add(notification, now.timestamp())
-        self.outbox.followed[alert.id] = (alert.camera, alert.revision)
-
-    def holds_back(self, camera: str) -> bool:
-        """Whoever mutes a camera wants quiet at once, also from what is queued already."""
-        return not self._for_machines and self._mutes.covers(camera)
-
-
-def _dismissed(alert: StoredAlert) -> bool:
-    return bool(alert.suppressed_by) or alert.review == "false_alarm"
 
 
 class DeliveryResult(BaseModel):
@@ -177,14 +68,15 @@ class DeliveryWorker(Loop):
 
     def __init__(
         self,
-        name: str,
         subscription: Subscription,
         channel: NotificationChannel,
         snapshot: Callable[[str], bytes | None],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        super().__init__(f"notify {name}", self.step, TICK_S, stuck_s=STUCK_S)
-        self.name = name
+        self.name = name = subscription.name
+        super().__init__(
+            f"notify {name}", self.step, TICK_S, stuck_s=STUCK_S, on_stop=self._close_if_removed
+        )
         self.subscription = subscription
         self.outbox = subscription.outbox
         self.delivered = 0
@@ -193,6 +85,7 @@ class DeliveryWorker(Loop):
         self.last_delivered: datetime | None = None
         self.last_attempt: Attempt | None = None
         self._channel = channel
+        self._replacements: list[NotificationChannel] = []
         self._snapshot = snapshot
         self._clock = clock
         self._sending = Lock()
@@ -205,19 +98,37 @@ class DeliveryWorker(Loop):
         last = self.last_attempt
         return self._fault or (last.problem if last and not last.delivered else "")
 
+    def use(self, channel: NotificationChannel) -> None:
+        """The old channel first ends what it is sending, so nothing goes out through both."""
+        self._replacements.append(channel)
+        self.last_attempt = None
+        self.wake()
+
     def step(self) -> None:
         before = self.trouble
         with self._sending:
+            if self.outbox.closed:
+                return
+            self._replace_channel()
             self._fault = self._channel.tend()
-            if entry := self._next():
-                self._attempt(entry)
+            if batch := self._next():
+                self._attempt(batch)
                 self.wake()
         if self.trouble and not before:
             log.warning("cannot notify %s: %s", self.name, self.trouble)
         elif before and not self.trouble:
             log.info("can notify %s again", self.name)
 
-    def _next(self) -> QueuedNotification | None:
+    def _replace_channel(self) -> None:
+        while self._replacements:
+            old, self._channel = self._channel, self._replacements.pop(0)
+            old.close()
+            self._streak, self._new_at, self._retry_at, self.last_attempt = 0, 0.0, 0.0, None
+            with self.outbox.lock:
+                for entry in self.outbox.heads():
+                    entry.due_at, entry.failures, entry.strikes = 0.0, 0, 0
+
+    def _next(self) -> Batch | None:
         now = self._clock()
         if now < self._new_at:
             return None
@@ -228,30 +139,33 @@ class DeliveryWorker(Loop):
                 if entry.due_at <= now
                 and not self.subscription.holds_back(entry.notification.camera)
             )
+            ready = batches(due, self.subscription, now)
             if not self._streak:
-                return next(due, None)
-            entry = min(due, key=lambda entry: (entry.failures > 0, entry.tried_at), default=None)
-        return None if entry and entry.failures and now < self._retry_at else entry
+                return next(ready, None)
+            batch = min(ready, key=lambda b: (b[0].failures > 0, b[0].tried_at), default=None)
+        return None if batch and batch[0].failures and now < self._retry_at else batch
 
-    def _attempt(self, entry: QueuedNotification) -> None:
+    def _attempt(self, batch: Batch) -> None:
+        notification = self.subscription.join([entry.notification for entry in batch])
         try:
-            problem = self._deliver(entry)
+            problem = self._deliver(notification, batch[0])
         except Undelivered as failure:
-            self._back_off(entry, failure)
-            self._note(entry.notification, str(failure), delivered=False)
+            self._back_off(batch, failure)
+            self._note(notification, str(failure), delivered=False)
             return
         self._streak = 0
-        self.last_delivered = self._note(entry.notification, problem, delivered=True).at
-        self.outbox.delivered(entry)
-        self.outbox.save()
+        self.last_delivered = self._note(notification, problem, delivered=True).at
+        with self.outbox.lock:
+            for entry in batch:
+                self.outbox.delivered(entry)
+            self.outbox.save()
         self.without_picture += bool(problem)
         self.delivered += 1
 
-    def _deliver(self, entry: QueuedNotification) -> str:
-        notification = entry.notification
+    def _deliver(self, notification: Notification, entry: QueuedNotification) -> str:
         if not entry.words_only:
             pictured = self._channel.takes_pictures and notification.step != "closed"
-            jpeg = self._snapshot(notification.alert) if pictured else None
+            jpeg = self._snapshot(notification.alert) if pictured and notification.alert else None
             try:
                 return self._send(notification, jpeg)
             except Unanswered:
@@ -278,14 +192,16 @@ class DeliveryWorker(Loop):
             raise Undelivered(f"sending failed ({type(error).__name__}); check the URL") from None
         return ""
 
-    def _back_off(self, entry: QueuedNotification, failure: Undelivered) -> None:
+    def _back_off(self, batch: Batch, failure: Undelivered) -> None:
         now = self._clock()
         self.failed += 1
-        entry.failures += 1
-        entry.tried_at = now
-        if not self._streak:
-            entry.due_at = now + _pause_s(entry.strikes, MAX_SET_ASIDE_S)
-            entry.strikes += 1
+        due_at = now + _pause_s(batch[0].strikes, MAX_SET_ASIDE_S)
+        for entry in batch:
+            entry.failures += 1
+            entry.tried_at = now
+            if not self._streak:
+                entry.due_at = due_at
+                entry.strikes += 1
         self._new_at = now + max(failure.wait_s, FIRST_PAUSE_S if self._streak else 0.0)
         self._retry_at = now + _pause_s(self._streak, MAX_PAUSE_S)
         self._streak += 1
@@ -301,6 +217,7 @@ class DeliveryWorker(Loop):
         if not self._sending.acquire(timeout=TRIAL_WAITS_S):
             return None
         try:
+            self._replace_channel()
             problem = self._send(
                 notification, trial_picture() if self._channel.takes_pictures else None
             )
@@ -316,7 +233,14 @@ class DeliveryWorker(Loop):
 
     def join(self, timeout_s: float) -> None:
         super().join(timeout_s)
-        self._channel.close()
+        if not self.outbox.closed:
+            self._channel.close()
+
+    def _close_if_removed(self) -> None:
+        """A removal does not wait for a slow receiver, so its thread closes the channel."""
+        if self.outbox.closed:
+            with self._sending:
+                self._channel.close()
 
 
 def _pause_s(failures: int, longest_s: float) -> float:

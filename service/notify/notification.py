@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
@@ -16,7 +17,7 @@ from oddframe.service.store.stored_alert import StoredAlert
 
 TIMEOUT_S = 15.0
 
-Step = Literal["opened", "updated", "closed", "test"]
+Step = Literal["opened", "updated", "closed", "repeated", "escalated", "test"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,16 +37,32 @@ class Notification:
 
 
 def notification_of(
-    alert: StoredAlert, step: Step, now: datetime, camera_name: str, public_url: str | None
+    alert: StoredAlert,
+    step: Step,
+    now: datetime,
+    camera_name: str,
+    public_url: str | None,
+    **more: Any,
 ) -> Notification:
     """Its id depends on the event alone, so it is the same if the log is read a second time."""
-    event = f"{alert.id}/{step}/{alert.revision if step == 'updated' else ''}"
+    event = f"{alert.id}/{step}/{alert.revision if step == 'updated' else more.get('repeat', '')}"
     id = f"msg_{hashlib.sha256(event.encode()).hexdigest()[:32]}"
     data = alert.model_dump(mode="json", include=set(StoredAlert.model_fields)) | {
         "camera_name": camera_name,
         "url": public_url and f"{public_url}/#/alerts/{quote(alert.id, '')}",
+        **more,
     }
     return Notification(id, step, alert.id, alert.camera, alert.kind, _body(id, step, now, data))
+
+
+def joined(
+    notifications: Sequence[Notification], url: str | None, acknowledge_url: str | None
+) -> Notification:
+    """One message for people about several alerts. It is made for one attempt, and not stored."""
+    alerts = [each.data for each in notifications]
+    body = {"data": {"alerts": alerts, "url": url, "acknowledge_url": acknowledge_url}}
+    first = notifications[0]
+    return Notification(first.id, first.step, "", "", first.kind, json.dumps(body))
 
 
 def trial_notification(now: datetime, public_url: str | None) -> Notification:

@@ -30,6 +30,18 @@ class QueuedNotification:
     tried_at: float = 0.0
     due_at: float = 0.0
     words_only: bool = False
+    # For an outage: what those of one message have in common, and since when it has been ready.
+    gathering: tuple[str, float] | None = None
+
+
+@dataclass
+class FollowUp:
+    """An alert that the receiver should acknowledge. `escalated`: another passed it to this one."""
+
+    told_s: float
+    repeats: int = 0
+    escalated: bool = False
+    passed_on: bool = False
 
 
 class NotificationOutbox:
@@ -40,7 +52,8 @@ class NotificationOutbox:
     before the unsaved notifications, and the alert log makes them again.
 
     `followed` has the open alerts that concern the receiver: their camera, and the revision
-    that it was last given, or None if it has not been told. Hold `lock` to use it or `cursor`.
+    that it was last given, or None if it has not been told. `delayed` has those that are held for
+    an entry delay. Hold `lock` to change these, `follow_ups` or `cursor`.
     """
 
     def __init__(self, database: Database, name: str, log_end: int) -> None:
@@ -53,6 +66,10 @@ class NotificationOutbox:
         state = json.loads(self._saved_state or "{}")
         self.cursor: int = state.get("cursor", log_end)
         self.followed: dict[str, tuple[str, int | None]] = state.get("followed", {})
+        self.delayed: list[str] = state.get("delayed", [])
+        self.follow_ups = {id: FollowUp(**each) for id, each in state.get("follow_ups", {}).items()}
+        # Its receiver is being removed, so nothing more is sent or stored.
+        self.closed = False
         self._standing: dict[str, tuple[str, str]] = state.get("standing", {})
         self._entries = {
             number: QueuedNotification(number, queued_us, Notification(*fields))
@@ -80,6 +97,31 @@ class NotificationOutbox:
             if len(self._entries) > MAX_WAITING:
                 self._drop(next(iter(self._entries.values())), "overflow")
 
+    def follow_up(self, alert: str, new: FollowUp) -> FollowUp:
+        """Returns the one in force: an alert that has one keeps it."""
+        with self.lock:
+            if alert not in self.follow_ups and len(self.follow_ups) >= MAX_WAITING:
+                del self.follow_ups[next(iter(self.follow_ups))]
+                self.count_drop("overflow")
+            return self.follow_ups.setdefault(alert, new)
+
+    def is_failing(self, alert: str) -> bool:
+        with self.lock:
+            return any(entry.failures for entry in self._entries_of(alert))
+
+    def withdraw(self, alert: str) -> None:
+        """It needs no answer any more, so the reminders that still wait are not sent."""
+        with self.lock:
+            del self.follow_ups[alert]
+            entries = self._entries_of(alert)
+            # Who never heard of it has no use for what followed the escalation either.
+            unheard = entries and entries[0].notification.step == "escalated"
+            if unheard := unheard and alert not in self._standing:
+                self.forget(alert)
+            for entry in entries:
+                if unheard or entry.notification.step in ("repeated", "escalated"):
+                    self._remove(entry)
+
     def expire(self, expiry: Expiry) -> None:
         with self.lock:
             for entry in [e for e in self._entries.values() if e.queued_us / 1e6 in expiry]:
@@ -97,7 +139,9 @@ class NotificationOutbox:
         notification = entry.notification
         with self.lock:
             # The closing of an alert may have been dropped while this was on its way.
-            if entry.number in self._entries and notification.step != "closed":
+            followed = notification.alert in self.followed
+            opens = notification.step in ("opened", "updated") or followed
+            if entry.number in self._entries and opens:
                 self._standing[notification.alert] = (notification.camera, notification.kind)
             self._remove(entry)
 
@@ -107,27 +151,37 @@ class NotificationOutbox:
             self.followed.pop(alert, None)
             self._standing.pop(alert, None)
 
-    def save(self) -> None:
-        """On failure the next call makes up for it."""
+    def save(self) -> bool:
+        """Whether all is stored. If not, the next call makes up for it."""
         with self.lock:
             state = json.dumps(
-                {"cursor": self.cursor, "followed": self.followed, "standing": self._standing}
+                {
+                    "cursor": self.cursor,
+                    "followed": self.followed,
+                    "standing": self._standing,
+                    "delayed": self.delayed,
+                    "follow_ups": {id: vars(each) for id, each in self.follow_ups.items()},
+                }
             )
             if state == self._saved_state and not self._added and not self._removed:
-                return
+                return True
             try:
                 # The last of the disk is for alerts, from which these can be made again.
-                if self._added and not self._database.has_room():
-                    return
+                if self.closed or (self._added and not self._database.has_room()):
+                    return False
                 self._database.write(lambda db: self._write(db, state), vital=False)
             except StoreError:
-                return
+                return False
             self._saved_state, self._added, self._removed = state, {}, []
+            return True
 
     def count_drop(self, cause: str) -> None:
         if not self.dropped[cause]:
             log.warning("notifications for %s are being dropped; cause: %s", self._name, cause)
         self.dropped[cause] += 1
+
+    def _entries_of(self, alert: str) -> list[QueuedNotification]:
+        return [entry for entry in self._entries.values() if entry.notification.alert == alert]
 
     def _write(self, db: Transaction, state: str) -> None:
         rows = [(e.number, e.queued_us, *astuple(e.notification)) for e in self._added.values()]

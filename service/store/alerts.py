@@ -9,10 +9,10 @@ from typing import Literal
 
 from oddframe.models.core.alert_kinds import ALERT_KINDS
 from oddframe.service.bus.messages import Alert, AlertEvent, TrackPoint
-from oddframe.service.store import lessons, tracks
+from oddframe.service.store import lessons, responses, tracks
 from oddframe.service.store.database import Database
 from oddframe.service.store.media import SnapshotStore
-from oddframe.service.store.stored_alert import StoredAlert, read_alert
+from oddframe.service.store.stored_alert import AWAITING, StoredAlert, read_alert
 from oddframe.service.store.window import Position, Window, to_us
 
 EventType = Literal["opened", "updated", "closed"]
@@ -68,17 +68,18 @@ class AlertStore:
         if found := db.execute(query, [alert.id]).fetchone():
             number, camera, snapshot, body = found
             # The row moves to another id when its camera's id is reused, and must stay there.
-            alert = alert.model_copy(update={"camera": camera})
             known = Alert.model_validate_json(body).model_copy(update={"camera": camera})
+            # Nor does a worker that takes the alert over begin another entry delay.
+            alert = alert.model_copy(update={"camera": camera, "entry_until": known.entry_until})
         else:
             # If the opening was overtaken, it is made up for: clients that notify wait for it.
             revision = alert.revision if alert.state == "open" else 0
             known = alert.model_copy(update={"state": "open", "end": None, "revision": revision})
             snapshot = "none"
             number = db.execute(
-                "INSERT INTO alerts (id, camera, kind, state, start_us, snapshot, body) "
-                "VALUES (?, ?, ?, 'open', ?, 'none', '')",
-                [alert.id, alert.camera, alert.kind, to_us(alert.start)],
+                "INSERT INTO alerts (id, camera, kind, start_us, held, state, snapshot, body, "
+                "awaited) VALUES (?, ?, ?, ?, ?, 'open', 'none', '', 1)",
+                [alert.id, alert.camera, alert.kind, to_us(alert.start), bool(alert.entry_until)],
             ).lastrowid
             steps.append(("opened", known))
         if known.state == "open" and alert.state == "closed":
@@ -101,6 +102,9 @@ class AlertStore:
             "UPDATE alerts SET state = ?, start_us = ?, snapshot = ?, body = ? WHERE number = ?",
             [latest.state, to_us(latest.start), snapshot, latest.model_dump_json(), number],
         )
+        # A camera that is well again needs no answer. An intruder who has left still does.
+        if latest.state == "closed" and alert.traits.fault:
+            db.execute("UPDATE alerts SET awaited = 0 WHERE number = ?", [number])
         if steps and alert.traits.learns_from_verdicts:
             weigh = lessons.on_changing if found else lessons.on_opening
             weigh(db, number, alert.camera, event.signature)
@@ -112,6 +116,19 @@ class AlertStore:
         with self._database.read() as db:
             rows = db.execute("SELECT number FROM alerts WHERE id = ?", [alert_id]).fetchall()
             return read_alert(db, rows[0][0]) if rows else None
+
+    def numbered(self, number: int) -> StoredAlert | None:
+        with self._database.read() as db:
+            return read_alert(db, number)
+
+    def held(self) -> list[Alert]:
+        with self._database.read() as db:
+            return responses.held(db)
+
+    def awaiting(self) -> set[str]:
+        """The ids of the alerts that somebody should acknowledge."""
+        with self._database.read() as db:
+            return responses.awaiting(db)
 
     def snapshot(self, alert_id: str) -> bytes | None:
         rows = self._database.rows(
@@ -142,6 +159,9 @@ class AlertStore:
         state: str | None = None,
         review: str | None = None,
         among: Collection[str] | None = None,
+        *,
+        awaiting: bool | None = None,
+        held: bool | None = None,
     ) -> tuple[list[StoredAlert], Position | None]:
         """In the order of their raising, of the cameras `among` if given; and the next page."""
         cameras = among if camera is None else [camera] if among is None or camera in among else []
@@ -165,6 +185,10 @@ class AlertStore:
         elif state is not None:
             # Asking each row for its state would mean leaving the index.
             conditions.append("+number NOT IN (SELECT number FROM alerts WHERE state = 'open')")
+        for wanted, condition, few in ((awaiting, AWAITING, "awaited"), (held, "held", "held")):
+            if wanted is not None:
+                conditions.append(condition if wanted else f"NOT ({condition})")
+                index = few if wanted else index
         if cameras is not None and not cameras:
             return [], None
         with self._database.read() as db:

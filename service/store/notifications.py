@@ -1,5 +1,6 @@
-"""The rows of each receiver's outbox, and of mutes."""
+"""The rows of added receivers, of each receiver's outbox, and of mutes."""
 
+import json
 import sqlite3
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
@@ -8,6 +9,24 @@ from oddframe.service.runtime.clock import Expiry
 
 # The camera, or "" for all; the end in Unix microseconds; the token's name; the seconds left.
 MuteRow = tuple[str, int, str, float]
+
+
+def read_added(db: sqlite3.Connection) -> dict[str, dict[str, Any]]:
+    rows = db.execute("SELECT name, settings FROM added_receivers")
+    return {name: json.loads(settings) for name, settings in rows}
+
+
+def write_added(db: sqlite3.Connection, name: str, settings: dict[str, Any]) -> None:
+    db.execute("REPLACE INTO added_receivers VALUES (?, ?)", [name, json.dumps(settings)])
+
+
+def delete_added(db: sqlite3.Connection, name: str) -> None:
+    db.execute("DELETE FROM added_receivers WHERE name = ?", [name])
+
+
+def delete_outbox(db: sqlite3.Connection, name: str) -> None:
+    db.execute("DELETE FROM receivers WHERE name = ?", [name])
+    db.execute("DELETE FROM outbox WHERE receiver = ?", [name])
 
 
 def read_outbox(db: sqlite3.Connection, receiver: str) -> tuple[str, list[Any]]:

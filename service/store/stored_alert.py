@@ -15,6 +15,9 @@ ClipStatus = Literal["none", "pending", "stored", "failed", "deleted"]
 VerdictValue = Literal["real", "false_alarm"]
 ReviewState = Literal["pending", "real", "false_alarm", "suppressed"]
 
+# An SQL condition on the `alerts` table, which the index `alerts_awaited` serves.
+AWAITING = "awaited AND NOT held AND review = 'pending'"
+
 
 class Verdict(Message):
     """What a person made of an alert. `by` is the name of their token."""
@@ -23,6 +26,13 @@ class Verdict(Message):
     by: str
     at: datetime
     note: str = Field(default="", description="The latest note; `history` says who wrote it.")
+
+
+class Acknowledgement(Message):
+    """Who first answered an alert: a token's name, or the receiver whose link was used."""
+
+    by: str
+    at: datetime
 
 
 class ReviewEntry(Message):
@@ -59,6 +69,12 @@ class StoredAlert(Alert):
     suppressing_verdict: Verdict | None = Field(
         default=None, description="The verdict on that false alarm, unless it has been deleted."
     )
+    awaiting: bool = Field(default=False, description="Somebody should acknowledge it.")
+    acknowledged: Acknowledgement | None = None
+    held: bool = Field(default=False, description="Its entry delay runs, so nobody is told yet.")
+    called_off: datetime | None = Field(
+        default=None, description="Its camera was disarmed in the entry delay. It does not notify."
+    )
 
 
 def kind_in(trait: Literal["scored", "learns_from_verdicts"]) -> str:
@@ -69,12 +85,13 @@ def kind_in(trait: Literal["scored", "learns_from_verdicts"]) -> str:
 
 def read_alert(db: sqlite3.Connection, number: int) -> StoredAlert | None:
     rows = db.execute(
-        "SELECT own.body, own.snapshot, own.clip, own.protected, own.review, own.verdict, "
-        "own.suppressed_by, cause.verdict FROM alerts AS own "
-        "LEFT JOIN alerts AS cause ON cause.id = own.suppressed_by WHERE own.number = ?",
+        "SELECT body, snapshot, clip, protected, review, verdict, suppressed_by, "
+        "(SELECT cause.verdict FROM alerts AS cause WHERE cause.id = own.suppressed_by), "
+        f"{AWAITING}, acknowledged, held, called_off FROM alerts AS own WHERE number = ?",
         [number],
     )
-    for body, snapshot, clip, protected, review, verdict, suppressed_by, cause in rows.fetchall():
+    for body, snapshot, clip, protected, review, verdict, suppressed_by, *rest in rows.fetchall():
+        cause, awaiting, acknowledged, held, called_off = rest
         alert = Alert.model_validate_json(body)
         url = f"/api/v1/alerts/{quote(alert.id, '')}"
         return StoredAlert(
@@ -90,6 +107,10 @@ def read_alert(db: sqlite3.Connection, number: int) -> StoredAlert | None:
             history=read_history(db, number),
             suppressed_by=suppressed_by,
             suppressing_verdict=cause and Verdict.model_validate_json(cause),
+            awaiting=awaiting,
+            acknowledged=acknowledged and Acknowledgement.model_validate_json(acknowledged),
+            held=held,
+            called_off=called_off,
         )
     return None
 

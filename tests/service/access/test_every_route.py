@@ -19,30 +19,32 @@ V1 = "/api/v1"
 PUBLIC = {
     *(("GET", path) for path in ("/", "/static/{name}", "/docs", "/openapi.json")),
     *(("GET", "/healthz"), ("GET", "/readyz"), ("POST", f"{V1}/session")),
+    *((method, "/acknowledge/{token}") for method in ("GET", "POST")),
 }
 # A route that is in none of these sets must be for admins only.
 OWN = {("GET", f"{V1}/session"), ("DELETE", f"{V1}/session")}
 LISTS = {("GET", "/metrics")} | {
     ("GET", f"{V1}/{path}")
-    for path in ("cameras", "alerts", "wall", "search", "mute", "review/changes")
+    for path in ("cameras", "alerts", "wall", "search", "mute", "arming", "review/changes")
 }
 SINGLES = {
     ("GET", f"{V1}/{path}")
     for path in (
         *(
             f"cameras/{{id}}{end}"
-            for end in ("", "/scores", "/picture.jpg", "/timeline", "/tuning")
+            for end in ("", "/scores", "/picture.jpg", "/timeline", "/tuning", "/live", "/hours")
         ),
         *(f"alerts/{{id}}{end}" for end in ("", "/snapshot.jpg", "/clip", "/clip.mp4", "/tracks")),
         "search/thumbnails/{camera}/{clip}.jpg",
     )
 }
-SOCKETS = {("WS", f"{V1}/ws/alerts"), ("WS", f"{V1}/ws/scores")}
+SOCKETS = {("WS", f"{V1}/ws/{feed}") for feed in ("alerts", "reviews", "scores")}
 REVIEWING = {
     (method, f"{V1}/{path}")
     for method in ("PUT", "DELETE")
     for path in ("alerts/{id}/verdict", "alerts/{id}/protected", "mute")
-} | {("POST", f"{V1}/alerts/{{id}}/notes")}
+} | {("POST", f"{V1}/arming"), ("POST", f"{V1}/alerts/{{id}}/notes")}
+REVIEWING.add(("PUT", f"{V1}/alerts/{{id}}/acknowledged"))
 VIEWING = OWN | LISTS | SINGLES | SOCKETS
 
 
@@ -80,6 +82,8 @@ def ask(api, route, headers, camera="yard", **query):
     body = {"value": "real"} if "verdict" in path else {"note": "seen"} if "notes" in path else {}
     if path.endswith("/mute") and method != "GET":
         body, query = {"minutes": 60, "camera": camera}, {"camera": camera}
+    if path.endswith("/arming"):
+        body = {"action": "arm", "camera": camera}
     query = {"q": "box", "after": 0, **query}
     return api.ask(method, url, headers, params=query, json=None if method == "GET" else body)
 
@@ -168,6 +172,8 @@ def test_websockets_leave_out_a_hidden_camera(site, guard, stream):
                     [site.clock.score(camera=c, label=mark) for c in CAMERAS[::-1]]
                 )
                 site.commit(*(event(c + mark, camera=c, label=mark) for c in CAMERAS[::-1]))
+                for camera in CAMERAS[::-1]:
+                    site.http.put(f"{V1}/alerts/{camera}{mark}/acknowledged").raise_for_status()
                 while (message := receive(socket)[0])["label"] != mark:
                     assert message["camera"] == "yard"
                 assert message["camera"] == "yard"

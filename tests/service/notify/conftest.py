@@ -1,6 +1,16 @@
 import socket
+from contextlib import closing
 
 import pytest
+
+from oddframe.service.store.database import Database
+from support.notifying import Site
+
+
+@pytest.fixture
+def site(tmp_path):
+    with closing(Database(tmp_path)) as database:
+        yield Site(database)
 
 
 @pytest.fixture(autouse=True)

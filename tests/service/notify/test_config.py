@@ -12,6 +12,7 @@ from support.receivers import SECRET
 
 HOOK = f"webhook: http://127.0.0.1/hidden\n    secret: {SECRET}"
 ZONED = f"{HOOK}\n    timezone: europe/berlin\n    schedule:"
+WAITS = f"{HOOK}\n    acknowledge_within_s: 60\n    escalate_to:"
 
 
 def load(tmp_path, text):
@@ -63,6 +64,13 @@ def test_a_night_belongs_to_its_evening_and_follows_the_clocks(tmp_path):
     assert hours(2026, 10, 24) == list(range(20, 29))
 
 
+def test_a_receiver_has_the_sites_zone_unless_it_names_one(tmp_path):
+    assert load(
+        tmp_path, f"{HOOK}\n    schedule: {{days: sun}}\ntimezone: Asia/Tokyo"
+    ).hours.endswith("(Asia/Tokyo)")
+    assert load(tmp_path, f"{HOOK}\n    timezone: UTC\ntimezone: Asia/Tokyo").timezone == "UTC"
+
+
 def test_a_period_covers_just_the_minutes_from_each_of_its_starts():
     rng, monday = random.Random(1), datetime(2026, 5, 4, tzinfo=UTC).timestamp()
     for _ in range(30):
@@ -97,6 +105,13 @@ def test_a_period_covers_just_the_minutes_from_each_of_its_starts():
         (f"{HOOK}\n    topic: x", 5, "not for webhook"),
         (f"{HOOK}\n    kinds: [anomoly]", 5, "did you mean anomaly"),
         (f"{HOOK}\n    cameras: []", 5, "lets nothing through"),
+        (f"{HOOK}\n    objects: [car]", 5, "write vehicle"),
+        (f"{HOOK}\n    rules: intruder\n    kinds: offline", 6, "add rule to it"),
+        (f"{HOOK}\n    repeats: 2", 5, "add `acknowledge_within_s"),
+        (f"{HOOK}\n    acknowledge_within_s: nan", 5, "acknowledge_within_s"),
+        (f"{WAITS} bos\n  boss:\n    {HOOK}", 6, "did you mean boss"),
+        (f"{WAITS} guard", 6, "guard, guard is a circle"),
+        (f"{WAITS} boss\n  boss:\n    {WAITS} guard", 6, "guard, boss, guard is a circle"),
         (f"{HOOK}\n    timezone: EST", 5, "IANA"),
         (f"{HOOK}\n    timezone: New York", 5, "America/New_York"),
         (f"{HOOK}\n    schedule: {{days: sun}}", 2, "needs a zone"),

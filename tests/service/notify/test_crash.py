@@ -1,3 +1,4 @@
+from support import escalating
 from support.outage import drill
 from support.receivers import BROKER_PASSWORD, SECRET
 
@@ -14,3 +15,12 @@ def test_an_outage_and_kill_9_lose_nothing_and_show_no_secret(tmp_path):
     assert "cannot notify phone" in said
     for secret in ("hidden", SECRET[6:], BROKER_PASSWORD):
         assert secret not in said
+
+
+def test_kill_9_loses_and_doubles_no_escalation(tmp_path):
+    tallies = escalating.drill(tmp_path, kills=2, alerts_per_kill=6, seed=1)
+
+    for tally in tallies.values():
+        assert tally.owed >= 12
+        assert (tally.lost, tally.doubled, tally.stray) == (0, 0, 0)
+        assert tally.sent_again <= 2

@@ -1,118 +1,15 @@
 """What is queued and in which order it leaves, with no threads and with the clocks in hand."""
 
 import random
-from contextlib import closing
-from unittest.mock import patch
 
 import pytest
-from prometheus_client import CollectorRegistry
 
-from oddframe.service.alerts.health import HealthTracker, WatchdogTiming
-from oddframe.service.alerts.masking import Privacy
-from oddframe.service.cameras.registry import CameraRegistry
-from oddframe.service.config.receiver import AppriseReceiver, WebhookReceiver
-from oddframe.service.config.settings import Settings
 from oddframe.service.notify import outbox
-from oddframe.service.notify.notification import NotificationChannel, Undelivered
-from oddframe.service.notify.notifier import Notifier
-from oddframe.service.runtime.clock import Clock
-from oddframe.service.store.alerts import AlertStore
-from oddframe.service.store.cameras import CameraStore
-from oddframe.service.store.database import Database, StoreError
-from support.api import NOON, at, event
-from support.receivers import SECRET
+from oddframe.service.store.database import StoreError
+from support.api import at, event
+from support.notifying import AFTERNOON, HOUR_S, life, machine, person
 
-AFTERNOON = {"timezone": "UTC", "schedule": [{"from": "13:00", "to": "14:00"}]}
-HOUR_S = 3600
 STEPS_S = [HOUR_S, -HOUR_S, 56 * 365 * 86_400, -56 * 365 * 86_400]
-
-
-def machine(**fields):
-    return WebhookReceiver(webhook="http://127.0.0.1/", secret=SECRET, **fields)
-
-
-def person(**fields):
-    return AppriseReceiver(apprise="json://127.0.0.1/", **fields)
-
-
-class Site(NotificationChannel):
-    """It is its own receivers' channel."""
-
-    def __init__(self, database):
-        self.database, self.alerts = database, AlertStore(database)
-        self.now_s = NOON.timestamp()
-        self.error_s = 0.0
-        self.wall = Clock(lambda: self.now_s + self.error_s, self.clock)
-        self.got, self.attempts = [], 0
-        self.accepts = lambda notification: True
-
-    def start(self, **receivers):
-        settings = Settings(notifications=receivers)
-        cameras = CameraRegistry(settings, CameraStore(self.database), self.clock)
-        shared = (
-            self.alerts,
-            cameras,
-            HealthTracker(WatchdogTiming(), cameras.fault),
-            Privacy(self.alerts, cameras),
-        )
-        self.registry = CollectorRegistry()
-        with patch.object(Notifier, "_channel", return_value=self):
-            self.notifier = Notifier(
-                settings, self.database, *shared, self.registry, self.wall, self.clock
-            )
-
-    def clock(self):
-        return self.now_s
-
-    def send(self, notification, jpeg):
-        self.attempts += 1
-        if not self.accepts(notification):
-            raise Undelivered("refused")
-        self.got.append(notification)
-
-    def record(self, *events):
-        self.alerts.record(events)
-        self.notifier.enqueue()
-
-    def run(self, name, steps=20, step_s=0.0):
-        before = len(self.got)
-        for _ in range(steps):
-            self.notifier.enqueue()
-            self.notifier.workers[name].step()
-            self.now_s += step_s
-        return [f"{notification.alert} {notification.step}" for notification in self.got[before:]]
-
-    def restart(self, off_s=0.0, step_s=0.0, **receivers):
-        periods = self.wall.periods()
-        self.now_s += off_s
-        self.error_s += step_s
-        self.wall = Clock(lambda: self.now_s + self.error_s, self.clock)
-        self.wall.resume(periods)
-        self.start(**receivers)
-
-    def wait(self, seconds):
-        self.now_s += seconds
-        self.notifier.enqueue()
-
-    def minutes_muted(self):
-        now_s = self.now_s + self.error_s
-        mutes = self.notifier.mutes.listed()
-        assert self.notifier.mutes.covers("yard") == bool(mutes)
-        return [round((mute.until.timestamp() - now_s) / 60) for mute in mutes]
-
-    def suppress(self, id, cause):
-        update = "UPDATE alerts SET suppressed_by = ? WHERE id = ?"
-        self.database.write(lambda db: db.execute(update, [cause, id]))
-
-
-@pytest.fixture
-def site(tmp_path):
-    with closing(Database(tmp_path)) as database:
-        yield Site(database)
-
-
-def life(id, **fields):
-    return [event(id, n, closed=n == 2, **fields) for n in range(3)]
 
 
 def test_people_hear_once_machines_every_event_and_filters_hold(site):
