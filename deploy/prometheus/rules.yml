@@ -22,11 +22,20 @@ groups:
           summary: "{{ $labels.role }} at {{ $labels.instance }} does not answer."
 
       - alert: OddframeCameraOffline
-        expr: max by (camera) (oddframe_camera_online) == 0
+        expr: >-
+          max by (camera) (oddframe_camera_online) == 0
+          unless max by (camera) (oddframe_camera_degraded) == 1
         for: 2m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.camera }} is not being scored."
+
+      - alert: OddframeRulesNotRunning
+        expr: max by (camera) (oddframe_camera_degraded) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The rules of {{ $labels.camera }} cannot run. Its page says why."
 
       - alert: OddframeCameraPartlyUnwatched
         expr: >-

@@ -31,12 +31,18 @@ class AlertKind:
     outlasts_gap: bool = False
     # Its binary sensor in Home Assistant, and the camera's topic that makes that available.
     device_class: str = "problem"
-    sensor_needs: Literal["availability", "connection"] | None = "availability"
+    sensor_needs: Literal["availability", "connection", "guarding"] | None = "availability"
 
 
 ALERT_KINDS = {
     "anomaly": AlertKind(title="Anomaly", urgency=3, scored=True, learns_from_verdicts=True),
-    "rule": AlertKind(title="Rule", urgency=4, outlasts_gap=True, device_class="occupancy"),
+    "rule": AlertKind(
+        title="Rule",
+        urgency=4,
+        outlasts_gap=True,
+        device_class="occupancy",
+        sensor_needs="guarding",
+    ),
     "hours": AlertKind(title="Unusual hour", urgency=3, device_class="occupancy"),
     "offline": AlertKind(
         title="Offline",

@@ -125,7 +125,8 @@ class WatchdogTiming:
     """The times that decide when a camera is offline, and when its alert opens and closes.
 
     A camera may be `connecting` for `start_grace_s`, or `loading_grace_s` if all its detectors wait
-    for the backbone. Outages shorter than `blind_before_alert_s` add up, unless `blind_forgotten_s`
+    for the backbone. It is `degraded` once its rules have waited `rules_grace_s` for a model.
+    Outages shorter than `blind_before_alert_s` add up, unless `blind_forgotten_s`
     of steady video lies between them. Each offline alert within `flap_memory_s` moves the camera to
     the next of `steady_before_close_s`, so a flapping camera ends up with one long alert. A dead
     worker's alert closes after `unclaimed_s` if another reports the camera, else `unreported_s`.
@@ -136,6 +137,7 @@ class WatchdogTiming:
     score_lifetime_s: float = 15.0
     start_grace_s: float = 45.0
     loading_grace_s: float = 900.0
+    rules_grace_s: float = 120.0
     blind_before_alert_s: float = 3.0
     blind_forgotten_s: float = 60.0
     steady_before_close_s: tuple[float, ...] = (5.0, 15.0, 60.0, 300.0, 900.0)
@@ -159,6 +161,10 @@ class CameraCondition:
     score_age_s: float | None
     alerts: Counter[str]
     coverage: Coverage | None = None
+
+    @property
+    def scored(self) -> bool:
+        return self.status in ("online", "degraded")
 
     @property
     def scored_share(self) -> float | None:
@@ -186,6 +192,7 @@ class _CameraEvidence:
     meter: CoverageMeter = field(default_factory=CoverageMeter)
     skew: ClockSkew = field(default_factory=ClockSkew)
     awaited_keyframe_at: float = -math.inf
+    rules_due_at: float = math.inf
 
 
 class HealthTracker:
@@ -223,6 +230,12 @@ class HealthTracker:
             self._ingest = {r.camera: r for r in reports if isinstance(r, IngestReport)}
             self._inference = {r.camera: r for r in reports if isinstance(r, InferenceReport)}
             self._tampered = {camera for camera, r in self._inference.items() if r.tamper}
+            for name in self._inference.keys() & self._cameras.keys():
+                camera, report = self._cameras[name], self._inference[name]
+                # Another try at loading earns no new grace.
+                grace_s = self.timing.rules_grace_s if report.rules_loading else 0.0
+                due_at = min(camera.rules_due_at, now + grace_s)
+                camera.rules_due_at = due_at if report.rules_problem else math.inf
 
     def hear_scores(self, scores: Sequence[ScoreItem]) -> None:
         now, unix = self.timing.monotonic(), self.timing.unix()
@@ -262,7 +275,8 @@ class HealthTracker:
             conditions = {camera: self._condition(camera) for camera in cameras}
             for camera, condition in conditions.items():
                 if condition.status != "connecting":
-                    self._cameras[camera].settled = condition.status
+                    settled: CameraStatus = "online" if condition.scored else "offline"
+                    self._cameras[camera].settled = settled
         return conditions
 
     def condition(self, camera: str) -> CameraCondition:
@@ -320,6 +334,10 @@ class HealthTracker:
             # Scores of a covered lens are low, and would pass for calm.
             fresh, detail = (), "" if status == "online" else detail
             detail = detail or f"the camera is {tamper}; check its picture"
+        if status == "online" and inference and inference.rules_problem:
+            if now >= camera.rules_due_at:
+                status, detail = "degraded", f"its rules cannot run: {inference.rules_problem}"
+            detail = detail or f"its rules have not started: {inference.rules_problem}"
         return CameraCondition(
             status,
             detail,

@@ -1,16 +1,19 @@
 """Masks snapshots and tracks in the API: a mask can be newer than they or a worker's list."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 from oddframe.models.core.types import Polygon
 from oddframe.models.video.jpeg import decode_image, encode_jpeg
 from oddframe.models.video.zones import masked_cells
-from oddframe.service.bus.messages import TrackPoint
+from oddframe.service.bus.messages import LiveObject, TrackPoint
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.stored_alert import StoredAlert
 
 _GRID = 200
+
+Boxed = TypeVar("Boxed", TrackPoint, LiveObject)
 
 
 class Privacy:
@@ -28,14 +31,17 @@ class Privacy:
         return masked_snapshot(jpeg, masks) if masks else jpeg
 
     def points(self, alert: StoredAlert) -> list[TrackPoint]:
-        """Without those whose middle is under a mask."""
-        hidden = masked_cells(self._cameras.masks(alert.camera), _GRID, _GRID)
+        return unmasked(self._alerts.points(alert), self._cameras.masks(alert.camera))
 
-        def cell(low: float, high: float) -> int:
-            return min(int(_GRID * (low + high) / 2), _GRID - 1)
 
-        points = self._alerts.points(alert)
-        return [p for p in points if not hidden[cell(*p.box[1::2]), cell(*p.box[::2])]]
+def unmasked(things: Sequence[Boxed], masks: Sequence[Polygon]) -> list[Boxed]:
+    """Without those whose middle is under a mask."""
+    hidden = masked_cells(masks, _GRID, _GRID)
+
+    def cell(low: float, high: float) -> int:
+        return min(int(_GRID * (low + high) / 2), _GRID - 1)
+
+    return [each for each in things if not hidden[cell(*each.box[1::2]), cell(*each.box[::2])]]
 
 
 def masked_snapshot(jpeg: bytes, masks: Sequence[Polygon]) -> bytes | None:

@@ -2,22 +2,26 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 from oddframe.service.alerts.health import WINDOW_S, CameraCondition, HealthTracker, unwatched
 from oddframe.service.alerts.recorder import AlertRecorder
 from oddframe.service.bus.base import Bus
-from oddframe.service.bus.messages import Alert, AlertEvent, InferenceReport
+from oddframe.service.bus.messages import Alert, AlertEvent, CameraStatus, InferenceReport
 from oddframe.service.runtime.clock import STEP_S
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.window import Window
 
 _ORPHANED = "closed because its inference worker stopped, so the true end is unknown"
+_REMOVED, _THEN_OFFLINE = "the camera was removed", "then it went offline"
 # A machine that slept, or a process that was paused, saw nothing in that time.
 _MAX_STEP_S = 2.0
 PARTLY = "camera partly unwatched"
+# The subject of the offline alert of a camera that is scored, but whose rules cannot run.
+RULES = "rules"
+_LABELS = {"": "camera offline", RULES: "rules not running"}
 # An alert opens as the share falls, so it is told again each time that has fallen this much more.
 _WORSE_BY = 0.15
 # A camera that was partly unwatched, and has been offline for this long, is not merely flapping.
@@ -45,6 +49,7 @@ class Watchdog:
         self._recorder = recorder
         self._timing = health.timing
         self._offline = OfflineAlerts(store, recorder, health)
+        self._rules = OfflineAlerts(store, recorder, health, RULES)
         self._moved: set[str] = set()
         # By alert: since when no worker has listed it, and the doubt, which closes it at 1.
         self._unclaimed: dict[str, tuple[datetime, float]] = {}
@@ -68,7 +73,9 @@ class Watchdog:
         # Left out of one check, as a removed camera is, even if another has its id already.
         moved = self._moved.copy()
         cameras = [id for id in self._camera_ids() if id not in moved]
-        self._offline.check(self._health.settle(cameras), elapsed_s)
+        conditions = self._health.settle(cameras)
+        self._offline.check({id: _of_video(each) for id, each in conditions.items()}, elapsed_s)
+        self._rules.check({id: _of_rules(each) for id, each in conditions.items()}, elapsed_s)
         self._moved -= moved
 
     def forget(self, camera: str) -> None:
@@ -99,6 +106,24 @@ class Watchdog:
             self._recorder.record(events)
 
 
+def is_back(alert: Alert) -> bool:
+    """Whether it is an offline alert that closed because the camera is well again."""
+    closed = (alert.kind, alert.state) == ("offline", "closed")
+    return closed and not alert.reason.endswith((_REMOVED, _THEN_OFFLINE))
+
+
+def _of_video(condition: CameraCondition) -> CameraCondition:
+    return replace(condition, status="online") if condition.status == "degraded" else condition
+
+
+def _of_rules(condition: CameraCondition) -> CameraCondition:
+    """As if its rules were a camera. Without video nothing is known of them."""
+    status: CameraStatus = "offline" if condition.status == "degraded" else "connecting"
+    if condition.scored and condition.inference and not condition.inference.rules_problem:
+        status = "online"
+    return replace(condition, status=status, coverage=None)
+
+
 @dataclass(slots=True)
 class _Outage:
     """One camera's outage. `began_at` is monotonic, and unknown if it began before a restart."""
@@ -123,7 +148,7 @@ def _closed_event(alert: Alert, end: datetime, note: str = "") -> AlertEvent:
 
 
 class OfflineAlerts:
-    """Keeps one `offline` alert for each time that a camera is blind, or often unwatched.
+    """Keeps one `offline` alert of `subject` each time that a camera is blind, or often unwatched.
 
     A flapping camera must be neither missed nor a storm: its short outages add up, and each recent
     alert lengthens the steady time needed to close the next. The open alerts and their history are
@@ -131,7 +156,10 @@ class OfflineAlerts:
     share, and an alert for that stays open until the share has recovered.
     """
 
-    def __init__(self, store: AlertStore, recorder: AlertRecorder, health: HealthTracker) -> None:
+    def __init__(
+        self, store: AlertStore, recorder: AlertRecorder, health: HealthTracker, subject: str = ""
+    ) -> None:
+        self._subject = subject
         self._store = store
         self._recorder = recorder
         self._timing = health.timing
@@ -139,9 +167,9 @@ class OfflineAlerts:
         self._outages = {
             alert.camera: _Outage(None, alert=alert, close_after_s=self._close_after_s(alert))
             for alert in store.open()
-            if alert.kind == "offline"
+            if (alert.kind, alert.subject) == ("offline", subject)
         }
-        for camera in self._outages:
+        for camera in () if subject else self._outages:
             health.restart(camera, "offline")
 
     def check(self, conditions: Mapping[str, CameraCondition], elapsed_s: float) -> None:
@@ -161,7 +189,7 @@ class OfflineAlerts:
             if camera in conditions:
                 events += self._follow(camera, outage, conditions[camera], elapsed_s)
             elif outage.alert:
-                events.append(self._closing(outage, outage.alert, 0.0, "the camera was removed"))
+                events.append(self._closing(outage, outage.alert, 0.0, _REMOVED))
             else:
                 del self._outages[camera]
 
@@ -188,12 +216,13 @@ class OfflineAlerts:
         outage.down_s = outage.down_s + elapsed_s if status == "offline" else 0.0
         if alert and alert.label == PARTLY and outage.down_s >= _DEAD_AFTER_S:
             # People are told only of openings, and the next check makes one.
-            return [self._closing(outage, alert, outage.down_s, "then it went offline")]
+            return [self._closing(outage, alert, outage.down_s, _THEN_OFFLINE)]
         if alert is None:
             start = self._start(outage) or self._ago(0.0)
             if status == "offline" and outage.blind_s >= self._timing.blind_before_alert_s:
                 # Viewers read alerts too, so the reason names no address.
-                return [_opened_event(camera, start, "camera offline", condition.plain_detail)]
+                label, reason = _LABELS[self._subject], condition.plain_detail
+                return [_opened_event(camera, start, label, reason, self._subject)]
             if self._is_patchy(camera, condition):
                 return [_opened_event(camera, start, PARTLY, _why_patchy(condition))]
             if outage.steady_s >= self._timing.blind_forgotten_s:
@@ -249,7 +278,9 @@ def _why_patchy(condition: CameraCondition) -> str:
     return f"{unwatched(condition.coverage)}; {cause}"
 
 
-def _opened_event(camera: str, start: datetime, label: str, reason: str) -> AlertEvent:
+def _opened_event(
+    camera: str, start: datetime, label: str, reason: str, subject: str = ""
+) -> AlertEvent:
     alert = Alert(
         id=uuid4().hex,
         camera=camera,
@@ -259,5 +290,6 @@ def _opened_event(camera: str, start: datetime, label: str, reason: str) -> Aler
         start=start,
         label=label,
         reason=reason,
+        subject=subject,
     )
     return AlertEvent(type="opened", alert=alert)

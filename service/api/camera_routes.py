@@ -39,6 +39,7 @@ from oddframe.service.config.camera import LOGIN_KEYS, TUNING_KEYS
 from oddframe.service.config.source import tls_server
 from oddframe.service.history.wall import Wall
 from oddframe.service.runtime.errors import StaleWrite
+from oddframe.service.store.fixed_objects import FixedObjectStore
 from oddframe.service.store.scores import ScoreStore, StoredScore
 
 Version = Annotated[
@@ -56,13 +57,19 @@ def camera_routes(
     deployments: Deployments,
     scores: ScoreStore,
     wall: Wall,
+    fixed: FixedObjectStore,
     access: AccessControl,
 ) -> APIRouter:
     router = APIRouter(prefix="/cameras", tags=["cameras"])
 
     def view(entry: CameraEntry, *, admin: bool = True) -> CameraView:
         condition = health.condition(entry.id)
-        return camera_view(entry, condition, deployments.unreadable, admin=admin)
+        silenced = cameras.fixed_objects(entry.id)
+        return camera_view(entry, condition, deployments.unreadable, silenced, admin=admin)
+
+    def forget_fixed(id: str) -> None:
+        fixed.forget(cameras.get(id).id)
+        cameras.set_fixed_objects(fixed.by_camera())
 
     def changed(id: str, who: Principal, action: str, subject: str = "") -> CameraView:
         access.audit(who, f"camera.{action}", subject or id, id)
@@ -146,9 +153,21 @@ def camera_routes(
         responses=refusals(404),
     )
     def reset_camera(id: str, who: Admin) -> CameraView:
-        """Forgets what `scene` has learned, the thresholds and the tamper reference."""
+        """Forgets what `scene` has learned, the thresholds, the tamper reference, the usual
+        hours and the `fixed_objects`."""
         cameras.reset(id)
+        forget_fixed(id)
         return changed(id, who, "reset")
+
+    @router.delete(
+        "/{id}/fixed-objects",
+        summary="Let the things that false alarms have silenced alert again",
+        status_code=204,
+        responses=refusals(404),
+    )
+    def forget_fixed_objects(id: str, who: Admin) -> None:
+        forget_fixed(id)
+        access.audit(who, "camera.unsilence", id, id)
 
     @router.post(
         "/{id}/rollback",

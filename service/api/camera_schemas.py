@@ -1,7 +1,7 @@
 """A camera's bodies and replies in the API, derived from `CameraSettings`."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Annotated, Any, Literal, TypeVar, get_origin
@@ -18,6 +18,7 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 from pydantic_core import to_json
 
+from oddframe.models.core.types import Box, FixedObject, ObjectClass
 from oddframe.service.alerts.health import CameraCondition
 from oddframe.service.bus.messages import (
     CameraStatus,
@@ -28,6 +29,7 @@ from oddframe.service.bus.messages import (
 from oddframe.service.cameras.registry import CameraEntry, CameraRegistry
 from oddframe.service.config.camera import (
     CAMERA_KEYS,
+    EDITABLE_KEYS,
     LOGIN_KEYS,
     TUNING_KEYS,
     Assignment,
@@ -36,6 +38,7 @@ from oddframe.service.config.camera import (
     Origin,
     detector_names,
 )
+from oddframe.service.config.rules import RuleSettings
 from oddframe.service.config.source import MAX_LENGTH
 
 M = TypeVar("M", bound=type[BaseModel])
@@ -88,6 +91,9 @@ def _check_literal(sent: Any, value: Any) -> None:
         for key, each in value.items():
             _check_literal(key, key)
             _check_literal(sent[key], each)
+    elif isinstance(value, RuleSettings):
+        for key in sent.keys() & {"for_s", "at_least"}:
+            _check_literal(sent[key], getattr(value, key))
     elif isinstance(value, tuple):
         for each in value:
             _check_literal(each, each)
@@ -160,13 +166,20 @@ class DeployedView(BaseModel):
     detail: str = Field(description="Why it does not run.")
 
 
+class FixedObjectView(BaseModel):
+    """A thing that rules and the usual hours leave out for as long as it stands just there."""
+
+    kind: ObjectClass = Field(serialization_alias="class")
+    box: Box
+
+
 @with_settings(_SHOWN_KEYS, as_shown_or_empty)
 class CameraView(BaseModel):
     """A camera's settings, without its login, and how it stands now."""
 
     id: str
     origin: Origin = Field(
-        description="Of any but `api` cameras, only `learning` and `/tuning` can be changed."
+        description=f"Of any but `api` cameras, only these can be set: {', '.join(EDITABLE_KEYS)}."
     )
     url: str | None = Field(description="Without secrets. Null for viewers.")
     has_login: bool
@@ -174,8 +187,11 @@ class CameraView(BaseModel):
     deployment_heard: bool = Field(description="Whether inference has heard of `deployed`.")
     can_roll_back: bool
     reset_at: datetime | None = Field(description="When its learning was last reset.")
-    overridden: list[str] = Field(description="The fields that `/tuning` has laid over its file.")
-    status: CameraStatus = Field(description="`online` means that video arrives and is scored.")
+    overridden: list[str] = Field(description="The fields that were set over its file's.")
+    fixed_objects: list[FixedObjectView] = Field(description="From false alarms, newest first.")
+    status: CameraStatus = Field(
+        description="`online`: video arrives and is scored. `degraded`: but its rules cannot run."
+    )
     tamper: str | None = Field(description="The label of its open tamper alert.")
     detail: str = Field(
         description="Why it is not online, is tampered with or is not fully watched."
@@ -220,7 +236,12 @@ def tuning_view(cameras: CameraRegistry, id: str) -> Tuning:
 
 
 def camera_view(
-    entry: CameraEntry, condition: CameraCondition, unreadable: Mapping[str, str], *, admin: bool
+    entry: CameraEntry,
+    condition: CameraCondition,
+    unreadable: Mapping[str, str],
+    fixed: Sequence[FixedObject],
+    *,
+    admin: bool,
 ) -> CameraView:
     """`unreadable` says, by digest, why a deployed checkpoint cannot be sent."""
     camera, record, ingest = entry.camera, entry.record, condition.ingest
@@ -237,6 +258,7 @@ def camera_view(
         can_roll_back=len(record.deployments) > 1,
         reset_at=datetime.fromtimestamp(record.reset_at_s, UTC) if record.reset_at_s else None,
         overridden=_overridden(entry),
+        fixed_objects=[FixedObjectView(kind=each.kind, box=each.box) for each in fixed],
         status=condition.status,
         tamper=condition.tamper,
         detail=condition.detail if admin else condition.plain_detail,
@@ -262,7 +284,7 @@ def _shown(entry: CameraEntry) -> dict[str, Any]:
 
 
 def _overridden(entry: CameraEntry) -> list[str]:
-    return [key for key in TUNING_KEYS if entry.origin != "api" and key in entry.record.settings]
+    return [key for key in EDITABLE_KEYS if entry.origin != "api" and key in entry.record.settings]
 
 
 def _deployed(assignment: Assignment, report: InferenceReport | None, fault: str) -> DeployedView:

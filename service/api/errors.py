@@ -80,8 +80,10 @@ async def _invalid(
     """FastAPI's own reply quotes the input, password and all."""
     faults = []
     for fault in error.errors()[:_MAX_FAULTS]:
-        where = ".".join(str(part)[:40] for part in fault["loc"][1:])
-        if fault["loc"][0] == "body" and (not where or fault["type"] == "json_invalid"):
+        where = ".".join(str(part)[:40] for part in fault["loc"][1:] if part != "[key]")
+        if not where and fault["type"] == "value_error":
+            faults.append(fault["msg"].removeprefix("Value error, "))
+        elif fault["loc"][0] == "body" and (not where or fault["type"] == "json_invalid"):
             faults.append("the body must be a JSON object, sent as Content-Type: application/json")
         elif fault["type"] == "string_pattern_mismatch":
             faults.append(f"{where}: remove the line break or control character")

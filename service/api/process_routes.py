@@ -172,7 +172,10 @@ class ApiMetrics(Collector):
 
     def collect(self) -> Iterable[Metric]:
         online = GaugeMetricFamily(
-            "oddframe_camera_online", "1 while video arrives and is scored", labels=["camera"]
+            "oddframe_camera_online", "1 while it is scored and its rules run", labels=["camera"]
+        )
+        degraded = GaugeMetricFamily(
+            "oddframe_camera_degraded", "1 while only its rules cannot run", labels=["camera"]
         )
         share = GaugeMetricFamily(
             "oddframe_camera_scored_share",
@@ -195,6 +198,7 @@ class ApiMetrics(Collector):
         for camera in self._cameras.ids():
             condition = self._health.condition(camera)
             online.add_metric([camera], condition.status == "online")
+            degraded.add_metric([camera], condition.status == "degraded")
             tampered.add_metric([camera], condition.tamper is not None)
             if condition.scored_share is not None:
                 share.add_metric([camera], condition.scored_share)
@@ -220,4 +224,4 @@ class ApiMetrics(Collector):
             "1 while the space held back for alerts is drawn on",
             value=not self._database.reserve.whole,
         )
-        return [online, share, tampered, score, shadow, age, alerts, lost, evicted, full]
+        return [online, degraded, share, tampered, score, shadow, age, alerts, lost, evicted, full]

@@ -87,7 +87,7 @@ class AlertFeed:
         for text in messages:
             fields = json.loads(text)
             # One that an earlier release logged gets the fields that it lacks.
-            if "objects" not in fields:
+            if AlertMessage.model_fields.keys() - fields.keys():
                 text = AlertMessage.model_validate(fields).model_dump_json()
             rows.append((fields["camera"], text))
         return rows, seq

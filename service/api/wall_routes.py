@@ -1,11 +1,12 @@
 """What the console shows of cameras, and the connection test."""
 
+from base64 import b64encode
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
-from pydantic import ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
 from oddframe.models.core.errors import UserError
@@ -14,6 +15,7 @@ from oddframe.service.api.auth import Admin, Who
 from oddframe.service.api.camera_schemas import Login, Secret
 from oddframe.service.api.errors import TOO_LARGE, Refusal, refusals
 from oddframe.service.api.paging import Time
+from oddframe.service.bus.messages import LiveObject
 from oddframe.service.bus.requests import PictureSize
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.cameras.resolving import changed, source_in
@@ -22,7 +24,10 @@ from oddframe.service.history.preview import Preview
 from oddframe.service.history.probe import ProbeResult
 from oddframe.service.history.timeline import MAX_BUCKETS, TimelineView, timeline
 from oddframe.service.history.wall import Wall, WallView
+from oddframe.service.history.week import WeekView, week_view
+from oddframe.service.runtime.errors import Conflict
 from oddframe.service.store.database import Database
+from oddframe.service.store.learned_state import StateStore
 from oddframe.service.store.scores import ScoreStore
 
 _BUSY: dict[int | str, dict[str, Any]] = {
@@ -48,10 +53,22 @@ class ProbeRequest(Login):
     )
 
 
+class LiveView(BaseModel):
+    """A camera's latest picture, and what it recognises there."""
+
+    captured_at: datetime
+    stale: bool = Field(description="The picture is not live, and is grey.")
+    picture: str = Field(description="A `data:image/jpeg;base64,` URL.")
+    objects: list[LiveObject] | None = Field(
+        description="Null if it is `stale`, or the object detector is not running on this camera."
+    )
+
+
 def wall_routes(
     wall: Wall,
     cameras: CameraRegistry,
     scores: ScoreStore,
+    states: StateStore,
     database: Database,
     access: AccessControl,
     unix: Callable[[], float],
@@ -88,6 +105,29 @@ def wall_routes(
             "X-Oddframe-Stale": str(shown.stale).lower(),
         }
         return Response(shown.jpeg, media_type="image/jpeg", headers=headers)
+
+    @router.get("/cameras/{id}/live", summary="What a camera recognises", responses=refusals(404))
+    async def get_live(id: str, who: Who) -> LiveView:
+        """A new one comes every 1.6 s. Things under a privacy mask are left out."""
+        who.require(id)
+        cameras.get(id)
+        shown = await wall.pictures.latest(id, "large", caption=False)
+        return LiveView(
+            captured_at=shown.captured,
+            stale=shown.stale,
+            picture=f"data:image/jpeg;base64,{b64encode(shown.jpeg).decode()}",
+            objects=shown.objects,
+        )
+
+    @router.get(
+        "/cameras/{id}/hours", summary="A camera's usual hours", responses=refusals(404, 409)
+    )
+    def get_hours(id: str, who: Who) -> WeekView:
+        """As they were last saved, which is up to a minute ago."""
+        who.require(id)
+        if (camera := cameras.get(id).camera) is None:
+            raise Conflict(f"{id} is not running; its `detail` says why")
+        return week_view(states, camera)
 
     @router.get(
         "/cameras/{id}/timeline", summary="Peak scores and alerts in time", responses=refusals(404)

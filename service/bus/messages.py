@@ -12,7 +12,7 @@ from oddframe.models.core.types import Box, ObjectClass
 from oddframe.models.perception.similarity import SIGNATURE_VERSION, Descriptor
 from oddframe.service.config.camera import Assignment
 
-CameraStatus = Literal["connecting", "online", "offline"]
+CameraStatus = Literal["connecting", "online", "degraded", "offline"]
 
 SEARCH_CLIPS = "search:clips"
 # Posted by an API that keeps nothing, so that no picture is made or sent for it.
@@ -59,6 +59,17 @@ class AlertObject(Message):
     fixed: bool = Field(
         default=False, description="A rule has not seen it move, so a false alarm silences it."
     )
+
+
+class LiveObject(Message):
+    """A thing that a camera is following."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    kind: ObjectClass = Field(validation_alias="class", serialization_alias="class")
+    track: int
+    confidence: float
+    box: Box = Field(description="Left, top, right and bottom, as shares of the picture.")
 
 
 class TrackPoint(NamedTuple):

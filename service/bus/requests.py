@@ -1,13 +1,14 @@
 """What the roles ask of each other on `bus.requests`, and the form of each answer."""
 
 import hashlib
-import struct
 from dataclasses import dataclass
 from typing import Literal, Self
 
+from pydantic import TypeAdapter
+
 from oddframe.models.core.types import Polygon
 from oddframe.service.bus.base import Request
-from oddframe.service.bus.messages import Message
+from oddframe.service.bus.messages import LiveObject, Message
 
 PictureSize = Literal["small", "large"]
 VideoSize = tuple[int, int]
@@ -18,7 +19,7 @@ NOTHING_SEEN = "the camera sent no video at that time, or the service was restar
 # A worker that can answer a `SentenceRequest` keeps its backbone's fingerprint posted here.
 SENTENCE_BACKBONE = "search:reader"
 
-_TIME = struct.Struct("<d")
+_PICTURE_HEADER = TypeAdapter(tuple[float, tuple[LiveObject, ...] | None])
 
 
 class VideoRequest(Request):
@@ -93,17 +94,20 @@ class PictureRequest(Request):
 
 @dataclass(frozen=True, slots=True)
 class PictureAnswer:
-    """A live picture, and the Unix time of its frame."""
+    """A live picture, the Unix time of its frame, and its `objects` unless nobody looked."""
 
     captured_s: float
     jpeg: bytes
+    objects: tuple[LiveObject, ...] | None = None
 
     def pack(self) -> bytes:
-        return _TIME.pack(self.captured_s) + self.jpeg
+        return _PICTURE_HEADER.dump_json((self.captured_s, self.objects)) + b"\n" + self.jpeg
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
-        return cls(_TIME.unpack_from(data)[0], data[_TIME.size :])
+        header, _, jpeg = data.partition(b"\n")
+        captured_s, objects = _PICTURE_HEADER.validate_json(header)
+        return cls(captured_s, jpeg, objects)
 
 
 class SentenceRequest(Request):

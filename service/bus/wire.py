@@ -7,7 +7,7 @@ import numpy as np
 from oddframe.models.video.clip import CLIP_FRAMES, CLIP_MAX_SIDE, Clip, Span
 from oddframe.models.video.jpeg import decode_image, encode_jpeg
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 JPEG_QUALITY = 90
 
 _MAGIC = b"ODDF"

@@ -1,11 +1,11 @@
 """Every camera that there is or has been, each resolved into the one value that workers get."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from threading import RLock
 
 from oddframe.models.core.errors import UserError
-from oddframe.models.core.types import Polygon
+from oddframe.models.core.types import FixedObject, Polygon
 from oddframe.service.cameras.identity import RecordDraft, at_address, is_back
 from oddframe.service.cameras.resolving import (
     Fields,
@@ -21,7 +21,7 @@ from oddframe.service.config.camera import EDITABLE_KEYS, Assignment, Camera, Or
 from oddframe.service.config.settings import MAX_CAMERAS, Settings
 from oddframe.service.config.source import DEMO, Source, tls_server
 from oddframe.service.runtime.errors import NO_SUCH_CAMERA, Conflict, NotFound
-from oddframe.service.store.cameras import CameraRecord, CameraStore
+from oddframe.service.store.cameras import ArmingRecord, AuditRow, CameraRecord, CameraStore
 
 _DEMO_ID = "demo"
 _LEAST_STEP_S = 0.001
@@ -56,6 +56,7 @@ class CameraRegistry:
         self._records = store.records()
         self._entries: dict[str, CameraEntry] = {}
         self._real_cues: Mapping[str, tuple[str, ...]] = {}
+        self._fixed_objects: Mapping[str, tuple[FixedObject, ...]] = {}
         self._certificates: Mapping[str, str] = {}
         self._for_workers: list[Camera] = []
         self._warnings: list[str] = []
@@ -79,6 +80,20 @@ class CameraRegistry:
     def node(self, id: str) -> str | None:
         entry = self.find(id)
         return entry.camera.node if entry and entry.camera else None
+
+    def group(self, id: str) -> str | None:
+        entry = self.find(id)
+        return entry.camera.group if entry and entry.camera else None
+
+    def disarmed_between(self, id: str, since_s: float, until_s: float) -> bool:
+        """Whether it was disarmed in that time, even if it was armed again, or is so at its end."""
+        entry = self.find(id)
+        if not (entry and entry.camera):
+            return False
+        return entry.record.arming.disarmed_between(entry.camera, since_s, until_s)
+
+    def fixed_objects(self, id: str) -> tuple[FixedObject, ...]:
+        return self._fixed_objects.get(id, ())
 
     def for_workers(self) -> list[Camera]:
         return self._for_workers
@@ -203,6 +218,13 @@ class CameraRegistry:
                 draft.update(id, deployments=history)
             self._commit(draft)
 
+    def set_arming(self, by_id: Mapping[str, ArmingRecord], audited: Sequence[AuditRow]) -> None:
+        with self._lock:
+            draft = RecordDraft(self._records)
+            for id in by_id.keys() & self._entries.keys():
+                draft.update(id, arming=by_id[id])
+            self._commit(draft, audited)
+
     def remove(self, id: str) -> None:
         with self._lock:
             if (origin := self.get(id).origin) == "config":
@@ -228,6 +250,12 @@ class CameraRegistry:
                 self._real_cues = by_camera
                 self._publish()
 
+    def set_fixed_objects(self, by_camera: Mapping[str, tuple[FixedObject, ...]]) -> None:
+        with self._lock:
+            if by_camera != self._fixed_objects:
+                self._fixed_objects = by_camera
+                self._publish()
+
     def set_certificates(self, by_server: Mapping[str, str]) -> None:
         with self._lock:
             self._certificates = by_server
@@ -249,7 +277,7 @@ class CameraRegistry:
         draft.update(id, **fields)
         self._commit(draft)
 
-    def _commit(self, draft: RecordDraft) -> None:
+    def _commit(self, draft: RecordDraft, audited: Sequence[AuditRow] = ()) -> None:
         """The one write path. Nothing changes in memory unless it is on the disk."""
         entries = {}
         for id, record in draft.records.items():
@@ -266,9 +294,10 @@ class CameraRegistry:
             if id in moved or record != self._records.get(id)
         }
         if news:
-            self._store.save(news, draft.moves)
+            self._store.save(news, draft.moves, audited)
         self._records, self._entries = records, entries
         self._real_cues = {id: cues for id, cues in self._real_cues.items() if id not in moved}
+        self._fixed_objects = {id: at for id, at in self._fixed_objects.items() if id not in moved}
         self._publish()
         for old, _ in draft.moves:
             self.on_move(old)
@@ -300,6 +329,7 @@ class CameraRegistry:
             camera.model_copy(
                 update={
                     "real_cues": self._real_cues.get(id, ()),
+                    "fixed_objects": self.fixed_objects(id),
                     "certificate": self._certificates.get(tls_server(camera.display)),
                 }
             )
@@ -311,7 +341,10 @@ class CameraRegistry:
 
 def _identified(camera: Camera, record: CameraRecord) -> Camera:
     stored = record.model_dump(include={"key", "view_key", "reset_at_s"})
-    return Camera(**dict(camera) | stored | {"deployed": record.deployments[-1]})
+    by_hand = None if record.arming.lapsed_at_s else record.arming.by_hand
+    return Camera(
+        **dict(camera) | stored | {"deployed": record.deployments[-1], "by_hand": by_hand}
+    )
 
 
 def _given(fields: Fields) -> Fields:

@@ -17,7 +17,9 @@ from oddframe.models.core.types import Polygon
 from oddframe.models.video.jpeg import decode_image, encode_jpeg
 from oddframe.models.video.zones import masked_cells
 from oddframe.service.alerts.health import CameraCondition, HealthTracker
+from oddframe.service.alerts.masking import unmasked
 from oddframe.service.bus.base import Bus, BusError
+from oddframe.service.bus.messages import LiveObject
 from oddframe.service.bus.requests import PictureAnswer, PictureRequest, PictureSize
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.runtime.errors import NotFound
@@ -38,11 +40,12 @@ _SIZES: tuple[PictureSize, ...] = get_args(PictureSize)
 
 @dataclass(frozen=True, slots=True)
 class LivePicture:
-    """A picture as it is served: masked, and grey if it is `stale`."""
+    """A picture as it is served: masked, and if it is `stale`, grey and without `objects`."""
 
     jpeg: bytes
     captured: datetime
     stale: bool
+    objects: list[LiveObject] | None
 
 
 @dataclass(slots=True)
@@ -152,9 +155,13 @@ class LivePictures:
                 return held.shown
         captured = datetime.fromtimestamp(held.answer.captured_s, UTC)
         jpeg = _retouched(held.answer.jpeg, masks, captured if stale else None, caption)
+        found = None if stale else held.answer.objects
+        shown = LivePicture(
+            jpeg, captured, stale, None if found is None else unmasked(found, masks)
+        )
         with self._lock:
-            held.shown, held.shown_for = LivePicture(jpeg, captured, stale), (masks, stale, caption)
-            return held.shown
+            held.shown, held.shown_for = shown, (masks, stale, caption)
+        return shown
 
     def _ask(self) -> None:
         now, unix, find = self._timing.monotonic(), self._timing.unix(), self._cameras.find

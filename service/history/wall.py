@@ -8,6 +8,7 @@ from threading import Lock
 from pydantic import BaseModel, Field
 
 from oddframe.models.core.alert_kinds import ALERT_KINDS, AlertKindName
+from oddframe.service.alerts.arming import ArmingControl, ArmingView
 from oddframe.service.alerts.health import HealthTracker, WatchdogTiming, live_detectors
 from oddframe.service.bus.base import Bus
 from oddframe.service.bus.messages import Alert, CameraStatus, ScoreItem
@@ -17,9 +18,9 @@ from oddframe.service.history.pictures import LivePictures
 from oddframe.service.history.preview import Previews
 from oddframe.service.history.probe import ConnectionTester
 from oddframe.service.runtime.loop import Loop
-from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.cameras import CameraStore
 from oddframe.service.store.database import Database
+from oddframe.service.store.timeline import read_open_alerts
 
 STEP_S = 5.0
 STEPS = 60
@@ -81,8 +82,10 @@ class BriefAlert(BaseModel):
     start: datetime
     end: datetime | None
     peak: float | None
+    entry_until: datetime | None
     suppressed: bool = Field(description="An earlier verdict silences it.")
     false_alarm: bool = Field(description="Its own verdict is that it is a false alarm.")
+    called_off: bool = Field(description="Its camera was disarmed in the entry delay.")
 
 
 class Tile(BaseModel):
@@ -90,6 +93,7 @@ class Tile(BaseModel):
 
     id: str
     name: str | None
+    group: str | None
     status: CameraStatus
     detail: str = Field(
         description="Why it is not online, is tampered with or is not fully watched."
@@ -119,6 +123,7 @@ class WallView(BaseModel):
     trace_step_s: float
     items: list[Tile] = Field(description="Every camera: open anomalies, faults, then `unusual`.")
     removed: dict[str, str] = Field(description="By id, the name of each removed camera.")
+    arming: ArmingView
 
 
 class Wall:
@@ -131,7 +136,7 @@ class Wall:
         database: Database,
         cameras: CameraRegistry,
         health: HealthTracker,
-        alerts: AlertStore,
+        arming: ArmingControl,
     ) -> None:
         self.pictures = LivePictures(bus, cameras, health)
         self.previews = Previews(database)
@@ -140,7 +145,8 @@ class Wall:
         )
         self._cameras = cameras
         self._health = health
-        self._alerts = alerts
+        self._database = database
+        self._arming = arming
         self._traces = traces = RecentScores(health.timing)
         self._open: dict[str, BriefAlert] = {}
         self._reread_at = 0.0
@@ -164,7 +170,8 @@ class Wall:
         gone = [id for id, record in cameras.records().items() if record.removed and sees(id)]
         removed = {id: cameras.name(id) for id in gone}
         tiles.sort(key=_place)
-        return WallView(now=now, trace_step_s=STEP_S, items=tiles, removed=removed)
+        arming = self._arming.view(sees)
+        return WallView(now=now, trace_step_s=STEP_S, items=tiles, removed=removed, arming=arming)
 
     def _tile(self, entry: CameraEntry, alert: BriefAlert | None, admin: bool) -> Tile:
         condition = self._health.condition(entry.id)
@@ -174,6 +181,7 @@ class Wall:
         return Tile(
             id=entry.id,
             name=entry.record.name,
+            group=entry.camera.group if entry.camera else None,
             status=condition.status,
             detail=condition.detail if admin else condition.plain_detail,
             tamper=condition.tamper,
@@ -190,28 +198,29 @@ class Wall:
         if time.monotonic() >= self._reread_at:
             # Set first, so that news which comes during the read is not missed.
             self._reread_at = time.monotonic() + _ALERTS_KEPT_S
-            rows = self._alerts.open_with_review()
-            found = [(camera, brief(body, review)) for camera, body, review in rows]
+            with self._database.read() as db:
+                found = [(row[0], brief(*row[1:])) for row in read_open_alerts(db)]
             self._open = dict(sorted(found, key=lambda each: _urgency(each[1])))
         return self._open
 
 
-def brief(body: str, review: str) -> BriefAlert:
+def brief(body: str, review: str, called_off: str | None) -> BriefAlert:
     return BriefAlert(
         **dict(Alert.model_validate_json(body)),
         suppressed=review == "suppressed",
         false_alarm=review == "false_alarm",
+        called_off=called_off is not None,
     )
 
 
 def _urgency(alert: BriefAlert | None) -> int:
-    if alert is None or alert.suppressed or alert.false_alarm:
+    if alert is None or alert.suppressed or alert.false_alarm or alert.called_off:
         return 0
     return ALERT_KINDS[alert.kind].urgency
 
 
 def _place(tile: Tile) -> tuple[int, float]:
-    fault = ALERT_KINDS["offline"].urgency if tile.status == "offline" else 0
+    fault = ALERT_KINDS["offline"].urgency if tile.status in ("offline", "degraded") else 0
     if tile.tamper:
         fault = ALERT_KINDS["tamper"].urgency
     return -max(_urgency(tile.alert), fault), -(tile.unusual or 0.0)

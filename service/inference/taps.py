@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 from prometheus_client import CollectorRegistry, Counter
 
 from oddframe.models.backbones.xclip_weights import DIMENSIONS
-from oddframe.models.core.types import WHOLE, Box
+from oddframe.models.core.types import WHOLE, Box, TrackedObject
 from oddframe.models.detectors.prompts import ORDINARY
 from oddframe.models.pipeline.camera import Result
 from oddframe.models.pipeline.engine import Engine
 from oddframe.models.video.clip import CLIP_FRAMES, CLIP_MAX_SIDE, Span
 from oddframe.models.video.jpeg import encode_jpeg, frame_picture
 from oddframe.service.bus.base import REPORT_EVERY_S, REPORT_LIFETIME_S, Bus
-from oddframe.service.bus.messages import SEARCH_CLIPS, UNWANTED, SearchClip, quantised
+from oddframe.service.bus.messages import SEARCH_CLIPS, UNWANTED, LiveObject, SearchClip, quantised
 from oddframe.service.bus.requests import (
     SENTENCE_BACKBONE,
     PictureAnswer,
@@ -29,6 +29,7 @@ from oddframe.service.bus.requests import (
     SentenceRequest,
 )
 from oddframe.service.config.camera import Camera
+from oddframe.service.inference.paths import rounded
 from oddframe.service.runtime.loop import Loop
 
 _LISTEN_EVERY_S = 0.2
@@ -51,12 +52,26 @@ _READ_S = 600.0
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Frame:
-    """A camera's last frame, in I420, and when it was last sent in each size."""
+    """A camera's last frame, in I420, its things, and when it was last sent in each size."""
 
     pixels: NDArray[np.uint8]
     captured_s: float
+    objects: tuple[TrackedObject, ...] | None
     kept_at: float = field(default_factory=time.monotonic)
     posted_at: dict[PictureSize, float] = field(default_factory=dict)
+
+    def answer(self, size: PictureSize) -> PictureAnswer:
+        jpeg = encode_jpeg(frame_picture(self.pixels, _SIDES[size]), _PICTURE_QUALITY)
+        objects = tuple(
+            LiveObject(
+                kind=each.kind,
+                track=each.track,
+                confidence=round(each.confidence, 2),
+                box=rounded(each.box),
+            )
+            for each in self.objects or ()
+        )
+        return PictureAnswer(self.captured_s, jpeg, None if self.objects is None else objects)
 
 
 class PictureTap:
@@ -80,9 +95,12 @@ class PictureTap:
 
     def see(self, camera: str, result: Result) -> None:
         if result.seen is not None:
-            clip = result.seen.clip
+            clip, tracked = result.seen.clip, result.seen.objects
+            captured_s = clip.span.start_s + float(clip.offsets_s[-1])
             # A view would keep all sixteen frames alive.
-            frame = _Frame(clip.frames[-1].copy(), clip.span.start_s + float(clip.offsets_s[-1]))
+            frame = _Frame(
+                clip.frames[-1].copy(), captured_s, tracked[-1].objects if tracked else None
+            )
             with self._lock:
                 self._frames[camera] = frame
 
@@ -103,9 +121,8 @@ class PictureTap:
         for request in requests:
             frame, size = self._frames.get(request.camera), request.size
             if frame and size and now - frame.posted_at.get(size, -np.inf) >= _REPEAT_S:
-                jpeg = encode_jpeg(frame_picture(frame.pixels, _SIDES[size]), _PICTURE_QUALITY)
                 self._made.inc()
-                self._requests.answer(request, PictureAnswer(frame.captured_s, jpeg).pack())
+                self._requests.answer(request, frame.answer(size).pack())
                 frame.posted_at[size] = now
 
 

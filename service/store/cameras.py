@@ -1,19 +1,24 @@
 """The stored record of every camera that there is or has been."""
 
 import json
+import math
 import sqlite3
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import Field
 
+from oddframe.models.core.schedule import Arming, ByHand
 from oddframe.models.core.types import Polygon
 from oddframe.service.bus.messages import Message
-from oddframe.service.config.camera import Assignment, Origin
+from oddframe.service.config.camera import Assignment, Camera, Origin
+from oddframe.service.store import audit
 from oddframe.service.store.database import Database
 
 # A camera's id before and after. No camera has the second at that moment.
 Move = tuple[str, str]
+# Who, the action, its subject, and the camera.
+AuditRow = tuple[str, str, str, str]
 
 _MOVING = (
     "DELETE FROM cameras WHERE id = :old",
@@ -22,13 +27,44 @@ _MOVING = (
     "WHERE camera = :old",
     *(
         f"UPDATE {table} SET camera = :new WHERE camera = :old"
-        for table in ("series", "signatures", "lessons", "audit")
+        for table in ("series", "signatures", "lessons", "judged_objects", "audit")
     ),
     "UPDATE tokens SET cameras = replace(cameras, json_quote(:old), json_quote(:new))",
     "DELETE FROM mutes WHERE camera = :old",
     # Whoever has cached what verdicts taught each camera must read it again.
     "UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'review_changes'",
 )
+
+
+class ArmingRecord(Message):
+    """What `who` last did to a camera's arming, at `set_at_s`, and how it stood when last noted.
+
+    From `lapsed_at_s` on, `by_hand` only says how it was: the schedule has changed since.
+    """
+
+    by_hand: ByHand | None = None
+    lapsed_at_s: float | None = None
+    who: str = ""
+    set_at_s: float = 0.0
+    was_armed: bool | None = None
+    disarmed_at_s: float = 0.0
+
+    def but(self, **fields: Any) -> "ArmingRecord":
+        return self.model_copy(update=fields)
+
+    def arming(self, camera: Camera) -> Arming:
+        return Arming(camera.arming.schedule, self.by_hand)
+
+    def noting(self, armed: bool, now_s: float) -> "ArmingRecord":
+        fell = not armed and self.was_armed is not False
+        return self.but(was_armed=armed, disarmed_at_s=now_s if fell else self.disarmed_at_s)
+
+    def disarmed_between(self, camera: Camera, since_s: float, until_s: float) -> bool:
+        """How it stood before the last command is not known, and then counts as armed."""
+        if since_s <= self.disarmed_at_s <= until_s:
+            return True
+        arming = self.arming(camera) if until_s < (self.lapsed_at_s or math.inf) else camera.arming
+        return self.set_at_s <= until_s and not arming.armed_at(until_s)
 
 
 class CameraRecord(Message):
@@ -55,6 +91,7 @@ class CameraRecord(Message):
     masks: tuple[Polygon, ...] = ()
     former_masks: dict[str, tuple[Polygon, ...]] = Field(default_factory=dict)
     on_worker: bool = False
+    arming: ArmingRecord = ArmingRecord()
 
     def but(self, **fields: Any) -> "CameraRecord":
         return self.model_copy(update=fields)
@@ -70,7 +107,12 @@ class CameraStore:
         rows = self._database.rows("SELECT id, record FROM cameras")
         return {id: CameraRecord.model_validate_json(record) for id, record in rows}
 
-    def save(self, records: Mapping[str, CameraRecord], moves: Sequence[Move]) -> None:
+    def save(
+        self,
+        records: Mapping[str, CameraRecord],
+        moves: Sequence[Move],
+        audited: Sequence[AuditRow] = (),
+    ) -> None:
         """In one transaction, moves each camera's history to its new id and writes `records`."""
         rows = [(id, record.model_dump_json()) for id, record in records.items()]
 
@@ -79,6 +121,8 @@ class CameraStore:
                 for statement in _MOVING:
                     db.execute(statement, {"old": old, "new": new})
             db.executemany("REPLACE INTO cameras VALUES (?, ?)", rows)
+            for entry in audited:
+                audit.record(db, *entry)
 
         self._database.write(write)
 

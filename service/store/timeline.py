@@ -10,6 +10,7 @@ from oddframe.models.core.alert_kinds import ALERT_KINDS
 # As the table `score_peaks` ranks them.
 RANK = "score - threshold - 4 * (learning OR shadow)"
 # Alerts of one kind overlap if their subjects differ, so this many before a stretch are looked at.
+_BRIEF = "body, review, called_off"
 _EARLIER_ALERTS = 32
 
 # A score counts in every bucket that it overlaps, or zooming in would open holes between scores.
@@ -79,11 +80,16 @@ def read_buckets(
             }
 
 
+def read_open_alerts(db: sqlite3.Connection) -> list[tuple[str, str, str, str | None]]:
+    """Each with its camera first."""
+    return db.execute(f"SELECT camera, {_BRIEF} FROM alerts WHERE state = 'open'").fetchall()
+
+
 def read_alerts(
     db: sqlite3.Connection, camera: str, since_us: int, until_us: int, limit: int
-) -> list[tuple[str, str]]:
-    """The body and review state of the latest in the stretch, and of those just before it."""
-    select, newest = "SELECT body, review FROM alerts WHERE", "ORDER BY start_us DESC LIMIT ?"
+) -> list[tuple[str, str, str | None]]:
+    """The latest in the stretch, and those just before it."""
+    select, newest = f"SELECT {_BRIEF} FROM alerts WHERE", "ORDER BY start_us DESC LIMIT ?"
     rows = db.execute(
         f"{select} camera = ? AND start_us >= ? AND start_us < ? {newest}",
         [camera, since_us, until_us, limit],

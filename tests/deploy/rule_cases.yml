@@ -23,6 +23,8 @@ tests:
     input_series:
       - {series: 'oddframe_camera_online{camera="door"}', values: 1 0 1 1 1 0x15}
       - {series: 'oddframe_camera_online{camera="yard"}', values: 1x20}
+      - {series: 'oddframe_camera_online{camera="gate"}', values: 1 0 1 1 1 0x15}
+      - {series: 'oddframe_camera_degraded{camera="gate"}', values: 0 1 0 0 0 1x15}
       - {series: 'oddframe_camera_tampered{camera="yard"}', values: 0 1 1 1 0 1x15}
       - {series: 'oddframe_inference_outbox_events{instance="c"}', values: 0 3 0 0 0 2x15}
       - {series: 'oddframe_notifications_failing{receiver="desk"}', values: 0 1 1 1 0 1x15}
@@ -35,6 +37,7 @@ tests:
         eval_time: 11m
         exp_samples:
           - {labels: '{alertname="OddframeCameraOffline", camera="door"}', value: 1}
+          - {labels: '{alertname="OddframeRulesNotRunning", camera="gate"}', value: 1}
           - {labels: '{alertname="OddframeCameraTampered", camera="yard"}', value: 1}
           - {labels: '{alertname="OddframeAlertsWaiting"}', value: 1}
           - {labels: '{alertname="OddframeReceiverFailing"}', value: 1}

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry
 
 from oddframe.service.alerts.health import HealthTracker
 from oddframe.service.alerts.recorder import AlertRecorder
-from oddframe.service.alerts.watchdog import Watchdog
+from oddframe.service.alerts.watchdog import Watchdog, is_back
 from oddframe.service.bus.base import BusError
 from oddframe.service.bus.messages import DetectorReport, InferenceReport, IngestReport
 from oddframe.service.cameras.registry import CameraRegistry
@@ -16,6 +16,7 @@ from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.database import Database, StoreError
 from oddframe.service.store.window import Window
 from support.api import Clock, ClockedBus, event, running_api
+from support.arming import guarded
 from support.programs import wait_for
 
 
@@ -46,6 +47,7 @@ class Site:
         score_age_s=0,
         bus=True,
         claims=(),
+        rules=None,
         **reported,
     ):
         """None is a worker that is dead, or no scores."""
@@ -57,7 +59,9 @@ class Site:
                 self.bus.streams.put_reports([report])
             if inference:
                 stage = DetectorReport(name="events", status=inference, detail="no backbone")
-                report = InferenceReport(camera="yard", detectors=[stage], open_alerts=claims)
+                report = InferenceReport(
+                    camera="yard", detectors=[stage], open_alerts=claims, **rules or {}
+                )
                 self.bus.streams.put_reports([report])
             if bus and (ingest, inference) == ("online", "running") and score_age_s is not None:
                 item = self.clock.score(score_age_s)
@@ -339,3 +343,54 @@ def test_an_outage_across_a_step_of_the_clock_keeps_its_length(site, step_s):
 
     [alert] = site.alerts()
     assert (alert.end - alert.start).total_seconds() == pytest.approx(60, abs=2)
+
+
+LOADING = {"rules_problem": "the object detector is loading", "rules_loading": True}
+BROKEN = {"rules_problem": "there is no object detector"}
+
+
+def test_rules_that_cannot_run_are_one_alert_through_retries_outages_and_a_restart(tmp_path):
+    site = Site(tmp_path)
+    loading = site.run(100, rules=LOADING)
+    assert (loading.status, site.alerts()) == ("online", [])
+    assert "is loading" in loading.detail
+
+    broken = site.run(5, rules=BROKEN)
+    assert (broken.status, len(broken.scores)) == ("degraded", 1)
+    assert site.run(30, rules=LOADING).status == "degraded"
+    site.run(20, ingest="offline")
+    site.start()
+    site.run(70, rules=BROKEN)
+    assert {alert.label: alert.state for alert in site.alerts()} == {
+        "rules not running": "open",
+        "camera offline": "closed",
+    }
+    assert len(site.alerts()) == 2
+
+    assert site.run(20).status == "online"
+    assert all(map(is_back, site.alerts()))
+
+
+def test_rules_that_never_finish_loading_alert(tmp_path):
+    site = Site(tmp_path)
+    site.run(130, rules=LOADING)
+    [alert] = site.alerts()
+    assert alert.reason == "its rules cannot run: the object detector is loading"
+
+    site.start(cameras=())
+    site.run(1)
+    assert [(each.state, is_back(each)) for each in site.alerts()] == [("closed", False)]
+
+
+def test_a_degraded_camera_says_so_everywhere(tmp_path):
+    with running_api(tmp_path, cameras=guarded()) as api:
+        for id in guarded():
+            report = InferenceReport(camera=id, detectors=(), **BROKEN if id == "yard" else {})
+            api.bus.streams.put_reports([IngestReport(camera=id, status="online"), report])
+            api.bus.streams.put_scores([api.clock.score(camera=id)])
+        wait_for(lambda: api.metric("camera_degraded", camera="yard"))
+
+        tile = api.get("/api/v1/wall")["items"][0]
+        assert (tile["id"], tile["status"], tile["scores_stale"]) == ("yard", "degraded", False)
+        assert api.metric("camera_online", camera="yard") == 0
+        assert f"camera yard: {tile['detail']}" in api.get("/readyz")["problems"]

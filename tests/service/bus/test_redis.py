@@ -128,7 +128,7 @@ def test_a_full_redis_is_a_short_bus_error(server, bus):
 
 def test_a_newer_format_is_refused_and_blocks_nothing(bus, monkeypatch, caplog):
     with monkeypatch.context() as newer:
-        newer.setattr(wire, "FORMAT_VERSION", 3)
+        newer.setattr(wire, "FORMAT_VERSION", 99)
         bus.put_cameras(CAMERAS)
         bus.streams.put_clip(camera_clip(index=0))
         bus.streams.put_event(alert_event("new"))

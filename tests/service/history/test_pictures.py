@@ -1,4 +1,5 @@
 import time
+from base64 import b64decode
 from contextlib import ExitStack, closing
 from datetime import datetime
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from prometheus_client import CollectorRegistry
 
+from oddframe.models.core.types import ObjectFrame, TrackedObject
 from oddframe.models.perception.observation import Observation
 from oddframe.models.pipeline.camera import Result
 from oddframe.models.video.clip import Clip, Span
@@ -24,10 +26,14 @@ CAMERAS = "/api/v1/cameras"
 ORANGE = cv2.cvtColor(np.full((360, 640, 3), (0, 128, 255), np.uint8), cv2.COLOR_BGR2YUV_I420)
 
 
-def result(captured_s):
+PERSON = TrackedObject(7, "person", 0.912, (0.1, 0.2, 0.3, 0.8), 0.0)
+
+
+def result(captured_s, *objects):
     span = Span(captured_s - 1.5, captured_s + 0.1)
     clip = Clip(span, np.stack([ORANGE] * 16), np.arange(16) / 10, 0)
-    return Result([], [], seen=Observation(clip, None))
+    frames = (ObjectFrame(captured_s, objects, True),) if objects else None
+    return Result([], [], seen=Observation(clip, None, objects=frames))
 
 
 @pytest.fixture
@@ -120,7 +126,7 @@ def test_the_tap_answers_over_redis_and_drops_what_is_void():
         api, worker = (stack.enter_context(closing(RedisBus(server.url, "t"))) for _ in range(2))
         tap, now_s = PictureTap(worker, CollectorRegistry()), time.time()
         for camera in "ab":
-            tap.see(camera, result(now_s))
+            tap.see(camera, result(now_s, PERSON))
         wanted = [PictureRequest(camera=camera, size="small") for camera in "ab"]
         api.requests.ask(
             PictureRequest, [*wanted, PictureRequest(camera="b", void_until_s=now_s + 1)]
@@ -130,3 +136,26 @@ def test_the_tap_answers_over_redis_and_drops_what_is_void():
 
         posted, void = api.requests.answers(wanted)
         assert (PictureAnswer.unpack(posted).jpeg[:2], void) == (b"\xff\xd8", None)
+        assert [each.box for each in PictureAnswer.unpack(posted).objects] == [PERSON.box]
+
+
+def test_the_live_view_has_the_things_of_its_picture_but_none_that_is_masked_or_old(rig):
+    api, tap = rig
+    tap.see("yard", result(api.clock.unix()))
+    assert api.get(f"{CAMERAS}/yard/live")["objects"] is None
+
+    api.clock.now_s += 1
+    tap.see("yard", result(api.clock.unix(), PERSON))
+    expected = [{"class": "person", "track": 7, "confidence": 0.91, "box": list(PERSON.box)}]
+    wait_for(lambda: api.get(f"{CAMERAS}/yard/live")["objects"] == expected)
+
+    api.http.patch(f"{CAMERAS}/yard/tuning", json={"privacy_masks": [[0, 0, 0.4, 1]]})
+    live = api.get(f"{CAMERAS}/yard/live")
+    jpeg = np.frombuffer(b64decode(live["picture"].partition(",")[2]), np.uint8)
+    picture = cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE)
+    assert (live["objects"], picture.shape) == ([], (360, 640))
+    assert picture[:, :240].max() < 10 < picture[:, 280:].min()
+
+    api.clock.now_s += 60
+    live = api.get(f"{CAMERAS}/yard/live")
+    assert (live["stale"], live["objects"]) == (True, None)

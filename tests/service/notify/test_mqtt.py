@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from oddframe.models.core.alert_kinds import ALERT_KINDS
 from oddframe.service.bus.messages import InferenceReport, IngestReport
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.receiver import MqttReceiver
@@ -71,7 +72,7 @@ def test_a_camera_takes_its_topics_with_it_whenever_it_is_removed(tmp_path, brok
         with site(tmp_path, broker, "a.b", "a_b"):
             wait_for(lambda: home.on("oddframe/status"))
         configs = [topic for topic in home.latest() if topic.endswith("/config")]
-        assert len(configs) == 8
+        assert len(configs) == 2 * (len(ALERT_KINDS) + 1) + 1
         assert all(re.fullmatch(r"([\w-]+/){4}config", topic) for topic in configs)
 
         with site(tmp_path, broker) as api:
