@@ -5,7 +5,7 @@ import os
 import shlex
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, ProcessCollector
@@ -44,6 +44,7 @@ from oddframe.service.cameras.deployments import Deployments
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.data_dir import claim_data_dir, unwritable
+from oddframe.service.config.log_secrets import LogSecrets
 from oddframe.service.config.settings import Settings, redis_secrets
 from oddframe.service.config.tokens import Tokens, admin_token_file, load_tokens, read_secret
 from oddframe.service.evidence.service import Evidence
@@ -99,7 +100,9 @@ def run(settings: Settings, shutdown: Shutdown, *, demo: bool) -> None:
 
         bus, bus_secrets = _bus(settings, tokens, WorkerId(name, settings.node))
         stack.callback(bus.close)
-        secrets = _Secrets([tokens.admin, tokens.metrics, *bus_secrets], settings.cameras.values())
+        secrets = LogSecrets(
+            [tokens.admin, tokens.metrics, *bus_secrets], settings.cameras.values()
+        )
         configure_logging(settings.log_level, secrets)
 
         registry = CollectorRegistry()
@@ -191,28 +194,6 @@ def _greet(settings: Settings, tokens: Tokens, url: str, demo: bool) -> None:
         log.info("the config has no cameras; only those added through the API run")
     if demo:
         log.info("no camera given, so a generated one runs; expect an alert within two minutes")
-
-
-class _Secrets:
-    """What the log must not show, worked out again only when the cameras change."""
-
-    def __init__(self, fixed: list[str], configured: Iterable[Camera]) -> None:
-        self.cameras: Cameras = tuple
-        self._fixed = fixed + _secrets_of(configured)
-        self._known: tuple[Sequence[Camera], list[str]] = ((), self._fixed)
-
-    def __call__(self) -> list[str]:
-        if (cameras := self.cameras()) is not self._known[0]:
-            self._known = (cameras, self._fixed + _secrets_of(cameras))
-        return self._known[1]
-
-
-def _secrets_of(cameras: Iterable[Camera]) -> list[str]:
-    secrets: list[str] = []
-    for camera in cameras:
-        with suppress(UserError):
-            secrets += camera.source().secrets
-    return secrets
 
 
 class ApiRole:

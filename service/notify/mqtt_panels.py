@@ -65,7 +65,7 @@ class AlarmPanels:
         view, topics = self._arming.view(self._watches), self._topics
         states = {each.name: each.state for each in view.groups}
         states |= {"": view.site.state} if view.cameras else {}
-        gone, wanted = self.on_broker.copy() - states.keys(), {}
+        gone, wanted = self.on_broker.copy() - states.keys(), dict[str, str]()
         self.on_broker.update(states)
         for group in gone:
             wanted |= dict.fromkeys([*topics.panel_discovery(group), topics.panel(group)], "")
@@ -93,7 +93,7 @@ class AlarmPanels:
             return "off"
         if message.retain:
             return "retained"
-        action = _ACTIONS.get(message.payload.strip().upper())
+        action = _ACTIONS.get(bytes(message.payload).strip().upper())
         if not (action and (ids := self._arming.chosen(self._watches, group))):
             return "unknown"
         try:
