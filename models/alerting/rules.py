@@ -25,7 +25,10 @@ Point = tuple[float, float]
 
 QUIET_S = 8.0
 # After this long in which its things have only stood there, a newcomer is another incident.
-_STALE_S = 30.0
+# People who stand about are still at it, where a parked car is not.
+_STALE_S, _STALE_ALIVE_S = 20.0, 300.0
+# What flow misses is found by a look this often.
+_STILL_LOOK_S = 30.0
 # A shorter step out of a zone, or dip in a count, does not start the time again.
 _LULL_S = 2.0
 # Feet are on a side of a line only past this share of the thing's height, as boxes jitter.
@@ -39,12 +42,16 @@ _PLURALS = {"person": "people"}
 
 @dataclass(slots=True)
 class _Stay:
-    """One thing under one rule. `told_s`: when it last was in a finding. `foot`: beside a line."""
+    """One thing under one rule. `told_s`: when it last was in a finding. `foot`: beside a line.
+
+    It has `arrived` once it has been in a finding as something that moves.
+    """
 
     entered_s: float = math.inf
     inside_s: float = -math.inf
     told_s: float = -math.inf
     foot: Point | None = None
+    arrived: bool = False
 
 
 class RuleState:
@@ -53,9 +60,9 @@ class RuleState:
     def __init__(self, rule: Rule, saved: Sequence[Sequence[Any]] = ()) -> None:
         self.rule = rule
         self.finding: OngoingFinding | None = None
-        self._stays = {int(number): _Stay(*map(float, times)) for number, *times in saved}
+        self._stays = {number: _Stay(**fields) for number, fields in saved}
         self._count = _Stay()
-        self._quiet_s = self._active_s = 0.0
+        self._quiet_s, self._stale_s = 0.0, -math.inf
 
     def push(self, things: Sequence[Thing], now_s: float, *, armed: bool) -> None:
         """Take the things in one frame."""
@@ -68,6 +75,9 @@ class RuleState:
             self.finding = None
         elif met:
             self._hold(met, now_s)
+        elif self.rule.at_least == 1 and not (self.rule.for_s or self.rule.line):
+            # What is too doubtful to start a finding can be the same person, half hidden.
+            self._quiet_s *= not any(each.seen.moving for each in placed)
 
     def end_clip(
         self, known: Sequence[Thing], now_s: float, watched_s: float
@@ -85,11 +95,11 @@ class RuleState:
         rule = self.rule
         own = [each for each in known if each.seen.kind in rule.kinds and each.is_there(now_s)]
         seen = [each for each in own if now_s - each.seen_s < CLIP_S / 2]
-        still_s = QUIET_S if self.finding and len(seen) < len(own) else _STALE_S
+        still_s = QUIET_S if self.finding and len(seen) < len(own) else _STILL_LOOK_S
         travelling = any(each.seen.moving for each in seen)
         if rule.line:
             return Pace(CLIP_S / 4 if travelling else CLIP_S / 2, still_s)
-        if any(each.undecided for each in seen) and not self._is_fresh(now_s):
+        if any(each.undecided for each in seen) and not (self.finding and now_s < self._stale_s):
             return Pace(CLIP_S / 4, CLIP_S / 2)
         if travelling and (rule.for_s or not self.finding):
             return Pace(CLIP_S / 2, still_s)
@@ -99,14 +109,14 @@ class RuleState:
         for stay in (self._count, *self._stays.values()):
             stay.entered_s, stay.inside_s = stay.entered_s + by_s, stay.inside_s + by_s
             stay.told_s += by_s
-        self._active_s += by_s
+        self._stale_s += by_s
 
-    def stays(self) -> list[list[float]]:
+    def stays(self) -> list[tuple[int, dict[str, float]]]:
         """For after a restart. The next owner of an open alert has to find it again."""
+        keys = ("entered_s", "inside_s", *(() if self.finding else ("told_s", "arrived")))
         return [
-            [number, stay.entered_s, stay.inside_s, *[stay.told_s] * (told and not self.finding)]
+            (number, {key: value for key in keys if math.isfinite(value := getattr(stay, key))})
             for number, stay in self._stays.items()
-            if (told := math.isfinite(stay.told_s)) or math.isfinite(stay.entered_s)
         ]
 
     def _is_placed(self, thing: Thing, now_s: float) -> bool:
@@ -128,10 +138,10 @@ class RuleState:
         box = thing.seen.box
         foot, before = _foot(box), stay.foot
         side = _side(line, foot)
-        if abs(side) < _LINE_MARGIN * (box[3] - box[1]):
+        if abs(side) < _LINE_MARGIN * (box[3] - box[1]) or (before and thing.at_rest):
             return False
         stay.foot = foot
-        if before is None or side * _side(line, before) > 0 or thing.at_rest:
+        if before is None or side * _side(line, before) > 0:
             return False
         if _side((before, foot), line[0]) * _side((before, foot), line[1]) > 0:
             return False
@@ -155,15 +165,20 @@ class RuleState:
     def _hold(self, met: Sequence[Thing], now_s: float) -> None:
         stays = [self._stays[each.number] for each in met]
         pairs = list(zip(met, stays, strict=True))
-        newcomers = [thing for thing, stay in pairs if stay.told_s == -math.inf]
-        active = bool(newcomers) or any(t.moved and t.moved_s > s.told_s for t, s in pairs)
-        arrived = self.rule.at_least == 1 and any(not each.named.fixed for each in newcomers)
-        anew = bool(self.finding) and arrived and not self._is_fresh(now_s)
-        if not (self.finding or active):
+        untold = any(stay.told_s == -math.inf for stay in stays)
+        arriving = [thing for thing, stay in pairs if not (thing.fixed or stay.arrived)]
+        active = arriving + [t for t, stay in pairs if t.moved and t.moved_s > stay.told_s]
+        if not (self.finding or untold or active):
             return
+        # Who has stood here all along, and only now walks, is no newcomer.
+        earliest_s = now_s - self.rule.for_s - QUIET_S
+        came = any(self._stays[each.number].entered_s >= earliest_s for each in arriving)
+        anew = came and self.rule.at_least == 1 and now_s >= self._stale_s
         since_s = max(min(stay.entered_s for stay in stays), now_s - _LEAD_S)
         if self.finding and not anew:
             since_s, anew = self.finding.since_s, self.finding.anew
+        else:
+            self._stale_s = now_s + QUIET_S
         self.finding = OngoingFinding(
             self.rule.name,
             _reason(self.rule, [each.seen.kind for each in met]),
@@ -175,13 +190,12 @@ class RuleState:
             shown_s=now_s,
         )
         self._quiet_s = -CLIP_S / 2
-        if any(not each.named.fixed for each in met) and active:
-            self._active_s = now_s
-        for stay in stays:
-            stay.told_s = now_s
-
-    def _is_fresh(self, now_s: float) -> bool:
-        return bool(self.finding) and now_s - self._active_s < _STALE_S
+        for thing in active:
+            self._stale_s = max(
+                self._stale_s, now_s + (_STALE_ALIVE_S if thing.alive else _STALE_S)
+            )
+        for thing, stay in pairs:
+            stay.told_s, stay.arrived = now_s, stay.arrived or not thing.fixed
 
     def _waits_for(self, known: Sequence[Thing], now_s: float) -> bool:
         """Whether enough that met the rule were at rest when last seen, and may be only hidden."""

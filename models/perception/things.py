@@ -21,7 +21,8 @@ from oddframe.models.perception.objects import ious
 from oddframe.models.perception.tracking import MAX_TRACKS
 
 MAX_THINGS = 2 * MAX_TRACKS
-# The confidence that makes a thing sure: if it travels, if it stirs, and if it does neither.
+# The confidence that makes a thing sure: at one look, and if it travels, stirs or is still.
+_SURE_AT_ONCE = 0.985
 _SURE_TRAVELLING, _SURE_STIRRING, _SURE_STILL, _SURE_PARKED = 0.7, 0.9, 0.97, 0.9
 _LOOKS = 3
 # In its own sizes. Boxes jitter by less, and swing by more only at one edge.
@@ -29,7 +30,7 @@ _TRAVEL = 0.3
 # A thing that has not travelled for this long is at rest.
 REST_S = 5.0
 # How long one that is not seen counts as hidden, and how long the place of one at rest is known.
-_HIDDEN_S, _HIDDEN_AT_REST_S, _REMEMBERED_S = 4.0, 60.0, 86400.0
+_HIDDEN_S, _HIDDEN_STANDING_S, _HIDDEN_PARKED_S, _REMEMBERED_S = 4.0, 15.0, 60.0, 86400.0
 _SAME_PLACE_IOU, _VERY_PLACE_IOU = 0.4, 0.7
 _REACH = 0.8
 
@@ -61,17 +62,25 @@ class Thing:
         return settled and _travel(self.place, self.seen.box) < _TRAVEL
 
     @property
+    def alive(self) -> bool:
+        return self.seen.kind in ("person", "animal")
+
+    @property
+    def fixed(self) -> bool:
+        return not self.moved and self.stirs < self.looks / 2
+
+    @property
     def undecided(self) -> bool:
         """Another look may make it sure."""
         return not self.sure and self.looks < _LOOKS
 
     @property
     def named(self) -> TrackedObject:
-        return replace(self.seen, fixed=not self.moved and self.stirs < self.looks / 2)
+        return replace(self.seen, fixed=self.fixed)
 
     def is_there(self, now_s: float) -> bool:
-        hidden_s = _HIDDEN_AT_REST_S if self.at_rest and self.sure else _HIDDEN_S
-        return now_s - self.seen_s <= hidden_s
+        at_rest_s = _HIDDEN_STANDING_S if self.alive else _HIDDEN_PARKED_S
+        return now_s - self.seen_s <= (at_rest_s if self.at_rest and self.sure else _HIDDEN_S)
 
     def see(self, seen: TrackedObject, time_s: float) -> None:
         detected = not self.looks or seen.detected_s != self.seen.detected_s
@@ -92,8 +101,8 @@ class Thing:
         if self.seen.moving:
             return _SURE_STIRRING if self.stirs > 1 else _SURE_STILL
         if self.looks < _LOOKS:
-            return math.inf
-        return _SURE_STILL if self.seen.kind == "person" else _SURE_PARKED
+            return _SURE_AT_ONCE
+        return _SURE_STILL if self.alive else _SURE_PARKED
 
 
 class Things:

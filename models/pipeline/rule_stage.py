@@ -26,7 +26,7 @@ class RuleStage:
     def __init__(self, saved: SavedStates) -> None:
         self._saved = saved
         self._things, self._rules = Things(), dict[str, RuleState]()
-        self._saved_stays: dict[str, list[list[float]]] = {}
+        self._saved_stays: dict[str, list[tuple[int, dict[str, float]]]] = {}
         saved.recall(THINGS_STATE, self._restore)
         self._hours, _ = saved.recall(HOURS_STATE, UsualHours)
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, echo
 
 from oddframe.models.core.errors import UserError, name_of
+from oddframe.models.core.settings import NO_OBJECT_MODEL
 from oddframe.service.config.source import parse_source, tls_server
 
 if TYPE_CHECKING:
@@ -87,6 +88,9 @@ def _check_files(settings: "Settings", config: Path) -> None:
             check_backbone(settings.backbone)
             key = "object_model"
             check_object_model(settings.object_model)
+            ruled = [camera.id for camera in settings.cameras.values() if camera.rules]
+            if ruled and settings.object_model == NO_OBJECT_MODEL:
+                raise UserError(f"the rules of {ruled[0]} need objects; take this key out")
     except UserError as error:
         raise UserError(f"{config}: {key}: {error}") from None
 
@@ -111,13 +115,26 @@ def _summary(settings: "Settings") -> Iterator[str]:
 
 
 def _receiver(name: str, receiver: "Receiver", settings: "Settings") -> Iterator[str]:
+    from oddframe.service.config.receiver import is_unreached
+
     yield f"\nnotify {name}: {receiver.type}, {receiver.target}"
-    yield f"  cameras: {', '.join(receiver.cameras or ['all'])}"
-    yield f"  kinds: {', '.join(receiver.kinds)}"
+    for key in ("cameras", "groups", "rules", "labels", "objects", "kinds"):
+        if chosen := getattr(receiver, key):
+            yield f"  {key}: {', '.join(chosen)}"
+        elif key == "cameras" and not receiver.groups:
+            yield "  cameras: all"
     yield f"  schedule: {receiver.hours or 'always'}"
-    for camera in receiver.cameras or ():
-        if camera not in settings.cameras:
-            yield f"  warning: {camera} is not in this file; check its spelling, or add it later"
+    if wait_s := receiver.acknowledge_within_s:
+        then = f", then {receiver.escalate_to} is told" if receiver.escalate_to else ""
+        repeats = _count(receiver.repeats, "repeat")
+        yield f"  unacknowledged for {wait_s:g} s: {repeats}{then}"
+    if receiver.escalations_only:
+        yield "  told only of escalations"
+    if is_unreached(name, settings.notifications):
+        yield "  warning: no receiver in this file escalates to it"
+    for each in receiver.misspelt(settings.cameras):
+        word = each.partition(", which")[0]
+        yield f"  warning: {word} is not in this file; check its spelling, or add it later"
 
 
 def _camera(camera: "Camera") -> Iterator[str]:
@@ -126,12 +143,20 @@ def _camera(camera: "Camera") -> Iterator[str]:
     source = camera.source()
     yield f"\n{camera.id}" + (f" ({camera.name})" if camera.name else "")
     yield f"  source: {source}" + (", with a login" if source.has_login else "")
-    unused = () if "prompts" in camera.detectors + camera.shadow else ("prompts",)
+    unused: tuple[str, ...] = () if "prompts" in camera.detectors + camera.shadow else ("prompts",)
+    if camera.armed is None and not any(rule.when == "armed" for rule in camera.rules.values()):
+        unused += ("exit_delay_s", "entry_delay_s")
     for key in CAMERA_KEYS:
         value = getattr(camera, key)
-        if key not in (*LOGIN_KEYS, "name", *unused) and value not in (None, (), {}):
-            text = len(value) if key in ZONE_KEYS else _in_words(value)
+        if key not in (*LOGIN_KEYS, "name", "rules", *unused) and value not in (None, (), {}):
+            shown = tuple(value) if key in ("zones", "lines") else value
+            text = len(value) if key in ZONE_KEYS else _in_words(shown)
             yield f"  {key.replace('_', ' ')}: {text}"
+    if camera.armed == ():
+        yield "  armed: only by hand"
+    for name, rule in camera.rules.items():
+        given = rule.model_dump(exclude_defaults=True).items()
+        yield f"  rule {name}: {'; '.join(f'{key} {_in_words(value)}' for key, value in given)}"
 
 
 def _in_words(value: object) -> str:
@@ -140,6 +165,8 @@ def _in_words(value: object) -> str:
     if isinstance(value, tuple):
         words = [_in_words(each) for each in value]
         return ("; " if any(" " in word for word in words) else ", ").join(words)
+    if isinstance(value, bool):
+        return "on" if value else "off"
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 

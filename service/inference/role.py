@@ -136,8 +136,7 @@ class InferenceRole:
         needed = any(built_in_with("embedding") & {*each.detectors} for each in cameras)
         if needed:
             self._backbone.want()
-        readers = built_in_with("objects")
-        self._want_objects(any(each.rules or readers & {*each.detectors} for each in cameras))
+        self._want_objects(any(map(_reads_objects, cameras)))
         able = (not needed or self._engine.backbone is not None) and not self._awaits_objects
         self._owned.follow(cameras, able=able)
 
@@ -341,3 +340,9 @@ class InferenceRole:
             self._output.latency.observe(max(0.0, CLOCK.now() - job.captured_at_s))
             self._pictures.see(camera, result)
             self._search.see(job.worker.camera, result)
+
+
+def _reads_objects(camera: Camera) -> bool:
+    return bool(
+        camera.rules or camera.usual_hours or built_in_with("objects") & {*camera.detectors}
+    )

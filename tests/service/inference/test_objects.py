@@ -11,7 +11,7 @@ from oddframe.models.backbones.object_detector import Guesses
 from oddframe.models.core.errors import UserError
 from oddframe.models.detectors.catalogue import BUILT_IN, built_in_with
 from oddframe.models.pipeline.engine import Engine
-from support.inference import running
+from support.inference import camera, running
 from support.programs import wait_for
 
 
@@ -96,9 +96,39 @@ def test_a_download_that_hangs_does_not_keep_the_role_unready(tmp_path, scene_re
 def test_it_is_not_loaded_if_nothing_reads_it_or_it_is_off(tmp_path, scene_reads, objects, model):
     scene_reads(objects)
     engine = Scripted()
-    with running(tmp_path, engine=engine, object_model=model) as rig:
+    with running(tmp_path, camera(usual_hours=False), engine=engine, object_model=model) as rig:
         rig.feed(1)
         wait_for(lambda: rig.role.readiness().ready)
 
         assert (engine.tries, rig.role.readiness().problems) == (0, ())
         assert rig.count("unchecked") == objects
+
+
+def rules_say(rig, words):
+    def says():
+        return [r for r in rig.bus.streams.reports() if (r.rules_problem or "run").count(words)]
+
+    return wait_for(says)[0]
+
+
+def test_rules_say_when_they_cannot_run_and_run_through_overload(tmp_path, scene_reads):
+    scene_reads(objects=False)
+    engine, ruled = Scripted(), camera(rules={"intruder": {"object": "person"}})
+    with running(tmp_path, ruled, engine=engine, object_model="a/b", shed_after_s=-60) as rig:
+        assert rules_say(rig, "is loading").rules_loading
+        engine.arrived.set()
+        rules_say(rig, "run")
+
+        rig.feed(6)
+        (alert,) = wait_for(lambda: [e.alert for e in rig.events if e.type == "opened"])
+        assert (alert.kind, alert.detector, alert.label) == ("rule", "rules", "intruder")
+        assert rig.count("unchecked") == 0
+
+        engine.fault = "it broke"
+        rig.feed(20)
+        assert not rules_say(rig, "it broke").rules_loading
+
+
+def test_rules_without_an_object_model_say_so(tmp_path):
+    with running(tmp_path, camera(rules={"intruder": {"object": "person"}})) as rig:
+        assert not rules_say(rig, "turned off").rules_loading
