@@ -6,7 +6,7 @@ until its kind has been away for a while, so one who walks in and out of view is
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from oddframe.models.alerting.hours_history import KINDS, SLOT_S, VisitHistory
 from oddframe.models.alerting.hours_week import Week, week_of
@@ -17,31 +17,23 @@ from oddframe.models.core.types import State
 from oddframe.models.perception.things import Thing
 from oddframe.models.video.clip import CLIP_S, Span
 
-# Of `KINDS`: how long one counts after it last travelled. People sit down, and vehicles park.
+# Of `KINDS`: how long one counts after it last moved. People sit down, and vehicles park.
 _COUNTS_FOR_S = (600.0, 10.0)
 _CLOSES_AFTER_S = 60.0
 # A visit ends after this long with nobody, by the number of recent alerts. Alert upon alert means
 # that the place is in use, as on the first day after a closure.
-_ENDS_AFTER_S, _RECENT_S = (900.0, 1800.0, 3600.0, 7200.0), 8 * 3600.0
+_ENDS_AFTER_S, _RECENT_S = (900.0, 1800.0, 2 * 3600.0, 4 * 3600.0), 12 * 3600.0
 # The hours just past are not judged again until tomorrow, so an older week does no harm.
 _REVISE_EVERY_S = 4 * 3600.0
 _NOBODY = ("nobody comes", "none comes")
 
 
 @dataclass(slots=True)
-class _Visits:
-    """When one kind was last seen, and when it last raised alerts. `told`: its last visit did."""
+class _Visit:
+    """The latest of one kind. `told`: it has raised an alert."""
 
     seen_s: float = -math.inf
     told: bool = False
-    alerts_s: list[float] = field(default_factory=list)
-
-    def ended_by(self, now_s: float) -> bool:
-        recent = sum(now_s - alert_s < _RECENT_S for alert_s in self.alerts_s)
-        return now_s - self.seen_s > _ENDS_AFTER_S[recent]
-
-    def alerted(self, now_s: float) -> None:
-        self.told, self.alerts_s = True, [now_s, *self.alerts_s][: len(_ENDS_AFTER_S) - 1]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +50,9 @@ class UsualHours:
 
     def __init__(self, state: State | None) -> None:
         self._history = VisitHistory(state)
-        self._visits = [_Visits() for _ in KINDS]
+        self._visits = [_Visit() for _ in KINDS]
         self._alert: _Alert | None = None
+        self._alerts_s: list[float] = []
         self._end_s = -math.inf
         self._armed = True
         self._week: tuple[object, Week] | None = None
@@ -75,25 +68,25 @@ class UsualHours:
             return []
         if span.start_s < self._end_s - CLIP_S:
             self.shift(span.start_s - self._end_s)
-        self._end_s, unix_s = span.end_s, settings.epoch_s + span.end_s
         if self._alert and not self._holds(self._alert, span.start_s):
             self._alert = None
+        self._end_s, unix_s = span.end_s, settings.epoch_s + span.end_s
         if armed != self._armed:
             # Whoever is there on arming begins a visit, however lately the staff have left.
-            self._armed, self._alert, self._visits = armed, None, [_Visits() for _ in KINDS]
+            self._visits = [_Visit() for _ in KINDS]
+            self._armed, self._alert, self._alerts_s = armed, None, []
         present = [kind for kind in range(len(KINDS)) if _visitors(things, kind, span)]
         for kind in present if armed else ():
-            visits = self._visits[kind]
-            if visits.ended_by(span.end_s):
-                visits.told = False
+            if self._has_ended(self._visits[kind], span.end_s):
+                self._visits[kind] = _Visit()
                 if self._is_unusual(kind, unix_s, settings):
                     self._raise(kind, span, f"{local_time(unix_s, settings.timezone):%H:%M}")
-            visits.seen_s = span.end_s
+            self._visits[kind].seen_s = span.end_s
         if not settings.frozen:
             self._history.add(settings.epoch_s + span.start_s, span.end_s - span.start_s, present)
         if not (alert := self._alert):
             return []
-        objects = tuple(thing.seen for thing in _visitors(things, alert.kind, span))
+        objects = tuple(thing.named for thing in _visitors(things, alert.kind, span))
         return [
             OngoingFinding(
                 KINDS[alert.kind],
@@ -108,21 +101,29 @@ class UsualHours:
     def shift(self, by_s: float) -> None:
         """The clock has stepped. Visits go on, in the new time."""
         self._end_s += by_s
-        for visits in self._visits:
-            visits.seen_s += by_s
-            visits.alerts_s = [alert_s + by_s for alert_s in visits.alerts_s]
+        self._alerts_s = [alert_s + by_s for alert_s in self._alerts_s]
+        for visit in self._visits:
+            visit.seen_s += by_s
         if self._alert:
             self._alert = replace(self._alert, since_s=self._alert.since_s + by_s)
 
     def _holds(self, alert: _Alert, now_s: float) -> bool:
-        return now_s - self._visits[alert.kind].seen_s < _CLOSES_AFTER_S
+        """A clip that was not watched has closed it, and to go on would open a second."""
+        unbroken = now_s - self._end_s < CLIP_S / 2
+        return unbroken and now_s - self._visits[alert.kind].seen_s < _CLOSES_AFTER_S
+
+    def _has_ended(self, visit: _Visit, now_s: float) -> bool:
+        recent = sum(now_s - alert_s < _RECENT_S for alert_s in self._alerts_s)
+        return now_s - visit.seen_s > _ENDS_AFTER_S[recent]
 
     def _raise(self, kind: int, span: Span, at: str) -> None:
         """A driver takes over the alert of the car, and the car in which they leave gets none."""
         people = self._visits[0]
-        if kind and people.told and not people.ended_by(span.end_s):
+        if kind and people.told and not self._has_ended(people, span.end_s):
             return
-        self._visits[kind].alerted(span.end_s)
+        self._visits[kind].told = True
+        if not self._alert:
+            self._alerts_s = [span.end_s, *self._alerts_s][: len(_ENDS_AFTER_S) - 1]
         reason = f"a {KINDS[kind]} at {at}, when {_NOBODY[kind]} here"
         self._alert = _Alert(kind, reason, self._alert.since_s if self._alert else span.start_s)
 
@@ -137,5 +138,12 @@ class UsualHours:
 
 
 def _visitors(things: Sequence[Thing], kind: int, span: Span) -> list[Thing]:
-    name, since_s = KINDS[kind], span.start_s - _COUNTS_FOR_S[kind]
-    return [t for t in things if t.moved and t.seen.kind == name and t.moved_s >= since_s]
+    # A car that was parked before a restart may have moved at a time that is yet to come.
+    first_s, last_s = span.start_s - _COUNTS_FOR_S[kind], span.end_s + CLIP_S
+    return [t for t in things if t.seen.kind == KINDS[kind] and first_s <= _active_s(t) <= last_s]
+
+
+def _active_s(thing: Thing) -> float:
+    """Who walks toward the camera hardly travels. A parked car stirs whenever somebody passes."""
+    stirred_s = thing.stirred_s if thing.alive and not thing.fixed else -math.inf
+    return max(stirred_s, thing.moved_s if thing.moved else -math.inf)

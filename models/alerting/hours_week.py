@@ -7,7 +7,8 @@ count by how much of that time was watched. Until the history says otherwise, th
 for busy, so an office that has only been seen closed is no empty place.
 
 One short visit is left out of each mean, since it may have been an intruder. What has come on
-three days of the last week is usual at once, however long it was quiet before.
+three days of the last week is usual at once, however long it was quiet before, and so is the whole
+range of times of a cleaner who comes on most days.
 
 A visit alerts where its chance is under a limit. That is the highest at which past visits, each
 judged without its own day, would have kept within the false alerts allowed.
@@ -35,10 +36,11 @@ NEEDED_DAYS = 3
 _HOUR_SLOTS = 4
 # A time of day must have been watched on this many days. Short of three, for dropped clips.
 _KNOWN_DAYS = 2.7
-# A visit counts fully in the slots beside its own, and half as much in each further one.
-_REACH_SLOTS = 12
-# A day with somebody there in more than 8 of the slots within 4 hours had more than one visitor.
-_SHORT_VISIT_SLOTS, _SHORT_VISIT_WITHIN = 8, 4 * _HOUR_SLOTS
+# A visit counts fully in the slots beside its own, and half as much in each further one. But a lull
+# this short, as between two passers-by, counts at least half throughout.
+_LULL_SLOTS = 14
+# Within 3 hours either way, one visitor is there in at most 8 slots, and comes at most 3 times.
+_AROUND, _SHORT_VISIT_SLOTS, _SHORT_VISIT_ARRIVALS = np.ones(6 * _HOUR_SLOTS + 1), 8, 3
 # The chance that is assumed at each hour, and how many days each assumption weighs.
 _ASSUMED = np.interp(
     (np.arange(DAY_SLOTS) + 0.5) / _HOUR_SLOTS,
@@ -46,10 +48,17 @@ _ASSUMED = np.interp(
     (0.04, 0.02, 0.02, 0.05, 0.3, 1, 1, 0.4, 0.12, 0.04),
 )
 _KIND_DAYS, _WEEKDAY_DAYS = 1.0, 1.5
-_RECENT_DAYS, _RECENT_VISITS = 7, 3
+_RECENT_DAYS, _HABIT_DAYS = 7, 3
+# What is left of a visit 75 minutes away.
+_WANDERS = 0.5**4
+# The chances given to what came on three days, and to the range of a habit that wanders. Against
+# the highest limit they reach two slots beyond it, and one.
+_HABIT_CHANCE, _RANGE_CHANCE = 0.6, 0.3
 # Above this chance it is untrue that nobody comes. A few days cannot show a rate of one a week, so
-# the limit also falls with the alerts allowed: a night has about three visits' worth of time.
-_HIGHEST_CHANCE, _VISITS_A_NIGHT = 0.15, 3.0
+# the limit also falls with the alerts allowed: a night has time for two or three visits.
+_HIGHEST_CHANCE, _VISITS_A_NIGHT = 0.2, 2.5
+# Added to a chance before it is held against the limit, so that the alerts are spent on the night.
+_DAYTIME_MARGIN = 0.12 * _ASSUMED
 _LIMITS = np.append(np.geomspace(1, 0.005, 30), 0)
 # Each alert asks for a longer quiet before the next, so a day has few.
 _MOST_ALERTS_A_DAY = 3
@@ -109,7 +118,8 @@ def week_of(history: VisitHistory, zone: str | None, false_alerts_per_day: float
     known = days.watched.sum(0) >= _KNOWN_DAYS
     per_day = SHARE_OF_FALSE_ALERTS * false_alerts_per_day
     limits = min(_HIGHEST_CHANCE, per_day / _VISITS_A_NIGHT) * _LIMITS
-    allowed = per_day * days.watched.sum() / DAY_SLOTS
+    # A limit just under a past visit lets about one more through in as many days again.
+    allowed = max(per_day * days.watched.sum() / DAY_SLOTS - 1, 0)
     chances, alerts = [], []
     # People come first, and vehicles get what they leave.
     for kind in range(len(KINDS)):
@@ -118,7 +128,7 @@ def week_of(history: VisitHistory, zone: str | None, false_alerts_per_day: float
         allowed -= raised[place]
         chance = _chances(days, kind, np.arange(7)[:, None], np.arange(DAY_SLOTS)[None], None)
         chances.append(chance)
-        alerts.append(known & (chance < limits[place]))
+        alerts.append(known & (chance + _DAYTIME_MARGIN < limits[place]))
     return Week(np.array(chances), np.array(alerts), known)
 
 
@@ -166,10 +176,18 @@ def _chances(
     chance = np.maximum(mean(others, 1.0, 1e-6), _ASSUMED[slot])
     chance = mean(alike, chance, _KIND_DAYS)
     chance = mean(others & (weekdays == asked), chance, _WEEKDAY_DAYS)
-    if len(weekdays) < _RECENT_VISITS:
+    if len(weekdays) < _HABIT_DAYS:
         return chance
-    recent = near * (alike & (age >= 0) & (age <= _RECENT_DAYS))
-    return np.maximum(chance, np.sort(recent)[..., -_RECENT_VISITS] * _RECENT_VISITS / 5)
+    recent = others & (age >= 0) & (age <= _RECENT_DAYS)
+    habit = np.sort(near * recent * alike)[..., -_HABIT_DAYS]
+    chance = np.maximum(chance, _HABIT_CHANCE * habit)
+
+    # A short visit on most days, never at quite the same time, may come at any of its times.
+    came = recent & short & (near >= _WANDERS)
+    often = came.sum(-1) >= _HABIT_DAYS
+    for chosen in (recent, recent & alike):
+        often = often & ((came & chosen).sum(-1) >= (watched * chosen).sum(-1) / 2)
+    return np.maximum(chance, _RANGE_CHANCE * often * (near * came).max(-1))
 
 
 def _past_alerts(days: _LocalDays, kind: int, limits: Grid) -> Grid:
@@ -177,7 +195,7 @@ def _past_alerts(days: _LocalDays, kind: int, limits: Grid) -> Grid:
     day, slot = np.nonzero(days.arrived[kind])
     chances = _chances(days, kind, _weekday(days.numbers[day]), slot, days.numbers[day])
     counts = np.zeros((len(days.numbers), len(limits)))
-    np.add.at(counts, day, chances[:, None] < limits)
+    np.add.at(counts, day, (chances + _DAYTIME_MARGIN[slot])[:, None] < limits)
     counts = np.minimum(counts, _MOST_ALERTS_A_DAY)
     return np.asarray(counts.sum(0) - counts.max(0))
 
@@ -187,14 +205,14 @@ def _local_days(history: VisitHistory, zone: str | None) -> _LocalDays:
     order = sorted(history.days)
     watched = np.concatenate([history.days[day].watched_s for day in order]) / SLOT_S
     present = np.hstack([history.days[day].present for day in order])
-    near = present * 1.0
-    for distance in range(1, _REACH_SLOTS + 1):
-        weighted = present * 0.5 ** (distance - 1)
-        near[:, distance:] = np.maximum(near[:, distance:], weighted[:, :-distance])
-        near[:, :-distance] = np.maximum(near[:, :-distance], weighted[:, distance:])
-    window = np.ones(2 * _SHORT_VISIT_WITHIN + 1)
-    short = np.array([np.convolve(row, window, "same") for row in present]) <= _SHORT_VISIT_SLOTS
+    places = np.arange(len(watched))
+    since = places - np.maximum.accumulate(np.where(present, places, -np.inf), -1)
+    until = np.minimum.accumulate(np.where(present, places, np.inf)[:, ::-1], -1)[:, ::-1] - places
+    near = 0.5 ** (np.minimum(since, until) - 1).clip(0)
+    near = np.maximum(near, 0.5 * (since + until <= _LULL_SLOTS))
     arrived = np.diff(present * 1, prepend=0) > 0
+    slots, arrivals = np.apply_along_axis(np.convolve, -1, [present, arrived], _AROUND, "same")
+    short = (slots <= _SHORT_VISIT_SLOTS) & (arrivals <= _SHORT_VISIT_ARRIVALS)
 
     local = {day: _local_slots(day, zone) for day in order}
     number, slot = np.divmod(np.concatenate(list(local.values())), DAY_SLOTS)
