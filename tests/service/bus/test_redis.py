@@ -135,7 +135,7 @@ def test_a_newer_format_is_refused_and_blocks_nothing(bus, monkeypatch, caplog):
     bus.streams.put_clip(camera_clip(index=1))
     bus.streams.put_event(alert_event("ours"))
 
-    with pytest.raises(BusError, match="format 3, not 2"):
+    with pytest.raises(BusError, match="format 99, not "):
         bus.cameras()
     assert [item.clip.index for item in bus.streams.take_clips(["door"], 0)] == [1]
     assert bus.streams.discarded_clips() == {"door": 1}

@@ -50,7 +50,7 @@ def test_the_named_thing_is_followed_from_before_the_alert_and_nobody_is_told_tw
         [message] = receive(socket)
 
     [alert] = api.get("/api/v1/alerts")["items"]
-    saw = [{"class": "bicycle", "track": 7, "box": [0.175, 0.5, 0.275, 0.7]}]
+    saw = [{"class": "bicycle", "track": 7, "box": [0.175, 0.5, 0.275, 0.7], "fixed": False}]
     assert alert["objects"] == message["objects"] == saw
     assert (alert["revision"], alert["unchecked"], api.role.alerts.last_seq()) == (0, False, 1)
     frames = frames_of(api, alert["id"])
