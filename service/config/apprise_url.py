@@ -28,7 +28,8 @@ def refuse_local(receiver: AppriseReceiver) -> None:
     url = receiver.apprise.get_secret_value().strip()
     if re.match(_ON_THIS_MACHINE, url, re.IGNORECASE):
         raise UserError("only a receiver in the config file can notify the server itself")
-    if not (re.match(r"\w{1,32}://", url) and (parsed := url_to_dict(url))):
+    parsed = re.match(r"\w{1,32}://", url) and url_to_dict(url)  # type: ignore[no-untyped-call]
+    if not parsed:
         return
     # For some services a template is only a name.
     template = N_MGR[parsed["schema"]].template_args.get("template", {}).get("name", "")

@@ -190,7 +190,7 @@ class Receiver(BaseModel):
         for listed, names, lack in (
             (self.cameras, cameras, "camera"),
             (self.groups, groups, "camera's group"),
-            (self.rules, rules, "rule of its cameras"),
+            (self.rules, rules, "camera's rule among those that it watches"),
         ):
             yield from (f"{each}, which is no {lack}" for each in listed or () if each not in names)
 

@@ -70,10 +70,12 @@ class NotificationOutbox:
         self.follow_ups = {id: FollowUp(**each) for id, each in state.get("follow_ups", {}).items()}
         # Its receiver is being removed, so nothing more is sent or stored.
         self.closed = False
-        self._standing: dict[str, tuple[str, str]] = state.get("standing", {})
         self._entries = {
             number: QueuedNotification(number, queued_us, Notification(*fields))
             for number, queued_us, *fields in rows
+        }
+        self._standing: dict[str, tuple[str, str]] = {
+            id: each for id, each in state.get("standing", {}).items() if self._will_close(id)
         }
         self._number = max(self._entries, default=0)
         self._added: dict[int, QueuedNotification] = {}
@@ -139,9 +141,7 @@ class NotificationOutbox:
         notification = entry.notification
         with self.lock:
             # The closing of an alert may have been dropped while this was on its way.
-            followed = notification.alert in self.followed
-            opens = notification.step in ("opened", "updated") or followed
-            if entry.number in self._entries and opens:
+            if self._will_close(notification.alert):
                 self._standing[notification.alert] = (notification.camera, notification.kind)
             self._remove(entry)
 
@@ -179,6 +179,12 @@ class NotificationOutbox:
         if not self.dropped[cause]:
             log.warning("notifications for %s are being dropped; cause: %s", self._name, cause)
         self.dropped[cause] += 1
+
+    def _will_close(self, alert: str) -> bool:
+        waiting = (entry.notification for entry in self._entries.values())
+        return alert in self.followed or any(
+            n.alert == alert and n.step == "closed" for n in waiting
+        )
 
     def _entries_of(self, alert: str) -> list[QueuedNotification]:
         return [entry for entry in self._entries.values() if entry.notification.alert == alert]

@@ -45,7 +45,7 @@ def words(notification: Notification, receiver: Receiver) -> tuple[str, list[str
     if step == "escalated":
         lines.insert(0, f"Passed on to you from {first['escalated_from']}")
     link = data.get("acknowledge_url")
-    lines = [*map(_inert, lines), data["url"], link and f"Acknowledge: {link}"]
+    lines = [*map(_inert, lines), data["url"], f"Acknowledge: {link}" if link else ""]
     return _inert(title), list(filter(None, lines))
 
 
@@ -62,7 +62,7 @@ def _names(alerts: Sequence[Data]) -> str:
 
 
 def _what_it_saw(data: Data) -> str:
-    """The reason of a rule, or of an unusual hour, says it already if it is one thing.
+    """A rule's reason names its things already, and that of an unusual hour names one.
 
     >>> things = [{"class": kind} for kind in ("person", "animal", "person")]
     >>> _what_it_saw({"kind": "anomaly", "objects": things})
@@ -71,7 +71,7 @@ def _what_it_saw(data: Data) -> str:
     if data.get("unchecked"):
         return UNCHECKED
     counts = Counter(each["class"] for each in data.get("objects", ()))
-    if counts.total() == 1 and data["kind"] in ("rule", "hours") and min(counts) in data["reason"]:
+    if data["kind"] == "rule" or (data["kind"] == "hours" and counts.total() == 1):
         return ""
     names = [
         f"{count} {kind if count == 1 else 'people' if kind == 'person' else kind + 's'}"

@@ -146,11 +146,6 @@ class AlertStore:
         rows = self._database.rows("SELECT body FROM alerts WHERE state = 'open'")
         return [Alert.model_validate_json(body) for (body,) in rows]
 
-    def open_with_review(self) -> list[tuple[str, str, str]]:
-        """The camera, the body and the review state of each open alert."""
-        query = "SELECT camera, body, review FROM alerts WHERE state = 'open'"
-        return self._database.rows(query)
-
     def page(
         self,
         window: Window,

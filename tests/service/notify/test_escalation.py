@@ -87,7 +87,7 @@ def test_names_that_match_nothing_are_problems(site):
     never, group, lacking = site.notifier.problems()
     assert "bad is never told" in never
     assert "bad lists outsde, which is no camera's group" in group
-    assert "bad lists parked, which is no rule of its cameras" in lacking
+    assert "bad lists parked, which is no camera's rule" in lacking
 
 
 def test_an_intruder_who_has_left_is_repeated_and_goes_down_the_chain(site):
@@ -169,8 +169,9 @@ def test_a_stop_or_a_step_of_the_clock_skips_no_step_and_delays_none_for_long(si
 
 
 def test_a_machine_that_is_escalated_to_hears_the_close_and_no_sensor_stays_on(site):
-    site.start(**chain(kind=machine))
-    site.record(event("a"))
+    site.start(**chain(kind=machine), door=person(cameras="door"))
+    site.record(event("a"), *life("b", camera="door"))
+    site.review.acknowledge("b", "root")
     site.play(25)
     assert site.notifier.workers["deputy"].outbox.standing() == {("yard", "anomaly")}
     site.record(event("a", 1, closed=True))
