@@ -14,8 +14,8 @@ KINDS: tuple[ObjectClass, ...] = ("person", "vehicle")
 SLOT_S, DAY_SLOTS = 900, 96
 # With a fortnight's closure among them, most of these days are still working days.
 KEPT_DAYS = 42
-# The year 9000. Past 9999 there is no local time.
-_LAST_DAY = 2_567_655
+# There is no local time outside the years 1 to 9999.
+_FIRST_DAY, _LAST_DAY = -719_000, 2_932_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,9 +44,11 @@ class VisitHistory:
     def add(self, unix_s: float, seconds: float, present: list[int]) -> None:
         """`present` are places in `KINDS`."""
         number, slot = divmod(int(unix_s // SLOT_S), DAY_SLOTS)
-        day = self.days[number] = self.days.pop(number, None) or Day(
-            np.zeros(DAY_SLOTS), np.zeros((len(KINDS), DAY_SLOTS), np.bool_)
-        )
+        if number in self.days:
+            day = self.days.pop(number)
+        else:
+            day = Day(np.zeros(DAY_SLOTS), np.zeros((len(KINDS), DAY_SLOTS), np.bool_))
+        self.days[number] = day
         if len(self.days) > KEPT_DAYS:
             del self.days[next(iter(self.days))]
         # A clock that steps back goes through a slot twice.
@@ -74,7 +76,7 @@ def _checked(state: State) -> list[NDArray[Any]]:
     if not (
         [array.shape for array in arrays] == shapes
         and days.dtype == np.int64
-        and ((days >= -1) & (days <= _LAST_DAY)).all()
+        and ((days >= _FIRST_DAY) & (days <= _LAST_DAY)).all()
         and ((watched_s >= 0) & (watched_s <= SLOT_S)).all()
     ):
         raise UserError("The saved usual hours are damaged. Restore them from a backup.")

@@ -187,7 +187,7 @@ def _chances(
     often = came.sum(-1) >= _HABIT_DAYS
     for chosen in (recent, recent & alike):
         often = often & ((came & chosen).sum(-1) >= (watched * chosen).sum(-1) / 2)
-    return np.maximum(chance, _RANGE_CHANCE * often * (near * came).max(-1))
+    return np.asarray(np.maximum(chance, _RANGE_CHANCE * often * (near * came).max(-1)))
 
 
 def _past_alerts(days: _LocalDays, kind: int, limits: Grid) -> Grid:
