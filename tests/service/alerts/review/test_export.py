@@ -44,7 +44,7 @@ def table(folder):
 
 
 def test_the_export_of_a_running_service_is_a_sound_data_set_with_a_lasting_split(api, tmp_path):
-    saw = [{"class": "person", "track": 3, "box": [0.0, 0.1, 0.5, 1.0]}]
+    saw = [{"class": "person", "track": 3, "box": [0.0, 0.1, 0.5, 1.0], "fixed": False}]
     for n in range(8):
         judged(api, n, "real" if n % 2 else "false_alarm", objects=saw)
     command = ["export", str(tmp_path / "one"), "--data-dir", str(tmp_path / "data")]
