@@ -3,11 +3,13 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import get_args
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.staticfiles import StaticFiles
 
 from oddframe.models.core.alert_kinds import ALERT_KINDS
+from oddframe.models.core.types import ObjectClass
 from oddframe.service.api.application import POLICY
 
 STATIC = Path(__file__).with_name("static")
@@ -54,6 +56,10 @@ def web_routes() -> APIRouter:
 
 
 def _kinds_module() -> str:
-    """The table of alert kinds for the console, the most urgent first."""
+    """The table of alert kinds for the console, the most urgent first, and the object classes."""
     kinds = sorted(ALERT_KINDS.items(), key=lambda each: -each[1].urgency)
-    return f"export const KINDS = {json.dumps({name: asdict(kind) for name, kind in kinds})};\n"
+    tables = {
+        "KINDS": {name: asdict(kind) for name, kind in kinds},
+        "OBJECTS": get_args(ObjectClass),
+    }
+    return "".join(f"export const {name} = {json.dumps(each)};\n" for name, each in tables.items())

@@ -79,3 +79,26 @@ def visit(page, place):
         })""",
         f"#/{place}",
     )
+
+
+def spot(page, x, y):
+    """Where a share of the picture is in the window. The picture is 16:9, and letterboxed."""
+    box = page.locator(".zones .screen").bounding_box()
+    width = box["height"] * 16 / 9
+    return box["x"] + box["width"] / 2 + (x - 0.5) * width, box["y"] + y * box["height"]
+
+
+def drag(page, start, end):
+    page.mouse.move(*start)
+    page.mouse.down()
+    page.mouse.move(*end, steps=3)
+    page.mouse.up()
+
+
+def swipe(page, *steps):
+    """Each step says where each finger is."""
+    touch = page.context.new_cdp_session(page)
+    kinds = ["touchStart", *["touchMove"] * (len(steps) - 1), "touchEnd"]
+    for kind, fingers in zip(kinds, [*steps, []], strict=True):
+        points = [{"x": x, "y": y} for x, y in fingers]
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})

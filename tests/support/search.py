@@ -51,11 +51,11 @@ def wordy_engine(fingerprint="one", dimensions=512):
     return SimpleNamespace(backbone=backbone, asked=asked)
 
 
-def show(bus, camera, captured_s, jpeg=WHITE):
+def show(bus, camera, captured_s, jpeg=WHITE, objects=None):
     """A live picture in both sizes, which outlasts any test."""
     for size in get_args(PictureSize):
         request = _LastingPicture(camera=camera, size=size)
-        bus.requests.answer(request, PictureAnswer(captured_s, jpeg).pack())
+        bus.requests.answer(request, PictureAnswer(captured_s, jpeg, objects).pack())
 
 
 def understand(bus, *sentences):

@@ -10,7 +10,10 @@ from support.search import WHITE
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'</script>&amp;${x}#?%41" + "W" * 120
 # The buttons that change nothing.
-LOOKING = r"Sign out|Keys|Boxes|Search|Zoom .*|Now|yard .*|\d+ (min|h|days|.*ing|.*watched)"
+LOOKING = (
+    r"Sign out|Armed|Alarm off|Keys|Boxes|Search|Zoom .*|Now|yard .*"
+    r"|\d+ (min|h|days|.*ing|.*watched)"
+)
 
 
 def test_users_text_stays_text_and_no_page_is_wider_than_a_phone(site):

@@ -2,7 +2,7 @@ import re
 
 from playwright.sync_api import expect
 
-from support.browser import hurry, press, visit
+from support.browser import PHONE, hurry, press, visit
 from support.receivers import http_receiver
 
 
@@ -56,3 +56,50 @@ def test_every_mute_is_shown_and_none_is_replaced_without_a_word(site):
     assert banner.bounding_box()["height"] <= 56
     banner.get_by_role("button", name="Show").click()
     expect(dialog.get_by_role("button", name="Unmute")).to_have_count(2)
+
+
+def test_a_receiver_is_added_changed_without_its_secrets_tested_and_removed(site):
+    with http_receiver() as receiver:
+        site = site({"yard": {"group": "outside"}}, notifications={"boss": receiver.webhook()})
+        page = site.open("settings/notifications", device=PHONE)
+        card = page.locator("section.card", has_text="guards")
+        press(page, "Add a receiver")
+        page.get_by_label("Name", exact=True).fill("guards")
+        page.get_by_label("Type").select_option("webhook")
+        page.get_by_label("URL").fill(receiver.webhook().webhook.get_secret_value())
+        for section in ("Which alerts", "When", "If nobody acknowledges"):
+            page.locator("summary", has_text=section).click()
+        page.get_by_label("outside").check()
+        page.get_by_label("Person").check()
+        page.get_by_label("Only at certain times").check()
+        page.get_by_role("spinbutton", name="Repeat after").fill("45")
+        page.get_by_label("Then notify").select_option("boss")
+        press(page, "Save")
+        expect(page.locator(".field:has([name=secret]) .fault")).to_contain_text(
+            "webhook is signed"
+        )
+        press(page, "Make a secret")
+        secret = page.get_by_label("Secret", exact=True).input_value()
+        assert page.get_by_role("dialog").evaluate("e => e.scrollWidth <= e.clientWidth")
+        press(page, "Save")
+        expect(card).to_contain_text(
+            re.compile(r"Repeated 1 time, every 45\ss, then passed to boss")
+        )
+
+        press(page, "Change guards")
+        expect(page.get_by_label("Secret", exact=True)).to_be_empty()
+        expect(page.get_by_label("From", exact=True)).to_have_value("22:00")
+        page.get_by_label("Person").uncheck()
+        page.get_by_label("Labels").fill("people fighting, a fall")
+        press(page, "Save")
+        expect(card).to_contain_text("people fighting, a fall")
+        stored = {each["name"]: each for each in site.api.get("/api/v1/notifications")["items"]}
+        assert (stored["guards"]["groups"], stored["guards"]["objects"]) == (["outside"], None)
+        card.get_by_role("button", name="Send a test").click()
+        expect(card).to_contain_text("The test was delivered")
+        assert secret not in page.content()
+
+        expect(page.get_by_role("button", name="Remove boss")).to_have_count(0)
+        press(page, "Remove guards")
+        press(page, "Remove")
+        expect(card).to_have_count(0)

@@ -69,7 +69,7 @@ def test_an_offline_camera_runs_no_detector_and_its_picture_has_the_local_time(s
     expect(page.locator(".detectors")).to_contain_text("Not scoring")
     expect(page.locator(".veil")).to_contain_text(re.compile("No route.*Last picture"))
     with page.expect_response(re.compile("picture.jpg")) as picture:
-        hurry(page)
+        page.get_by_role("link", name="Cameras").click()
     assert picture.value.headers["x-oddframe-stale"] == "true"
     assert (
         picture.value.body()

@@ -6,7 +6,6 @@ import { session } from "../core/session.js";
 import { sentence } from "../core/words.js";
 import { confirmLoss } from "../ui/dialog.js";
 import { button } from "../ui/forms.js";
-import { setting } from "../ui/setting.js";
 import { badge, card } from "../ui/states.js";
 import { toast } from "../ui/toast.js";
 
@@ -22,7 +21,7 @@ const ORIGINS = { config: "The config file" };
 
 /** A detector that is ready has nothing to do until the camera's video arrives. */
 const stageOf = (report, { status }) =>
-  status !== "online" && ["running", "learning"].includes(report.status)
+  !["online", "degraded"].includes(status) && ["running", "learning"].includes(report.status)
     ? { ...report, status: "idle" }
     : report;
 
@@ -55,25 +54,24 @@ function factsOf({ id, origin, node, url, width, height, codec, learning }) {
   return facts.map(([term, value]) => value && [h("dt", term), h("dd", value)]);
 }
 
-/** `onChanged` is given the camera after a change. */
-export function healthCard(id, onChanged) {
+export function healthCard(id, stored) {
   const [detectors, facts, controls] = [h("ul.detectors"), h("dl.facts"), h(".row")];
   const [redetectors, refacts] = [detectors, facts].map(refiller);
-  const stored = setting(path`cameras/${id}`);
   let frozen;
 
   const freeze = button("Freeze learning", async () => {
     const learning = frozen ? "on" : "frozen";
     await stored.update(() => ({ learning }));
-    onChanged(stored.now);
   });
   const reset = () =>
     confirmLoss(
       "Reset learning?",
-      "The camera forgets what is usual in its view, its thresholds and its tamper reference, and learns them afresh.",
+      "The camera forgets what is usual in its view, its usual hours, its thresholds and its " +
+        "tamper reference, and learns them afresh.",
       "Reset",
       async () => {
-        onChanged(await post(path`cameras/${id}/reset`));
+        await post(path`cameras/${id}/reset`);
+        await stored.reload();
         toast("The camera is learning afresh");
       },
     );
@@ -82,7 +80,6 @@ export function healthCard(id, onChanged) {
   function show(camera) {
     const reports = camera.detector_reports.map((report) => stageOf(report, camera));
     const scores = camera.latest_scores;
-    stored.now = camera;
     frozen = camera.learning === "frozen";
     freeze.firstChild.textContent = frozen ? "Resume learning" : "Freeze learning";
     redetectors([reports, scores], () =>
@@ -92,5 +89,6 @@ export function healthCard(id, onChanged) {
     );
     refacts([camera.url, camera.width, camera.height, camera.codec, frozen], () => factsOf(camera));
   }
-  return { element: card("Health", null, detectors, facts, controls), show };
+  stored.follow(show);
+  return card("Health", null, detectors, facts, controls);
 }

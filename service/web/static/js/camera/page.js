@@ -1,6 +1,6 @@
 // One camera: its picture, history and settings.
 
-import { get, path, remove } from "../core/api.js";
+import { path, remove } from "../core/api.js";
 import { cameras, nameOf, refreshCameras } from "../core/cameras.js";
 import { h, refiller } from "../core/dom.js";
 import { KINDS } from "../core/kinds.js";
@@ -19,12 +19,15 @@ import { badge, empty, load, notice } from "../ui/states.js";
 import { toast } from "../ui/toast.js";
 import { isDismissed } from "../wall/standing.js";
 import { presentStanding } from "../wall/veil.js";
+import { armingCard } from "./arming.js";
 import { certificateNotice } from "./certificate.js";
 import { healthCard } from "./health.js";
 import { promptsCard } from "./prompts.js";
+import { rulesCard } from "./rules.js";
 import { sensitivityCard } from "./sensitivity.js";
 import { sourceFields } from "./source.js";
 import { timeline } from "./timeline.js";
+import { weekCard } from "./week.js";
 import { zonesPanel } from "./zones.js";
 
 const REFRESH_MS = 2000;
@@ -97,7 +100,7 @@ function headingOf({ id, origin }, signal) {
     ]);
     const seen = Boolean(tile?.alert) && !KINDS[tile.alert.kind].fault;
     const alert = seen && !isDismissed(tile.alert) && tile.alert;
-    const fault = (tile?.tamper || tile?.status === "online") && tile.detail;
+    const fault = (tile?.tamper || ["online", "degraded"].includes(tile?.status)) && tile.detail;
     rewarning([alert.id, alert.label, tile?.tamper, fault], () => {
       if (alert)
         return notice(
@@ -132,28 +135,35 @@ function headingOf({ id, origin }, signal) {
 }
 
 async function content(id, at, signal) {
-  const fetchCamera = () => get(path`cameras/${id}`, {}, { signal });
-  const [found, tuned] = await Promise.allSettled([fetchCamera(), tunerOf(id)]);
+  const stored = setting(path`cameras/${id}`);
+  const [found, tuned] = await Promise.allSettled([stored.reload(), tunerOf(id)]);
   if (found.reason?.status === 404) return absent();
   if (found.reason) throw found.reason;
   if (tuned.reason?.passing) throw tuned.reason;
   const [camera, tuner] = [found.value, tuned.value];
-  const health = healthCard(id, (changed) => health.show(changed));
-  health.show(camera);
   // The heading and the banner say when the camera or the server is gone.
-  poll(() => fetchCamera().then(health.show, () => {}), REFRESH_MS, signal);
+  poll(() => stored.reload().catch(() => {}), REFRESH_MS, signal);
   const { heading, warning } = headingOf(camera, signal);
+  const picture = zonesPanel(id, stored, tuner, signal);
   const settings = tuner
-    ? [promptsCard(camera, tuner), sensitivityCard(id, tuner, signal)]
+    ? h(".camera-settings", promptsCard(camera, tuner), sensitivityCard(id, tuner, signal))
     : notice("warn", "info", sentence(tuned.reason.message));
   const history = timeline(id, at, signal);
   // The warning comes and goes, so it lies beside the picture, which may be being drawn on.
   const present = h(
     ".camera-top",
-    zonesPanel(id, tuner, signal),
-    h(".stack", warning, certificateNotice(camera, signal), health.element),
+    picture.element,
+    h(".stack", warning, certificateNotice(camera, signal), healthCard(id, stored)),
   );
-  return [heading, at ? [history, present] : [present, history], h(".camera-settings", settings)];
+  const rules =
+    tuner &&
+    h(".camera-settings", rulesCard(stored, picture.canvas), armingCard(id, stored, signal));
+  return [
+    heading,
+    at ? [history, present, rules] : [present, history, rules],
+    tuner && weekCard(id, stored, signal),
+    settings,
+  ];
 }
 
 export function cameraPage({ id, query, signal }) {

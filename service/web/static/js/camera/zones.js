@@ -1,145 +1,98 @@
-// The live picture with its zones and privacy masks, which an admin can edit.
+// The live picture with what the camera recognises in it, and its shapes, which an admin can edit.
 
 import { ApiError } from "../core/api.js";
 import { cameras } from "../core/cameras.js";
 import { fill, h, refiller } from "../core/dom.js";
 import { guardLeaving } from "../core/route.js";
 import { session } from "../core/session.js";
-import { count, sentence } from "../core/words.js";
-import { attempt, button } from "../ui/forms.js";
-import { same } from "../ui/setting.js";
+import { sentence } from "../core/words.js";
+import { VERBATIM, attempt, button } from "../ui/forms.js";
 import { notice } from "../ui/states.js";
 import { toast } from "../ui/toast.js";
 import { livePictures } from "../wall/pictures.js";
 import { veil } from "../wall/veil.js";
-import { sketch } from "./sketch.js";
+import { SHAPES, freeName, keysOf, maskSet, placeSet, rulesOn, titleOf } from "./shapes.js";
+import { leastCorners, sketch } from "./sketch.js";
+import { liveThings } from "./things.js";
 
-const KINDS = {
-  watch_zones: [
-    "Watch zone",
-    "Motion counts only inside watch zones. A wider one makes the camera learn afresh.",
-  ],
-  ignore_zones: ["Ignore zone", "Motion does not count here."],
-  privacy_masks: ["Privacy mask", "It is blacked out before any model, new picture or new video."],
-};
+const KEYS =
+  "Keyboard: Enter makes a shape or picks the next, Space picks a corner, and the arrows move it.";
 
-const OLDER_VIDEOS =
-  "Videos stored before a mask was drawn are not changed, and are then shown to admins only.";
-
-const UNFINISHED =
-  "the shape that you are drawing has fewer than three corners; add more, or press the bin";
-
-const titleOf = ({ kind, locked }) => KINDS[kind][0] + (locked ? ", from the config file" : "");
-
-function shapesOf(tuning) {
-  const fixed = tuning.base.privacy_masks.length;
-  return Object.keys(KINDS).flatMap((kind) =>
-    tuning[kind].map((corners, n) => ({
-      kind,
-      corners,
-      locked: kind === "privacy_masks" && n < fixed,
-    })),
-  );
-}
-
-const cornersOf = (shapes, kind) =>
-  shapes.filter((shape) => shape.kind === kind && !shape.locked).map((shape) => shape.corners);
-
-/** Their shapes, less those that the user took from `seen`, and with those that the user added. */
-function merged(seen, theirs, mine) {
-  const among = (shapes) => (shape) => shapes.some((each) => same(each, shape));
-  return [
-    ...theirs.filter((shape) => among(mine)(shape) || !among(seen)(shape)),
-    ...mine.filter((shape) => !among(seen)(shape) && !among(theirs)(shape)),
-  ];
-}
-
-const keysOf = (shapes) =>
-  Object.entries(KINDS).map(([kind, [title]]) => {
-    const number = shapes.filter((shape) => shape.kind === kind).length;
-    return number > 0 && h(`span.key.swatch.${kind}`, h("i"), count(number, title.toLowerCase()));
-  });
-
-/** `shapes` over a copy of the picture. */
-function miniature(shapes, canvas) {
-  const copy = h("canvas", { width: canvas.width, height: canvas.height });
-  copy.getContext("2d").drawImage(canvas, 0, 0);
-  const drawing = sketch({ shapes }, titleOf);
-  drawing.fit(canvas.width, canvas.height);
-  drawing.render();
-  return [h(".screen", copy, drawing.element), h(".row", keysOf(shapes))];
-}
-
-function adviceFor({ tool, selected, shapes }) {
+function adviceFor({ tool, selected, shapes }, { kinds }) {
+  if (tool === "line") return `Drag from end to end, or press each end. ${SHAPES.line[1]}`;
   if (tool)
-    return `Drag a rectangle, or press each corner and then the first again. ${KINDS[tool][1]}`;
+    return `Drag a rectangle, or press each corner and then the first again. ${SHAPES[tool][1]}`;
+  if (selected?.kind === "line") return "Name the line. Drag it or its ends.";
   if (selected) return "Drag the shape or its corners. Drag a small dot to add a corner.";
-  const locked = shapes.some((shape) => shape.locked)
+  const locked = shapes.some((shape) => shape.configured && kinds.includes(shape.kind))
     ? " Masks from the config file can be changed only there."
     : "";
   return `Add a shape, or press one to change it.${locked}`;
 }
 
 /** `tuner` is null if the camera's settings are not known. */
-export function zonesPanel(id, tuner, signal) {
-  const state = {};
-  const drawing = sketch(state, titleOf, show);
-  const cover = veil();
+export function zonesPanel(id, stored, tuner, signal) {
+  const sets = tuner ? [placeSet(stored), maskSet(tuner)] : [];
+  // `editing` is the set that is being edited, and `base` its setting as the editing began.
+  const state = { shapes: [] };
+  const drawing = sketch(state, titleOf, {
+    onChange: show,
+    nameFor: (kind) => state.editing.named && freeName(state.shapes, kind),
+    mayRemove,
+  });
+  const [cover, things] = [veil(), liveThings()];
   const screen = h(".screen");
   const [tools, advice, problem] = [h(".row"), h("p.hint", { role: "status" }), h("div")];
   const retools = refiller(tools);
-  const picture = livePictures("large", signal).add(id, screen, showPicture);
-  screen.append(picture.canvas, cover.element, drawing.element);
+  const picture = livePictures("recognised", signal).add(id, screen, showPicture);
+  screen.append(picture.canvas, ...things.layers, cover.element, drawing.element);
 
   function showPicture() {
     const tile = cameras.byId.get(id);
     if (tile) cover.show(tile, picture);
+    things.show(picture, picture.capturedAt && !picture.stale && !cameras.lost);
     drawing.fit(picture.canvas.width, picture.canvas.height);
     drawing.render();
   }
 
-  function restart(editing) {
-    Object.assign(state, {
-      shapes: tuner ? shapesOf(tuner.now) : [],
-      base: tuner?.now,
-      editing,
-      tool: null,
-      selected: null,
-      draft: null,
-    });
+  function restart(editing = null) {
+    const shapes = sets.flatMap((each) =>
+      each
+        .shapesOf(each.setting.now)
+        .map((shape) => ({ ...shape, locked: shape.configured || each !== editing })),
+    );
+    const base = editing?.setting.now;
+    Object.assign(state, { shapes, base, editing, tool: null, selected: null, draft: null });
     fill(problem);
     show();
   }
 
-  /** Only the kinds that were touched, so as not to undo what somebody else has saved. */
-  const touched = () =>
-    Object.keys(KINDS).filter(
-      (kind) => !same(cornersOf(state.shapes, kind), cornersOf(shapesOf(state.base), kind)),
-    );
+  const refuse = (text) => fill(problem, notice("bad", "alert", sentence(text)));
+
+  function mayRemove(shape) {
+    const [rule] = rulesOn(shape, stored.now.rules);
+    if (rule) refuse(`the rule “${rule}” uses this ${shape.kind}; change or remove the rule first`);
+    return !rule;
+  }
 
   function finishShape() {
-    if (state.draft?.length > 0 && state.draft.length < 3) throw new ApiError(422, UNFINISHED);
+    if (state.draft?.length > 0 && state.draft.length < leastCorners(state.tool)) {
+      const lack = state.tool === "line" ? "only one end" : "fewer than three corners";
+      const remedy = "add more, or press the bin";
+      throw new ApiError(422, `the shape that you are drawing has ${lack}; ${remedy}`);
+    }
     if (state.tool) drawing.finish();
   }
 
   async function save() {
     finishShape();
-    const { base: seen, shapes } = state;
-    const fieldsOf = (make) => Object.fromEntries(touched().map((kind) => [kind, make(kind)]));
-    const locked = (kind) => (kind === "privacy_masks" ? seen.base.privacy_masks : []);
-    const mine = fieldsOf((kind) => [...locked(kind), ...cornersOf(shapes, kind)]);
-    const saved =
-      !touched().length ||
-      (await tuner.replace(mine, {
-        seen,
-        describe: (tuning) => miniature(shapesOf(tuning), picture.canvas),
-        merge: (theirs) => fieldsOf((kind) => merged(seen[kind], theirs[kind], mine[kind])),
-      }));
-    restart(false);
-    if (saved) toast("Zones and masks saved");
+    const { editing, base, shapes } = state;
+    const saved = !unsaved() || (await editing.save(base, shapes, picture.canvas));
+    restart();
+    if (saved) toast(`${editing.title} saved`);
   }
 
-  function toolOf([kind, [title]]) {
+  function toolOf(kind) {
     const pick = () => {
       const tool = state.tool === kind ? null : kind;
       finishShape();
@@ -147,49 +100,73 @@ export function zonesPanel(id, tuner, signal) {
       show();
       drawing.element.focus({ preventScroll: true });
     };
-    return [kind, button(title, pick, { symbol: "add", look: `.${kind}.toned` })];
+    return [kind, button(SHAPES[kind][0], pick, { symbol: "add", look: `.${kind}.toned` })];
   }
-  const adders = Object.entries(KINDS).map(toolOf);
+  const adders = new Map(Object.keys(SHAPES).map(toolOf));
+  const name = h("input.shape-name", {
+    "aria-label": "Name of the shape",
+    placeholder: "Name",
+    maxlength: 64,
+    ...VERBATIM,
+    oninput() {
+      state.selected.name = name.value;
+      drawing.render();
+    },
+    onkeydown: ({ key }) => key === "Enter" && drawing.element.focus({ preventScroll: true }),
+  });
   const remove = button("Delete the shape", drawing.removeSelected, {
     symbol: "trash",
     bare: true,
   });
-  const refuse = (text) =>
-    fill(problem, notice("bad", "alert", sentence(text.replaceAll("_", " "))));
+  const refuseSave = (text, { message }) => refuse(state.editing?.explain(message) ?? text);
   const saving = [
-    button("Cancel", () => restart(false)),
-    button("Save", () => attempt(tools, save, refuse), { look: ".primary" }),
+    button("Cancel", () => restart()),
+    button("Save", () => attempt(tools, save, refuseSave), { look: ".primary" }),
   ];
 
-  async function edit() {
-    await tuner.reload();
-    restart(true);
+  async function edit(set) {
+    await set.setting.reload();
+    restart(set);
     drawing.element.focus({ preventScroll: true });
   }
 
   function legend() {
-    const words = state.shapes.length
-      ? keysOf(state.shapes)
-      : tuner && h("span.hint", "The whole picture is watched.");
+    const whole = tuner && !state.shapes.length && "The whole picture is watched.";
     return [
-      h(".row.grow", words),
-      session.admin && tuner && button("Edit zones and masks", edit, { symbol: "edit" }),
+      h(".row.grow", keysOf(state.shapes), whole && h("span.hint", whole)),
+      session.admin && sets.map((set) => button(set.verb, () => edit(set), { symbol: "edit" })),
     ];
   }
 
   function show() {
+    const { editing, selected, shapes } = state;
     drawing.render();
-    const editor = () => [adders.map(([, element]) => element), remove, h(".actions.grow", saving)];
-    retools(state.editing || state.shapes, state.editing ? editor : legend);
+    const editor = () => [
+      editing.kinds.map((kind) => adders.get(kind)),
+      editing.named && name,
+      remove,
+      h(".actions.grow", saving),
+    ];
+    retools(editing?.title ?? shapes.map(({ kind }) => kind), editing ? editor : legend);
     for (const [kind, element] of adders) element.ariaPressed = state.tool === kind;
-    remove.disabled = !state.selected && !state.draft?.length;
-    // For the whole of the editing, so that it is there at Save and nothing shifts meanwhile.
-    fill(advice, state.editing && `${adviceFor(state)} ${OLDER_VIDEOS}`);
+    remove.disabled = !selected && !state.draft?.length;
+    Object.assign(name, { disabled: !selected, value: selected?.name || "" });
+    // The caveat stays throughout, so that it is there at Save and nothing shifts meanwhile.
+    fill(
+      advice,
+      editing && [`${adviceFor(state, editing)} ${editing.caveat} `, h("span.keys", KEYS)],
+    );
   }
 
+  const unsaved = () =>
+    state.editing && (state.draft?.length > 0 || state.editing.changed(state.base, state.shapes));
+  const loss = () => `Your changes to the ${state.editing.title.toLowerCase()} are not saved.`;
+  guardLeaving(() => unsaved() && loss(), signal);
   cameras.addEventListener("change", showPicture, { signal });
-  const unsaved = () => state.editing && (state.draft?.length > 0 || touched().length > 0);
-  guardLeaving(() => unsaved() && "Your changes to the zones and masks are not saved.", signal);
-  restart(false);
-  return h("section.card.zones", { "aria-label": "Live picture" }, screen, tools, advice, problem);
+  stored.follow(() => state.editing || restart());
+  const content = [screen, things.words, tools, advice, problem];
+  return {
+    element: h("section.card.zones", { "aria-label": "Live picture" }, content),
+    canvas: picture.canvas,
+  };
 }

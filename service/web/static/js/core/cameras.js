@@ -46,10 +46,11 @@ let answered = 0;
 export async function refreshCameras(signal) {
   const turn = ++asked;
   const facts = await get("wall", {}, { signal, timeoutMs: PATIENCE_MS }).then(
-    ({ items, removed: names, trace_step_s: stepS }) => {
+    ({ items, removed: names, trace_step_s: stepS, arming }) => {
       const byId = new Map(items.map((tile) => [tile.id, tile]));
       const removed = new Map(Object.entries(names));
-      return { byId, removed, stepS, heardAt: now(), heardHereAt: Date.now(), lost: null };
+      const heard = { heardAt: now(), heardHereAt: Date.now(), lost: null };
+      return { byId, removed, stepS, arming, ...heard };
     },
     (error) => ({ lost: error.message }),
   );

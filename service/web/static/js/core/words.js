@@ -1,6 +1,10 @@
 // Small pieces of English.
 
-export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+export const plural = (noun) => (noun === "person" ? "people" : `${noun}s`);
+
+export const count = (number, noun) => `${number} ${number === 1 ? noun : plural(noun)}`;
+
+export const one = (noun) => `${/^[aeiou]/.test(noun) ? "an" : "a"} ${noun}`;
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 

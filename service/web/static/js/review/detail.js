@@ -12,6 +12,7 @@ import { sentence } from "../core/words.js";
 import { button } from "../ui/forms.js";
 import { icon } from "../ui/icons.js";
 import { empty, failure, loading } from "../ui/states.js";
+import { answerBadge, answerOf } from "./acknowledge.js";
 import { alertCurve } from "./curve.js";
 import { isOlder } from "./history.js";
 import { ongoingBadge, protectedBadge, reviewBadge, titleOf, whatItSaw } from "./labels.js";
@@ -25,11 +26,15 @@ const SETTLED_AFTER_MS = 12_000;
 const UNCHECKED =
   "Unchecked: the object detector was not running, so a false alarm is more likely.";
 
+/** Scores raise an anomaly, and show the hole that a fault has left. */
+const hasCurve = ({ kind }) => KINDS[kind].scored || KINDS[kind].fault;
+
 function summary(alert) {
-  const { camera, start, end, peak, threshold, detector } = alert;
+  const { camera, kind, start, end, peak, threshold, detector } = alert;
   const others = alert.detectors.filter((each) => each !== detector);
   const name = h("bdi", nameOf(camera));
   const facts = [
+    kind === "rule" && "Rule",
     cameras.byId.has(camera)
       ? h("a", { href: href(["cameras", camera], { at: start }) }, name)
       : name,
@@ -41,7 +46,9 @@ function summary(alert) {
       `${detector} ${peak.toFixed(2)}, threshold ${threshold.toFixed(2)}`,
     others.length > 0 && `also found by ${others.join(", ")}`,
   ];
-  const badges = [ongoingBadge, reviewBadge, protectedBadge].map((badge) => badge(alert));
+  const badges = [ongoingBadge, answerBadge, reviewBadge, protectedBadge].map((badge) =>
+    badge(alert),
+  );
   return [
     h(".heading", h("h2", titleOf(alert)), badges),
     h(
@@ -97,7 +104,9 @@ export function alertDetail(id, { known, sudden }, hooks, signal) {
     if (!alert && sudden) verdict.hold();
     if (head.parentNode !== element) fill(element, content);
     alert = next;
-    rehead([alert.revision, alert.review, alert.protected, nameOf(alert.camera)], () => summary(alert));
+    const facts = [alert.revision, alert.review, alert.protected, answerOf(alert)];
+    rehead([facts, nameOf(alert.camera)], () => summary(alert));
+    curve.element.hidden = !hasCurve(alert);
     screen.show(alert, clip);
     verdict.show(alert);
     set(boxes, { hidden: !(alert.boxes.length || tracks.any()) || !clip?.url });
@@ -118,7 +127,7 @@ export function alertDetail(id, { known, sudden }, hooks, signal) {
         // A verdict that came meanwhile is newer than this reply.
         if (changes === before) announce("judged", fresh);
         else show(alert);
-        const whole = (await curve.show(alert)) && clip.final && tracked;
+        const whole = (!hasCurve(alert) || (await curve.show(alert))) && clip.final && tracked;
         settled = whole && alert.end && now() - Date.parse(alert.end) > SETTLED_AFTER_MS;
       } catch (error) {
         if (signal.aborted) return;

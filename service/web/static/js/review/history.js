@@ -1,20 +1,34 @@
 // An alert's verdicts and notes, each with its author, and why it was suppressed.
 
 import { h } from "../core/dom.js";
+import { KINDS } from "../core/kinds.js";
 import { href } from "../core/route.js";
 import { session } from "../core/session.js";
 import { moment } from "../core/time.js";
 import { notice } from "../ui/states.js";
-import { REVIEWS } from "./labels.js";
+import { REVIEWS, whatItSaw } from "./labels.js";
 
 const OTHER_ENTRIES = { note: "Note", undo: "Verdict undone" };
 
 export const hasOwnVerdict = ({ history }) =>
   history.some(({ action, by, undone }) => action in REVIEWS && by === session.name && !undone);
 
-/** Replies overtake each other, and a verdict or a note makes no new revision. */
+const stepsOf = (alert) => alert.history.length + Boolean(alert.acknowledged) + !alert.held;
+
+/** Replies overtake each other, and what people do to an alert makes no new revision. */
 export const isOlder = (alert, known) =>
-  (alert.revision - known.revision || alert.history.length - known.history.length) < 0;
+  (alert.revision - known.revision || stepsOf(alert) - stepsOf(known)) < 0;
+
+/** What a false alarm does to later alerts of a rule or of the usual hours. */
+export function silencingOf({ kind, objects }) {
+  if (KINDS[kind].scored || KINDS[kind].fault) return "";
+  const fixed = whatItSaw({ objects: objects.filter((each) => each.fixed) });
+  const effect = fixed
+    ? `only what has not moved (${fixed}), and only in that place`
+    : "nothing here, as only a thing that never moved can be silenced";
+  const lasting = kind === "rule" ? "The rule goes" : "Unusual hours go";
+  return `A false alarm silences ${effect}. ${lasting} on alerting.`;
+}
 
 const signed = ({ by, at }) => [" by ", h("bdi", by), `, ${moment(at)}.`];
 

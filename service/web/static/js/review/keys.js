@@ -14,6 +14,7 @@ const MOVING = [
   ["S", "Find similar footage"],
 ];
 const JUDGING = [
+  ["A", "Acknowledge"],
   ["R", "Real, and go to the next"],
   ["F", "False alarm, and go to the next"],
   ["U", "Undo your verdict on this alert, or else your last"],

@@ -16,8 +16,7 @@ export const titleOf = (alert) => capital(alert.label || alert.kind);
 export function whatItSaw({ objects }) {
   const counts = new Map();
   for (const each of objects) counts.set(each.class, (counts.get(each.class) ?? 0) + 1);
-  const named = [...counts].map(([name, n]) => count(n, name).replace("persons", "people"));
-  return named.join(", ");
+  return [...counts].map(([name, n]) => count(n, name)).join(", ");
 }
 
 export function reviewBadge({ review }) {

@@ -10,6 +10,7 @@ import { MINUTE, when } from "../core/time.js";
 import { button } from "../ui/forms.js";
 import { icon } from "../ui/icons.js";
 import { failure, loading } from "../ui/states.js";
+import { answerBadge, answerOf } from "./acknowledge.js";
 import { isOlder } from "./history.js";
 import { ongoingBadge, protectedBadge, reviewBadge, titleOf } from "./labels.js";
 
@@ -36,10 +37,16 @@ function rowOf(id, { hrefOf, onPick }) {
       icon(KINDS[kind].symbol),
       url && h("img", { loading: "lazy", alt: "", src: urlOf(url, { v: alert.revision }) }),
     ]);
-    retext([alert.label, state, review, alert.protected, nameOf(camera), when(start)], () => [
+    const facts = [alert.label, state, review, alert.protected, answerOf(alert)];
+    retext([facts, nameOf(camera), when(start)], () => [
       h(".row", h("strong.clip.grow", titleOf(alert)), protectedBadge(alert)),
       h(".hint.where", h("bdi.clip", nameOf(camera)), h("time", when(start))),
-      h(".row", ongoingBadge(alert), review !== "pending" && reviewBadge(alert)),
+      h(
+        ".row",
+        ongoingBadge(alert),
+        answerBadge(alert),
+        review !== "pending" && reviewBadge(alert),
+      ),
     ]);
   };
   return row;
@@ -185,7 +192,8 @@ export function alertQueue(filters, hooks, signal) {
     async neighbour(by, wanted = () => true) {
       const from = await selectedNumber();
       const beyond = ({ number }) => by * number < by * from && by * number >= by * edge(from, by);
-      const look = () => alerts.filter((alert) => beyond(alert) && wanted(alert)).at(by > 0 ? 0 : -1);
+      const look = () =>
+        alerts.filter((alert) => beyond(alert) && wanted(alert)).at(by > 0 ? 0 : -1);
       if (!look() && edge(from, by) !== -by * Infinity) await fetchPage(edge(from, by), by);
       return look();
     },

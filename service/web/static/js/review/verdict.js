@@ -1,4 +1,4 @@
-// The controls that judge, annotate and protect an alert.
+// The controls that acknowledge, judge, annotate and protect an alert.
 
 import { path, post, put, remove } from "../core/api.js";
 import { h, refiller, set } from "../core/dom.js";
@@ -6,7 +6,8 @@ import { announce } from "../core/news.js";
 import { session } from "../core/session.js";
 import { attempt, button } from "../ui/forms.js";
 import { toast } from "../ui/toast.js";
-import { hasOwnVerdict, historyOf, suppressionOf } from "./history.js";
+import { acknowledge, answerInWords, answerOf } from "./acknowledge.js";
+import { hasOwnVerdict, historyOf, silencingOf, suppressionOf } from "./history.js";
 
 const MAX_NOTE_CHARS = 1000;
 // Longer than a double click, and shorter than it takes to look at an alert.
@@ -118,9 +119,19 @@ export function verdictPanel(id, hooks) {
     title: "A protected alert is never deleted for its age",
   });
 
-  const controls = h(".verdict", choices, h(".row.grow.note", note, saveNote));
+  const answer = button("Acknowledge", () => acknowledge(id), {
+    symbol: "check",
+    key: "A",
+    look: ".primary.answer",
+    title: "Stops the alarm and the repeated messages, and is no verdict",
+  });
+  const silencing = h("p.hint");
+  const resilencing = refiller(silencing);
+
+  const controls = h(".verdict", choices, h(".row.grow.note", note, saveNote), answer);
   const press = (control) => () => control.click();
   const keys = {
+    a: () => answer.hidden || answer.click(),
     r: press(real),
     f: press(wrong),
     u: press(undo),
@@ -129,14 +140,19 @@ export function verdictPanel(id, hooks) {
   };
 
   return {
-    element: h(".stack", said, session.may_review && controls, history),
+    element: h(".stack", said, session.may_review && [controls, silencing], history),
     protect: session.may_review && protect,
     keys: session.may_review ? keys : {},
     hold: judging.hold,
     isWriting: () => document.activeElement === note,
     show(next) {
       alert = next;
-      resay([alert.review, alert.suppressing_verdict], () => suppressionOf(alert));
+      resay([alert.review, alert.suppressing_verdict, answerOf(alert)], () => [
+        suppressionOf(alert),
+        answerInWords(alert),
+      ]);
+      resilencing(silencingOf(alert), () => silencingOf(alert));
+      answer.hidden = !alert.awaiting;
       rehistory(alert.history, () => historyOf(alert));
       real.ariaPressed = alert.review === "real";
       wrong.ariaPressed = alert.review === "false_alarm";

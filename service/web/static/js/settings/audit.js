@@ -10,9 +10,13 @@ import { empty, load } from "../ui/states.js";
 import { table } from "../ui/table.js";
 
 const ACTIONS = new Map([
+  ["alert.acknowledge", "Acknowledged an alert"],
   ["alert.note", "Wrote a note"],
   ["alert.protect", "Protected an alert"],
   ["alert.unprotect", "Took protection off an alert"],
+  ["arming.arm", "Armed a camera"],
+  ["arming.disarm", "Disarmed a camera"],
+  ["arming.schedule", "Returned a camera to its schedule"],
   ["camera.add", "Added a camera"],
   ["camera.change", "Changed a camera"],
   ["camera.probe", "Tested a connection"],
@@ -21,6 +25,7 @@ const ACTIONS = new Map([
   ["camera.rollback", "Went back to the earlier model"],
   ["camera.trust", "Accepted a camera's new certificate"],
   ["camera.tune", "Tuned a camera"],
+  ["camera.unsilence", "Ended the silence of fixed objects"],
   ["camera.untune", "Restored a camera's configured tuning"],
   ["camera.withdraw", "Took a model off a camera"],
   ["checkpoint.delete", "Deleted a model"],
@@ -28,6 +33,9 @@ const ACTIONS = new Map([
   ["checkpoint.upload", "Uploaded a model"],
   ["mute.begin", "Muted notifications"],
   ["mute.end", "Ended a mute"],
+  ["receiver.add", "Added a receiver"],
+  ["receiver.change", "Changed a receiver"],
+  ["receiver.remove", "Removed a receiver"],
   ["receiver.test", "Sent a test notification"],
   ["token.create", "Made a token"],
   ["token.revoke", "Revoked a token"],

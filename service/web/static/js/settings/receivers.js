@@ -1,16 +1,18 @@
-// The receivers of notifications, how delivery to each stands, and a test of it.
+// The receivers of notifications, how delivery to each stands, and managing them.
 
-import { get, path, post } from "../core/api.js";
+import { get, path, post, remove } from "../core/api.js";
 import { nameOf } from "../core/cameras.js";
 import { h, refiller } from "../core/dom.js";
 import { poll } from "../core/poll.js";
-import { when } from "../core/time.js";
-import { sentence } from "../core/words.js";
+import { SECOND, duration, when } from "../core/time.js";
+import { count, sentence } from "../core/words.js";
+import { confirmLoss } from "../ui/dialog.js";
 import { button } from "../ui/forms.js";
 import { badge, empty, failure, loading, notice } from "../ui/states.js";
+import { askReceiver } from "./receiver_form.js";
 
 const TYPES = { webhook: "Webhook", apprise: "Apprise", mqtt: "MQTT" };
-const HOW = "Webhooks, Apprise URLs and MQTT brokers are named in the config file.";
+const HOW = "A receiver is a messenger or mailbox, a webhook, or an MQTT broker.";
 const NO_LINKS =
   "Notifications have no link to their alert. " +
   "Set public_url in the config file to this console's address, and restart the service.";
@@ -34,12 +36,27 @@ function resultOf({ problem, last_attempt: last }) {
   return notice("good", "check", `${what} was delivered at ${at}.`);
 }
 
+function repeatsOf({ acknowledge_within_s: withinS, repeats, escalate_to: next }) {
+  if (!withinS) return null;
+  const wait = duration(withinS * SECOND);
+  const again = repeats > 0 && `Repeated ${count(repeats, "time")}, every ${wait}`;
+  const onward = next && (again ? `then passed to ${next}` : `Passed to ${next} after ${wait}`);
+  return [again, onward].filter(Boolean).join(", ");
+}
+
 function factsOf(receiver) {
   const { delivered, waiting, dropped, last_delivered: last } = receiver;
   const facts = [
     [TYPES[receiver.type], receiver.target],
-    ["Cameras", receiver.cameras?.map(nameOf).join(", ") ?? "All"],
+    ["Set up in", receiver.origin === "config" && "The config file, and can be changed only there"],
+    ["Cameras", receiver.cameras?.map(nameOf).join(", ") ?? (!receiver.groups && "All")],
+    ["Groups", receiver.groups?.join(", ")],
     ["Alerts", receiver.kinds.join(", ")],
+    ["Rules", receiver.rules?.join(", ")],
+    ["Labels", receiver.labels?.join(", ")],
+    ["Objects", receiver.objects?.join(", ")],
+    ["Only", receiver.escalations_only && "What other receivers pass on to it"],
+    ["Unanswered", repeatsOf(receiver)],
     ["Schedule", receiver.schedule ?? "Always"],
     [
       "Delivery",
@@ -48,24 +65,41 @@ function factsOf(receiver) {
   ];
   return h(
     "dl.facts",
-    facts.map(([term, value]) => [h("dt", term), h("dd", value)]),
+    facts.map(([term, value]) => value && [h("dt", term), h("dd", value)]),
   );
 }
 
-function receiverCard(name, onTested) {
+function receiverCard(name, onChanged, edit) {
   const [state, facts, result] = [h("span.grow"), h(".stack"), h("div", { role: "status" })];
   const [restate, refacts, reresult] = [state, facts, result].map(refiller);
   const test = () =>
-    post(path`notifications/${name}/test`, undefined, { timeoutMs: 180_000 }).then(onTested);
+    post(path`notifications/${name}/test`, undefined, { timeoutMs: 180_000 }).then(onChanged);
+  const drop = () =>
+    confirmLoss(
+      "Remove this receiver?",
+      [h("bdi", name), " will be told of no more alerts."],
+      "Remove",
+      () => remove(path`notifications/${name}`).then(onChanged),
+    );
+  const editing = h(
+    ".row",
+    button(`Change ${name}`, () => edit(name), { symbol: "edit", bare: true }),
+    button(`Remove ${name}`, drop, { symbol: "trash", bare: true }),
+  );
   const heading = h(
     ".heading",
     h("h2", name),
     state,
     button("Send a test", test, { symbol: "bell" }),
+    editing,
   );
   function show(receiver) {
     restate(receiver, () => stateOf(receiver));
-    refacts(receiver, () => factsOf(receiver));
+    editing.hidden = receiver.origin !== "api";
+    refacts(receiver, () => [
+      factsOf(receiver),
+      receiver.warnings.map((text) => notice("warn", "alert", sentence(text))),
+    ]);
     reresult([receiver.problem, receiver.last_attempt], () => resultOf(receiver));
   }
   return { element: h("section.card", h(".stack", heading, facts, result)), show };
@@ -75,10 +109,21 @@ export function receiversSection(signal) {
   const section = h(".stack", loading());
   const refill = refiller(section);
   const cards = new Map();
+  async function edit(name) {
+    const { items } = await get("notifications", {}, { signal });
+    const receiver = name ? items.find((each) => each.name === name) : {};
+    if (receiver)
+      askReceiver(
+        receiver,
+        items.map((each) => each.name),
+        askAgain,
+      );
+  }
+  const add = button("Add a receiver", () => edit(), { symbol: "add", look: ".primary" });
   function content(receivers) {
-    if (!receivers.length) return h(".card", empty("bell", "Nobody is notified", HOW));
+    if (!receivers.length) return h(".card", empty("bell", "Nobody is notified", HOW, add));
     return [
-      h("p.hint", HOW),
+      h(".row", h("p.hint.grow", HOW), add),
       !receivers[0].links && notice("warn", "alert", NO_LINKS),
       receivers.map(({ name }) => cards.get(name).element),
     ];
@@ -94,10 +139,9 @@ export function receiversSection(signal) {
     }
     for (const receiver of receivers) {
       const { name } = receiver;
-      if (!cards.has(name)) cards.set(name, receiverCard(name, askAgain));
+      if (!cards.has(name)) cards.set(name, receiverCard(name, askAgain, edit));
       cards.get(name).show(receiver);
     }
-    // A restart can bring other receivers.
     const facts = receivers.map(({ name, links }) => [name, links]);
     refill(facts, () => content(receivers));
   }

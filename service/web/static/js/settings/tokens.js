@@ -15,7 +15,7 @@ import { toast } from "../ui/toast.js";
 
 const RIGHTS = [
   ["viewer", "Viewer: only looks"],
-  ["reviewer", "Reviewer: also judges alerts, and mutes"],
+  ["reviewer", "Reviewer: also answers alerts, arms, disarms and mutes"],
   ["admin", "Admin: changes everything"],
 ];
 const MOST_NAMED = 4;

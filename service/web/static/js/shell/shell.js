@@ -1,6 +1,7 @@
 // What surrounds every page: the navigation, and the banners that must never be missed.
 
 import { get } from "../core/api.js";
+import { followArming } from "../core/arming.js";
 import { cameras, followCameras } from "../core/cameras.js";
 import { fill, h, refiller, set } from "../core/dom.js";
 import { followNews, news } from "../core/news.js";
@@ -13,6 +14,8 @@ import { button } from "../ui/forms.js";
 import { icon } from "../ui/icons.js";
 import { loading } from "../ui/states.js";
 import { standingOf } from "../wall/standing.js";
+import { alarm } from "./alarm.js";
+import { armingButton, entryBanner } from "./arming.js";
 import { askMute, muteBanner } from "./mute.js";
 import { problemsBanner } from "./problems.js";
 import { leave, route } from "./router.js";
@@ -89,17 +92,22 @@ function titleOf(section) {
 }
 
 export function shell(signOut, signal) {
+  followArming(signal);
   const main = h("main", { tabindex: -1 }, loading());
   const links = SECTIONS.filter(([id]) => id !== "settings" || session.admin).map(
     ([id, title, symbol]) =>
       h("a", { href: href([id]) }, icon(symbol), title, TALLIES[id]?.(signal)),
   );
+  const sound = alarm(signal);
+  const mute = { symbol: "muted", look: ".plain.slim", "aria-label": "Mute" };
   const bar = h(
     ".bar",
     brand("a", { href: "#/" }),
     h("nav", { "aria-label": "Main" }, links),
     h("span.grow"),
-    session.may_review && button("Mute", () => askMute(), { symbol: "muted", look: ".plain" }),
+    armingButton(signal),
+    sound.toggle,
+    session.may_review && button("Mute", () => askMute(), mute),
     h("bdi.who.hint.clip", { title: `Signed in as ${session.role}` }, session.name),
     button("Sign out", () => leave(signOut), { symbol: "leave", look: ".plain", bare: true }),
   );
@@ -125,6 +133,6 @@ export function shell(signOut, signal) {
   cameras.addEventListener("change", retitle, { signal });
   followCameras(signal);
   followNews(signal);
-  const banners = [lostBanner, problemsBanner, muteBanner].map((banner) => banner(signal));
-  return [h("header.top", bar, banners), main];
+  const banners = [lostBanner, entryBanner, problemsBanner, muteBanner].map((each) => each(signal));
+  return [h("header.top", bar, sound.banners, banners), main];
 }

@@ -6,8 +6,8 @@ import { button } from "./forms.js";
 
 const FILTER_ABOVE = 8;
 
-export function cameraPicker(legend, chosen = []) {
-  const rows = cameraChoices()
+export function cameraPicker(legend, chosen = [], attributes = {}) {
+  const rows = cameraChoices(...chosen)
     .slice(1)
     .map(([id, name]) => {
       const box = h("input", { type: "checkbox", value: id, checked: chosen.includes(id) });
@@ -32,6 +32,7 @@ export function cameraPicker(legend, chosen = []) {
   return {
     element: h(
       "fieldset.picker",
+      attributes,
       h("legend", legend),
       rows.length > FILTER_ABOVE && h(".row", filter, button("All or none", toggleShown)),
       h(".options", rows.length ? rows.map((row) => row.element) : "There are no cameras yet."),

@@ -5,11 +5,14 @@ import { svg } from "../core/dom.js";
 const RING = "M3 12a9 9 0 1 0 18 0a9 9 0 1 0-18 0";
 const BELL = "M6 17v-6a6 6 0 0 1 12 0v6l2 1H4zM10 21h4";
 const CAMERA = "M3 7h13v11H3zM16 11l5-3v9l-5-3";
+const SHIELD = "M12 3l8 3v6c0 4-3 8-8 9c-5-1-8-5-8-9V6z";
+const SPEAKER = "M4 9h4l5-4v14l-5-4H4z";
 const SLASH = "M3 3l18 18";
 
 const PATHS = {
   add: "M12 5v14M5 12h14",
   alert: "M12 4l9.5 16h-19zM12 10v4M12 17v.1",
+  armed: `${SHIELD}M9 12l2 2 4-4`,
   back: "M15 5l-7 7 7 7",
   bell: BELL,
   camera: CAMERA,
@@ -17,6 +20,7 @@ const PATHS = {
   clock: `${RING}M12 7v5l3 2`,
   close: "M6 6l12 12M18 6L6 18",
   copy: "M9 9h11v11H9zM5 15H4V4h11v1",
+  disarmed: SHIELD + SLASH,
   download: "M12 4v11M7 11l5 5 5-5M5 20h14",
   edit: "M4 20l1-4L16 5l3 3L8 19zM14 7l3 3",
   expand: "M4 9V4h5M15 4h5v5M20 15v5h-5M9 20H4v-5",
@@ -35,6 +39,8 @@ const PATHS = {
   search: "M4 11a7 7 0 1 0 14 0a7 7 0 1 0-14 0M16 16l5 5",
   settings:
     "M4 7h9M17 7h3M4 17h3M11 17h9M13 7a2 2 0 1 0 4 0a2 2 0 1 0-4 0M7 17a2 2 0 1 0 4 0a2 2 0 1 0-4 0",
+  silent: `${SPEAKER}M17 9l5 6M22 9l-5 6`,
+  sound: `${SPEAKER}M16 9a4 4 0 0 1 0 6M18.5 6a8 8 0 0 1 0 12`,
   tamper: `M2 12c5-8 15-8 20 0c-5 8-15 8-20 0${SLASH}`,
   trash: "M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13",
   undo: "M8 5L3 10l5 5M3 10h12a5 5 0 0 1 0 10h-4",

@@ -39,7 +39,10 @@ export function chooseVersion({ theirs, mine, both = false }) {
   });
 }
 
-/** What lies at `route`. `now` is how it stood when last heard, with its `version`. */
+/**
+ * What lies at `route`. `now` is how it stood when last heard, with its `version`. `follow` has a
+ * function called with it, at once and whenever it is heard.
+ */
 export function setting(route, now) {
   let queue = Promise.resolve();
   function inTurn(work) {
@@ -47,7 +50,17 @@ export function setting(route, now) {
     queue = done.catch(() => {});
     return done;
   }
-  const read = async () => (self.now = await get(route));
+  const followers = [];
+  function follow(show) {
+    followers.push(show);
+    show(self.now);
+  }
+  function hear(fresh) {
+    self.now = fresh;
+    for (const show of followers) show(fresh);
+    return fresh;
+  }
+  const read = async () => hear(await get(route));
 
   /** Saves the fields that `edit` makes of the newest version. False if it gave none. */
   const update = (edit) =>
@@ -56,7 +69,7 @@ export function setting(route, now) {
         const body = await edit(self.now);
         if (!body) return false;
         try {
-          self.now = await request("PATCH", route, { body, query: { version: self.now.version } });
+          hear(await request("PATCH", route, { body, query: { version: self.now.version } }));
           return true;
         } catch (error) {
           if (error.status !== STALE || tries === MOST_TRIES) throw error;
@@ -82,6 +95,6 @@ export function setting(route, now) {
       return choice === "mine" && fields;
     });
 
-  const self = { now, reload: () => inTurn(read), update, replace };
+  const self = { now, follow, reload: () => inTurn(read), update, replace };
   return self;
 }

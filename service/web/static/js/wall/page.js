@@ -76,7 +76,8 @@ export function wallPage({ query, signal }) {
     }
     const all = [...cameras.byId.values()].map((camera) => {
       if (!tiles.has(camera.id)) tiles.set(camera.id, wallTile(camera.id, pictures));
-      return { ...tiles.get(camera.id), ...standingOf(camera) };
+      const text = `${camera.id} ${nameOf(camera.id)} ${camera.group ?? ""}`.toLowerCase();
+      return { ...tiles.get(camera.id), ...standingOf(camera), text };
     });
     for (const { group, number, element } of chips) {
       const members = all.filter((tile) => tile.group === group).length;
@@ -85,10 +86,7 @@ export function wallPage({ query, signal }) {
     }
     const wanted = words.value.trim().toLowerCase();
     const shown = all
-      .filter(
-        ({ id, group }) =>
-          (!only || group === only) && `${id} ${nameOf(id)}`.toLowerCase().includes(wanted),
-      )
+      .filter(({ group, text }) => (!only || group === only) && text.includes(wanted))
       .sort((a, b) => a.rank - b.rank || byName(a.id, b.id));
     for (const tile of shown) tile.show();
     reorder(

@@ -10,6 +10,13 @@ const EVERY_MS = 1500;
 const AFTER_FAILURE_MS = 4000;
 const STALE_MS = 10_000;
 
+async function recognised(id, signal) {
+  const live = await get(path`cameras/${id}/live`, {}, { signal });
+  const bytes = Uint8Array.from(atob(live.picture.split(",")[1]), (each) => each.charCodeAt(0));
+  const bitmap = await createImageBitmap(new Blob([bytes]));
+  return { ...live, capturedAt: Date.parse(live.captured_at), bitmap };
+}
+
 async function decode(reply) {
   return {
     capturedAt: Date.parse(reply.headers.get("X-Oddframe-Captured-At")),
@@ -20,7 +27,8 @@ async function decode(reply) {
 
 /**
  * `add` gives a picture: {canvas, visible, capturedAt, stale, missing}. Its `onChange` is called
- * when it comes into view, and whenever one of these may have changed.
+ * when it comes into view, and whenever one of these may have changed. `size` is "small", "large",
+ * or "recognised": large, and with the `objects` in it.
  */
 export function livePictures(size, signal) {
   const pictures = new Map();
@@ -32,15 +40,13 @@ export function livePictures(size, signal) {
     picture.dueAt = Infinity;
     fetching += 1;
     try {
-      const { bitmap, capturedAt, stale } = await get(
-        path`cameras/${id}/picture.jpg`,
-        { size, caption: false },
-        { signal, read: decode },
-      );
+      const { bitmap, capturedAt, stale, objects } = await (size === "recognised"
+        ? recognised(id, signal)
+        : get(path`cameras/${id}/picture.jpg`, { size, caption: false }, { signal, read: decode }));
       Object.assign(canvas, { width: bitmap.width, height: bitmap.height });
       canvas.getContext("2d").drawImage(bitmap, 0, 0);
       bitmap.close();
-      Object.assign(picture, { capturedAt, stale, missing: false, fetchedAt: Date.now() });
+      Object.assign(picture, { capturedAt, stale, objects, missing: false, fetchedAt: Date.now() });
     } catch {
       picture.missing = true;
     }

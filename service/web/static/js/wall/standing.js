@@ -10,8 +10,8 @@ const UNUSUAL_FROM = 0.8;
 const isUnusual = ({ trace, unusual }) =>
   Math.max(unusual, ...trace.slice(-RECENT_STEPS)) >= UNUSUAL_FROM;
 
-/** Whether verdicts have settled that an alert needs nobody. */
-export const isDismissed = (alert) => alert.suppressed || alert.false_alarm;
+/** Whether verdicts, or disarming in time, have settled that an alert needs nobody. */
+export const isDismissed = (alert) => alert.suppressed || alert.false_alarm || alert.called_off;
 
 /** Why a camera that is online is not fully watched. Empty if it is. */
 export function gapOf({ not_running: names, detail, tamper }) {
@@ -34,11 +34,13 @@ export function standingOf(tile) {
   if (status === "offline") return say(2, "faulty", "bad", "offline", "Offline", true);
   if (seen && !isDismissed(seen)) return say(0, "alerting", "warn", "alert", "Alert");
   if (tamper) return say(1, "faulty", "bad", "tamper", capital(tamper));
+  if (status === "degraded") return say(2, "faulty", "bad", "alert", "Rules not running", true);
   if (status === "connecting") return say(4, "faulty", "quiet", "clock", "Connecting", true);
   if (tile.scores_stale) return say(2, "faulty", "bad", "clock", "Not scored", true);
   if (gapOf(tile)) return say(isUnusual(tile) ? 3 : 4, "partly", "warn", "info", "Partly watched");
   if (tile.picture_stale) return say(3, "watching", "warn", "clock", "Delayed");
   if (seen?.false_alarm) return say(3, "watching", "quiet", "close", "False alarm");
+  if (seen?.called_off) return say(3, "watching", "quiet", "disarmed", "Called off");
   if (seen) return say(3, "watching", "quiet", "muted", "Suppressed");
   if (tile.learning !== null)
     return say(

@@ -1,6 +1,7 @@
 // One camera on the wall.
 
 import { trace } from "../charts/trace.js";
+import { arming, armingWords } from "../core/arming.js";
 import { cameras, nameOf } from "../core/cameras.js";
 import { h, refiller, set } from "../core/dom.js";
 import { href } from "../core/route.js";
@@ -19,12 +20,14 @@ export function wallTile(id, pictures) {
   const [rename, restate, recall, relevel] = [name, state, call, level].map(refiller);
   const gap = h("p.gap.clip");
   const regap = refiller(gap);
+  const marks = h(".row.marks");
+  const remarks = refiller(marks);
   const progress = h("progress", { "aria-label": "Learning" });
   const chart = h(".row.traced", line.element, level);
   const link = h(
     "a",
     { href: href(["cameras", id]) },
-    h(".screen", picture.canvas, cover.element, gap, progress),
+    h(".screen", picture.canvas, cover.element, marks, gap, progress),
     h(".caption", h("h2.grow", name), state),
     chart,
   );
@@ -52,6 +55,12 @@ export function wallTile(id, pictures) {
         ),
     );
     cover.show(tile, picture);
+    const armed = arming.byId.get(id);
+    const unarmed = armed && !["armed", "triggered"].includes(armed.state) && armingWords(armed);
+    remarks([tile.group, unarmed?.text], () => [
+      tile.group && badge("quiet", null, h("bdi", tile.group)),
+      unarmed && badge("info", unarmed.symbol, unarmed.text),
+    ]);
     const missing = !veiled && gapOf(tile);
     regap(missing, () => missing);
     const learning = tile.learning !== null && ["learning", "partly"].includes(group);
