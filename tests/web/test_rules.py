@@ -163,7 +163,7 @@ def test_a_rules_alert_says_what_a_false_alarm_silences_and_the_camera_shows_it(
 
 def learn_week(site):
     """People come from 08:00 to 17:00 UTC, on eight days."""
-    hours, settings = UsualHours(None), PipelineSettings(timezone="UTC")
+    hours, settings = UsualHours(None), PipelineSettings(timezone="UTC", epoch_s=0.0)
     for step in range(8 * 24 * 12):
         start_s = NOON.timestamp() + 300 * step
         person = TrackedObject(0, "person", 1.0, (0.4, 0.4, 0.5, 0.8), start_s + 300)
@@ -186,3 +186,10 @@ def test_the_learned_week_shows_when_people_are_expected_and_when_they_alert(sit
     expect(noon).to_have_attribute("data-alerts", "never")
     assert int(noon.get_attribute("data-shade")) > int(night.get_attribute("data-shade"))
     expect(page.get_by_text("It alerts in the marked hours")).to_be_visible()
+
+    reason = "a person at 03:10, when nobody comes here"
+    site.api.commit(event("a", kind="hours", label="person", reason=reason, start=site.time()))
+    visit(page, "alerts/a")
+    expect(page.locator(".detail h2").first).to_have_text("Person at an unusual hour")
+    expect(page.locator(".detail")).to_contain_text("Unusual hours go on alerting")
+    expect(page.locator(".curve")).to_be_hidden()

@@ -10,7 +10,9 @@ export const REVIEWS = {
   suppressed: { title: "Suppressed", tone: "quiet", symbol: "muted" },
 };
 
-export const titleOf = (alert) => capital(alert.label || alert.kind);
+/** The usual hours give only the class as their label. */
+export const titleOf = ({ label, kind }) =>
+  capital(kind === "hours" ? `${label} at an unusual hour` : label || kind);
 
 /** "2 people, 1 bicycle" */
 export function whatItSaw({ objects }) {
