@@ -212,7 +212,7 @@ def simulate(
         ]
         sightings += own
         intruders.append(Span(own[0].start_s, own[-1].end_s))
-    settings = PipelineSettings(timezone=zone, false_alerts_per_day=per_day)
+    settings = PipelineSettings(timezone=zone, false_alerts_per_day=per_day, epoch_s=0)
     opened = watch(UsualHours(None), settings, span, sightings, outages)
     seen = [each for each in intruders if not any(_holds(o, each.start_s) for o in outages)]
     return Outcome(
@@ -249,7 +249,12 @@ def yard_week(zone: str = "Europe/Berlin") -> tuple[State, datetime]:
     seen = [on_day(day, zone, each) for day in days for each in yard(rng, day.weekday(), False)]
     first, last = (datetime.combine(day, time(), ZoneInfo(zone)) for day in (days[0], days[-1]))
     hours = UsualHours(None)
-    watch(hours, PipelineSettings(timezone=zone), Span(first.timestamp(), last.timestamp()), seen)
+    watch(
+        hours,
+        PipelineSettings(timezone=zone, epoch_s=0),
+        Span(first.timestamp(), last.timestamp()),
+        seen,
+    )
     return hours.state(), last
 
 
@@ -258,7 +263,6 @@ def replay(engine: Engine, clips: Sequence[Clip], hour: int) -> list[Incident]:
     state, midnight = yard_week()
     settings = PipelineSettings(
         (),
-        usual_hours=True,
         timezone=str(midnight.tzinfo),
         epoch_s=(midnight + timedelta(hours=hour)).timestamp(),
     )

@@ -5,10 +5,10 @@ python benchmarks/rules.py DATA [intruders] [empty] [nuisances] [lines] [loiteri
 intruders   a person rule, after 15 s of the empty view, which is the median of the first 4 s.
             Each video also runs mirrored, with its clips cut elsewhere, and darkened.
 empty       the same rule on footage with nobody in it
-nuisances   the same, with weather, light and insects drawn over three empty views
-lines       seeded lines over `walkers`. A labelled crossing counts if an alert is open within
-            2 s of it. An alert is false if no labelled foot crossed that way meanwhile.
-loitering   seeded zones and times over `walkers`, matched in the same way within 3 s
+nuisances   the same, with weather, light and insects drawn over the empty views
+lines       seeded lines over `walkers`. A labelled crossing counts if an alert is open
+                then, or opens within 3 s. An alert is false unless it opens within 3 s of one.
+    loitering   seeded zones and times over `walkers`, matched in the same way
 """
 
 import csv
@@ -36,7 +36,7 @@ from support.nuisances import NUISANCES
 PERSON = (Rule("intruder", ("person",)),)
 EMPTY_S = 15.0
 # When a person is first plainly in view. Model-labelled, and earlier than `labels.csv` has it.
-INTRUDERS = {"yard": 0.0, "car-infrared": 19.0, "display-night": 0.0}
+INTRUDERS = {"yard": 0.0, "car-infrared": 19.0, "display-night": 0.0, "street-night": 19.5}
 # From and to. Model-labelled: the rest of these videos has people in it.
 NOBODY = {
     "field/normal/blinds": (0, 68),
@@ -141,16 +141,21 @@ def stays(rule, paths):
                 yield run[0] + rule.for_s, run[-1]
 
 
-def compare(data, rules, truth_of, slack_s):
+def compare(data, rules, truth_of, slack_s=3.0):
     """For each rule: its labelled events, those found, its alerts, and those that are false."""
     alerts, runs = play(data / "walkers/walkers.mp4", rules)
     paths, rows = feet(data), []
     for rule in rules:
         truth = list(truth_of(rule, paths))
-        own = [(a.opened_s - slack_s, a.end_s + slack_s) for a in alerts if a.label == rule.name]
-        hits = np.array([[a <= d and c <= b for a, b in own] for c, d in truth], bool)
-        hits = hits.reshape(len(truth), len(own))
-        rows.append((len(truth), hits.any(1).sum(), len(own), (~hits.any(0)).sum()))
+        own = [each for each in alerts if each.label == rule.name]
+        found = [
+            any(a.opened_s - slack_s <= end and start <= a.end_s for a in own)
+            for start, end in truth
+        ]
+        right = [
+            any(start - slack_s <= a.opened_s <= end + slack_s for start, end in truth) for a in own
+        ]
+        rows.append((len(truth), sum(found), len(own), right.count(False)))
     return np.array(rows), runs
 
 
@@ -163,7 +168,7 @@ def lines(data, seed=1):
         line = tuple(tuple(end.clip(0, 1).tolist()) for end in (middle - half, middle + half))
         ways = ("left", "right") if abs(half[1]) > abs(half[0]) else ("up", "down")
         rules.append(Rule(str(number), ("person",), line=line, toward=rng.choice((None, *ways))))
-    rows, runs = compare(data, tuple(rules), crossings, 2.0)
+    rows, runs = compare(data, tuple(rules), crossings)
     events, found, alerts, false = rows.sum(0)
     print(
         f"{len(rules)} lines: {found} of {events} crossings ({found / events:.1%}); {false} of "
@@ -179,7 +184,7 @@ def loitering(data, seed=1):
         right, bottom = left + width, top + height
         zone = (left, top), (right, top), (right, bottom), (left, bottom)
         rules.append(Rule(str(number), ("person",), zone=zone, for_s=rng.choice((5, 8, 10, 15))))
-    rows, runs = compare(data, tuple(rules), stays, 3.0)
+    rows, runs = compare(data, tuple(rules), stays)
     events, found, alerts, false = rows.sum(0)
     print(
         f"{len(rules)} zones: {found} of {events} stays ({found / events:.1%}); {alerts - false} "

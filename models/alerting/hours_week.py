@@ -25,13 +25,12 @@ from numpy.typing import NDArray
 
 from oddframe.models.alerting.hours_history import DAY_SLOTS, KINDS, SLOT_S, VisitHistory
 from oddframe.models.core.schedule import local_time
+from oddframe.models.core.settings import HOURS_SHARE
 from oddframe.models.core.types import State
 
 Grid = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
-# Of `false_alerts_per_day`. The detectors spend from the same setting.
-SHARE_OF_FALSE_ALERTS = 0.5
 NEEDED_DAYS = 3
 _HOUR_SLOTS = 4
 # A time of day must have been watched on this many days. Short of three, for dropped clips.
@@ -116,7 +115,7 @@ def week_of(history: VisitHistory, zone: str | None, false_alerts_per_day: float
         return Week(chance, np.zeros(chance.shape, np.bool_), np.zeros(DAY_SLOTS, np.bool_))
     days = _local_days(history, zone)
     known = days.watched.sum(0) >= _KNOWN_DAYS
-    per_day = SHARE_OF_FALSE_ALERTS * false_alerts_per_day
+    per_day = HOURS_SHARE * false_alerts_per_day
     limits = min(_HIGHEST_CHANCE, per_day / _VISITS_A_NIGHT) * _LIMITS
     # A limit just under a past visit lets about one more through in as many days again.
     allowed = max(per_day * days.watched.sum() / DAY_SLOTS - 1, 0)

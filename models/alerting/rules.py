@@ -98,12 +98,14 @@ class RuleState:
         still_s = QUIET_S if self.finding and len(seen) < len(own) else _STILL_LOOK_S
         travelling = any(each.seen.moving for each in seen)
         if rule.line:
-            return Pace(CLIP_S / 4 if travelling else CLIP_S / 2, still_s)
-        if any(each.undecided for each in seen) and not (self.finding and now_s < self._stale_s):
-            return Pace(CLIP_S / 4, CLIP_S / 2)
-        if travelling and (rule.for_s or not self.finding):
-            return Pace(CLIP_S / 2, still_s)
-        return Pace(math.inf if travelling and self._quiet_s <= CLIP_S else CLIP_S, still_s)
+            moving_s = CLIP_S / 4 if travelling else CLIP_S / 2
+        elif any(each.undecided for each in seen) and not (self.finding and now_s < self._stale_s):
+            moving_s, still_s = CLIP_S / 4, CLIP_S / 2
+        elif travelling and (rule.for_s or not self.finding):
+            moving_s = CLIP_S / 2
+        else:
+            moving_s = math.inf if travelling and self._quiet_s <= CLIP_S else CLIP_S
+        return Pace(moving_s, still_s, searching=not self.finding)
 
     def shift(self, by_s: float) -> None:
         for stay in (self._count, *self._stays.values()):

@@ -18,6 +18,8 @@ DEFAULT_PROMPTS = ("people fighting, punching and wrestling", "a fallen person")
 MAX_PROMPTS = 32
 MAX_PROMPT_CHARS = 200
 DEFAULT_FALSE_ALERTS_PER_DAY = 1.0
+# Of those, for the usual hours. The detectors get the rest.
+HOURS_SHARE = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,18 +84,26 @@ class PipelineSettings:
     address: str = ""
     track_closely: bool = False
     rules: tuple[Rule, ...] = ()
-    usual_hours: bool = False
+    usual_hours: bool = True
     fixed_objects: tuple[FixedObject, ...] = ()
     arming: Arming = field(default_factory=Arming)
     entry_delay_s: float = 0.0
     timezone: str | None = None
-    epoch_s: float | None = 0.0
+    epoch_s: float | None = None
 
     @property
     def requires_objects(self) -> bool:
         return self.track_closely or bool(self.rules)
 
     @property
+    def learns_hours(self) -> bool:
+        return self.usual_hours and self.epoch_s is not None
+
+    @property
+    def detector_alerts_per_day(self) -> float:
+        return self.false_alerts_per_day * (1 - HOURS_SHARE * self.usual_hours)
+
+    @property
     def reads_objects(self) -> bool:
         """Whatever its detectors do."""
-        return self.requires_objects or (self.usual_hours and self.epoch_s is not None)
+        return self.requires_objects or self.learns_hours

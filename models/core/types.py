@@ -35,7 +35,8 @@ class TrackedObject:
     """One thing at one moment. `track` is its number for as long as it is followed.
 
     The detector last found it at `detected_s`; since then, its box has followed the motion.
-    `moving`: the flow is carrying it. `fixed`: it has never left its place, as `Things` finds out.
+    `moving`: the flow is carrying it. `came`: it stirred, in a place that had looked otherwise.
+    `fixed`: it has done neither, as only `Things` can say.
     """
 
     track: int
@@ -44,6 +45,7 @@ class TrackedObject:
     box: Box
     detected_s: float
     moving: bool = False
+    came: bool = False
     fixed: bool = False
 
 

@@ -97,7 +97,7 @@ class Subject:
                 f"{video.path.name} have {rows.shape[1]}. Use the same features and streams."
             )
         scores = self._head.score_rows(rows, row_spans(video, len(rows)))
-        thresholds = Thresholds(self._settings.false_alerts_per_day, self._settings.thresholds)
+        thresholds = Thresholds(self._settings.detector_alerts_per_day, self._settings.thresholds)
         thresholds.add(self.name, HEAD_BOUNDS, PeakHistogram())
         alerting = ScoreJudge(thresholds)
         for known in [[score] for score in scores] if self.causal else [scores]:

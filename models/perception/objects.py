@@ -32,23 +32,30 @@ SURE = 0.6
 # The detector costs as much as the backbone, so a view that never rests gets it every second clip.
 # A quiet one saves up runs, and spends them on the first seconds of whatever comes.
 _BUSY_EVERY_S, _BURST_EVERY_S, _SAVED_RUNS = 2 * CLIP_S, CLIP_S / 2, 3.0
+# In a poor picture it finds a person in one frame of several, so a search takes many.
+_SAVED_FOR_SEARCH = 25.0
 _UNCHECKED_AFTER_S = 4 * CLIP_S
 _MOVING_CELLS = 8
 _ROUNDING_S = 0.05
 
 
 class Pace(NamedTuple):
-    """Beyond its usual runs, the detector is due this often while things move, and at any rate."""
+    """Beyond its usual runs, the detector is due this often while things move, and at any rate.
+
+    `searching`: somebody must be found, so runs that were saved are spent on every step.
+    """
 
     moving_s: float = math.inf
     still_s: float = math.inf
+    searching: bool = False
 
 
 USUAL, CLOSELY, NEAR_AN_ALERT = Pace(), Pace(moving_s=CLIP_S / 4), Pace(still_s=CLIP_S)
 
 
 def fastest(paces: Iterable[Pace]) -> Pace:
-    return Pace(*map(min, zip(USUAL, *paces, strict=True)))
+    moving_s, still_s, searching = zip(USUAL, *paces, strict=True)
+    return Pace(min(moving_s), min(still_s), any(searching))
 
 
 class Detections(NamedTuple):
@@ -130,7 +137,7 @@ class DetectionSchedule:
 
     def __init__(self) -> None:
         self._now_s = self._ran_s = -math.inf
-        self._saved, self._moved, self._owed = _SAVED_RUNS, True, False
+        self._saved, self._moved, self._owed = _SAVED_FOR_SEARCH, True, False
 
     @property
     def checked(self) -> bool:
@@ -139,18 +146,16 @@ class DetectionSchedule:
 
     def choose(self, seen: Observation, pace: Pace, *, allowed: bool) -> list[int]:
         """The clip's slots to run on."""
-        chosen = []
+        chosen, most = [], _SAVED_FOR_SEARCH if pace.searching else _SAVED_RUNS
         for span, slots in steps(seen.clip.span, seen.clip.context):
             if abs(span.start_s - self._now_s) > _ROUNDING_S:
                 self._moved, self._ran_s = True, min(self._ran_s, span.start_s)
             self._now_s = span.end_s
-            self._saved = min(
-                self._saved + (span.end_s - span.start_s) / _BUSY_EVERY_S, _SAVED_RUNS
-            )
+            self._saved = min(self._saved + (span.end_s - span.start_s) / _BUSY_EVERY_S, most)
             moving = np.count_nonzero(seen.motion.speed[slots.start : slots.stop] > MOVING_SPEED)
             self._moved |= bool(moving >= _MOVING_CELLS)
             waited_s = span.end_s - self._ran_s + _ROUNDING_S
-            affordable = self._saved > 0.99 and waited_s >= _BURST_EVERY_S
+            affordable = self._saved > 0.99 and (pace.searching or waited_s >= _BURST_EVERY_S)
             # Counted back from the clip's end, which is when an alert can open.
             ahead_s = (CLIP_FRAMES - slots.stop) / CLIP_FPS
             due = (

@@ -5,7 +5,7 @@ its tracks: one that is hidden for a moment, or a parked car that is lost in the
 thing when it is found again.
 
 The detector is often fairly sure of a person in a heap of motorbikes, but seldom of one that also
-walks. So what has travelled needs little confidence, and what has not needs nearly all.
+walks. So what has come or travelled needs little confidence, and what has not needs nearly all.
 """
 
 import math
@@ -67,7 +67,7 @@ class Thing:
 
     @property
     def fixed(self) -> bool:
-        return not self.moved and self.stirs < self.looks / 2
+        return not (self.moved or (self.alive and self.stirs >= self.looks / 2))
 
     @property
     def undecided(self) -> bool:
@@ -91,14 +91,16 @@ class Thing:
             return
         self.looks, self.stirs = self.looks + 1, self.stirs + seen.moving
         # Without flow, the track has only jumped to a neighbour, or the box to another part.
-        if time_s - self.stirred_s < REST_S and _travel(self.place, seen.box) >= _TRAVEL:
+        travelled = time_s - self.stirred_s < REST_S and _travel(self.place, seen.box) >= _TRAVEL
+        # A parked car stirs, and looks otherwise, whenever somebody walks in front of it.
+        if travelled or (seen.came and self.alive and not (self.moved or self.sure)):
             self.moved, self.moved_s, self.place = True, time_s, seen.box
         self.sure |= seen.confidence >= self._confidence_needed()
 
     def _confidence_needed(self) -> float:
         if self.moved:
-            return _SURE_TRAVELLING
-        if self.seen.moving:
+            return _SURE_TRAVELLING if self.looks > 1 else _SURE_STIRRING
+        if self.seen.moving and self.alive:
             return _SURE_STIRRING if self.stirs > 1 else _SURE_STILL
         if self.looks < _LOOKS:
             return _SURE_AT_ONCE

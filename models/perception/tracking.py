@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.models.core.types import Cells, Floats, ObjectFrame, TrackedObject
+from oddframe.models.perception.background import Background
 from oddframe.models.perception.motion import MOVING_SPEED
 from oddframe.models.perception.objects import (
     CLASSES,
@@ -69,6 +70,7 @@ class _Track:
     disturbed: bool = False
     new: bool = True
     stirring: bool = False
+    came: bool = False
 
     @property
     def shown(self) -> bool:
@@ -87,7 +89,9 @@ class _Track:
         left, top, right, bottom = self.box.clip(0, 1).tolist()
         kind, box = CLASSES[self.votes.argmax()], (left, top, right, bottom)
         moving = bool(self.velocity.any()) or self.stirring
-        return TrackedObject(self.number, kind, self.confidence, box, self.detected_s, moving)
+        return TrackedObject(
+            self.number, kind, self.confidence, box, self.detected_s, moving, self.came
+        )
 
 
 class ObjectTracker:
@@ -98,6 +102,7 @@ class ObjectTracker:
         self._numbers = count(1)
         self._followed_s = 0.0
         self._moving: Floats | None = None
+        self._background = Background()
 
     def push(self, seen: Observation, found: Mapping[int, Detections]) -> tuple[ObjectFrame, ...]:
         """The last frame of each of the clip's steps. `found` is by slot."""
@@ -107,6 +112,7 @@ class ObjectTracker:
         if seen.watched is not None and self._tracks:
             watched = _are_watched(np.array([track.box for track in self._tracks]), seen.watched)
             self._tracks = list(compress(self._tracks, watched))
+        self._background.add(seen.motion.pictures[0], clip.span.start_s)
         for span, slots in steps(clip.span, clip.context):
             for slot in slots:
                 self._follow(seen, slot)
@@ -197,6 +203,16 @@ class ObjectTracker:
                 track = _Track(next(self._numbers), *own, float(own[2].max()), time_s)
                 track.stirring = self._moves(boxes[place : place + 1])
                 self._tracks.append(track)
+        self._note_arrivals(seen, slot, time_s)
+
+    def _note_arrivals(self, seen: Observation, slot: int, time_s: float) -> None:
+        detected = [each for each in self._tracks if each.detected_s == time_s and not each.came]
+        if not detected:
+            return
+        stirred = np.asarray(seen.motion.speed[: slot + 1].max(0) > MOVING_SPEED, np.float32)
+        sums, cells = cell_sums(stirred, np.array([each.box for each in detected]))
+        for track in compress(detected, sums[:, 0] >= _MOVING_SHARE * cells):
+            track.came = self._background.lacks(track.box.clip(0, 1), seen.motion.pictures[slot])
 
     def _starts_track(self, box: Floats, votes: Floats) -> bool:
         """`box` is `(1, 4)`."""

@@ -100,7 +100,7 @@ class CameraPipeline:
         pace = self.rules.pace(self.settings, seen.clip.span.start_s)
         ruled = pace != USUAL
         if not budget.objects:
-            pace = Pace(*(max(every_s, CLIP_S) for every_s in pace))
+            pace = Pace(max(pace.moving_s, CLIP_S), max(pace.still_s, CLIP_S))
         allowed = loaded and self.needs_objects and (budget.objects or ruled)
         paces = [pace, CLOSELY] if self.settings.track_closely else [pace]
         return self.objects.choose(seen, paces, allowed=allowed)

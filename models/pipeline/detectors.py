@@ -253,7 +253,7 @@ class DetectorSet:
 
     def _set_thresholds(self, settings: PipelineSettings) -> None:
         """One in shadow gets the share of false alerts that a live one has, but takes from none."""
-        per_day = settings.false_alerts_per_day
+        per_day = settings.detector_alerts_per_day
         live = {runner.spec.name for runner in self.runners if not runner.shadow}
         fixed = {name: value for name, value in settings.thresholds.items() if name in live}
         self.alerting.thresholds.configure(per_day, fixed)
@@ -280,4 +280,4 @@ def score_batch(
 
 
 def _alerting(settings: PipelineSettings) -> ScoreJudge:
-    return ScoreJudge(Thresholds(settings.false_alerts_per_day, settings.thresholds))
+    return ScoreJudge(Thresholds(settings.detector_alerts_per_day, settings.thresholds))

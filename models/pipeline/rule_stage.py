@@ -45,8 +45,7 @@ class RuleStage:
     ) -> tuple[list[OngoingFinding], list[OngoingFinding]]:
         """The findings of the rules, and of the usual hours."""
         span = seen.clip.span
-        learns_hours = settings.usual_hours and settings.epoch_s is not None
-        if not (self._rules or learns_hours):
+        if not (self._rules or settings.learns_hours):
             return [], []
         armed = _is_armed(settings, span.end_s)
         for frame in seen.objects or ():
@@ -59,7 +58,7 @@ class RuleStage:
             if finding := rule.end_clip(known, span.end_s, watched * (span.end_s - span.start_s)):
                 delay_s = settings.entry_delay_s * rule.rule.only_armed
                 broken.append(replace(finding, entry_delay_s=delay_s))
-        if not (watched and learns_hours):
+        if not (watched and settings.learns_hours):
             return broken, []
         present = [each for each in known if each.sure and each.seen_s >= span.start_s]
         return broken, self._hours.follow(present, span, settings, armed=armed)
@@ -109,11 +108,11 @@ def blind_rule(settings: PipelineSettings, labels: tuple[str, ...]) -> str:
 
 @lru_cache(maxsize=2048)
 def _blind_rule(rules: tuple[Rule, ...], zones: Zones, labels: tuple[str, ...]) -> str:
-    known = set(compress(CLASSES, membership(labels).any(0)))
+    known = set(compress(CLASSES, membership(labels).sum(0)))
     for rule in rules:
         if unknown := set(rule.kinds) - known:
             return f"the object model knows no {min(unknown)}, which {rule.name} needs; use another"
-        place = rule.zone or rule.line
+        place: Polygon | None = rule.zone or rule.line
         if place and not watched_area(Zones(watch=(_with_headroom(place),))) & watched_area(zones):
             return f"{rule.place}, of the rule {rule.name}, is masked or not watched; move it"
     return ""

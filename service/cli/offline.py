@@ -164,12 +164,10 @@ def score(
 
 
 def _started_at(settings: PipelineSettings, start: str | None) -> PipelineSettings:
-    """A video begins with nothing learned, so it has no usual hours."""
-    settings = replace(settings, usual_hours=False, epoch_s=None)
     if start is None:
         if settings.arming.schedule and any(rule.only_armed for rule in settings.rules):
             print("warning: without --start TIME, the camera counts as armed", file=sys.stderr)
-        return settings
+        return replace(settings, epoch_s=None)
     example = "write it like 2026-05-04T03:10:00+02:00"
     try:
         time = datetime.fromisoformat(start.strip().upper())

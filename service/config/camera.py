@@ -357,4 +357,5 @@ class Camera(CameraSettings):
             arming=self.arming,
             entry_delay_s=self.entry_delay_s,
             timezone=self.timezone,
+            epoch_s=0.0,
         )

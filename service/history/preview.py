@@ -101,7 +101,8 @@ class Previews:
         first_s = max(since_s, reset_s)
         histograms, history_s = self._history(camera.id, max(since_s - HISTORY_S, reset_s), since_s)
         day = load_recording(self._database, camera.id, first_s, until_s)
-        thresholds, initial = Thresholds(camera.false_alerts_per_day, camera.thresholds), {}
+        per_day = camera.pipeline_settings().detector_alerts_per_day
+        thresholds, initial = Thresholds(per_day, camera.thresholds), {}
         for name in day.detectors:
             bounds, initial[name] = self._declared(camera.id, name, day)
             thresholds.add(name, bounds, PeakHistogram(histograms.get(name)))

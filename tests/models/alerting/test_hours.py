@@ -28,7 +28,7 @@ from support.data import footage
 
 bench = SimpleNamespace(**runpy.run_path(Path(__file__).parents[3] / "benchmarks/hours.py"))
 ZONE = "Europe/Berlin"
-SETTINGS = PipelineSettings(timezone=ZONE)
+SETTINGS = PipelineSettings(timezone=ZONE, epoch_s=0)
 # Day 0. The clocks go forward on day 27.
 MONDAY = date(2026, 3, 2)
 

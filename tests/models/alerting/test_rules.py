@@ -45,7 +45,7 @@ def van(track, *stops):
 
 class Site:
     def __init__(self, *rules, states=None, now_s=0.0, **settings):
-        self.settings = PipelineSettings((), rules=rules, **settings)
+        self.settings = PipelineSettings((), rules=rules, usual_hours=False, epoch_s=0, **settings)
         self.stage, self.incidents = RuleStage(SavedStates(states or {}, 0)), IncidentTracker()
         self.now_s, self.changes = now_s, []
 

@@ -233,3 +233,15 @@ def test_a_score_gets_the_things_in_its_boxes_and_a_fight_only_the_people(of_peo
     score = stage.named(Score(seen.clip.span, 1, 0.5, "", boxes=(BAG,), of_people=of_people))
 
     assert [each.kind for each in score.objects] == ["person", "vehicle"][:kinds]
+
+
+def test_what_walks_in_has_come_and_what_was_there_has_not_though_the_light_changes():
+    pictures = [*[next(iter(walker(0.1, 0)))] * 16, *(p // 4 * 3 for p in walker(4.8, 30))]
+
+    frames = tracked(
+        observations(pictures),
+        lambda time_s: [("person", 1, walker_at(max(0, time_s - 1.6))), ("person", 1, BAG)],
+    )
+
+    assert [each.came for each in frames[3].objects] == [False, False]
+    assert [each.came for each in frames[12].objects] == [True, False]
