@@ -12,7 +12,7 @@ resources:
 images:
   # Set newName to where you pushed the image.
   - name: oddframe
-    newTag: 0.3.0
+    newTag: 0.4.0
 
 configMapGenerator:
   - name: oddframe-config

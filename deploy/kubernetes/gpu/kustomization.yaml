@@ -6,7 +6,7 @@ resources: [../base]
 images:
   # Built with --build-arg DEVICE=gpu. Set newName to where you pushed it.
   - name: oddframe-gpu
-    newTag: 0.3.0
+    newTag: 0.4.0
 
 patches:
   - path: inference.yml
