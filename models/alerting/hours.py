@@ -5,7 +5,7 @@ until its kind has been away for a while, so one who walks in and out of view is
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from oddframe.models.alerting.hours_history import KINDS, SLOT_S, VisitHistory
@@ -61,9 +61,18 @@ class UsualHours:
         return self._history.state()
 
     def follow(
-        self, things: Sequence[Thing], span: Span, settings: PipelineSettings, *, armed: bool
+        self,
+        things: Sequence[Thing],
+        span: Span,
+        settings: PipelineSettings,
+        *,
+        armed: bool,
+        ruled: Collection[str] = (),
     ) -> list[OngoingFinding]:
-        """Take one clip's things. While it is not `armed` it learns, and finds nothing."""
+        """Take one clip's things. While it is not `armed` it learns, and finds nothing.
+
+        A visit of a kind in `ruled` has a rule's alert already, and gets no second.
+        """
         if settings.epoch_s is None:
             return []
         if span.start_s < self._end_s - CLIP_S:
@@ -78,8 +87,8 @@ class UsualHours:
         present = [kind for kind in range(len(KINDS)) if _visitors(things, kind, span)]
         for kind in present if armed else ():
             if self._has_ended(self._visits[kind], span.end_s):
-                self._visits[kind] = _Visit()
-                if self._is_unusual(kind, unix_s, settings):
+                self._visits[kind] = _Visit(told=KINDS[kind] in ruled)
+                if KINDS[kind] not in ruled and self._is_unusual(kind, unix_s, settings):
                     self._raise(kind, span, f"{local_time(unix_s, settings.timezone):%H:%M}")
             self._visits[kind].seen_s = span.end_s
         if not settings.frozen:

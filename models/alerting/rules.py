@@ -25,8 +25,9 @@ Point = tuple[float, float]
 
 QUIET_S = 8.0
 # After this long in which its things have only stood there, a newcomer is another incident.
-# People who stand about are still at it, where a parked car is not.
-_STALE_S, _STALE_ALIVE_S = 20.0, 300.0
+_STALE_S = 20.0
+# People who stand about are still at it for this long, where a parked car is not.
+_STANDING_ABOUT_S = 280.0
 # What flow misses is found by a look this often.
 _STILL_LOOK_S = 30.0
 # A shorter step out of a zone, or dip in a count, does not start the time again.
@@ -44,12 +45,13 @@ _PLURALS = {"person": "people"}
 class _Stay:
     """One thing under one rule. `told_s`: when it last was in a finding. `foot`: beside a line.
 
-    It has `arrived` once it has been in a finding as something that moves.
+    It has `arrived` once it has been in a finding as something that moves, last at `active_s`.
     """
 
     entered_s: float = math.inf
     inside_s: float = -math.inf
     told_s: float = -math.inf
+    active_s: float = -math.inf
     foot: Point | None = None
     arrived: bool = False
 
@@ -62,7 +64,7 @@ class RuleState:
         self.finding: OngoingFinding | None = None
         self._stays = {number: _Stay(**fields) for number, fields in saved}
         self._count = _Stay()
-        self._quiet_s, self._stale_s = 0.0, -math.inf
+        self._quiet_s, self._stale_s, self._met_s = 0.0, -math.inf, -math.inf
 
     def push(self, things: Sequence[Thing], now_s: float, *, armed: bool) -> None:
         """Take the things in one frame."""
@@ -77,7 +79,10 @@ class RuleState:
             self._hold(met, now_s)
         elif self.rule.at_least == 1 and not (self.rule.for_s or self.rule.line):
             # What is too doubtful to start a finding can be the same person, half hidden.
-            self._quiet_s *= not any(each.seen.moving for each in placed)
+            for each in (each for each in placed if each.seen.moving):
+                self._quiet_s = 0.0
+                if now_s - self._met_s <= _STANDING_ABOUT_S * each.alive:
+                    self._stale_s = now_s + _STALE_S
 
     def end_clip(
         self, known: Sequence[Thing], now_s: float, watched_s: float
@@ -110,8 +115,8 @@ class RuleState:
     def shift(self, by_s: float) -> None:
         for stay in (self._count, *self._stays.values()):
             stay.entered_s, stay.inside_s = stay.entered_s + by_s, stay.inside_s + by_s
-            stay.told_s += by_s
-        self._stale_s += by_s
+            stay.told_s, stay.active_s = stay.told_s + by_s, stay.active_s + by_s
+        self._stale_s, self._met_s = self._stale_s + by_s, self._met_s + by_s
 
     def stays(self) -> list[tuple[int, dict[str, float]]]:
         """For after a restart. The next owner of an open alert has to find it again."""
@@ -172,9 +177,12 @@ class RuleState:
         active = arriving + [t for t, stay in pairs if t.moved and t.moved_s > stay.told_s]
         if not (self.finding or untold or active):
             return
-        # Who has stood here all along, and only now walks, is no newcomer.
+        # Who was told of while standing here, and only now walks, is no newcomer.
         earliest_s = now_s - self.rule.for_s - QUIET_S
-        came = any(self._stays[each.number].entered_s >= earliest_s for each in arriving)
+        came = any(
+            stay.told_s == -math.inf or stay.entered_s >= earliest_s
+            for stay in (self._stays[each.number] for each in arriving)
+        )
         anew = came and self.rule.at_least == 1 and now_s >= self._stale_s
         since_s = max(min(stay.entered_s for stay in stays), now_s - _LEAD_S)
         if self.finding and not anew:
@@ -191,12 +199,11 @@ class RuleState:
             anew=anew,
             shown_s=now_s,
         )
-        self._quiet_s = -CLIP_S / 2
-        for thing in active:
-            self._stale_s = max(
-                self._stale_s, now_s + (_STALE_ALIVE_S if thing.alive else _STALE_S)
-            )
+        self._quiet_s, self._met_s = -CLIP_S / 2, now_s
         for thing, stay in pairs:
+            stay.active_s = now_s if thing in active else stay.active_s
+            if now_s - stay.active_s <= _STANDING_ABOUT_S * thing.alive:
+                self._stale_s = now_s + _STALE_S
             stay.told_s, stay.arrived = now_s, stay.arrived or not thing.fixed
 
     def _waits_for(self, known: Sequence[Thing], now_s: float) -> bool:

@@ -37,7 +37,7 @@ _REACH = 0.8
 
 @dataclass(slots=True, eq=False)
 class Thing:
-    """`seen` is its latest sighting, at `seen_s`. It came at `since_s`.
+    """`seen` is its latest sighting, at `seen_s`. It came at `since_s`, to `origin`.
 
     It last travelled at `moved_s`, to `place`. `looks` counts its detections, and `stirs` those
     at which the flow was carrying it.
@@ -49,6 +49,7 @@ class Thing:
     moved: bool = False
     moved_s: float = 0.0
     seen_s: float = 0.0
+    origin: Box = (0.0, 0.0, 0.0, 0.0)
     place: Box = (0.0, 0.0, 0.0, 0.0)
     sure: bool = False
     looks: int = 0
@@ -148,7 +149,9 @@ class Things:
     def _add(self, seen: TrackedObject, now_s: float) -> Thing:
         if len(self._things) >= MAX_THINGS:
             self._things.remove(min(self._things, key=lambda each: each.seen_s))
-        self._things.append(Thing(next(self._numbers), seen, now_s, place=seen.box))
+        self._things.append(
+            Thing(next(self._numbers), seen, now_s, origin=seen.box, place=seen.box)
+        )
         return self._things[-1]
 
 
@@ -164,10 +167,17 @@ def _restored(saved: dict[str, Any]) -> Thing:
 
 
 def is_fixed(thing: Thing, fixed: Sequence[FixedObject]) -> bool:
-    """A passer-by can carry a poster's track off and bring it back, so that it has `moved`."""
+    """A passer-by can carry a poster's track off and bring it back, so that it has `moved`.
+
+    Nobody fills a poster's place for long, but the next car does fill a parked one's.
+    """
     boxes = [each.box for each in fixed if each.kind == thing.seen.kind]
+    if not boxes:
+        return False
+    if thing.moved and not thing.alive and max(_overlaps(thing.origin, boxes)) < _SAME_PLACE_IOU:
+        return False
     least = _VERY_PLACE_IOU if thing.moved else _SAME_PLACE_IOU
-    return bool(boxes) and max(_overlaps(thing.seen.box, boxes)) >= least
+    return max(_overlaps(thing.seen.box, boxes)) >= least
 
 
 def _is_remembered(thing: Thing, now_s: float) -> bool:

@@ -102,6 +102,15 @@ def test_one_visit_is_one_alert_and_a_later_one_is_another():
     assert alerts(7, 8, [*car, *driver, visit(7, 3)], hours) == [(7, 1), (7, 3)]
 
 
+def test_a_visit_that_a_rule_has_told_of_raises_no_second_alert():
+    hours, now_s = UsualHours(office()), at(8, 3)
+    span = Span(now_s, now_s + CLIP_S)
+
+    assert not hours.follow([thing(now_s)], span, SETTINGS, armed=True, ruled={"person"})
+    assert not clip(hours, span.end_s, thing(span.end_s), thing(span.end_s, "vehicle"))
+    assert clip(hours, now_s + 1800, thing(now_s + 1800))
+
+
 def test_a_person_alerts_beside_a_road_that_is_always_busy():
     road = [visit(0, 0, 5 * 1440, "vehicle")]
 

@@ -251,3 +251,46 @@ def test_a_rule_that_could_never_be_met_says_why():
     assert problem() == problem(ignore=(((0, 0), (0.6, 0), (0.6, 1), (0, 1)),)) == ""
     assert "masked" in problem(masks=(((0.4, 0), (1, 0), (1, 1), (0.4, 1)),))
     assert "knows no vehicle" in problem(labels=("person",))
+
+
+def test_a_newcomer_who_is_doubtful_at_first_is_not_hidden_by_what_stands_there():
+    poster = actor(1, (0, 0.9), (900, 0.9), confidence=0.99)
+    dim = actor(2, (100, 0.1), (115, 0.4), confidence=0.5)
+
+    site = Site(PERSON).play(200, poster, dim, actor(2, (115, 0.4), (120, 0.6)))
+
+    assert site.opened_s == near(0, 115)
+
+
+def test_what_stands_there_does_not_join_two_visitors_into_one_incident():
+    parked = van(1, (0, 0.1), (6, 0.9), (900, 0.9))
+    visitors = [actor(n, (100 * n, 0.1), (100 * n + 6, 0.6)) for n in (2, 3, 4)]
+
+    site = Site(Rule("any", ("person", "vehicle"))).play(500, parked, *visitors)
+
+    assert site.opened_s == near(0, 200, 300, 400)
+
+
+def test_somebody_who_joins_one_who_stands_about_is_the_same_incident():
+    first, second = actor(1, (0, 0.1), (6, 0.9), (200, 0.9)), actor(2, (100, 0.1), (106, 0.6))
+
+    assert Site(PERSON).play(200, first, second).opened_s == near(0)
+
+
+def test_a_false_alarm_on_a_parked_car_does_not_silence_the_next_in_its_bay():
+    site = Site(BLOCKED, fixed_objects=(FixedObject("vehicle", box_at(0.7)),))
+
+    site.play(
+        700, van(1, (0, 0.7), (300, 0.7), (306, 0.1)), van(2, (400, 0.1), (406, 0.7), (700, 0.7))
+    )
+
+    assert site.opened_s == near(524)
+
+
+@pytest.mark.parametrize(("doubtful_s", "alerts"), [(60, 1), (400, 2)])
+def test_what_is_doubtful_is_taken_for_the_same_person_but_not_for_ever(doubtful_s, alerts):
+    end_s = 5 + doubtful_s
+    dim = actor(2, (5, 0.9), (end_s, 0.8), confidence=0.5)
+    plain = actor(1, (0, 0.1), (5, 0.3)), actor(3, (end_s, 0.1), (end_s + 5, 0.3))
+
+    assert len(Site(PERSON).play(500, dim, *plain).opened) == alerts
