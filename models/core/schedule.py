@@ -7,6 +7,8 @@ from zoneinfo import ZoneInfo
 
 DAY_MINUTES = 24 * 60
 WEEK_MINUTES = 7 * DAY_MINUTES
+# A worker's time may be this far behind the API's. Further back, the clock has been set back.
+_BEHIND_S = 60.0
 
 
 def local_time(unix_s: float, zone: str | None) -> datetime:
@@ -87,5 +89,6 @@ class Arming:
 
     def armed_at(self, unix_s: float) -> bool:
         if hand := self.by_hand_at(unix_s):
-            return hand.armed and (not hand.delay_s or unix_s >= hand.at_s + hand.delay_s)
+            leaving = hand.delay_s and -_BEHIND_S <= unix_s - hand.at_s < hand.delay_s
+            return hand.armed and not leaving
         return self.schedule is None or self.schedule.covers(unix_s)

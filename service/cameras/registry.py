@@ -82,8 +82,11 @@ class CameraRegistry:
         return entry.camera.node if entry and entry.camera else None
 
     def group(self, id: str) -> str | None:
-        entry = self.find(id)
-        return entry.camera.group if entry and entry.camera else None
+        """Also of one that cannot run, as its group's receivers must hear that it is offline."""
+        if (entry := self.find(id)) is None:
+            return None
+        base = entry.camera or self._configured.get(id) or self._settings.defaults
+        return base.group if entry.camera else entry.record.settings.get("group", base.group)
 
     def disarmed_between(self, id: str, since_s: float, until_s: float) -> bool:
         """Whether it was disarmed in that time, even if it was armed again, or is so at its end."""

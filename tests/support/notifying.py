@@ -47,7 +47,7 @@ class Site(NotificationChannel):
         settings = Settings(
             notifications=receivers, cameras=self.cameras, public_url="https://cams.example"
         )
-        cameras = CameraRegistry(settings, CameraStore(self.database), self.clock)
+        self.directory = cameras = CameraRegistry(settings, CameraStore(self.database), self.clock)
         self.delays = EntryDelays(self.alerts, self.review, cameras, self.wall)
         shared = (
             self.alerts,

@@ -47,3 +47,10 @@ def test_without_a_change_of_schedule_what_was_set_by_hand_lasts(schedule):
     assert Arming(schedule).armed_at(at("04T12:00")) == (schedule != Schedule(()))
     for armed in (False, True):
         assert Arming(schedule, ByHand(armed, at("04T12:00"))).armed_at(at("30T12:00")) == armed
+
+
+def test_a_clock_that_is_set_back_does_not_lengthen_the_exit_delay():
+    arming = Arming(None, ByHand(True, at("04T15:00"), 30))
+
+    times = ("04T14:00", "04T14:59:55", "04T15:00:29")
+    assert [arming.armed_at(at(each)) for each in times] == [True, False, False]

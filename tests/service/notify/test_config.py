@@ -146,7 +146,7 @@ def test_check_explains_the_manuals_example_without_its_secrets(tmp_path, monkey
     shown = capsys.readouterr().out
     assert "  shadow: events\n" in shown
     assert "notify guards: apprise, tgram\n" in shown
-    assert "Fri 18:00 to 07:00 the next day; Sat, Sun 00:00 to 24:00 (Europe/Berlin)" in shown
+    assert "daily 18:00 to 07:00 the next day; Sat, Sun 00:00 to 24:00 (Europe/Berlin)" in shown
     assert "warning: front-door is not in this file" in shown
     assert "hidden" not in shown
     assert SECRET[6:] not in shown

@@ -326,3 +326,17 @@ def test_one_outage_waits_briefly_holds_up_no_intruder_and_its_end_is_told(site,
 
     assert site.play(60) == (["20 phone a closed"] if title else [])
     assert title in (None, said(site)[0])
+
+
+def test_a_group_hears_of_its_camera_whose_settings_cannot_run(site):
+    zoned = {"id": "yard", "url": "demo:", "group": "outside"}
+    site.cameras = {"yard": Camera(**zoned, zones={"gate": WHOLE})}
+    site.start()
+    site.directory.change("yard", {"rules": {"r": {"object": "person", "zone": "gate"}}})
+    site.cameras = {"yard": Camera(**zoned)}
+
+    site.start(hook=machine(groups="outside"))
+    site.record(event("a", **OFFLINE))
+
+    assert "no zone 'gate'" in site.directory.fault("yard")
+    assert site.run("hook") == ["a opened"]
