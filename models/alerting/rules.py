@@ -246,10 +246,7 @@ def in_words(kinds: Sequence[ObjectClass]) -> str:
 
 
 def _reason(rule: Rule, kinds: Sequence[ObjectClass]) -> str:
-    if rule.line:
-        return f"{in_words(kinds)} crossed {rule.place}" + f", going {rule.toward}" * bool(
-            rule.toward
-        )
-    return f"{in_words(kinds)} in {rule.place or 'view'}" + f" for {rule.for_s:g} s" * bool(
-        rule.for_s
-    )
+    where = f"crossed {rule.place}" if rule.line else f"in {rule.place or 'view'}"
+    way = f", going {rule.toward}" if rule.toward else ""
+    time = f" for {rule.for_s:g} s" if rule.for_s else ""
+    return f"{in_words(kinds)} {where}{way}{time}"

@@ -9,6 +9,7 @@ from oddframe.models.alerting.hours import UsualHours
 from oddframe.models.alerting.incidents import OngoingFinding
 from oddframe.models.alerting.rules import RuleState
 from oddframe.models.core.errors import UserError
+from oddframe.models.core.schedule import Arming
 from oddframe.models.core.settings import PipelineSettings, Rule, Zones
 from oddframe.models.core.types import Polygon, State
 from oddframe.models.perception.objects import CLASSES, Pace, fastest, membership
@@ -18,6 +19,8 @@ from oddframe.models.pipeline.saved_states import HOURS_STATE, THINGS_STATE, Sav
 from oddframe.models.video.zones import watched_area
 
 _HEADROOM = 0.05
+# An older alert of a rule may be of another thing, such as a car that has parked.
+_SAME_VISIT_S = 30.0
 
 
 class RuleStage:
@@ -27,6 +30,7 @@ class RuleStage:
         self._saved = saved
         self._things, self._rules = Things(), dict[str, RuleState]()
         self._saved_stays: dict[str, list[tuple[int, dict[str, float]]]] = {}
+        self._arming: Arming | None = None
         saved.recall(THINGS_STATE, self._restore)
         self._hours, _ = saved.recall(HOURS_STATE, UsualHours)
 
@@ -47,21 +51,26 @@ class RuleStage:
         span = seen.clip.span
         if not (self._rules or settings.learns_hours):
             return [], []
-        armed = _is_armed(settings, span.end_s)
+        # Disarming calls an alert off, so it must end it even if it is undone within a clip.
+        before, self._arming = self._arming or settings.arming, settings.arming
+        armed = _is_armed(settings, span.end_s) and before.by_hand == settings.arming.by_hand
         for frame in seen.objects or ():
             things = self._things.push(frame, settings.fixed_objects)
             for rule in self._rules.values():
                 rule.push(things, frame.time_s, armed=armed)
         known, watched = self._known(settings), seen.objects is not None and not tampered
-        broken = []
+        broken, ruled = [], set[str]()
         for rule in self._rules.values():
             if finding := rule.end_clip(known, span.end_s, watched * (span.end_s - span.start_s)):
                 delay_s = settings.entry_delay_s * rule.rule.only_armed
                 broken.append(replace(finding, entry_delay_s=delay_s))
+                # Other rules may only count passers-by, and be sent to nobody.
+                if rule.rule.only_armed and finding.since_s >= span.start_s - _SAME_VISIT_S:
+                    ruled |= {each.kind for each in finding.objects if not each.fixed}
         if not (watched and settings.learns_hours):
             return broken, []
         present = [each for each in known if each.sure and each.seen_s >= span.start_s]
-        return broken, self._hours.follow(present, span, settings, armed=armed)
+        return broken, self._hours.follow(present, span, settings, armed=armed, ruled=ruled)
 
     def close(self) -> None:
         """Its alerts have been closed."""

@@ -160,8 +160,9 @@ def schedule_of(periods: Sequence[Period], zone: str | None) -> Schedule:
 def _as_periods(given: Any) -> Any:
     if isinstance(given, list | tuple):
         return given
-    words = {"always": [{"days": "daily"}], "true": [{"days": "daily"}], "never": [], "false": []}
-    return words.get(str(given).lower(), [given])
+    if (word := str(given).lower()) in ("always", "true", "yes", "on"):
+        return [{"days": "daily"}]
+    return [] if word in ("never", "false", "no", "off") else [given]
 
 
 Periods = Annotated[tuple[Period, ...], Field(max_length=MAX_PERIODS), BeforeValidator(_as_periods)]

@@ -18,10 +18,12 @@ from oddframe.models.alerting.hours_history import KEPT_DAYS
 from oddframe.models.alerting.hours_week import learned_week
 from oddframe.models.checkpoints.state import load_state, save_state
 from oddframe.models.core.errors import UserError
-from oddframe.models.core.settings import PipelineSettings
-from oddframe.models.core.types import State, TrackedObject
+from oddframe.models.core.settings import PipelineSettings, Rule
+from oddframe.models.core.types import ObjectFrame, State, TrackedObject
 from oddframe.models.perception.things import Thing
 from oddframe.models.pipeline.engine import Engine
+from oddframe.models.pipeline.rule_stage import RuleStage
+from oddframe.models.pipeline.saved_states import HOURS_STATE, SavedStates
 from oddframe.models.video.clip import CLIP_S, Span
 from oddframe.models.video.files import read_clips
 from support.data import footage
@@ -109,6 +111,21 @@ def test_a_visit_that_a_rule_has_told_of_raises_no_second_alert():
     assert not hours.follow([thing(now_s)], span, SETTINGS, armed=True, ruled={"person"})
     assert not clip(hours, span.end_s, thing(span.end_s), thing(span.end_s, "vehicle"))
     assert clip(hours, now_s + 1800, thing(now_s + 1800))
+
+
+@pytest.mark.parametrize("only_armed", [False, True])
+def test_only_a_rule_for_when_armed_takes_the_place_of_the_hours(only_armed):
+    stage = RuleStage(SavedStates({HOURS_STATE: SavedStates({}, 0).stamped(office())}, 0))
+    rule = Rule("intruder", ("person",), only_armed=only_armed)
+    settings = replace(SETTINGS, rules=(rule,), epoch_s=at(8, 3))
+    steps = [TrackedObject(1, "person", 1.0, (x, 0.2, x + 0.1, 0.5), x, True) for x in (0.1, 0.4)]
+    frames = [ObjectFrame(each.detected_s, (each,), True) for each in steps]
+    seen = SimpleNamespace(clip=SimpleNamespace(span=Span(0, CLIP_S)), objects=frames)
+
+    stage.pace(settings, 0)
+    broken, untimely = stage.check(seen, settings, tampered=False)
+
+    assert (len(broken), len(untimely)) == (1, not only_armed)
 
 
 def test_a_person_alerts_beside_a_road_that_is_always_busy():

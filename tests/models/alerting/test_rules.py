@@ -236,6 +236,15 @@ def test_only_a_rule_for_when_armed_heeds_arming_and_its_delays():
     assert site.incidents.keys() == {("rule", "intruder")}
 
 
+def test_disarming_and_arming_again_between_two_clips_ends_the_alert_and_raises_the_next():
+    pacing = actor(1, *((5 * n, 0.2 + 0.6 * (n % 2)) for n in range(30)))
+    site = Site(Rule("night", ("person",), only_armed=True)).play(19, pacing)
+
+    site.set(arming=Arming(by_hand=ByHand(True, 19))).play(40, pacing)
+
+    assert site.opened_s == near(0, 21)
+
+
 def test_a_step_of_the_clock_is_no_time_spent_in_a_zone():
     site = Site(BLOCKED).play(59, van(1, (0, 0.1), (6, 0.7), (90, 0.7)))
     site.stage.shift(3600)
