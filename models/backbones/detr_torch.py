@@ -33,15 +33,7 @@ _RENAMED = (
 class TorchNetwork:
     """DETR in half precision on a GPU. On a CPU it is the float32 reference for the int8 graph."""
 
-    def __init__(self, folder: Path, device: str) -> None:
-        settings = json.loads((folder / "config.json").read_bytes())
-        # By default transformers' ResNet gives only its last stage, which is what DETR reads.
-        settings |= {"backbone_config": ResNetConfig(), "backbone": None}
-        model = DetrForObjectDetection(DetrConfig(**settings))
-        stored = load_file(folder / "model.safetensors")
-        model.load_state_dict(
-            {_renamed(name): each for name, each in stored.items() if "num_batches" not in name}
-        )
+    def __init__(self, model: DetrForObjectDetection, device: str) -> None:
         self._device = torch.device(device)
         self._model = torch.nn.Module.to(model, self._device).train(False)
         self.description = f"torch, on {device}"
@@ -59,6 +51,18 @@ class TorchNetwork:
                 joined = torch.cat([found.pred_boxes.float(), found.logits.float()], 2)
                 rows |= dict(zip(places, joined.cpu().numpy(), strict=True))
         return [rows[place] for place in range(len(pictures))]
+
+
+def load_detr(folder: Path) -> DetrForObjectDetection:
+    settings = json.loads((folder / "config.json").read_bytes())
+    # By default transformers' ResNet gives only its last stage, which is what DETR reads.
+    settings |= {"backbone_config": ResNetConfig(), "backbone": None}
+    model = DetrForObjectDetection(DetrConfig(**settings))
+    stored = load_file(folder / "model.safetensors")
+    model.load_state_dict(
+        {_renamed(name): each for name, each in stored.items() if "num_batches" not in name}
+    )
+    return model
 
 
 def _renamed(name: str) -> str:

@@ -141,9 +141,9 @@ class ObjectDetector:
         if path.suffix == ".onnx":
             self._network = OnnxNetwork(open_session(path), "ONNX Runtime, on the CPU")
         elif self.batches:
-            from oddframe.models.backbones.detr_torch import TorchNetwork
+            from oddframe.models.backbones.detr_torch import TorchNetwork, load_detr
 
-            self._network = TorchNetwork(path.parent, device)
+            self._network = TorchNetwork(load_detr(path.parent), device)
         else:
             self._network = _int8_detr(path)
         (tried,) = self.detect([np.zeros((_STRIDE, _LONG_SIDE, 3), np.uint8)])

@@ -37,5 +37,5 @@ def test_the_benchmark_and_the_parity_test_run_from_a_bare_checkout(tmp_path):
     )
 
     assert finished.returncode == 0, finished.stderr
-    assert "eager      32" in finished.stdout
+    assert all(f"{mode:7}    32" in finished.stdout for mode in ("plain", "fused", "DETR"))
     assert "test_half_precision_follows_fp32) ... ok" in finished.stderr

@@ -1,4 +1,4 @@
-"""The GPU path against transformers in fp32 on the CPU, with random weights and generated clips.
+"""The GPU path against transformers in fp32 on the CPU, with random weights and generated input.
 
 With a GPU it runs there, at full size; without, on the CPU at a tiny one. It needs no pytest:
 
@@ -15,6 +15,7 @@ import torch
 # This comes first: it makes `oddframe` importable where it is not installed.
 bare = runpy.run_path(str(Path(__file__).with_name("bare.py")))
 
+from oddframe.models.backbones.detr_torch import TorchNetwork  # noqa: E402
 from oddframe.models.backbones.xclip_fused import FusedXClip  # noqa: E402
 from oddframe.models.backbones.xclip_torch import (  # noqa: E402
     MAX_BATCH,
@@ -29,7 +30,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def model():
-    return bare["random_model"](tiny=DEVICE == "cpu")
+    return bare["random_xclip"](tiny=DEVICE == "cpu")
 
 
 def runner(dtype):
@@ -85,6 +86,28 @@ class Parity(unittest.TestCase):
 
         with self.assertLogs("oddframe.models.backbones.xclip_torch", "WARNING"):
             self.assert_near(half.embed(self.views), self.expected, TOLERANCE)
+
+
+class ObjectDetectorParity(unittest.TestCase):
+    def test_a_batch_of_two_shapes_follows_each_picture_alone_in_fp32(self):
+        detr, sides = (
+            bare["random_detr"](DEVICE == "cpu"),
+            (32, 64) if DEVICE == "cpu" else (256, 480),
+        )
+        # The wide ones fill more than one batch.
+        pictures = bare["random_pictures"](18, *sides)
+        pictures[1:1] = bare["random_pictures"](2, *sides[::-1])
+        reference = TorchNetwork(detr, "cpu")
+        expected = torch.from_numpy(
+            np.stack([reference.run([each])[0].ravel() for each in pictures])
+        )
+
+        found = torch.from_numpy(np.stack(TorchNetwork(detr, DEVICE).run(pictures))).flatten(1)
+
+        self.assertLess(distance(found, expected), TOLERANCE)
+        self.assertGreater(
+            min(map(distance, expected[1:, None], expected[:-1, None])), 2 * TOLERANCE
+        )
 
 
 if __name__ == "__main__":

@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from gpu.bare import random_model, random_views
+from gpu.bare import random_views, random_xclip
 
 from oddframe.models.backbones.xclip_fused import FusedXClip
 from oddframe.models.backbones.xclip_torch import RECOVER_AFTER_S, GpuRunner, ReferenceRunner
 from oddframe.models.core.errors import UserError
 
 VIEWS = random_views(40, 24)
-EXPECTED = ReferenceRunner(random_model(tiny=True)).embed(VIEWS)
+EXPECTED = ReferenceRunner(random_xclip(tiny=True)).embed(VIEWS)
 
 
 class Gpu:
@@ -22,7 +22,7 @@ class Gpu:
     def __init__(self, room=32, error=None):
         self.room, self.batches, self.now_s = room, [], 0.0
         self.error = error or torch.OutOfMemoryError("no room")
-        network = FusedXClip(random_model(tiny=True))
+        network = FusedXClip(random_xclip(tiny=True))
         network.register_forward_pre_hook(self._allocate)
         self.runner = GpuRunner(network, "cpu", torch.float32, lambda: self.now_s)
 
@@ -143,7 +143,7 @@ def test_graphs_that_fail_or_disagree_give_way_to_eager(record, cause, caplog):
 
 
 def test_a_model_with_another_activation_is_refused():
-    model = random_model(tiny=True)
+    model = random_xclip(tiny=True)
     model.config.vision_config.hidden_act = "gelu"
 
     with pytest.raises(UserError, match="not gelu"):
@@ -152,7 +152,7 @@ def test_a_model_with_another_activation_is_refused():
 
 def test_the_network_reads_no_value_on_the_host_which_a_graph_could_not_hold():
     # A meta tensor has no values, and cannot be mixed with one that was left on the CPU.
-    network = FusedXClip(random_model(tiny=True)).to("meta", torch.float16)
+    network = FusedXClip(random_xclip(tiny=True)).to("meta", torch.float16)
 
     output = network(torch.empty((3, *network.view_shape), dtype=torch.uint8, device="meta"))
 
