@@ -60,10 +60,12 @@ class MemoryStreams:
     def take_clips(self, cameras: Collection[str], timeout_s: float) -> list[CameraClip]:
         with self._clip_ready:
             self._discard_stale_clips()
-            self._clip_ready.wait_for(
-                lambda: self._closed or any(map(self._clips.get, cameras)), timeout_s
-            )
-            return [self._clips[name].popleft()[1] for name in cameras if self._clips.get(name)]
+            self._clip_ready.wait_for(lambda: self._closed or self._ready(cameras), timeout_s)
+            return [self._clips[name].popleft()[1] for name in self._ready(cameras)]
+
+    def _ready(self, cameras: Collection[str]) -> list[str]:
+        """By the cameras that have a clip, which are few at any moment."""
+        return [name for name, waiting in self._clips.items() if waiting and name in cameras]
 
     def _discard_stale_clips(self) -> None:
         """Covers every camera, so that a removed one does not hold its clips for ever."""

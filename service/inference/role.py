@@ -2,7 +2,7 @@
 
 Starting, stopping and reporting come first. From `_step` on, this file is in the clip's order:
 
-    take      `_take_clips` takes each camera's next clip from the bus
+    take      `Backlogs` takes each camera's next clip from the bus
     batch     `_batches` masks the clips, and shares out the costly work
     score     `_score` runs each camera's pipeline, which is `models/pipeline/camera.py`
     send      `_send` puts the scores on the bus, and the alert events in the outbox
@@ -12,7 +12,7 @@ Next, `alerts/recorder.py` takes the alert events from the bus.
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry
@@ -24,10 +24,11 @@ from oddframe.models.pipeline.camera import Result
 from oddframe.models.pipeline.detectors import Budget
 from oddframe.models.pipeline.engine import Engine
 from oddframe.models.video.clip import Clip
-from oddframe.service.bus.base import CLIPS_PER_CAMERA, REPORT_EVERY_S, Bus, BusError, CameraClip
+from oddframe.service.bus.base import REPORT_EVERY_S, Bus, CameraClip
 from oddframe.service.bus.messages import InferenceReport
 from oddframe.service.config.camera import Camera, with_fallbacks
 from oddframe.service.config.settings import Settings
+from oddframe.service.inference.backlog import MAX_BATCH, Backlogs
 from oddframe.service.inference.events import Output
 from oddframe.service.inference.loader import CheckpointCache, Loader, ModelLoaders
 from oddframe.service.inference.owned import OwnedCameras, isolated
@@ -44,7 +45,7 @@ from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.runtime.loop import Loop
 from oddframe.service.runtime.roles import Readiness
 
-MAX_BATCH = 32
+_REVIEW_TICKS = 2
 _STOP_TIMEOUT_S = 5.0
 _SCORES_NOTHING = "no detector runs on any camera"
 _OBJECTS_LOADING = "the object detector is loading; until then, alerts go out unchecked"
@@ -97,7 +98,9 @@ class InferenceRole:
         self._workers = self._owned.workers
         self._reports: list[InferenceReport] = []
         self._readiness = Readiness(False, ("starting",))
-        self._taken_at = self._objects_due_at = 0.0
+        self._backlogs = Backlogs(bus.streams, self._workers, self._timing)
+        self._listed: Sequence[Camera] = ()
+        self._taken_at = self._objects_due_at = self._review_at = 0.0
         self._scorer = Loop(
             "score clips", self._step, stuck_s=self._timing.stuck_s, on_stop=self._release
         )
@@ -130,7 +133,7 @@ class InferenceRole:
         return Readiness(False, (fault,)) if fault else self._readiness
 
     def _follow_cameras(self) -> None:
-        cameras = self._cameras()
+        cameras = self._listed = self._cameras()
         # A replica loads the backbone before it takes cameras from one that has it. A checkpoint
         # that needs it says so only once it has been read.
         needed = any(built_in_with("embedding") & {*each.detectors} for each in cameras)
@@ -226,57 +229,33 @@ class InferenceRole:
     def _step(self) -> None:
         if self._scorer.stopping:
             return
+        if time.monotonic() >= self._review_at or self._cameras() is not self._listed:
+            self._review()
+        self._taken_at = time.monotonic()
+        backbone = self._engine.backbone
+        work = self._backlogs.take(gather=bool(backbone and backbone.batches))
+        for camera, count in self._streams.discarded_clips().items():
+            if camera in self._workers:
+                self._output.discarded.labels(camera).inc(count)
+        for batch in self._batches(work):
+            self._score(batch)
+        # One whose clip has ended its pipeline needs another before its next clip.
+        self._maintain(worker for worker, _ in work if worker.pipeline is None)
+
+    def _review(self) -> None:
+        """All that visits every camera. It goes by the clock, as passes grow with the cameras."""
         self._loaders.poll()
         self._follow_cameras()
-        for worker in self._workers.values():
+        self._backlogs.follow()
+        self._maintain(self._workers.values())
+        self._describe()
+        self._review_at = time.monotonic() + _REVIEW_TICKS * self._timing.tick_s
+
+    def _maintain(self, workers: Iterable[CameraWorker]) -> None:
+        for worker in workers:
             self._scorer.beat()
             with isolated(worker):
                 worker.maintain(self._taken_at)
-        self._describe()
-        self._taken_at = time.monotonic()
-        for batch in self._batches(self._take_clips()):
-            self._score(batch)
-
-    def _take_clips(self) -> list[tuple[CameraWorker, CameraClip]]:
-        """Each camera's next clip. Waits only until the first one comes, or a GPU's deadline."""
-        workers = self._workers
-        waiting = [name for name, worker in workers.items() if not worker.backlog]
-        wait_s = self._timing.tick_s if len(waiting) == len(workers) else 0
-        try:
-            behind = [
-                item.camera
-                for item in self._gather(waiting, wait_s)
-                if item.clip.index > workers[item.camera].last_index + 1
-            ]
-            # Under overload the bus would drop a clip before each one taken, and detectors that
-            # need context would never score. After a gap, take the whole run while it is there.
-            for _ in range(CLIPS_PER_CAMERA - 1 if behind else 0):
-                self._fill_backlogs(behind, 0)
-        except BusError:
-            time.sleep(wait_s)
-            for worker in workers.values():
-                worker.held_since = time.monotonic()
-        for camera, count in self._streams.discarded_clips().items():
-            if camera in workers:
-                self._output.discarded.labels(camera).inc(count)
-        return [(worker, worker.backlog.popleft()) for worker in workers.values() if worker.backlog]
-
-    def _gather(self, waiting: list[str], wait_s: float) -> list[CameraClip]:
-        items = self._fill_backlogs(waiting, wait_s)
-        if items and (backbone := self._engine.backbone) and backbone.batches:
-            deadline = min(item.queued_at for item in items) + self._timing.gather_s
-            while len(items) < min(MAX_BATCH, len(waiting)):
-                if (left_s := deadline - time.monotonic()) <= 0:
-                    break
-                rest = [name for name in waiting if not self._workers[name].backlog]
-                items += self._fill_backlogs(rest, left_s)
-        return items
-
-    def _fill_backlogs(self, cameras: list[str], wait_s: float) -> list[CameraClip]:
-        items = self._streams.take_clips(cameras, wait_s)
-        for item in items:
-            self._workers[item.camera].backlog.append(item)
-        return items
 
     def _batches(self, work: list[tuple[CameraWorker, CameraClip]]) -> list[list[_Job]]:
         """A camera that has lately failed gets a batch of its own."""

@@ -44,7 +44,6 @@ MAX_WAITING = 128
 THUMBNAIL_SIDE = 320
 _THUMBNAIL_QUALITY = 65
 _SENTENCES_AT_ONCE = 32
-_TICK_S = 0.05
 _STOP_S = 1.0
 # The first sentence loads the text model.
 _READ_S = 600.0
@@ -201,9 +200,9 @@ class SearchTap:
             "Clips that search lacks because they did not reach the API",
             registry=registry,
         )
-        self._sender = Loop("send clips to search", self._send, _TICK_S)
+        self._sender = Loop("send clips to search", self._send, None)
         encoder = SentenceEncoder(bus, engine)
-        self._reader = Loop("read searches", encoder.answer, _TICK_S, stuck_s=_READ_S)
+        self._reader = Loop("read searches", encoder.answer, _LISTEN_EVERY_S, stuck_s=_READ_S)
 
     def start(self) -> None:
         self._sender.start()
@@ -231,6 +230,7 @@ class SearchTap:
                 camera, span, backbone.fingerprint, seen.embedding, alarm, seen.region, frame
             )
         )
+        self._sender.wake()
 
     def _send(self) -> None:
         clips = [self._waiting.popleft() for _ in range(len(self._waiting))]
