@@ -6,13 +6,14 @@ flow counts only where it explains the change, which it does not for light, nois
 """
 
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
 from cv2.typing import MatLike
 from numpy.typing import NDArray
 
-from oddframe.models.video.clip import CLIP_FRAMES, Clip
+from oddframe.models.video.clip import CLIP_FRAMES, Clip, repeated
 
 WORK_SIDE = 320
 CELL = 4
@@ -31,9 +32,11 @@ _SHAKE_SHARE, _SHAKE_PIXELS = 0.02, 8.0
 MOVING_SPEED = 0.00625
 # A clip is still unless this many cells move, summed over its frames.
 _ACTIVE_CELLS = 24
+# The pixels of a cell.
+_DOWN, _ACROSS = np.divmod(np.arange(CELL * CELL, dtype=np.float32), CELL)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Motion:
     """A clip's optical flow. `velocity` is float32 `(16, rows, columns, 2)`: x and y, in long sides
     per second.
@@ -48,10 +51,14 @@ class Motion:
     measured: NDArray[np.bool_]
     pictures: NDArray[np.uint8]
 
+    @cached_property
+    def moving(self) -> list[int]:
+        """For each slot, the number of cells that move."""
+        return [int(np.count_nonzero(each)) for each in self.speed > MOVING_SPEED]
+
     @property
     def still(self) -> bool:
-        moving = np.count_nonzero(self.speed > MOVING_SPEED)
-        return bool(moving * CLIP_FRAMES < _ACTIVE_CELLS * max(1, self.measured.sum()))
+        return bool(sum(self.moving) * CLIP_FRAMES < _ACTIVE_CELLS * max(1, self.measured.sum()))
 
 
 def measure_motion(clip: Clip) -> Motion:
@@ -60,13 +67,17 @@ def measure_motion(clip: Clip) -> Motion:
         max(_MIN_SIDE // CELL, round(side * scale / CELL)) for side in (clip.width, clip.height)
     )
     size = (columns * CELL, rows * CELL)
-    # At half size, the usual case, linear interpolation is the area's mean, and far quicker.
-    pictures = np.stack(
-        [cv2.resize(clip.luma(slot), size) for slot in range(CLIP_FRAMES)], dtype=np.uint8
-    )
-    velocity = np.zeros((CLIP_FRAMES, rows, columns, 2), np.float32)
     elapsed_s = np.diff(clip.offsets_s, prepend=clip.offsets_s[0])
     measured, steadier = elapsed_s > 0, _Steadier()
+    velocity = np.zeros((CLIP_FRAMES, rows, columns, 2), np.float32)
+    speed = np.zeros((CLIP_FRAMES, rows, columns), np.float32)
+    if clip.asleep:
+        picture = np.asarray(cv2.resize(clip.luma(0), size), np.uint8)
+        return Motion(velocity, speed, measured, repeated(picture))
+    pictures = np.empty((CLIP_FRAMES, size[1], size[0]), np.uint8)
+    for slot in range(CLIP_FRAMES):
+        # At half size, the usual case, linear interpolation is the area's mean, and far quicker.
+        cv2.resize(clip.luma(slot), size, pictures[slot])
     for slot in range(CLIP_FRAMES):
         if elapsed_s[slot] <= 0:
             continue
@@ -78,7 +89,7 @@ def measure_motion(clip: Clip) -> Motion:
             flow = _flow(before, now, 2 if elapsed_s[slot] < 0.15 else 3, steadier)
             if flow is not None:
                 velocity[slot] = flow / np.float32(WORK_SIDE * elapsed_s[slot])
-    speed = np.sqrt(velocity[..., 0] ** 2 + velocity[..., 1] ** 2)
+                speed[slot] = np.sqrt(velocity[slot, ..., 0] ** 2 + velocity[slot, ..., 1] ** 2)
     return Motion(velocity, speed, measured, pictures)
 
 
@@ -121,7 +132,7 @@ class _Steadier:
     def steady(self, before: MatLike, now: MatLike) -> tuple[MatLike, MatLike, NDArray[np.bool_]]:
         """`before` without the shake, each cell's change, and which cells have changed."""
         change, changed = _changes(before, now)
-        share, known = float(changed.mean()), self._steady_shares
+        share, known = np.count_nonzero(changed) / changed.size, self._steady_shares
         if share > _SHAKE_SHARE and (len(known) < 2 or share > 1.25 * known[-1]):
             if (shifted := _cancel_shake(before, now)) is not None:
                 known.clear()
@@ -178,22 +189,28 @@ def _explains(before: MatLike, now: MatLike, flow: MatLike, change: MatLike) -> 
     y, x = np.nonzero((flow[..., 0] != 0) | (flow[..., 1] != 0))
     saved = np.zeros(change.shape, np.float32)
     if len(y):
-        down, across = np.divmod(np.arange(CELL * CELL, dtype=np.float32), CELL)
         left, top = (np.array([x, y]) * CELL - flow[y, x].T).astype(np.float32)[..., None]
         moved = cv2.remap(
-            before, left + across, top + down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+            before, left + _ACROSS, top + _DOWN, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
         )
-        shown = now.reshape(len(change), CELL, -1, CELL)[y, :, x].reshape(len(y), -1)
+        # A cell's row as one number, since NumPy gathers short rows slowly.
+        rows = np.asarray(now).view(np.uint32)
+        shown = np.stack([rows[CELL * y + n, x] for n in range(CELL)], 1).view(np.uint8)
         remains = cv2.reduce(cv2.absdiff(moved, shown), 1, cv2.REDUCE_AVG, dtype=cv2.CV_32F)
         saved[y, x] = _UNEXPLAINED * change[y, x] - remains.ravel()
     return np.asarray(cv2.blur(saved, (3, 3)) > 0)
 
 
+@lru_cache(maxsize=64)
+def _spread_points(height: int, width: int) -> NDArray[np.float32]:
+    x, y = np.meshgrid(np.linspace(12, width - 12, 9), np.linspace(12, height - 12, 6))
+    return np.stack([x.ravel(), y.ravel()], 1).astype(np.float32)
+
+
 def _cancel_shake(before: MatLike, now: MatLike) -> MatLike | None:
     """`before`, shifted onto `now`, if most of the view's texture has moved a little as one."""
     height, width = now.shape
-    x, y = np.meshgrid(np.linspace(12, width - 12, 9), np.linspace(12, height - 12, 6))
-    points = np.stack([x.ravel(), y.ravel()], 1).astype(np.float32)
+    points = _spread_points(height, width)
     moves, found = _follow(before, now, points, 17, 1)
     if found.sum() < 8:
         return None

@@ -50,6 +50,7 @@ _LONGEST_GAP_S = 10.0
 _GROWTH_COST, _COLOUR_COST, _CLASS_COST, _DOUBT_COST, _MOST_COST = 0.5, 2.5, 0.8, 0.6, 1.3
 # Within this time a box that changes its size has mostly caught a swinging arm or leg.
 _SAME_SIZE_S = 0.5
+_BOTH_CORNERS = np.array([0, 1, 0, 1])
 
 
 @dataclass(slots=True, eq=False)
@@ -101,14 +102,14 @@ class ObjectTracker:
         self._tracks: list[_Track] = []
         self._numbers = count(1)
         self._followed_s = 0.0
-        self._moving: Floats | None = None
+        self._speed: Floats | None = None
         self._background = Background()
 
     def push(self, seen: Observation, found: Mapping[int, Detections]) -> tuple[ObjectFrame, ...]:
         """The last frame of each of the clip's steps. `found` is by slot."""
         clip, frames = seen.clip, []
         if abs(clip.span.start_s - self._followed_s) > _LONGEST_GAP_S:
-            self._tracks, self._moving = [], None
+            self._tracks, self._speed = [], None
         if seen.watched is not None and self._tracks:
             watched = _are_watched(np.array([track.box for track in self._tracks]), seen.watched)
             self._tracks = list(compress(self._tracks, watched))
@@ -136,15 +137,19 @@ class ObjectTracker:
         seconds, self._followed_s = time_s - self._followed_s, time_s
         motion, tracks = seen.motion, self._tracks
         if measured := motion.measured[slot]:
-            self._moving = (motion.speed[slot] > MOVING_SPEED).astype(np.float32)
+            self._speed = motion.speed[slot]
         if not tracks or not 0 < seconds < 1:
             return
-        boxes = np.array([track.box for track in tracks])
         velocity = np.array([track.velocity for track in tracks])
+        if not (velocity.any() or motion.moving[slot]):
+            for track in tracks if measured else ():
+                track.new = track.stirring = False
+            return
+        boxes = np.array([track.box for track in tracks])
         if measured:
-            ahead = boxes + np.tile(velocity, 2) * seconds
+            ahead = boxes + velocity[:, _BOTH_CORNERS] * seconds
             velocity = self._velocities(ahead, velocity, motion.velocity[slot], motion.speed[slot])
-        boxes = boxes + np.tile(velocity, 2) * seconds
+        boxes = boxes + velocity[:, _BOTH_CORNERS] * seconds
         for track, box, own in zip(tracks, boxes, velocity, strict=True):
             track.box, track.velocity = box, own
         in_view = areas(boxes.clip(0, 1)) > 0.3 * areas(boxes)
@@ -152,25 +157,27 @@ class ObjectTracker:
 
     def _velocities(self, boxes: Floats, before: Floats, flow: Floats, speed: Floats) -> Floats:
         sides = np.array(speed.shape[::-1])
-        weighted = np.dstack([flow * speed[..., None], speed, speed > MOVING_SPEED])
-        sums, cells = cell_sums(weighted, boxes)
+        moving = (speed > MOVING_SPEED).astype(np.float32)
+        weighted = cv2.merge([flow[..., 0] * speed, flow[..., 1] * speed, speed, moving])
+        sums, cells = cell_sums(np.asarray(weighted), boxes)
         moves = sums[:, 3] >= _MOVING_SHARE * cells
         gains = _FLOW_GAINS[[track.votes.argmax() for track in self._tracks], None]
         mean = gains * sums[:, :2] / np.maximum(sums[:, 2:3], 1e-6) * sides.max() / sides
         under = intersections(boxes, boxes) / (areas(boxes)[:, None] + 1e-9)
         np.fill_diagonal(under, 0)
-        others = [track.shown and track.velocity.any() for track in self._tracks]
+        going = before.any(1, keepdims=True)
+        others = going[:, 0] & [track.shown for track in self._tracks]
         # What moves along with it, as a rider does with a bicycle, does not mislead.
         apart = np.linalg.norm(before[:, None] - before, axis=2)
         unlike = apart > 0.5 * np.linalg.norm(before, axis=1)
         # A thing at rest would never get back its stillness, so for it any overlap counts.
-        least = _OVERLAPPED_SHARE * before.any(1, keepdims=True)
+        least = _OVERLAPPED_SHARE * going
         crossed = ((under > least) & unlike)[:, others].any(1)
         crossed &= [not track.new for track in self._tracks]
         for track, disturbed in zip(self._tracks, moves, strict=True):
             track.disturbed |= bool(disturbed)
             track.new = track.stirring = False
-        own = np.where(before.any(1, keepdims=True), (before + mean) / 2, mean)
+        own = np.where(going, (before + mean) / 2, mean)
         # A thing does not stop dead: its flow is lost behind a post, or for a repeated frame.
         slowed = np.where(np.abs(before).max(1, keepdims=True) > MOVING_SPEED, 0.7 * before, 0)
         return np.where(crossed[:, None], before, np.where(moves[:, None], own, slowed))
@@ -225,9 +232,9 @@ class ObjectTracker:
         return self._moves(box) and not (shared > _SECOND_GUESS_SHARE * areas(box)).any()
 
     def _moves(self, box: Floats) -> bool:
-        if self._moving is None:
+        if self._speed is None:
             return False
-        sums, cells = cell_sums(self._moving, box)
+        sums, cells = cell_sums(np.asarray(self._speed > MOVING_SPEED, np.float32), box)
         return bool(sums.item() >= _MOVING_SHARE * cells.item())
 
     def _costs(

@@ -42,6 +42,9 @@ class Clip:
 
     `context` is how many leading frames the previous clip has already covered. It is 0 but for a
     run's last clip, which is filled up from the frames before it.
+
+    A clip is `asleep` if the view was found unchanged without decoding its frames. They are then
+    one picture, read-only and stored once, while `offsets_s` go on as usual.
     """
 
     span: Span
@@ -49,6 +52,10 @@ class Clip:
     offsets_s: NDArray[np.float64]
     index: int
     context: int = 0
+
+    @property
+    def asleep(self) -> bool:
+        return self.frames.strides[0] == 0
 
     @property
     def width(self) -> int:
@@ -65,6 +72,11 @@ class Clip:
     def rgb(self, slot: int) -> NDArray[np.uint8]:
         """One frame as `(height, width, 3)`."""
         return np.asarray(cv2.cvtColor(self.frames[slot], cv2.COLOR_YUV2RGB_I420), np.uint8)
+
+
+def repeated(picture: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The `frames` of a clip that is asleep."""
+    return np.broadcast_to(picture, (CLIP_FRAMES, *picture.shape))
 
 
 def steps(span: Span, first: int) -> Iterator[tuple[Span, range]]:

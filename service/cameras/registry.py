@@ -123,6 +123,8 @@ class CameraRegistry:
 
     def current_id(self, id: str, key: str) -> str:
         """The id of the camera with this key, which had `id` when a worker last heard of it."""
+        if id in self._records and self._records[id].key == key:
+            return id
         owners = (now for now, record in self._records.items() if key and record.key == key)
         return next(owners, id)
 

@@ -26,6 +26,8 @@ TOP_CELLS = 16
 SPEED_LIMIT, LOOKS_LIMIT, LEAST_SPREAD = 2.8, 2.6, 0.05
 # Everything in view moves at this many times its usual speed.
 CROWD_LIMIT = 1.75
+# So many cells at an easy pace are counted in, so that one runner is not a crowd.
+_CROWD_CELLS, _CROWD_PACE = 150, 105
 # A path is strange once this many visits have gone elsewhere, or the other way, for each like it.
 # Those counts are capped, so that a path with a few visits of its own is never strange.
 PATH_LIMIT = 20.0
@@ -65,6 +67,8 @@ class CueFinding:
     objects: tuple[TrackedObject, ...] = ()
 
     def boxes(self) -> tuple[Box, ...]:
+        if not self.cells.any():
+            return ()
         rows, columns = self.cells.shape
         joined = cv2.dilate(self.cells.astype(np.uint8), np.ones((3, 3), np.uint8))
         parts = cv2.connectedComponentsWithStats(joined)[2][1:].tolist()
@@ -158,6 +162,8 @@ class Cues:
         self, movers: Movers, shapes: Shapes, usual: SceneStatistics, seconds: float
     ) -> tuple[dict[str, Reading], dict[str, float]]:
         """The cues' readings, and the levels from which the usual ones are learned."""
+        if not len(movers.y):
+            return self._rest(movers, usual, seconds), {}
         at, ratio = places(movers.grid, movers.y, movers.x), usual.times_usual(movers)
         strange, known_looks = shapes.strangeness(usual.shapes), usual.level("looks")
         # A cyclist or a skater is often only a little faster than a walker, but also looks wrong.
@@ -177,8 +183,8 @@ class Cues:
             for cue, cells in values.items()
         }
         values["crowd"] = ratio
-        # The constants stand for 150 cells at an easy pace, so that one runner is not a crowd.
-        now["crowd"] = float((np.minimum(ratio, 4).sum() + 105) / (movers.trust.sum() + 150))
+        pace = np.minimum(ratio, 4).sum() + _CROWD_PACE
+        now["crowd"] = float(pace / (movers.trust.sum() + _CROWD_CELLS))
         levels = {cue: self._smooth(cue, level, seconds) for cue, level in now.items()}
         fastest = ratio[np.argsort(values["speed"])[-TOP_CELLS:]]
         reasons = _REASONS | {"speed": speed_reason(float(fastest.sum()) / max(1, len(fastest)))}
@@ -196,6 +202,21 @@ class Cues:
         if len(usual.shapes) < 200 or len(shapes.vectors) < 4:
             learned.pop("looks", None)
         return readings, learned if usual.moved_s >= 4 else {}
+
+    def _rest(self, movers: Movers, usual: SceneStatistics, seconds: float) -> dict[str, Reading]:
+        """What `weigh` comes to when nothing moves, without working out what is usual where."""
+        now = dict.fromkeys(RISE_FALL_S, 0.0) | {"crowd": _CROWD_PACE / _CROWD_CELLS}
+        levels = {cue: self._smooth(cue, level, seconds) for cue, level in now.items()}
+        reasons, cells = _REASONS | {"speed": speed_reason(0)}, np.zeros(movers.grid, bool)
+        return {
+            cue: Reading(
+                CueFinding(cue, excess_at(levels[cue]), reasons[cue], cells),
+                movers.speed,
+                excess_at,
+                excess_at(now[cue]),
+            )
+            for cue, excess_at in _scales(usual).items()
+        }
 
     def _smooth(self, cue: str, level: float, seconds: float) -> float:
         # A run's first step has had no time to average out its flow.
@@ -225,8 +246,9 @@ def _scales(usual: SceneStatistics) -> dict[str, Callable[[float], float]]:
 
 def _excess(level: float, known: tuple[float, float] | None, limit: float) -> float:
     """Doubles with every two steps of the usual spread, and is 1 at `limit` steps."""
-    steps = _steps(np.array(level, np.float32), known or (math.log(1.5), math.log(2.5)))
-    return math.pow(2, min(float(steps) - limit, 40) / 2)
+    median, high = known or (math.log(1.5), math.log(2.5))
+    steps = (math.log(level + 1e-9) - median) / (high - median + LEAST_SPREAD)
+    return math.pow(2, min(steps - limit, 40) / 2)
 
 
 def _steps(levels: Floats, known: tuple[float, float]) -> Floats:

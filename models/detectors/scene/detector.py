@@ -240,7 +240,8 @@ class _SceneContext:
             time_s, moves = _time_s(seen, slot), bool(motion.speed[slot].any())
             before, self._picture = self._picture, motion.pictures[slot]
             dt_s = time_s - self._changed_s
-            repeat = not moves and before is not None and _same(before, self._picture)
+            held = slot > 0 and seen.clip.asleep
+            repeat = not moves and before is not None and (held or _same(before, self._picture))
             if dt_s <= 0 or (repeat and dt_s < _REPEAT_S):
                 continue
             self.checks.solids.add(time_s, self._picture)

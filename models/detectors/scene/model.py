@@ -206,7 +206,10 @@ class SceneStatistics:
     """
 
     def __init__(self, model: SceneModel) -> None:
-        self._sums = {name: array.astype(np.float32) for name, array in model.sums.items()}
+        self._sums = {
+            name: array.astype(np.uint8 if name == "shapes" else np.float32)
+            for name, array in model.sums.items()
+        }
         self.watched_s, self.moved_s, self.looked_s = map(float, model.sums["seconds"][:OWN])
         self._now_s = model.now_s
 
@@ -227,6 +230,8 @@ class SceneStatistics:
 
     def times_usual(self, movers: Movers) -> Floats:
         """Each mover's speed, over the usual one for its place and direction."""
+        if not len(movers.y):
+            return movers.speed
         at = places(movers.grid, movers.y, movers.x)
         return np.asarray(movers.speed / self.speed[(*at, movers.direction)])
 
@@ -246,7 +251,7 @@ class SceneStatistics:
         """All but those of about the present, or everyone would be matched with themselves."""
         stamps_s = self._sums["shape_times"]
         others = (stamps_s > 0) & (np.abs(stamps_s - self._now_s) > _SAME_PASS_S)
-        return np.asarray(self._sums["shapes"][others] / 255, np.float32)
+        return self._sums["shapes"][others] / np.float32(255)
 
     @cached_property
     def visits(self) -> Floats:
@@ -281,11 +286,18 @@ class SceneStatistics:
 
     def level(self, cue: str) -> tuple[float, float] | None:
         """The logarithms of a cue's median and of its 90th percentile, once they are known."""
-        counts = self._sums["levels"][CALIBRATED.index(cue)].cumsum()
-        if counts[-1] < 15:
-            return None
-        median, high = np.interp([0.5 * counts[-1], 0.9 * counts[-1]], counts, _LEVELS)
-        return float(median), float(high)
+        return self._levels[CALIBRATED.index(cue)]
+
+    @cached_property
+    def _levels(self) -> list[tuple[float, float] | None]:
+        return [_percentiles(counts) for counts in self._sums["levels"].cumsum(1)]
+
+
+def _percentiles(counts: Floats) -> tuple[float, float] | None:
+    if counts[-1] < 15:
+        return None
+    median, high = np.interp([0.5 * counts[-1], 0.9 * counts[-1]], counts, _LEVELS)
+    return float(median), float(high)
 
 
 def _mean(sums: Floats) -> Floats:

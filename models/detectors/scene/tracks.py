@@ -59,6 +59,9 @@ class Tracks:
         dt_s = min(dt_s, _LONGEST_STEP_S)
         self._age_s += dt_s
         moving = np.nonzero(speed > MOVING_SPEED)
+        if not len(moving[0]):
+            self._means.fill(0)
+            return
         origins = self._cells - velocity * np.float32(since_s * max(self.grid))
         before = cv2.remap(self._means, origins, None, cv2.INTER_LINEAR)[moving]
         now = velocity[moving]
@@ -72,7 +75,8 @@ class Tracks:
     def movers(self) -> Movers:
         y, x = np.nonzero(self._means[..., 2])
         vx, vy, trust, strayed = self._means[y, x].T
-        length, near = np.hypot(vx, vy), blur(self._means, 1.3, 1.3)[y, x].T
+        length = np.hypot(vx, vy)
+        near = (blur(self._means, 1.3, 1.3) if len(y) else self._means)[y, x].T
         return Movers(
             self.grid,
             y,
@@ -99,6 +103,9 @@ class Shapes:
 
     def __init__(self, movers: Movers, picture: NDArray[np.uint8]) -> None:
         self._movers = movers
+        self.vectors = np.zeros((0, SHAPE_SIZE), np.float32)
+        if not len(movers.y):
+            return
         trust = np.zeros(movers.grid, np.float32)
         trust[movers.y, movers.x] = movers.trust
         inside = np.flatnonzero(
@@ -106,7 +113,6 @@ class Shapes:
         )
         inside = inside[:: max(1, -(-len(inside) // _MOST_SAMPLES))]
         self._y, self._x = movers.y[inside], movers.x[inside]
-        self.vectors = np.zeros((0, SHAPE_SIZE), np.float32)
         if len(inside):
             self.vectors = self._describe(
                 blur(_edges(picture) * blur(trust, 0.7, 0.7)[..., None], 0.8, 0.8)
