@@ -42,8 +42,14 @@ class ChildProcess:
         return times.user + times.system
 
     def memory_mb(self) -> float:
+        """With its own children. What they share counts once, where the system can tell."""
         self.check()
-        return float(self._usage.memory_info().rss / 1e6)
+        total = 0
+        for process in (self._usage, *self._usage.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                memory = process.memory_full_info()
+                total += getattr(memory, "pss", memory.rss)
+        return total / 1e6
 
     def _ended(self) -> UserError:
         status = self._process.wait()

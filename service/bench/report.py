@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from oddframe.models.perception.observation import STILL_LOOK_EVERY_S
-from oddframe.models.video.clip import CLIP_S
+from oddframe.models.video.clip import CLIP_FPS, CLIP_S
 from oddframe.service.bench.verdict import MAX_LAG_S, MAX_LOST, BenchTrial, best, least_failed
 
 FORMAT_VERSION = 1
@@ -31,6 +31,9 @@ class Report:
     baseline_skipped: str | None = None
     bare_decoding_cores: float | None = None
     checkpoints: Sequence[str] = ()
+    rules: Sequence[str] = ()
+    motion_cores_per_camera: float | None = None
+    motion_skipped: str | None = None
 
     @property
     def shown(self) -> BenchTrial:
@@ -51,6 +54,17 @@ class Report:
         return _sustained(self.trials) / theirs if theirs else None
 
     @property
+    def times_baseline_by_cpu(self) -> float | None:
+        """Finer than the ratio of cameras, of which the baseline has few."""
+        theirs, ours = best(self.baseline), best(self.trials)
+        return theirs.cores_per_camera / ours.cores_per_camera if theirs and ours else None
+
+    @property
+    def cpu_times_motion(self) -> float | None:
+        theirs = self.motion_cores_per_camera
+        return self.shown.cores_per_camera / theirs if theirs else None
+
+    @property
     def times_bare_decoding(self) -> float | None:
         return self.shown.cores / self.bare_decoding_cores if self.bare_decoding_cores else None
 
@@ -63,10 +77,15 @@ def as_json(report: Report) -> dict[str, Any]:
         "transport": "rtsp" if report.rtsp else "files",
         "activity": report.activity,
         "checkpoints": list(report.checkpoints),
+        "rules": list(report.rules),
         "sustained_cameras": _sustained(report.trials),
         "baseline_cameras": _sustained(report.baseline) if report.baseline else None,
         "baseline_skipped": report.baseline_skipped,
         "times_baseline": report.times_baseline,
+        "times_baseline_by_cpu": report.times_baseline_by_cpu,
+        "motion_cores_per_camera": report.motion_cores_per_camera,
+        "motion_skipped": report.motion_skipped,
+        "cpu_times_motion": report.cpu_times_motion,
         "mb_per_further_camera": report.mb_per_further_camera,
         "bare_decoding_cores": report.bare_decoding_cores,
         "times_bare_decoding": report.times_bare_decoding,
@@ -103,7 +122,11 @@ def _setting(report: Report) -> Iterator[str]:
     yield f"Cameras    360p H.264 at 25 fps, {busy}, {how}"
     if report.checkpoints:
         yield f"Detectors  the defaults, and {', '.join(report.checkpoints)}"
+    if report.rules:
+        yield f"Rules      {', '.join(report.rules)}"
     yield f"Sustained  under {MAX_LOST:.1%} of clips dropped or shed, p95 lag under {MAX_LAG_S:g} s"
+    if report.activity < 1:
+        yield "           A still clip's lag counts from the keyframe that may have to confirm it"
 
 
 def _answer(report: Report) -> Iterator[str]:
@@ -116,7 +139,9 @@ def _answer(report: Report) -> Iterator[str]:
     elif report.baseline_skipped:
         yield f"The baseline was skipped: {report.baseline_skipped}"
     if report.times_baseline is not None:
-        yield f"That is {report.times_baseline:.1f}× the baseline"
+        by_cpu = report.times_baseline_by_cpu
+        finer = f", and {by_cpu:.1f}× by the CPU for each camera" if by_cpu else ""
+        yield f"That is {report.times_baseline:.1f}× the baseline{finer}"
 
 
 def _details(report: Report) -> Iterator[str]:
@@ -133,6 +158,11 @@ def _details(report: Report) -> Iterator[str]:
     if report.bare_decoding_cores:
         bare = row("Bare decoding", report.bare_decoding_cores)
         yield f"{bare}  oddframe takes {report.times_bare_decoding:.2f}×"
+    if each := report.motion_cores_per_camera:
+        peer = row(f"motion, at {CLIP_FPS} fps", each * trial.cameras)
+        yield f"{peer}  oddframe takes {report.cpu_times_motion:.2f}×"
+    elif report.motion_skipped:
+        yield f"motion was skipped: {report.motion_skipped}"
     yield ""
     if trial.lag_p95_s is not None:
         yield f"Lag              median {trial.lag_p50_s:.2f} s, p95 {trial.lag_p95_s:.2f} s"
@@ -159,5 +189,5 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _trial_json(trial: BenchTrial) -> dict[str, Any]:
-    derived = {"sustained": trial.sustained, "cores_per_camera": trial.cores / trial.cameras}
+    derived = {"sustained": trial.sustained, "cores_per_camera": trial.cores_per_camera}
     return derived | asdict(trial)

@@ -4,6 +4,7 @@ A trial is a fresh `oddframe serve` on some cameras, watched from outside as a c
 """
 
 import json
+import logging
 import os
 import secrets
 import tempfile
@@ -14,6 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from importlib.util import find_spec
+from itertools import cycle
 from pathlib import Path
 
 import httpx
@@ -28,6 +30,8 @@ from oddframe.models.core.settings import DEFAULT_DETECTORS
 from oddframe.models.video.clip import CLIP_FPS, CLIP_S
 from oddframe.service.bench.cameras import Cameras, bare_decoding_cores, cameras
 from oddframe.service.bench.child import ChildProcess, child, free_port, python_module
+from oddframe.service.bench.footage import FPS, KEYFRAME_EVERY
+from oddframe.service.bench.motion import motion_cores
 from oddframe.service.bench.stages import REST
 from oddframe.service.bench.verdict import (
     FULL,
@@ -42,7 +46,7 @@ from oddframe.service.bench.verdict import (
 
 SMALL_CAMERAS = 2
 _SMALL_S = 5 * CLIP_S
-_BARE_DECODING_S = 8.0
+_BARE_DECODING_S, _PEER_S = 8.0, 15.0
 
 # It scores every clip once, and only after the backbone has had its turn.
 _DETECTOR = "events"
@@ -53,6 +57,13 @@ _SETTLE_S = 2 * CLIP_S
 _CATCH_UP_S = 8.0
 _CAUGHT_UP_S = 1.0
 _POLL_S = 0.25
+# A still camera takes this long to fall asleep.
+_UNTIL_ASLEEP_S = 14.0
+# It must keep up, or it would seem cheaper than it is.
+_MOTION_CAMERAS = 4 * CORES
+
+# The client logs a traceback when its socket is closed under it, as at the end of every trial.
+_QUIET = logging.Logger("scores", logging.CRITICAL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +72,8 @@ class Bench:
 
     `main_module` runs the command line after `start_meter`. `tell` hears of each trial as it ends.
     `settings` are ODDFRAME_ variables for `serve`. No others reach it: they may name a live Redis.
+    The cameras take turns at `rules`, each a camera's zones, lines and rules. If they `rest`, a
+    trial starts once the still ones are asleep.
     """
 
     main_module: str
@@ -70,6 +83,8 @@ class Bench:
     settings: Mapping[str, str]
     tell: Callable[[str, BenchTrial], None]
     checkpoints: Sequence[Path] = ()
+    rules: Sequence[Mapping[str, object]] = ()
+    rest: bool = False
 
     def small_trial(self) -> BenchTrial:
         """Gives the search its start, and the memory that further cameras add to."""
@@ -92,6 +107,10 @@ class Bench:
     def bare_decoding_cores(self, count: int) -> float:
         with cameras(self.reel, count, self.mediamtx) as playing:
             return bare_decoding_cores(playing.sources, min(self.seconds, _BARE_DECODING_S))
+
+    def motion_cores(self, program: str, count: int) -> float:
+        with cameras(self.reel, min(count, _MOTION_CAMERAS), self.mediamtx) as playing:
+            return motion_cores(program, playing.sources, min(self.seconds, _PEER_S))
 
     def baseline_search(self) -> list[BenchTrial]:
         """Raises `UserError` with the reason if the baseline cannot run here."""
@@ -119,6 +138,7 @@ def _serve_trial(bench: Bench, playing: Cameras) -> BenchTrial:
     count = len(playing.sources)
     with _serving(bench, playing) as service:
         service.warm_up(count)
+        service.listen(_UNTIL_ASLEEP_S * bench.rest)
         before, stages_before = service.counters(), service.process.ask("stages")
         publisher_s, start_s, memory_mb = playing.cpu_s(), time.time(), []
         for tenth in range(1, 11):
@@ -155,8 +175,11 @@ def _serve_trial(bench: Bench, playing: Cameras) -> BenchTrial:
 class _ServeClient:
     """A client of the `oddframe serve` under test."""
 
-    def __init__(self, process: ChildProcess, http: httpx.Client, scores: ClientConnection) -> None:
+    def __init__(
+        self, process: ChildProcess, http: httpx.Client, scores: ClientConnection, *, rest: bool
+    ) -> None:
         self.process, self._http, self._scores = process, http, scores
+        self._keyframe_wait_s = rest * KEYFRAME_EVERY / FPS
         self.arrivals: list[Arrival] = []
         self._latest: dict[str, Arrival] = {}
 
@@ -194,6 +217,8 @@ class _ServeClient:
                 )
                 # A clip's last frame is the one at the start of its last tenth of a second.
                 lag_s = time.time() - (end_s - 1 / CLIP_FPS)
+                # A sleeping camera's clip is not due before the keyframe that confirms it.
+                lag_s = max(0.0, lag_s - score["skipped"] * self._keyframe_wait_s)
                 self.arrivals.append(Arrival(score["camera"], start_s, end_s, lag_s))
                 self._latest[score["camera"]] = self.arrivals[-1]
 
@@ -216,13 +241,10 @@ def _serving(bench: Bench, playing: Cameras) -> Iterator[_ServeClient]:
     environ |= {**bench.settings, "ODDFRAME_TOKEN": token}
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="oddframe-bench-"))
-        options = ["--port", str(port), "--data-dir", folder]
-        if bench.checkpoints:
-            detectors = [*DEFAULT_DETECTORS, *(str(each.absolute()) for each in bench.checkpoints)]
-            config = Path(folder, "bench.yml")
-            config.write_text(json.dumps({"defaults": {"detectors": detectors}}))
-            options += ["--config", str(config)]
-        command = python_module(bench.main_module, "serve", *options, *playing.sources)
+        config = Path(folder, "bench.yml")
+        config.write_text(json.dumps(_config(bench, playing.sources), ensure_ascii=False), "utf-8")
+        options = ["--port", str(port), "--data-dir", folder, "--config", str(config)]
+        command = python_module(bench.main_module, "serve", *options)
         process = stack.enter_context(child("oddframe serve", command, environ))
         http = stack.enter_context(
             httpx.Client(
@@ -241,8 +263,9 @@ def _serving(bench: Bench, playing: Cameras) -> Iterator[_ServeClient]:
                 ping_interval=None,
                 close_timeout=0,
                 max_queue=None,
+                logger=_QUIET,
             )
-            yield _ServeClient(process, http, stack.enter_context(scores))
+            yield _ServeClient(process, http, stack.enter_context(scores), rest=bench.rest)
         except (ConnectionClosed, httpx.TransportError) as error:
             time.sleep(_POLL_S)
             process.check()
@@ -250,6 +273,13 @@ def _serving(bench: Bench, playing: Cameras) -> Iterator[_ServeClient]:
                 f"oddframe serve stopped answering with {len(playing.sources)} cameras "
                 f"({type(error).__name__}); try fewer with --cameras"
             ) from None
+
+
+def _config(bench: Bench, sources: Sequence[str]) -> dict[str, object]:
+    detectors = [*DEFAULT_DETECTORS, *(str(each.absolute()) for each in bench.checkpoints)]
+    given = enumerate(zip(sources, cycle(bench.rules or [{}])), 1)
+    listed = {f"cam{number}": {"url": source, **rules} for number, (source, rules) in given}
+    return {"defaults": {"detectors": detectors}, "cameras": listed}
 
 
 def _answers(http: httpx.Client) -> bool:

@@ -59,6 +59,10 @@ class BenchTrial:
     memory_mb_by_tenth: tuple[float, ...] = ()
 
     @property
+    def cores_per_camera(self) -> float:
+        return self.cores / self.cameras
+
+    @property
     def lost_share(self) -> float:
         return min(1.0, (self.dropped + self.shed) / self.clips)
 

@@ -2,16 +2,17 @@
 
 import json
 import math
+import os
 import signal
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, echo
 
 from oddframe.models.core.errors import UserError
-from oddframe.models.core.settings import DEFAULT_BACKBONE, DEFAULT_OBJECT_MODEL
+from oddframe.models.core.settings import DEFAULT_BACKBONE, DEFAULT_OBJECT_MODEL, NO_OBJECT_MODEL
 from oddframe.service.cli.offline import BackboneOption, DeviceOption, ObjectModelOption
 
 _BUSY_S = 20.0
@@ -30,7 +31,7 @@ def bench(
     ] = None,
     cameras: Annotated[
         int | None,
-        Option(min=1, metavar="N", help="Run one trial of this many, with no baseline."),
+        Option(min=1, metavar="N", help="Run one trial of this many, with no torch baseline."),
     ] = None,
     seconds: Annotated[
         float | None,
@@ -53,8 +54,12 @@ def bench(
         list[Path] | None,
         Option(metavar="CHECKPOINT", help="Run this beside the defaults. Repeatable."),
     ] = None,
+    config: Annotated[
+        Path | None,
+        Option(help="Give the cameras this file's rules, a camera's each in turn, and arm them."),
+    ] = None,
     baseline: Annotated[
-        bool, Option(help="Also measure OpenCV capture with eager fp32 torch.")
+        bool, Option(help="Also measure OpenCV with eager fp32 torch, and `motion` if it is here.")
     ] = True,
     as_object: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     backbone: BackboneOption = DEFAULT_BACKBONE,
@@ -69,6 +74,7 @@ def bench(
     from oddframe.models.detectors.vetting import vet
     from oddframe.service.bench.cameras import find_mediamtx
     from oddframe.service.bench.footage import reel
+    from oddframe.service.bench.motion import find_motion
     from oddframe.service.bench.report import STILL_CYCLE_S, Report, as_json, as_text, trial_line
     from oddframe.service.bench.run import SMALL_CAMERAS, Bench
     from oddframe.service.config.settings import MAX_CAMERAS
@@ -82,6 +88,9 @@ def bench(
     checkpoints = [folder.expanduser().resolve() for folder in detector or ()]
     for folder in checkpoints:
         vet(folder)
+    rules = _rules_in(config) if config else []
+    if rules and object_model == NO_OBJECT_MODEL:
+        raise UserError("rules need objects; leave --object-model none out")
     # Unwinding stops the child processes, as it does after Ctrl-C.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
@@ -99,6 +108,8 @@ def bench(
         },
         lambda subject, trial: echo(trial_line(subject, trial), err=True),
         checkpoints,
+        rules,
+        rest=activity < 1,
     )
     echo("Running trials. Other work on this machine lowers the result.", err=True)
     if cameras:
@@ -109,13 +120,29 @@ def bench(
         trials = run.search(small)
     rtsp = run.mediamtx is not None
     report = Report(CORES, len(videos), rtsp, activity, bool(cameras), trials, small)
-    report = replace(report, checkpoints=[folder.name for folder in checkpoints])
+    names = dict.fromkeys(name for each in rules for name in each["rules"])
+    report = replace(report, checkpoints=[each.name for each in checkpoints], rules=list(names))
     if activity == 0:
         report = replace(report, bare_decoding_cores=run.bare_decoding_cores(report.shown.cameras))
+    # The trials so far took minutes, and are worth printing without a peer.
+    if baseline and rtsp and (motion := find_motion()):
+        try:
+            cores = run.motion_cores(motion, report.shown.cameras)
+            report = replace(report, motion_cores_per_camera=cores)
+        except UserError as error:
+            report = replace(report, motion_skipped=str(error))
     if baseline and not cameras:
-        # The trials so far took minutes, and are worth printing without it.
         try:
             report = replace(report, baseline=run.baseline_search())
         except UserError as error:
             report = replace(report, baseline_skipped=str(error))
     echo(json.dumps(as_json(report)) if as_object else as_text(report))
+
+
+def _rules_in(config: Path) -> list[dict[str, Any]]:
+    from oddframe.service.config.loading import load_settings
+
+    cameras = load_settings(config, os.environ, {"role": "all"}).cameras.values()
+    if not any(camera.rules for camera in cameras):
+        raise UserError(f"{config} has no camera with `rules:`; leave --config out")
+    return [each.model_dump(mode="json", include={"zones", "lines", "rules"}) for each in cameras]

@@ -14,6 +14,7 @@ import pytest
 
 from oddframe.models.core import timing
 from oddframe.service.bench.footage import reel
+from oddframe.service.bench.motion import find_motion
 from oddframe.service.bench.stages import REST, stage_seconds
 from support.checkpoints import window_checkpoint
 from support.media import write_video
@@ -47,9 +48,12 @@ def bench(folder, *options, **variables):
 
 def test_a_fixed_trial_counts_every_stage_and_ignores_the_users_settings(tmp_path):
     mine = window_checkpoint(tmp_path / "mine")
-    options = "--cameras", "1", "--seconds", "3.2", "--json", "--detector", mine
+    (config := tmp_path / "site.yml").write_text(
+        "cameras: {yard: {url: 'rtsp://127.0.0.1/x', rules: {intruder: {object: person}}}}"
+    )
+    options = "--cameras", "1", "--seconds", "3.2", "--json", "--detector", mine, "--config", config
     # `serve` would refuse to start with this role and no Redis.
-    with bench(tmp_path, *options, ODDFRAME_ROLE="ingest") as process:
+    with bench(tmp_path, *options, ODDFRAME_ROLE="ingest", ODDFRAME_OBJECT_MODEL=None) as process:
         output, errors = process.communicate(timeout=600)
 
     if "could not be downloaded" in errors:
@@ -59,7 +63,10 @@ def test_a_fixed_trial_counts_every_stage_and_ignores_the_users_settings(tmp_pat
     trial = figures["trial"]
     assert (figures["transport"], figures["footage"], trial["cameras"]) == ("rtsp", "videos", 1)
     assert trial["lag_p95_s"] > 0
-    assert figures["checkpoints"] == ["mine"]
+    assert (figures["checkpoints"], figures["rules"]) == (["mine"], ["intruder"])
+    assert "Traceback" not in errors
+    if find_motion():
+        assert figures["cpu_times_motion"] == trial["cores"] / figures["motion_cores_per_camera"]
     idle = {stage for stage, cores in trial["stage_cores"].items() if cores <= 0}
     assert idle <= {"evidence video"}
     assert len(trial["memory_mb_by_tenth"]) == 10
