@@ -4,7 +4,7 @@ import logging
 import os
 import shlex
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
@@ -52,10 +52,12 @@ from oddframe.service.history.score_intake import ScoreIntake
 from oddframe.service.history.wall import Wall
 from oddframe.service.inference.shedding import OVERLOADED
 from oddframe.service.notify.notifier import Notifier
+from oddframe.service.processes.metrics import SummedRegistry
+from oddframe.service.processes.workers import Cameras, Workers
 from oddframe.service.runtime.logs import configure_logging
 from oddframe.service.runtime.loop import Loop
-from oddframe.service.runtime.process import DEADLINE_S, Shutdown
-from oddframe.service.runtime.roles import Readiness, Role
+from oddframe.service.runtime.process import Shutdown
+from oddframe.service.runtime.roles import Readiness, ReportsReadiness, Role
 from oddframe.service.search.service import Search
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.cameras import CameraStore
@@ -68,12 +70,7 @@ from oddframe.service.store.scores import ScoreStore
 from oddframe.service.web.routes import web_routes
 
 if TYPE_CHECKING:
-    from oddframe.service.ingest.role import IngestRole
-
-Cameras = Callable[[], Sequence[Camera]]
-
-# Of the time to stop, this much is left for the server and the record.
-_AFTER_VIDEOS_S = 2.5
+    from oddframe.service.processes.spread import SpreadWorkers
 
 PUBLISH_EVERY_S = 2.0
 PRUNE_EVERY_S = 60.0
@@ -105,38 +102,29 @@ def run(settings: Settings, shutdown: Shutdown, *, demo: bool) -> None:
         )
         configure_logging(settings.log_level, secrets)
 
-        registry = CollectorRegistry()
+        registry = SummedRegistry()
         ProcessCollector(registry=registry)
         api = ApiRole(settings, bus, registry) if settings.runs("api") else None
         demo = demo and settings.role == "all" and api is not None and api.directory.start_demo()
         cache = CameraListCache(settings, bus, tokens.admin, api.cameras if api else None)
         secrets.cameras = cache.cameras
-        scoring, ingest = _workers(settings, bus, cache.cameras, registry)
-        workers: dict[str, Role] = scoring | ({"ingest": ingest} if ingest else {})
+        workers = _workers(settings, bus, cache.cameras, registry, api)
         records: dict[str, Role] = {"bus": cache} | ({"api": api} if api else {})
-        app = create_app(
-            tokens, registry, records | workers, api, lambda: (c.id for c in cache.cameras())
-        )
+        roles: dict[str, ReportsReadiness] = {**records, **workers.roles}
+        app = create_app(tokens, registry, roles, api, lambda: (c.id for c in cache.cameras()))
 
         # The stack stops them in reverse: the cameras first, and the record last, so that the
         # alerts which inference closes on its way out are still stored and sent, and get videos.
-        _start(stack, records)
+        for role in records.values():
+            role.start()
+            stack.callback(role.stop)
         server = stack.enter_context(serving(app, listener, registry))
         _greet(settings, tokens, local_url(listener), demo)
-        if ingest:
-            stack.callback(ingest.stop)
-        videos = stack.enter_context(ExitStack())
-        _start(stack, scoring)
-        if ingest:
-            ingest.start()
-            stack.callback(ingest.stop_cameras)
+        workers.start()
+        stack.callback(workers.stop)
         while not shutdown.wait(1.0):
             if not server.is_alive():
                 raise UserError("the HTTP server stopped; the log above says why")
-        if ingest:
-            deadline_s = time.monotonic() + DEADLINE_S - _AFTER_VIDEOS_S
-            pending = api.evidence.videos.owing_cameras if api else None
-            videos.callback(ingest.finish_videos, deadline_s, pending)
 
 
 def _bus(settings: Settings, tokens: Tokens, worker: WorkerId) -> tuple[Bus, list[str]]:
@@ -153,27 +141,15 @@ def _bus(settings: Settings, tokens: Tokens, worker: WorkerId) -> tuple[Bus, lis
 
 
 def _workers(
-    settings: Settings, bus: Bus, cameras: Cameras, registry: CollectorRegistry
-) -> "tuple[dict[str, Role], IngestRole | None]":
-    """Imported only where they run: a process loads no model or codec that it does not use."""
-    workers: dict[str, Role] = {}
-    if settings.runs("inference"):
-        from oddframe.service.inference.role import InferenceRole
+    settings: Settings, bus: Bus, cameras: Cameras, registry: SummedRegistry, api: "ApiRole | None"
+) -> "Workers | SpreadWorkers":
+    owing = api.evidence.videos.owing_cameras if api else None
+    if settings.redis or owing is None:
+        return Workers(settings, bus, cameras, registry, owing)
 
-        workers["inference"] = InferenceRole(settings, bus, cameras, registry)
-    if settings.runs("ingest"):
-        from oddframe.service.ingest.connection import use_hardware
-        from oddframe.service.ingest.role import IngestRole
+    from oddframe.service.processes.spread import SpreadWorkers
 
-        use_hardware(settings.hwaccel)
-        return workers, IngestRole(bus, cameras, registry, node=settings.node)
-    return workers, None
-
-
-def _start(stack: ExitStack, roles: dict[str, Role]) -> None:
-    for role in roles.values():
-        role.start()
-        stack.callback(role.stop)
+    return SpreadWorkers(settings, bus, cameras, registry, owing)
 
 
 def _greet(settings: Settings, tokens: Tokens, url: str, demo: bool) -> None:
@@ -349,7 +325,7 @@ class ApiRole:
 def create_app(
     tokens: Tokens,
     registry: CollectorRegistry,
-    roles: Mapping[str, Role],
+    roles: Mapping[str, ReportsReadiness],
     api: ApiRole | None,
     worked_on: Callable[[], Iterable[str]] = tuple,
 ) -> HttpApp:

@@ -3,9 +3,9 @@
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 # In the order of a frame's path.
 Stage = Literal[
@@ -22,6 +22,7 @@ Stage = Literal[
     "other detectors, alerts",
     "evidence video",
 ]
+ALL = "all"
 
 
 class _ThreadTimer:
@@ -58,6 +59,7 @@ class _ThreadTimer:
 _started = threading.Event()
 _own = threading.local()
 _timers: list[_ThreadTimer] = []
+_other_processes: list[Callable[[], Mapping[str, float]]] = []
 
 
 @contextmanager
@@ -80,7 +82,18 @@ def start_timing() -> None:
     _started.set()
 
 
+def is_timing() -> bool:
+    return _started.is_set()
+
+
+def count_also(other_process: Callable[[], Mapping[str, float]]) -> None:
+    """It gives that process's `cpu_seconds`."""
+    _other_processes.append(other_process)
+
+
 def cpu_seconds() -> dict[str, float]:
-    """What all threads have spent in each stage, calls that are still running included."""
-    threads = [timer.read() for timer in _timers]
-    return {stage: sum(spent_s[stage] for spent_s in threads) for stage in get_args(Stage)}
+    """What all threads have spent in each stage, running calls included, and in `ALL`."""
+    others = [read() for read in _other_processes]
+    parts: list[Mapping[Any, float]] = [*others, *(timer.read() for timer in _timers)]
+    parts.append({ALL: time.process_time()})
+    return {name: sum(part.get(name, 0.0) for part in parts) for name in (*get_args(Stage), ALL)}

@@ -16,6 +16,7 @@ from oddframe.service.bus.messages import (
     IngestReport,
     ScoreItem,
 )
+from oddframe.service.inference.shedding import UNWATCHED
 from oddframe.service.runtime.clock import CLOCK, STEP_S
 
 # A camera that drops to just under the least share is found out after one whole window.
@@ -314,6 +315,8 @@ class HealthTracker:
             status = "offline"
         elif not heard:
             detail = "the API cannot reach Redis, so nothing is known of this camera"
+        elif inference and inference.unwatched:
+            status, detail = "offline", UNWATCHED
         elif ingest is None and starting:
             detail = "waiting for the ingest role to open the camera"
         elif ingest is None and (node := self._node(name)):

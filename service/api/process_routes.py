@@ -23,7 +23,7 @@ from oddframe.service.api.errors import refusals
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.runtime.loop import loop_faults
-from oddframe.service.runtime.roles import Role
+from oddframe.service.runtime.roles import ReportsReadiness
 from oddframe.service.store.database import Database
 from oddframe.service.store.media import SnapshotStore
 
@@ -57,7 +57,7 @@ class ProcessReadiness(BaseModel):
 def process_routes(
     authenticator: Authenticator,
     registry: CollectorRegistry,
-    roles: Mapping[str, Role],
+    roles: Mapping[str, ReportsReadiness],
     cameras: Callable[[], Iterable[str]],
 ) -> APIRouter:
     router = APIRouter(tags=["process"])

@@ -8,17 +8,17 @@ import json
 import os
 import sys
 import threading
-import time
 
-from oddframe.models.core.timing import cpu_seconds, start_timing
+from oddframe.models.core.timing import ALL, cpu_seconds, start_timing
 
 REST = "API, record, the rest"
 
 
 def stage_seconds() -> dict[str, float]:
-    """CPU seconds, which add up to the process's."""
+    """CPU seconds, which add up to those of all its processes."""
     spent_s = cpu_seconds()
-    return {**spent_s, REST: time.process_time() - sum(spent_s.values())}
+    all_s = spent_s.pop(ALL)
+    return {**spent_s, REST: all_s - sum(spent_s.values())}
 
 
 def start_meter() -> None:

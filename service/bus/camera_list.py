@@ -30,6 +30,15 @@ FROM_DISK = "using the list of cameras saved on this disk; start the api role on
 log = logging.getLogger(__name__)
 
 
+def login_of(camera: Camera) -> dict[str, str | None]:
+    """The fields that a camera's own dump hides."""
+    return {
+        "url": camera.url.get_secret_value(),
+        "username": camera.username,
+        "password": camera.password.get_secret_value() if camera.password else None,
+    }
+
+
 class CameraEncryptor:
     """Encrypts each camera's login with a key derived from the token.
 
@@ -50,11 +59,7 @@ class CameraEncryptor:
         return [self._unseal(fields) for fields in json.loads(text)]
 
     def _seal(self, camera: Camera) -> dict[str, Any]:
-        login = {
-            "url": camera.url.get_secret_value(),
-            "username": camera.username,
-            "password": camera.password.get_secret_value() if camera.password else None,
-        }
+        login = login_of(camera)
         fields = camera.model_dump(mode="json", exclude=set(login)) | {"url": camera.display}
         url_has_secret = camera.display != camera.url.get_secret_value().strip()
         if url_has_secret or camera.username or camera.password:

@@ -185,7 +185,7 @@ class MemoryBus:
 
     def __init__(self, streams: MemoryStreams | None = None, **lifetimes_s: float) -> None:
         self.streams = streams or MemoryStreams(**lifetimes_s)
-        self.requests = MemoryRequests()
+        self.requests: Requests = MemoryRequests()
         self._cameras: list[Camera] | None = None
 
     def leases(self, role: WorkerRole) -> CameraLeases:

@@ -199,6 +199,7 @@ class InferenceReport(Message):
     `tamper` is the label of its open tamper alert. `backbone` is the loaded one's fingerprint.
     `deployed` repeats what it has heard.
     `overloaded`: some of its recent clips were kept from a network.
+    `unwatched`: overload has stopped the reading of the camera.
     `rules_problem` says why its rules cannot run; `rules_loading`, that they soon should.
     """
 
@@ -209,6 +210,7 @@ class InferenceReport(Message):
     backbone: str | None = None
     deployed: tuple[Assignment, ...] = ()
     overloaded: bool = False
+    unwatched: bool = False
     rules_problem: str = ""
     rules_loading: bool = False
 

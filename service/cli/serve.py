@@ -63,10 +63,10 @@ def serve(
     from oddframe.service.runtime.process import (
         favour_latency,
         let_threads_finish,
-        return_large_blocks,
+        return_memory,
     )
 
-    return_large_blocks()
+    return_memory()
     let_threads_finish()
     if settings.role == "api":
         favour_latency()

@@ -71,6 +71,8 @@ def _plain(
     settings = validated(lambda: Settings(**values), (), blame)
     if settings.role != "all" and settings.redis is None:
         raise blame(("role",), "separate roles talk through Redis; add --redis redis://HOST:6379")
+    if settings.redis and settings.processes not in ("auto", 1):
+        raise blame(("processes",), "with Redis each replica is one process; start more replicas")
     return settings
 
 

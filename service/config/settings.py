@@ -13,6 +13,7 @@ from oddframe.service.config.receiver import PublicUrl, Receiver
 from oddframe.service.config.schedule import TimeZone
 
 MAX_CAMERAS = 1024
+MAX_PROCESSES = 64
 
 
 def check_redis_url(url: SecretStr) -> SecretStr:
@@ -68,6 +69,14 @@ def _check_hwaccel(hwaccel: str) -> str:
     return hwaccel
 
 
+def _check_processes(given: Any) -> Any:
+    if given == "auto":
+        return given
+    if not (re.fullmatch(r"[1-9][0-9]?", str(given)) and int(given) <= MAX_PROCESSES):
+        raise ValueError(f"use auto, or a whole number from 1 to {MAX_PROCESSES}")
+    return int(given)
+
+
 def _check_origins(given: Any) -> tuple[str, ...]:
     words = re.findall(
         r"[^\s,;]+", " ".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
@@ -106,6 +115,7 @@ class Settings(BaseModel):
     object_model: str = Field(default=DEFAULT_OBJECT_MODEL, min_length=1)
     device: Annotated[str, AfterValidator(_check_device)] = "auto"
     hwaccel: Annotated[str, AfterValidator(_check_hwaccel)] = "off"
+    processes: Annotated[int | Literal["auto"], BeforeValidator(_check_processes)] = "auto"
     score_retention_days: float = Field(default=7, gt=0, le=36500)
     score_max_gb: float = Field(default=10, gt=0, le=100_000)
     alert_retention_days: float = Field(default=36500, gt=0, le=36500)

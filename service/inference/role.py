@@ -12,7 +12,7 @@ Next, `alerts/recorder.py` takes the alert events from the bus.
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry
@@ -29,6 +29,7 @@ from oddframe.service.bus.messages import InferenceReport
 from oddframe.service.config.camera import Camera, with_fallbacks
 from oddframe.service.config.settings import Settings
 from oddframe.service.inference.backlog import MAX_BATCH, Backlogs
+from oddframe.service.inference.capacity import CameraShedder
 from oddframe.service.inference.events import Output
 from oddframe.service.inference.loader import CheckpointCache, Loader, ModelLoaders
 from oddframe.service.inference.owned import OwnedCameras, isolated
@@ -36,6 +37,7 @@ from oddframe.service.inference.shedding import (
     INGEST_LAG_WEIGHT,
     OBJECTS_SHED,
     OVERLOADED,
+    UNWATCHED,
     share_served,
 )
 from oddframe.service.inference.states import StateSync
@@ -99,6 +101,7 @@ class InferenceRole:
         self._reports: list[InferenceReport] = []
         self._readiness = Readiness(False, ("starting",))
         self._backlogs = Backlogs(bus.streams, self._workers, self._timing)
+        self._capacity = CameraShedder()
         self._listed: Sequence[Camera] = ()
         self._taken_at = self._objects_due_at = self._review_at = 0.0
         self._scorer = Loop(
@@ -131,6 +134,11 @@ class InferenceRole:
     def readiness(self) -> Readiness:
         fault = "not running" if self._scorer.stopping else self._scorer.fault
         return Readiness(False, (fault,)) if fault else self._readiness
+
+    @property
+    def unwatched(self) -> Collection[str]:
+        """The cameras that this process's ingest is to stop reading."""
+        return self._capacity.unwatched
 
     def _follow_cameras(self) -> None:
         cameras = self._listed = self._cameras()
@@ -205,12 +213,12 @@ class InferenceRole:
             None, [self._engine.problem, self._states.problem, self._output.outbox.problem]
         )
         reports = []
-        for worker in workers:
+        for name, worker in self._workers.items():
+            flags = {"objects_loading": self._awaits_objects, "unwatched": name in self.unwatched}
             with isolated(worker):
-                reports.append(
-                    worker.report(missing, unchecked, objects_loading=self._awaits_objects)
-                )
+                reports.append(worker.report(missing, unchecked, **flags))
             problems += worker.problems()
+        problems += [f"camera {name}: {UNWATCHED}" for name in self.unwatched]
         blind = bool(workers) and not any(worker.scoring for worker in workers)
         problems += [_SCORES_NOTHING] if blind else []
         self._reports, self._readiness = reports, Readiness(not (loading or blind), tuple(problems))
@@ -248,6 +256,7 @@ class InferenceRole:
         self._follow_cameras()
         self._backlogs.follow()
         self._maintain(self._workers.values())
+        self._capacity.review(time.monotonic(), self._workers, lambda id: self._workers[id].worth)
         self._describe()
         self._review_at = time.monotonic() + _REVIEW_TICKS * self._timing.tick_s
 
@@ -266,7 +275,10 @@ class InferenceRole:
             for worker, item in work
         ]
         share = share_served(waits_s, self._timing.shed_after_s)
-        for worker, item in work:
+        for (worker, item), wait_s in zip(work, waits_s, strict=True):
+            # With Redis, ingest is elsewhere, and another replica may have room.
+            if not self._settings.redis:
+                self._capacity.hear(item.camera, wait_s - self._timing.shed_after_s)
             with isolated(worker):
                 clip = worker.receive(item)
             if worker.pipeline is None:

@@ -18,6 +18,9 @@ OBJECTS_SHED = (
     "inference is so overloaded that the object detector runs less often, and alerts may go out "
     "unchecked; add an inference replica, cores or a GPU"
 )
+UNWATCHED = (
+    "it is not watched, because the server is overloaded; add cores or a GPU, or remove cameras"
+)
 
 # Ingest that falls 3 s behind skips ahead and loses video, so its lag must be met sooner.
 INGEST_LAG_WEIGHT = 3.0

@@ -118,6 +118,11 @@ class CameraWorker:
         runners = self.pipeline.detectors.runners if self.pipeline and not self.suspect else []
         return any(runner.scorer and not runner.shadow for runner in runners)
 
+    @property
+    def worth(self) -> int:
+        """Under overload, a camera with an open alert is kept longest, then one with rules."""
+        return 2 * bool(self._alerts.ids()) + bool(self.camera.rules)
+
     def receive(self, item: CameraClip) -> Clip:
         """The clip with every mask black, once the pipeline has caught up with its clock."""
         self.last_index = item.clip.index
@@ -201,7 +206,7 @@ class CameraWorker:
         self._output.send_events(self._alerts.close_all())
 
     def report(
-        self, backbone_problem: str, object_problem: str, *, objects_loading: bool = False
+        self, backbone_problem: str, object_problem: str, *, objects_loading: bool, unwatched: bool
     ) -> InferenceReport:
         """Detectors that wait for a backbone which cannot be had are unavailable.
 
@@ -222,6 +227,7 @@ class CameraWorker:
             backbone=backbone.fingerprint if backbone else None,
             deployed=self.camera.deployed,
             overloaded=self.shedder.overloaded,
+            unwatched=unwatched,
             rules_problem=self._rules_problem(object_problem, loading=objects_loading),
             rules_loading=objects_loading,
         )

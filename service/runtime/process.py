@@ -26,6 +26,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # Under a 360p clip's 5.5 MB, and over the arrays that are made of one.
 _OWN_PAGES_FROM_BYTES = 4_000_000
 _DESCRIPTORS = 8192
+_PR_SET_PDEATHSIG = 1
 
 # Above the objects of one round of reports from the most cameras, which die without a collection.
 _YOUNG_OBJECTS = 50_000
@@ -34,9 +35,10 @@ _SWITCH_S = 0.0005
 
 
 class Shutdown:
-    """The handler of SIGINT and SIGTERM."""
+    """The handler of SIGINT and SIGTERM. A `quiet` one does not log that it is stopping."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, quiet: bool = False) -> None:
+        self._level = logging.DEBUG if quiet else logging.INFO
         # Unlike an Event, a SimpleQueue is safe to use in a signal handler.
         self._signals: SimpleQueue[int] = SimpleQueue()
         self._asked = False
@@ -49,7 +51,7 @@ class Shutdown:
             self._signals.get(timeout=timeout_s)
         except Empty:
             return False
-        log.info("stopping")
+        log.log(self._level, "stopping")
         deadline = Timer(DEADLINE_S, self._overdue)
         deadline.daemon = True
         deadline.start()
@@ -72,13 +74,19 @@ class Shutdown:
         self.exit(1)
 
 
-def return_large_blocks() -> None:
+def return_memory() -> None:
     """glibc would keep the most that a burst ever needed. Fresh pages cost 5 ms a clip."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, _OWN_PAGES_FROM_BYTES)
         # Fixing one threshold fixes the other, by default so low that every array costs a call.
         libc.mallopt(_M_TRIM_THRESHOLD, 4 * _OWN_PAGES_FROM_BYTES)
+
+
+def end_with_parent() -> None:
+    """Linux then kills this process, even a hung one, when the thread that started it ends."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
 
 
 def let_threads_finish() -> None:

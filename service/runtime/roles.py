@@ -12,7 +12,13 @@ class Readiness:
     problems: tuple[str, ...] = ()
 
 
-class Role(Protocol):
+class ReportsReadiness(Protocol):
+    """What /readyz reads."""
+
+    def readiness(self) -> Readiness: ...
+
+
+class Role(ReportsReadiness, Protocol):
     """A part of the service that `serve` starts and stops."""
 
     def start(self) -> None:
@@ -20,5 +26,3 @@ class Role(Protocol):
 
     def stop(self) -> None:
         """Finish promptly, losing nothing that could be kept."""
-
-    def readiness(self) -> Readiness: ...

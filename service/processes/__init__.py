@@ -1,0 +1,1 @@
+"""Ingest and inference in one process, or spread over several that the first one supervises."""
