@@ -35,7 +35,8 @@ def clips_of(video: LabelledVideo) -> Iterator[Clip]:
         )
     if video.path.is_dir():
         return read_frame_clips(video.path, video.fps)
-    return read_clips(video.path)
+    # Training needs a still view's noise.
+    return read_clips(video.path, sleeps=False)
 
 
 def times_of(video: LabelledVideo) -> NDArray[np.float64]:

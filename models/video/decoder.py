@@ -51,7 +51,11 @@ class NoVideoError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Picture:
-    """A decoded frame that shows from `time_s` for `duration_s`, unless the next comes sooner."""
+    """A decoded frame that shows from `time_s` for `duration_s`, unless the next comes sooner.
+
+    One that is `asleep` was not decoded: `frame` is an earlier one that shows the same.
+    `opaque` is its packet's. It is `late` by so many packets, if they were held.
+    """
 
     frame: av.VideoFrame
     time_s: float
@@ -59,6 +63,9 @@ class Picture:
     after_gap: bool = False
     damaged: bool = False
     pixel_aspect: float = 1.0
+    opaque: object = None
+    asleep: bool = False
+    late: int = 0
 
 
 class Hardware:
@@ -162,7 +169,7 @@ class Decoder:
 
     A frame is damaged if the decoder says so, or if it builds on one that was damaged or lost.
     `damaged_frames` counts both kinds, but not those before the first keyframe: joining a stream
-    in the middle is no damage. A frame's `opaque` is its packet's.
+    in the middle is no damage.
     """
 
     def __init__(self, container: InputContainer, hardware: Hardware | None = None) -> None:
@@ -180,11 +187,32 @@ class Decoder:
         self._first_aspect = software.sample_aspect_ratio
         self._time_base = float(self.stream.time_base or 0)
         rate = self.stream.guessed_rate
-        self._usual_s = 1 / float(rate if rate and 0 < rate < _MAX_FPS else _DEFAULT_FPS)
+        self.usual_s = 1 / float(rate if rate and 0 < rate < _MAX_FPS else _DEFAULT_FPS)
         self._started = False
-        self._lost = False
+        self._lost = self._skipped = False
         self._fruitless = 0
         self._damaged_at_s: float | None = None
+        self.can_pause = (
+            software.name in ("h264", "hevc")
+            and self._codec.context is software
+            and not self._by_dts
+        )
+
+    def pause(self, *, gap: bool = False) -> list[Picture]:
+        """The pictures that were still to come. Decoding may then go on from any keyframe."""
+        pictures = self.decode(None)
+        self._codec.context.flush_buffers()
+        self._started, self._fruitless, self._skipped = False, 0, gap
+        return pictures
+
+    def stand_in(
+        self, frame: av.VideoFrame, packet: "av.Packet[VideoStream]", late: int
+    ) -> Picture:
+        """The picture of a packet that is not decoded. Call it in the order of display."""
+        duration_s = self._duration_s(packet.duration or 0)
+        time_s, gap = self._timeline.place((packet.pts or 0) * self._time_base, duration_s)
+        aspect = self._pixel_aspect()
+        return Picture(frame, time_s, duration_s, gap, False, aspect, packet.opaque, True, late)
 
     @timed("decoding")
     def decode(self, packet: "av.Packet[VideoStream] | None") -> list[Picture]:
@@ -218,8 +246,7 @@ class Decoder:
     def _picture(self, frame: av.VideoFrame) -> Picture:
         stamp = frame.dts if self._by_dts else frame.best_effort_timestamp
         stamp_s = None if stamp is None else stamp * self._time_base
-        duration_s = frame.duration * self._time_base
-        duration_s = min(duration_s if duration_s > 1 / _MAX_FPS else self._usual_s, MAX_HOLD_S)
+        duration_s = self._duration_s(frame.duration)
         lost, self._lost = self._lost, False
 
         if frame.key_frame and not frame.is_corrupt:
@@ -231,9 +258,14 @@ class Decoder:
             elif time_s > self._damaged_at_s + _HEALED_AFTER_S:
                 self._damaged_at_s = None
             self.damaged_frames += 1
-            return Picture(frame, time_s, duration_s, damaged=True)
+            return Picture(frame, time_s, duration_s, damaged=True, opaque=frame.opaque)
         time_s, gap = self._timeline.place(stamp_s, duration_s)
-        return Picture(frame, time_s, duration_s, gap or lost, pixel_aspect=self._pixel_aspect())
+        gap, self._skipped = gap or lost or self._skipped, False
+        return Picture(frame, time_s, duration_s, gap, False, self._pixel_aspect(), frame.opaque)
+
+    def _duration_s(self, ticks: int) -> float:
+        duration_s = ticks * self._time_base
+        return min(duration_s if duration_s > 1 / _MAX_FPS else self.usual_s, MAX_HOLD_S)
 
     def _pixel_aspect(self) -> float:
         # The container overrules the codec, but only the codec can tell of a change.

@@ -4,6 +4,7 @@ import logging
 import re
 import stat
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import cast
 
@@ -19,6 +20,7 @@ from oddframe.models.video.clip import Clip
 from oddframe.models.video.decoder import LIMITS, Decoder, NoVideoError, Picture
 from oddframe.models.video.jpeg import decode_image
 from oddframe.models.video.sampler import ClipSampler
+from oddframe.models.video.sleep import SleepingDecoder
 
 log = logging.getLogger(__name__)
 
@@ -38,16 +40,17 @@ class VideoError(UserError):
         self.cause = cause
 
 
-def read_clips(path: Path) -> Iterator[Clip]:
+def read_clips(path: Path, *, sleeps: bool = True) -> Iterator[Clip]:
     """Clips that cover every undamaged frame, timed from the first.
 
+    If it `sleeps`, a still view is left undecoded, as a camera's is.
     Raises `VideoError`, for a cut-off file after the clips of the part that decodes.
     """
     sampler = ClipSampler()
     with open_video(path) as container:
         decoder = _decoder(path, container)
         try:
-            for picture in _pictures(path, container, decoder):
+            for picture in _pictures(path, container, decoder, sleeps=sleeps):
                 yield from sampler.feed(picture)
         except VideoError:
             yield from sampler.finish()
@@ -104,11 +107,13 @@ def _decoder(path: Path, container: InputContainer) -> Decoder:
         raise VideoError(path, str(error)) from None
 
 
-def _pictures(path: Path, container: InputContainer, decoder: Decoder) -> Iterator[Picture]:
+def _pictures(
+    path: Path, container: InputContainer, decoder: Decoder, *, sleeps: bool = False
+) -> Iterator[Picture]:
     packets = _Packets(container, decoder.stream)
-    last = None
+    sleeper, last = SleepingDecoder(decoder, sleeps=sleeps), None
     for packet in packets:
-        for last in decoder.decode(packet):
+        for last in chain.from_iterable(sleeper.steps(packet)):
             yield last
     if last is None:
         cause = "it is cut off before its first frame" if packets.cut_off else "no frame decodes"
@@ -135,7 +140,7 @@ class _Packets:
                     continue
                 stamp = packet.dts if packet.pts is None else packet.pts
                 if stamp is not None:
-                    end_s = max(end_s, float((stamp + (packet.duration or 0)) * packet.time_base))
+                    end_s = max(end_s, (stamp + (packet.duration or 0)) * float(packet.time_base))
                 if packet.stream_index == self._stream.index:
                     self.cut_off = packet.is_corrupt
                     yield cast("av.Packet[VideoStream]", packet)

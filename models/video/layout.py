@@ -8,6 +8,7 @@ from av.sidedata.sidedata import Type
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from numpy.typing import NDArray
 
+from oddframe.models.core.timing import timed
 from oddframe.models.video.clip import CLIP_MAX_SIDE
 
 
@@ -34,6 +35,7 @@ class Layout:
     def fits(self, frame: VideoFrame, pixel_aspect: float) -> bool:
         return (frame.width, frame.height, pixel_aspect) == self._source
 
+    @timed("sampling")
     def draw(self, frame: VideoFrame, into: NDArray[np.uint8]) -> None:
         """Write the picture into a contiguous array. A 360p H.264 frame costs one copy."""
         flat = into.reshape(-1)

@@ -5,8 +5,7 @@ import math
 import numpy as np
 from av import VideoFrame
 
-from oddframe.models.core.timing import timed
-from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, Clip, Span
+from oddframe.models.video.clip import CLIP_FPS, CLIP_FRAMES, Clip, Span, repeated
 from oddframe.models.video.decoder import Picture
 from oddframe.models.video.layout import Layout
 
@@ -21,7 +20,7 @@ class ClipSampler:
 
     A run ends at a gap, a damaged frame or a change of size. Its last clip is filled up with the
     frames before it, or in a run shorter than a clip by repeating the last frame. The spans of a
-    run abut exactly, and no two spans overlap.
+    run abut exactly, and no two spans overlap. A clip whose pictures are all asleep is asleep.
     """
 
     def __init__(self) -> None:
@@ -29,12 +28,16 @@ class ClipSampler:
         self._covered_s = -math.inf
         self._shown_until_s = -math.inf
 
-    @timed("sampling")
+    @property
+    def due_s(self) -> float:
+        """From when a frame completes the next clip."""
+        return -math.inf if self._run is None else self._run.due_s
+
     def feed(self, picture: Picture) -> list[Clip]:
         """The clips that a decoder's next picture completes."""
         clips = self.finish(picture.time_s) if picture.after_gap or picture.damaged else []
         if not picture.damaged:
-            clips += self.push(picture.frame, picture.time_s, picture.pixel_aspect)
+            clips += self.push(picture.frame, picture.time_s, picture.pixel_aspect, picture.asleep)
             self._shown_until_s = picture.time_s + picture.duration_s
         return clips
 
@@ -42,14 +45,16 @@ class ClipSampler:
         """End the run when the last picture fed stops showing, and by `by_s` at the latest."""
         return self.flush(min(self._shown_until_s, by_s))
 
-    def push(self, frame: VideoFrame, time_s: float, pixel_aspect: float = 1.0) -> list[Clip]:
+    def push(
+        self, frame: VideoFrame, time_s: float, pixel_aspect: float = 1.0, asleep: bool = False
+    ) -> list[Clip]:
         clips = []
         if self._run is not None and not self._run.layout.fits(frame, pixel_aspect):
             clips = self.flush(time_s)
         if self._run is None:
             # A clip leaves with its last frame, so its span can reach a little past a break.
             self._run = _Run(Layout(frame, pixel_aspect), max(time_s, self._covered_s))
-        return clips + self._noted(self._run.push(frame, time_s))
+        return clips + self._noted(self._run.push(frame, time_s, asleep))
 
     def flush(self, end_s: float) -> list[Clip]:
         """End the run at `end_s`, when its last frame stops showing."""
@@ -72,13 +77,19 @@ class _Run:
         self._filled = 0
         self._frames = self._earlier_frames = np.empty((0, *layout.shape), np.uint8)
         self._times_s = self._earlier_times_s = np.empty(0)
+        # The one frame that `_frames` repeats, while the clip is asleep.
+        self._only: VideoFrame | None = None
 
-    def push(self, frame: VideoFrame, time_s: float) -> list[Clip]:
+    @property
+    def due_s(self) -> float:
+        return self._slot_s((self._filled // CLIP_FRAMES + 1) * CLIP_FRAMES - 1) - _EARLY_S
+
+    def push(self, frame: VideoFrame, time_s: float, asleep: bool) -> list[Clip]:
         self._latest_s = time_s
         slot = max(0, math.floor((time_s - self._origin_s + _EARLY_S) * CLIP_FPS))
         clips = []
         while self._filled <= slot:
-            self._fill(frame if self._filled == slot or not self._filled else None)
+            self._fill(frame if self._filled == slot or not self._filled else None, asleep)
             if self._filled % CLIP_FRAMES == 0:
                 clips.append(self._clip(self._slot_s(self._filled)))
         return clips
@@ -101,25 +112,35 @@ class _Run:
     def _slot_s(self, slot: int) -> float:
         return self._origin_s + slot / CLIP_FPS
 
-    def _fill(self, frame: VideoFrame | None) -> None:
+    def _fill(self, frame: VideoFrame | None, asleep: bool = False) -> None:
         place = self._filled % CLIP_FRAMES
         frames, times_s = self._frames, self._times_s
         if place == 0:
             self._earlier_frames, self._earlier_times_s = frames, times_s
-            self._frames = np.empty((CLIP_FRAMES, *self.layout.shape), np.uint8)
             self._times_s = np.empty(CLIP_FRAMES)
+        self._times_s[place] = times_s[place - 1] if frame is None else self._latest_s
+        self._filled += 1
+        if self._only and (frame is None or frame is self._only):
+            return
+        if frame and asleep and (self._only or place == 0):
+            self.layout.draw(frame, picture := np.empty(self.layout.shape, np.uint8))
+            self._frames, self._only = repeated(picture), frame
+            return
+        if self._only or place == 0:
+            self._frames, self._only = np.empty((CLIP_FRAMES, *self.layout.shape), np.uint8), None
+            self._frames[:place] = frames[:place]
         if frame is None:
-            self._frames[place], self._times_s[place] = frames[place - 1], times_s[place - 1]
+            self._frames[place] = frames[place - 1]
         else:
             self.layout.draw(frame, self._frames[place])
-            self._times_s[place] = self._latest_s
-        self._filled += 1
 
     def _pad(self, own: int) -> None:
+        if self._only:
+            self._frames, self._only = self._frames.copy(), None
         if self._filled < CLIP_FRAMES:
             self._frames[own:], self._times_s[own:] = self._frames[own - 1], self._times_s[own - 1]
         else:
-            self._frames = np.concatenate([self._earlier_frames[own:], self._frames[:own]])
+            self._frames = np.concatenate([self._earlier_frames[own:].copy(), self._frames[:own]])
             self._times_s = np.concatenate([self._earlier_times_s[own:], self._times_s[:own]])
 
     def _clip(self, end_s: float) -> Clip:

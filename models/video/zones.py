@@ -9,7 +9,7 @@ import numpy as np
 
 from oddframe.models.core.settings import Zones
 from oddframe.models.core.types import Cells, Polygon
-from oddframe.models.video.clip import Clip
+from oddframe.models.video.clip import Clip, repeated
 
 _BLACK, _NO_COLOUR = 16, 128
 _FRACTION_BITS = 4
@@ -30,9 +30,9 @@ def paint_black(clip: Clip, cells: Cells) -> Clip:
     fill = hidden * np.uint8(_NO_COLOUR)
     fill[: luma.size] = hidden[: luma.size] * np.uint8(_BLACK)
     shape = clip.frames.shape[1:]
-    frames = clip.frames * (1 - hidden).reshape(shape)
+    frames = (clip.frames[0] if clip.asleep else clip.frames) * (1 - hidden).reshape(shape)
     frames += fill.reshape(shape)
-    return replace(clip, frames=frames)
+    return replace(clip, frames=repeated(frames) if clip.asleep else frames)
 
 
 def hidden_cells(clip: Clip, masks: Sequence[Polygon], rows: int, columns: int) -> Cells | None:

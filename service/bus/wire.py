@@ -4,16 +4,17 @@ import struct
 
 import numpy as np
 
-from oddframe.models.video.clip import CLIP_FRAMES, CLIP_MAX_SIDE, Clip, Span
+from oddframe.models.video.clip import CLIP_FRAMES, CLIP_MAX_SIDE, Clip, Span, repeated
 from oddframe.models.video.jpeg import decode_image, encode_jpeg
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 JPEG_QUALITY = 90
 
 _MAGIC = b"ODDF"
 _PREFIX = struct.Struct("<4sH")
 # After the prefix: rows, columns, context, index, span, each frame's offset, each JPEG's size.
 _HEADER = struct.Struct(f"<4sHHHHqdd{CLIP_FRAMES}d{CLIP_FRAMES}I")
+_ASLEEP = 1 << 15
 
 
 class WireError(ValueError):
@@ -37,17 +38,18 @@ def unreadable(what: str, error: ValueError) -> str:
 def encode_clip(clip: Clip) -> bytes:
     """Each I420 buffer is compressed as one grey picture, which needs no colour conversion.
 
-    A frame that equals the one before it is sent with a size of 0.
+    A frame that equals the one before it is sent with a size of 0. A clip that is asleep has one
+    picture, and says so in its `context`.
     """
     pictures = []
     for number, frame in enumerate(clip.frames):
-        repeated = number and np.array_equal(frame, clip.frames[number - 1])
-        pictures.append(b"" if repeated else encode_jpeg(frame, JPEG_QUALITY))
+        same = number and (clip.asleep or np.array_equal(frame, clip.frames[number - 1]))
+        pictures.append(b"" if same else encode_jpeg(frame, JPEG_QUALITY))
     header = _HEADER.pack(
         _MAGIC,
         FORMAT_VERSION,
         *clip.frames.shape[1:],
-        clip.context,
+        clip.context | _ASLEEP * clip.asleep,
         clip.index,
         clip.span.start_s,
         clip.span.end_s,
@@ -67,15 +69,17 @@ def decode_clip(data: bytes) -> Clip:
     if not (whole and start_s < end_s and max(rows * 2 // 3, columns) <= CLIP_MAX_SIDE):
         raise WireError("the clip is cut off or its header is damaged")
 
-    frames = np.empty((CLIP_FRAMES, rows, columns), np.uint8)
+    asleep, context = divmod(context, _ASLEEP)
+    frames = np.empty((1 if asleep else CLIP_FRAMES, rows, columns), np.uint8)
     position = _HEADER.size
-    for number, size in enumerate(sizes):
+    for number, size in enumerate(sizes[: len(frames)]):
         if size:
             frame = decode_image(memoryview(data)[position : position + size], grey=True)
             if frame is None or frame.shape != (rows, columns):
                 raise WireError(f"frame {number} of the clip is damaged")
         frames[number] = frame
         position += size
+    frames = repeated(frames[0]) if asleep else frames
     return Clip(Span(start_s, end_s), frames, offsets_s, index, context)
 
 

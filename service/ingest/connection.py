@@ -17,8 +17,16 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from oddframe.models.core.parallel import CORES
-from oddframe.models.video.decoder import LIMITS, Decoder, Hardware, NoVideoError, Picture
+from oddframe.models.video.decoder import (
+    LIMITS,
+    MAX_HOLD_S,
+    Decoder,
+    Hardware,
+    NoVideoError,
+    Picture,
+)
 from oddframe.models.video.files import VideoError, open_video
+from oddframe.models.video.sleep import SleepingDecoder
 from oddframe.service.config.source import Source, tls_server
 from oddframe.service.ingest.demo import DemoConnection
 from oddframe.service.ingest.failures import (
@@ -119,13 +127,16 @@ class FfmpegConnection:
 
     `recorded` video ends by design. `paced` video arrives faster than it should play.
     Without `stamped`, FFmpeg has made the timestamps up, and only the time of arrival is true.
-    `waited_s` adds up the time spent waiting for packets.
+    `waited_s` adds up the time spent waiting for packets, and `media_s` the video that they hold.
+    While `skipping` is set, and from then to the next keyframe, packets are read but not decoded.
 
-    `packet` is the video packet, if any, that the latest step read. A picture's `frame.opaque`
+    `packet` is the video packet, if any, that the latest step read. A picture's `opaque`
     numbers the one that it came from, counting from 0.
     """
 
-    def __init__(self, container: InputContainer, source: Source, timeouts: Timeouts) -> None:
+    def __init__(
+        self, container: InputContainer, source: Source, timeouts: Timeouts, *, sleeps: bool
+    ) -> None:
         try:
             # Other sources may keep a rotation in their container, out of a second decoder's sight.
             self._decoder = Decoder(container, _hardware if source.kind == "rtsp" else None)
@@ -138,7 +149,14 @@ class FfmpegConnection:
         self.recorded = source.kind == "file" or (source.kind == "http" and _has_end(container))
         self.paced = self.recorded or name == "hls"
         self.stamped = self.paced or name not in ("mpjpeg", "mjpeg", "h264", "hevc")
-        self.waited_s = 0.0
+        self.waited_s = self.media_s = 0.0
+        self.skipping = self._skipped = False
+        self.skipped_frames = 0
+        self._stamp: int | None = None
+        self._time_base = float(self._decoder.stream.time_base or 0)
+        # HLS brings the keyframe that ends a segment only with the next, which is too late.
+        sleeps = sleeps and self.stamped and (self.recorded or not self.paced)
+        self._sleeper = SleepingDecoder(self._decoder, sleeps=sleeps)
         self._copier = PacketCopier(self._decoder.stream)
         self._numbers = itertools.count()
         self.coding = self._copier.coding
@@ -148,9 +166,18 @@ class FfmpegConnection:
     def damaged_frames(self) -> int:
         return self._decoder.damaged_frames
 
+    @property
+    def asleep(self) -> bool:
+        return self._sleeper.asleep
+
+    @property
+    def behind(self) -> bool:
+        """It has woken, and has yet to decode what it held."""
+        return self._sleeper.behind
+
     def __iter__(self) -> Iterator[list[Picture]]:
         """Each packet's pictures, often none. Raises `CameraError`."""
-        failure, asked_s = None, time.monotonic()
+        failure, asked_s, video = None, time.monotonic(), self._decoder.stream.index
         try:
             # Asked for video alone, PyAV would never return while only sound arrives.
             for packet in self._container.demux():
@@ -158,26 +185,53 @@ class FfmpegConnection:
                 self.waited_s += wait_s
                 # When its wait times out, FFmpeg hands over old, buffered frames as if new.
                 if wait_s >= self._read_s:
-                    raise CameraError(SILENT)
-                if packet.size and packet.stream_index == self._decoder.stream.index:
-                    yield self._decode(cast("av.Packet[VideoStream]", packet))
+                    failure = CameraError(SILENT)
+                    break
+                if packet.size and packet.stream_index == video:
+                    yield from self._decode(cast("av.Packet[VideoStream]", packet))
                 else:
                     yield []
-                self.packet = None
                 asked_s = time.monotonic()
         except av.FFmpegError as error:
             failure = explain_read(error)
+        # What a camera saw just before it was cut off may be what matters most.
+        if self.asleep or (self.recorded and failure is None):
+            yield from _on_a_core(self._sleeper.steps(None))
         if failure is not None:
             raise failure
-        if self.recorded:
-            yield self._decoder.decode(None)
 
-    def _decode(self, packet: "av.Packet[VideoStream]") -> list[Picture]:
+    def _decode(self, packet: "av.Packet[VideoStream]") -> Iterator[list[Picture]]:
         packet.opaque = next(self._numbers)
+        self._advance(packet)
+        if self.skipping and not self._skipped:
+            self.skipped_frames += self._sleeper.skip()
+        key = packet.is_keyframe or self.coding.independent
+        self._skipped = self.skipping or (self._skipped and not key)
+        self.skipped_frames += self._skipped
+        steps = _on_a_core(iter(()) if self._skipped else self._sleeper.steps(packet))
+        pictures = next(steps, [])
+        self.packet = self._copier.copy(packet, [picture.frame for picture in pictures])
+        yield pictures
+        self.packet = None
+        yield from steps
+
+    def _advance(self, packet: "av.Packet[VideoStream]") -> None:
+        """Without a timestamp, or at a leap, the frame counts as one of the usual length."""
+        stamp = packet.pts if packet.dts is None else packet.dts
+        step_s = math.inf
+        if stamp is not None and self._stamp is not None and stamp != self._stamp:
+            step_s = (stamp - self._stamp) * self._time_base
+        self.media_s += step_s if -1 < step_s <= MAX_HOLD_S else self._decoder.usual_s
+        self._stamp = stamp
+
+
+def _on_a_core(steps: Iterator[list[Picture]]) -> Iterator[list[Picture]]:
+    while True:
         with CORE:
-            pictures = self._decoder.decode(packet)
-            self.packet = self._copier.copy(packet, [picture.frame for picture in pictures])
-        return pictures
+            pictures = next(steps, None)
+        if pictures is None:
+            return
+        yield pictures
 
 
 CameraConnection = FfmpegConnection | DemoConnection
@@ -185,7 +239,7 @@ CameraConnection = FfmpegConnection | DemoConnection
 
 @contextmanager
 def connect(
-    source: Source, timeouts: Timeouts, pins: CertificatePins | None = None
+    source: Source, timeouts: Timeouts, pins: CertificatePins | None = None, *, sleeps: bool = False
 ) -> Iterator[CameraConnection]:
     """Without `pins`, the first certificate seen is trusted. Raises `CameraError`."""
     if source.kind == "demo":
@@ -202,7 +256,7 @@ def connect(
         opened = _open(source, timeouts, tunnel)
         if isinstance(opened, CameraError):
             raise (tunnel and tunnel.failure) or opened
-        yield FfmpegConnection(stack.enter_context(opened), source, timeouts)
+        yield FfmpegConnection(stack.enter_context(opened), source, timeouts, sleeps=sleeps)
 
 
 def _open(

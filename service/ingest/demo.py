@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import cv2
@@ -93,8 +93,9 @@ class DemoConnection:
     recorded = False
     paced = True
     stamped = True
-    waited_s = 0.0
-    damaged_frames = 0
+    asleep = behind = skipping = False
+    waited_s = media_s = 0.0
+    damaged_frames = skipped_frames = 0
 
     def __init__(self) -> None:
         self.coding = CodecParameters(GENERATED)
@@ -102,8 +103,7 @@ class DemoConnection:
 
     def __iter__(self) -> Iterator[list[Picture]]:
         for number in itertools.count():
-            picture = demo_picture(number / CLIP_FPS)
-            picture.frame.opaque = number
+            picture = replace(demo_picture(number / CLIP_FPS), opaque=number)
             self.packet = Packet(MOMENT.pack(picture.time_s), key=True)
             yield [picture]
 

@@ -10,9 +10,11 @@ from prometheus_client import Counter
 
 from oddframe.models.core.errors import UserError
 from oddframe.service.bus.messages import CameraStatus, IngestReport
-from oddframe.service.ingest.failures import NO_PICTURE, SILENT
+from oddframe.service.ingest.failures import NO_PICTURE, SILENT, TOO_SLOW
 
 AWAITING = "video arrives; waiting for the camera's next keyframe"
+# Overload comes in waves, and is reported through them.
+_SKIPPING_S = 30.0
 
 
 class CameraHealth:
@@ -37,7 +39,7 @@ class CameraHealth:
         self._keyframe_s = keyframe_s
         self._clock = clock
         self._lock = threading.Lock()
-        self._heard_s = self._awaited_s = -math.inf
+        self._heard_s = self._awaited_s = self._skipped_s = -math.inf
         self._seeing = False
         self._hopeless = False
         self._failure = ""
@@ -51,10 +53,14 @@ class CameraHealth:
         """Video arrived that cannot be decoded before the connection's first keyframe."""
         self._awaited_s = self._clock()
 
-    def saw(self, width: int, height: int, codec: str) -> None:
+    def skipped(self) -> None:
+        """Video was left undecoded, to catch up."""
+        self._skipped_s = self._clock()
+
+    def saw(self, width: int, height: int, codec: str, ago_s: float = 0.0) -> None:
         """A usable frame arrived."""
         with self._lock:
-            self.seen_s, self._video = self._clock(), (width, height, codec)
+            self.seen_s, self._video = self._clock() - ago_s, (width, height, codec)
             self._seeing, self._hopeless, self._failure = True, False, ""
 
     def failed(self, error: UserError, *, hopeless: bool = False) -> None:
@@ -78,6 +84,8 @@ class CameraHealth:
                 # After a long outage, the wait for a keyframe is no new fault.
                 if awaiting and self._failure not in ("", NO_PICTURE):
                     detail = AWAITING
+            if now_s - self._skipped_s < _SKIPPING_S and detail in ("", NO_PICTURE):
+                detail = TOO_SLOW
             width, height, codec = self._video
         return IngestReport(
             camera=self.camera,
@@ -97,5 +105,6 @@ class CameraCounters:
 
     frames: Counter
     frames_damaged: Counter
+    frames_skipped: Counter
     clips_dropped: Counter
     reconnects: Counter

@@ -8,8 +8,9 @@ import re
 import struct
 import threading
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import cast
+from typing import Any, cast
 
 import av
 from av.bitstream import BitStreamFilterContext
@@ -20,6 +21,7 @@ from oddframe.models.core.types import Polygon
 from oddframe.models.video.decoder import LIMITS, Picture
 from oddframe.models.video.jpeg import encode_jpeg
 from oddframe.models.video.layout import Layout
+from oddframe.models.video.sleep import MAX_HELD_PACKETS
 from oddframe.service.runtime.steps import stepped_s
 
 # The demo camera's frame is its moment, from which it is drawn again.
@@ -117,14 +119,14 @@ class PacketCopier:
         )
 
     def copy(self, packet: "av.Packet[VideoStream]", frames: list[av.VideoFrame]) -> Packet:
-        """Call it after decoding, with the `frames` that came out: it may empty `packet`."""
+        """Call it after decoding, with the `frames` that came out."""
         key = packet.is_keyframe or self.coding.independent
         if self._raw:
             # A second of a webcam's raw frames would fill the buffer.
             pictures = [frame.to_ndarray(format="bgr24") for frame in frames]
             return Packet(b"".join(encode_jpeg(each, 95) for each in pictures), key)
         try:
-            data = b"".join(map(bytes, self._filter.filter(packet) if self._filter else [packet]))
+            data = b"".join(map(bytes, self._filtered(packet)))
         except av.FFmpegError:
             return Packet(b"", False)
         if key and self.coding.codec == "h264":
@@ -133,6 +135,15 @@ class PacketCopier:
             else:
                 data = self._settings + data
         return Packet(data, key)
+
+    def _filtered(self, packet: "av.Packet[VideoStream]") -> "Sequence[av.Packet[Any]]":
+        if self._filter is None:
+            return [packet]
+        # The filter empties what it is given, and a sleeping decoder may need the packet yet.
+        spare: av.Packet[VideoStream] = av.Packet(bytes(packet))
+        for side_data in packet.iter_sidedata():
+            spare.set_sidedata(side_data)
+        return self._filter.filter(spare)
 
 
 def starts_afresh(packet: Packet) -> bool:
@@ -217,7 +228,7 @@ class PacketRecorder:
     """Adds one connection's packets to the buffer, with the times that clips give their pictures.
 
     The stream's own timestamps are never used: they may be missing, guessed, or leap by hours.
-    Instead a picture's `frame.opaque` numbers the packet that it came from, counting from 0.
+    Instead a picture's `opaque` numbers the packet that it came from, counting from 0.
     """
 
     def __init__(self, buffer: PacketBuffer, coding: CodecParameters) -> None:
@@ -229,12 +240,12 @@ class PacketRecorder:
 
     def add(self, packet: Packet, now_s: float) -> None:
         self._awaited[self._added] = packet
-        self._awaited.pop(self._added - MAX_REORDERED, None)
+        self._awaited.pop(self._added - MAX_REORDERED - MAX_HELD_PACKETS, None)
         self._added += 1
         self._buffer.add(self._coding, packet, now_s - stepped_s(now_s))
 
     def show(self, picture: Picture, time_s: float) -> None:
-        packet = self._awaited.pop(picture.frame.opaque, None)  # type: ignore[call-overload]
+        packet = self._awaited.pop(picture.opaque, None)  # type: ignore[call-overload]
         if packet is None or picture.damaged:
             return
         time_s -= stepped_s(time_s)

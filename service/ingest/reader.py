@@ -1,7 +1,8 @@
 """A frame's way from the camera to the bus, in the order of this file.
 
     connect   `_read` tries for ever, and `_attempt` opens the source
-    decode    `_play` takes each packet's pictures, and gives them a time on the clock
+    decode    `_play` takes each packet's pictures, and gives them a time on the clock.
+              A still view's come late and undecoded: see `models/video/sleep.py`
     sample    `_sample` gathers pictures into clips
     mask      `_mask_and_send` blacks out the privacy masks
     send      `ClipSender` puts the clips on the bus
@@ -29,14 +30,13 @@ from oddframe.service.config.source import Source
 from oddframe.service.ingest.connection import CORE, CameraConnection, Timeouts, connect
 from oddframe.service.ingest.failures import (
     NO_PICTURE,
-    TOO_SLOW,
     CameraError,
     CertificateError,
     LoginError,
 )
 from oddframe.service.ingest.health import CameraCounters, CameraHealth
 from oddframe.service.ingest.packet_buffer import PacketBuffer, PacketRecorder
-from oddframe.service.ingest.timing import DecodeLag, timing_for
+from oddframe.service.ingest.timing import Arrivals, timing_for
 from oddframe.service.ingest.tls import CertificatePins
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.runtime.loop import Loop
@@ -44,6 +44,7 @@ from oddframe.service.runtime.loop import Loop
 # The pause before another try, as a share of the time that the camera has been away.
 _RETRY_SHARE = 0.1
 _KEYFRAME_WAITS = 4
+_CAUGHT_UP = 0.1
 # FFmpeg's own waits end well before this. The resolver's cannot be limited.
 _STUCK_S = 180.0
 
@@ -119,7 +120,7 @@ class CameraReader:
         """None if a recording played to its end, or the reader was stopped."""
         try:
             try:
-                with connect(self._source, self._timeouts, self._pins) as connection:
+                with connect(self._source, self._timeouts, self._pins, sleeps=True) as connection:
                     self._play(connection)
             finally:
                 self._mask_and_send(self._sampler.finish(CLOCK.now()))
@@ -133,8 +134,9 @@ class CameraReader:
 
     def _play(self, connection: CameraConnection) -> None:
         timing = timing_for(paced=connection.paced, stamped=connection.stamped)
-        started_s, damaged = time.monotonic(), 0
-        lag, last, after_damage, keyed = DecodeLag(), None, False, False
+        started_s, damaged, skipped = time.monotonic(), 0, 0
+        last, after_damage, keyed = None, False, False
+        arrivals = Arrivals() if connection.stamped and not connection.paced else None
         recorder = PacketRecorder(self._buffer, connection.coding)
         for pictures in connection:
             if self._stop.is_set():
@@ -143,33 +145,54 @@ class CameraReader:
             if connection.damaged_frames > damaged:
                 self._counters.frames_damaged.inc(connection.damaged_frames - damaged)
                 damaged = connection.damaged_frames
-            if connection.packet:
-                recorder.add(connection.packet, CLOCK.now())
-                if connection.packet.key and not keyed:
+            if connection.skipped_frames > skipped:
+                self._counters.frames_skipped.inc(connection.skipped_frames - skipped)
+                self._health.skipped()
+                skipped, started_s = connection.skipped_frames, time.monotonic()
+            if packet := connection.packet:
+                recorder.add(packet, CLOCK.now())
+                if packet.key and not keyed:
                     keyed, started_s = True, time.monotonic()
                 if not keyed:
                     self._health.awaits_keyframe()
+                if arrivals:
+                    arrivals.add(connection.media_s, connection.waited_s, len(packet.data))
+                    self._lag_s = arrivals.lag_s
+                    # Once it skips, it skips all that has piled up.
+                    share = _CAUGHT_UP if connection.skipping else 1
+                    connection.skipping = self._lag_s > share * self._timeouts.lag_s
+            if intact := sum(not picture.damaged for picture in pictures):
+                self._counters.frames.inc(intact)
             for picture in pictures:
-                self._counters.frames.inc(not picture.damaged)
                 # An intact frame between damaged ones shows no motion, and so would look calm.
                 usable = not (picture.damaged or picture.after_gap or after_damage)
                 after_damage = picture.damaged
-                arrival_s = self._arrival_s(picture, connection, lag)
+                ago_s = arrivals.ago_s(picture.late) if arrivals else 0.0
+                now_s = CLOCK.now()
                 if CLOCK.steps != self._steps:
                     self._start_afresh()
                     timing = timing_for(paced=connection.paced, stamped=connection.stamped)
-                    arrival_s = CLOCK.now()
-                if (placed := timing.place(picture, arrival_s)) is not None:
+                    now_s = CLOCK.now()
+                if (placed := timing.place(picture, now_s - ago_s)) is not None:
                     last = placed
                     if connection.paced:
-                        self._stop.wait(placed.time_s - arrival_s)
-                    self._sample(placed, connection, usable=usable)
-                recorder.show(picture, arrival_s if placed is None else placed.time_s)
+                        self._stop.wait(placed.time_s - now_s)
+                    if usable:
+                        frame = picture.frame
+                        self._health.saw(frame.width, frame.height, connection.codec, ago_s)
+                    self._sample(placed)
+                recorder.show(picture, now_s - ago_s if placed is None else placed.time_s)
             # Another connection may cure a decoder that is stuck, but seldom brings a keyframe.
             limit_s = self._timeouts.keyframe_s * (1 if keyed else _KEYFRAME_WAITS)
             if time.monotonic() - max(started_s, self._health.seen_s) > limit_s:
                 raise CameraError(NO_PICTURE)
-            self._health.heard()
+            # Steps without a packet may be the last ones of a camera that has gone silent.
+            if packet or not pictures:
+                self._health.heard()
+            if arrivals and packet and not connection.behind:
+                due_in_s = math.inf if connection.asleep else self._sampler.due_s - CLOCK.now()
+                if rest_s := arrivals.rest_s(due_in_s):
+                    time.sleep(rest_s)
         if not connection.recorded:
             raise CameraError("the camera closed the stream; check its network link")
         if last is None:
@@ -181,22 +204,12 @@ class CameraReader:
         self._mask_and_send(self._sampler.finish())
         self._steps, self._sampler, self._offered_s = CLOCK.steps, ClipSampler(), -math.inf
 
-    def _arrival_s(self, picture: Picture, connection: CameraConnection, lag: DecodeLag) -> float:
-        """Connecting again is the only way to skip what has piled up in the camera and the OS."""
-        if connection.paced or not connection.stamped:
-            return CLOCK.now()
-        self._lag_s = lag.measure(picture.time_s, time.monotonic(), connection.waited_s)
-        if self._lag_s > self._timeouts.lag_s:
-            raise CameraError(TOO_SLOW)
-        return CLOCK.now() - self._lag_s
-
-    def _sample(self, picture: Picture, connection: CameraConnection, *, usable: bool) -> None:
+    def _sample(self, picture: Picture) -> None:
         self._received_s = CLOCK.now()
-        if usable:
-            self._health.saw(picture.frame.width, picture.frame.height, connection.codec)
         with CORE:
             clips = self._sampler.feed(picture)
-        self._mask_and_send(clips)
+        if clips:
+            self._mask_and_send(clips)
 
     def _mask_and_send(self, clips: list[Clip]) -> None:
         for clip in [] if self._stop.is_set() else clips:

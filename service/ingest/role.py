@@ -30,8 +30,9 @@ _STOP_S = 1.5
 # A camera's next owner has no video of the time before, so one that is owed is cut here first.
 _OWED_VIDEO_S = 60.0
 _COUNTERS = {
-    "frames": "Frames decoded intact.",
+    "frames": "Frames watched: decoded intact, or found unchanged while the camera slept.",
     "frames_damaged": "Frames left out of scoring because they were damaged.",
+    "frames_skipped": "Frames not watched because decoding could not keep up.",
     "clips_dropped": "Clips lost because inference or the bus could not keep up.",
     "reconnects": "Attempts to connect again after a failure.",
 }
@@ -212,7 +213,7 @@ def _report(owned: _OwnedCamera, pins: CertificatePins) -> IngestReport:
     report = owned.health.report(pins.news(tls_server(str(owned.source))))
     if (report.status, report.detail) != owned.logged:
         owned.logged = (report.status, report.detail)
-        if report.status == "online":
+        if report.status == "online" and not report.detail:
             size = f"{report.width}x{report.height}"
             log.info("camera %s is online: %s, %s", report.camera, report.codec, size)
         else:

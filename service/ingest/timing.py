@@ -1,16 +1,24 @@
 """Moves pictures from a stream's own timeline to Unix time."""
 
 import math
+import time
 from collections import deque
 from dataclasses import replace
 
 from oddframe.models.video.decoder import MAX_HOLD_S, Picture
+from oddframe.models.video.sleep import MAX_HELD_PACKETS
 
 # A longer wait for a frame is a gap: repeating the last one would make a blind camera look calm.
 _PAUSE_S = 2.0
 _WINDOW_S = 3.0
 _SETTLED_AFTER_S = 0.3
 _BACKLOG_S = 0.1
+# Reading several frames at a time halves the cost of receiving, and takes a seventh off decoding.
+REST_S = 0.3
+# Well under what Linux keeps for a UDP socket by default.
+_REST_BYTES = 100_000
+_RATE_WINDOW_S, _RATE_ERROR = 5.0, 0.04
+_PROMPT_S = 0.02
 
 
 class LiveTiming:
@@ -94,6 +102,47 @@ class DecodeLag:
             self._lag_s = max(0.0, self._lag_s + owed_s - self._last[1] - step_s)
         self._last = (media_s, owed_s)
         return self._lag_s
+
+
+class Arrivals:
+    """When a live camera's latest packets came, and how long its reader may rest between them.
+
+    A rest looks like jitter, which `LiveTiming` removes only if the timestamps keep true time. It
+    counts as lag, so a reader that is behind never rests.
+    """
+
+    def __init__(self) -> None:
+        self._lag = DecodeLag()
+        self._lag_s = self._longest_rest_s = 0.0
+        self._ticks_s: deque[float] = deque(maxlen=MAX_HELD_PACKETS + 1)
+        self._window = (-math.inf, 0.0)
+        self._bytes = 0
+
+    @property
+    def lag_s(self) -> float:
+        """How long the latest packet lay unread, beyond a rest."""
+        return max(0.0, self._lag_s - self._longest_rest_s)
+
+    def add(self, media_s: float, waited_s: float, size_bytes: int) -> None:
+        now_s = time.monotonic()
+        self._lag_s = self._lag.measure(media_s, now_s, waited_s)
+        self._ticks_s.append(now_s - self.lag_s)
+        self._bytes += size_bytes
+        length_s = now_s - self._window[0]
+        if length_s >= _RATE_WINDOW_S and self._lag_s < _PROMPT_S:
+            true = abs((media_s - self._window[1]) / length_s - 1) < _RATE_ERROR
+            rest_s = min(REST_S, _REST_BYTES * length_s / max(1, self._bytes))
+            self._longest_rest_s = rest_s if true else 0.0
+            self._window, self._bytes = (now_s, media_s), 0
+
+    def ago_s(self, packets: int) -> float:
+        """Since the packet came that is so many before the latest."""
+        return time.monotonic() - self._ticks_s[max(0, len(self._ticks_s) - 1 - packets)]
+
+    def rest_s(self, due_in_s: float) -> float:
+        """It ends before the frame that completes a clip, so that no alert waits for it."""
+        rest_s = min(self._longest_rest_s, due_in_s - _PROMPT_S)
+        return rest_s if self._lag_s < _PROMPT_S and rest_s > 3 * _PROMPT_S else 0.0
 
 
 class PacedTiming:

@@ -6,6 +6,9 @@ frozen when it is still and has also lost its sensor noise, and
 - something stopped dead in mid-stride, and is still there; or
 - until then the camera had shown noise every few seconds, even when calm; or
 - it has lasted longer than any camera's keyframe interval.
+
+A clip that is asleep shows too little noise to judge by, so no stillness begins in one. A camera
+wakes when its noise changes.
 """
 
 from collections import deque
@@ -73,12 +76,28 @@ class FreezeCheck:
         self._last_noise = 0.0
         self._still: Stillness | None = None
 
+    @property
+    def running(self) -> bool:
+        """Whether it is counting the clips of a stillness."""
+        return self._still is not None
+
     def flush(self) -> None:
         """What moved before a gap did not stop dead after it."""
         self._recent.clear()
 
-    def push(self, summary: ClipSummary) -> Stillness | None:
+    def push(self, summary: ClipSummary, *, asleep: bool = False) -> Stillness | None:
         thumbs, last = summary.thumbs, summary.thumbs[-1].copy()
+        if (
+            asleep
+            and self._still
+            and self._still.needed == FROZEN_CLIPS
+            and not self._still.suspected
+        ):
+            self._still = None
+        if asleep and not self._still:
+            self.flush()
+            self._endings.append(last)
+            return None
         before = self._endings[-1] if self._endings else thumbs[0]
         low, high = np.minimum(thumbs.min(0), before), np.maximum(thumbs.max(0), before)
         spread = (high - low).astype(np.float32)

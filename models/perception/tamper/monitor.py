@@ -39,6 +39,7 @@ SETTLE_CLIPS = 8
 GIVE_UP_CLIPS = 19
 # At a new address, one clip may be a passer-by close to the lens, or alike only by chance.
 _TRIAL_CLIPS = 2
+_ASLEEP_EVERY = 3
 # Shares of a picture that are as they were a moment ago.
 _MOSTLY, _PARTLY = 0.55, 0.3
 
@@ -93,6 +94,7 @@ class TamperMonitor:
         self._absence: _Absence | None = None
         self._edges: Plane | None = None
         self._stalled = False
+        self._asleep_clips = 0
         self._status = TamperStatus()
         self.on_trial = False
         # A trial's clips, by whether they show another view.
@@ -106,6 +108,15 @@ class TamperMonitor:
         if not slots or (clip.offsets_s[-1] < -0.05 and len(slots) == 1):
             # No new frame has come, which is no evidence either way.
             return replace(self._status, relearn=False)
+        if clip.asleep:
+            self._asleep_clips += 1
+            # It shows the view that was last judged, and only slow changes of light are to learn.
+            idle = self._status == TamperStatus() and not (self.on_trial or self._freeze.running)
+            if idle and self._view.known and self._asleep_clips % _ASLEEP_EVERY != 1:
+                return self._status
+            slots = slots[-1:]
+        else:
+            self._asleep_clips = 0
         summary = summarise_clip(clip, slots, hidden)
         self._status = self._judge(clip, summary)
         self._edges = summary.edges
@@ -188,7 +199,7 @@ class TamperMonitor:
         if not judged:
             self._freeze = FreezeCheck()
             return TamperStatus()
-        still = self._freeze.push(summary)
+        still = self._freeze.push(summary, asleep=clip.asleep)
         if still is None or not still.suspected:
             return TamperStatus(doubtful=returning)
         self._stalled = True

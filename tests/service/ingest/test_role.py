@@ -104,7 +104,10 @@ def test_decoding_that_falls_behind_skips_ahead_and_says_why(ingest, video, monk
     with mediamtx() as rtsp, publish(video, rtsp.url()):
         running = ingest(replace(QUICK, lag_s=1), yard=rtsp.url())
         wait_for(lambda: "decoding is slower than the video" in caplog.text)
-        wait_for(lambda: running.count("reconnects", "yard"))
+        assert running.count("frames_skipped", "yard") > 0
+        monkeypatch.setattr(Decoder, "decode", decode)
+        wait_for(lambda: running.next_clips("yard")[-1].index > 0)
+        assert running.count("reconnects", "yard") == 0
 
 
 def test_a_camera_whose_keyframes_alone_survive_is_offline(ingest, video, monkeypatch):
