@@ -68,7 +68,9 @@ def play(path):
     """Each row's highest score, and the times at which its alerts opened."""
     scorers = {row: detector.start(None) for row, (detector, _) in ROWS.items()}
     trackers, peaks, opened_s = defaultdict(IncidentTracker), defaultdict(float), defaultdict(list)
-    for result in engine().replay(PipelineSettings(("events",)), read_clips(path)):
+    # With a fixed threshold, every clip that moves is embedded.
+    settings = PipelineSettings(("events",), thresholds={"events": 0.5})
+    for result in engine().replay(settings, read_clips(path)):
         for row, (detector, hidden) in ROWS.items() if result.seen else ():
             span = result.seen.clip.span
             (score,) = scorers[row].push(span, *detector.encode([replace(result.seen, **hidden)]))

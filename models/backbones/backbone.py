@@ -7,7 +7,8 @@ import ctypes
 import logging
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from threading import Lock
 from typing import Protocol
 
 import cv2
@@ -60,6 +61,7 @@ class Backbone:
     _frames = FRAMES
     batches = False
     gpu_problem = ""
+    _turn: AbstractContextManager[object] = nullcontext()
 
     def __init__(self, source: str, device: str) -> None:
         self._weights = weights = find_i3d(source) or find_weights(source)
@@ -97,7 +99,7 @@ class Backbone:
     def embed_views(self, views: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
         """Unit vectors, in which two streams weigh the same. Raises `UserError` if it fails."""
         streams = self._i3d_streams or 1
-        with self._explained():
+        with self._turn, self._explained():
             vectors = self._tower.embed(views).reshape(len(views), streams, -1)
             if not np.isfinite(vectors).all():
                 raise ArithmeticError("its results are not numbers")
@@ -122,6 +124,8 @@ class Backbone:
 
     def _open(self, device: str) -> None:
         self.batches = device.startswith("cuda")
+        # Several threads call, and a GPU's runner reuses its buffers.
+        self._turn = Lock() if self.batches else nullcontext()
         with self._explained():
             if isinstance(self._weights, I3dWeights):
                 self._tower = _i3d_tower(self._weights, device)

@@ -9,7 +9,9 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import cv2
@@ -113,7 +115,8 @@ class ObjectDetector:
         """From RGB pictures of any sizes. Raises `UserError` if it fails."""
         inputs = [self._prepared(picture) for picture in pictures]
         try:
-            outputs = self._network.run(inputs)
+            with self._turn:
+                outputs = self._network.run(inputs)
             if not all(np.isfinite(rows).all() for rows in outputs):
                 raise ArithmeticError("its results are not numbers")
         except Exception as error:
@@ -137,6 +140,8 @@ class ObjectDetector:
         from oddframe.models.backbones.onnx_runtime import open_session
 
         self.batches = device != "cpu"
+        # Several threads call, and a GPU's runner reuses its buffers.
+        self._turn: AbstractContextManager[object] = Lock() if self.batches else nullcontext()
         self._network: Network
         if path.suffix == ".onnx":
             self._network = OnnxNetwork(open_session(path), "ONNX Runtime, on the CPU")
@@ -154,10 +159,12 @@ class ObjectDetector:
         scale = _LONG_SIDE / max(picture.shape[:2]) / _STRIDE
         height, width = (_STRIDE * max(1, round(side * scale)) for side in picture.shape[:2])
         pixels = cv2.resize(picture, self._size or (width, height)).transpose(2, 0, 1)
-        planes = np.ascontiguousarray(pixels, np.float32) / np.float32(255)
+        planes = np.ascontiguousarray(pixels, np.float32)
+        planes /= 255
         if self._normalise:
-            planes = (planes - MEAN[:, None, None]) / STD[:, None, None]
-        return np.asarray(planes, np.float32)
+            planes -= MEAN[:, None, None]
+            planes /= STD[:, None, None]
+        return planes
 
     def _decoded(self, rows: Floats, shape: tuple[int, ...]) -> Guesses:
         centre, size, logits = rows[:, :2], rows[:, 2:4], rows[:, 4:]

@@ -13,6 +13,9 @@ quantised in the way that suits it:
 - The last layer computes only the class tokens, which are all that is read.
 
 Dropping the patches that the class token attends to least lost 0.01 to 0.025 of AUC.
+Merging the patches that change least between frames, down to 120 tokens of 200, saved 28% of the
+time, and left a cosine of 0.97 on average and 0.73 at worst. The products take three quarters of
+the time, and are no faster in OpenVINO with static scales.
 """
 
 from collections.abc import Mapping

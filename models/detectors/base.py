@@ -29,7 +29,8 @@ class Score:
     detector has too little to go on, and the score cannot open an alert. `things` are what
     `scene` found unusual, and None from any other detector. `objects` are those that it is
     about; a detector that names none gets those in its boxes, or only the people if it is
-    `of_people`. `unchecked`: none were looked for.
+    `of_people`. `unchecked`: none were looked for. The detector can score the next `spare_clips`
+    without their embeddings.
     """
 
     span: Span
@@ -44,6 +45,7 @@ class Score:
     objects: tuple[TrackedObject, ...] = ()
     of_people: bool = False
     unchecked: bool = False
+    spare_clips: int = 0
 
 
 class Scorer(Protocol[F_contra]):

@@ -14,6 +14,7 @@ dark, blurred or on the floor, and it takes two who wrestle for one.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -113,6 +114,8 @@ class FightEvidence:
         return logit - _WRONG_CAST_DOUBT * wrong_cast
 
 
+# `events` and `prompts` ask in turn.
+@lru_cache(maxsize=1)
 def limb_speed(seen: Observation) -> float:
     """How fast the region's moving parts go against their neighbours, in the typical frame.
 

@@ -4,14 +4,18 @@
 whole bags at once. On video, a clip's log odds are also revised by `fights.py`, if the checkpoint
 is of fights, and by what `usual.py` has learned of the camera.
 
+A `lasting` design can spare the backbone some clips, and repeats its score for them. While it is
+calm, that is every second one: a lone clip cannot alert, and if the next is not calm, the spared
+one is embedded after all. While it is far over its threshold, that is three in four.
+
 Delay: none, but a lasting event takes two or three clips, and a non-causal design says nothing
 until the video ends.
 Blind to: what it was not trained on and, with X-CLIP, all but the strongest motion in the view.
 """
 
 from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +37,12 @@ Vector = NDArray[np.float64]
 HEAD_BOUNDS = ThresholdBounds(floor=1.0, ceiling=0.4)
 # Real fights on real cameras score from 0.6 up.
 _FIGHT_BOUNDS = ThresholdBounds(floor=1.0, ceiling=0.2)
+# Of a clip's own score. Five clips in six of ordinary motion are under it.
+_CALM = 0.05
+# A share of the way from the threshold to 1, and above any ceiling.
+_PLAINLY_OVER = 0.5
+# A fresh score then comes well within the quiet time that closes an alert.
+_SPARED_IN_ALERT = 3
 
 
 def head_spec(name: str, identity: str, checkpoint: Checkpoint) -> DetectorSpec:
@@ -158,22 +168,28 @@ class HeadScorer:
         self._means = TrailingMeans(self._design.scales or (1,), padded=self._design.lasting)
         # A non-causal design holds a few numbers for each clip of its file, and never runs live.
         self._clips = deque[_Clip](maxlen=ATTENTION_CLIPS if self._design.causal else None)
+        self._last: Score | None = None
+        self._embed_spared: Callable[[], Observation] | None = None
 
     def push(self, span: Span, features: Projected) -> list[Score]:
+        if (seen := features.seen) and seen.embed_later and self._last:
+            return [self._repeat(self._last, seen)]
         clip = self._classify(span, features)
-        self._clips.append(clip)
         if not self._design.causal:
+            self._clips.append(clip)
             return []
-        score = self._score(clip, self._attention() @ self._means.push(clip.value))
-        if features.seen:
-            self._usual.learn(features.seen, clip.value, alerts=score.value >= score.threshold)
-        return [score]
+        embed_spared, self._embed_spared = self._embed_spared, None
+        if embed_spared and self._clips[-1].value < _CALM <= clip.value:
+            spared = embed_spared()
+            self._take(self._classify(spared.clip.span, *self.detector.encode([spared])), spared)
+        return [self._take(clip, seen)]
 
     def flush(self) -> list[Score]:
         scores = []
         if self._clips and not self._design.causal:
             means = centred_means([clip.value for clip in self._clips], self._design.scales)
             scores = list(map(self._score, self._clips, self._attention() @ means))
+        self._last = self._embed_spared = None
         self._means.clear()
         self._clips.clear()
         self._usual.flush()
@@ -186,6 +202,35 @@ class HeadScorer:
 
     def progress(self) -> float:
         return 1.0
+
+    def _take(self, clip: _Clip, seen: Observation | None) -> Score:
+        self._clips.append(clip)
+        attention = self._attention()
+        score = self._score(clip, attention @ self._means.push(clip.value))
+        if seen:
+            self._usual.learn(seen, clip.value, alerts=score.value >= score.threshold)
+        self._last = replace(score, spare_clips=self._spare_clips(score, attention))
+        return self._last
+
+    def _spare_clips(self, score: Score, attention: Vector) -> int:
+        if not self._design.lasting or len(self._clips) < 2:
+            return 0
+        if score.value >= score.threshold + _PLAINLY_OVER * (1 - score.threshold):
+            return _SPARED_IN_ALERT
+        calm = max(score.value, self._clips[-1].value, self._clips[-2].value) < _CALM
+        lone_clip = float(attention @ np.divide(1, self._design.scales))
+        return int(calm and lone_clip + _CALM < score.threshold)
+
+    def _repeat(self, last: Score, seen: Observation) -> Score:
+        self._embed_spared = seen.embed_later
+        self._last = replace(
+            last,
+            span=seen.clip.span,
+            skipped=seen.motion.still,
+            boxes=(seen.region,) if seen.region else (),
+            spare_clips=max(0, last.spare_clips - 1),
+        )
+        return self._last
 
     def _classify(self, span: Span, features: Projected) -> _Clip:
         w, looked = self.detector.weights, not features.skipped

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import NamedTuple, get_args
 
 import cv2
@@ -65,7 +66,8 @@ class Detections(NamedTuple):
     votes: Floats
 
 
-def membership(labels: Sequence[str]) -> NDArray[np.bool_]:
+@cache
+def membership(labels: tuple[str, ...]) -> NDArray[np.bool_]:
     """`(labels, 5)`: which of `CLASSES` each of a model's labels belongs to."""
     return np.array(
         [[label in (kind, *_LABELS.get(kind, ())) for kind in CLASSES] for label in labels]
@@ -74,14 +76,14 @@ def membership(labels: Sequence[str]) -> NDArray[np.bool_]:
 
 def detections_of(guesses: Guesses, labels: Sequence[str]) -> Detections:
     """The surest first, without second guesses at one thing."""
-    member = membership(labels)
+    member = membership(tuple(labels))
     if guesses.exclusive:
         votes = (guesses.probabilities @ member.astype(np.float32)) ** _DETR_POWER
     else:
         votes = (guesses.probabilities[..., None] * member).max(1)
     confidence, kinds = votes.max(1), votes.argmax(1)
     usable = (confidence >= _LEAST_CONFIDENCE) & (areas(guesses.boxes) > 0)
-    order = [place for place in np.argsort(-confidence, kind="stable") if usable[place]]
+    order = np.flatnonzero(usable)[np.argsort(-confidence[usable], kind="stable")]
     boxes, votes, kinds = guesses.boxes[order], votes[order], kinds[order]
     inside = intersections(boxes, boxes) / areas(boxes)[:, None]
     same = (ious(boxes, boxes) > _SAME_IOU) | (

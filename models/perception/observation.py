@@ -3,8 +3,9 @@
 That includes the region that the backbone embeds, and the row of features that a trained head sees.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -38,6 +39,9 @@ class Observation:
 
     `objects` has the last frame of each of the clip's `steps`. It is None if they are unchecked:
     the object detector is missing, or has been shed for too long.
+
+    `embed_later` is set if the backbone was spared this clip, since no detector should need it.
+    One that does after all calls it, and gets the clip with its embedding, or as if shed.
     """
 
     clip: Clip
@@ -50,11 +54,12 @@ class Observation:
     real_cues: frozenset[str] = frozenset()
     blurred: bool = False
     objects: tuple[ObjectFrame, ...] | None = None
+    embed_later: Callable[[], "Observation"] | None = None
 
     @property
     def shed(self) -> bool:
         """The backbone should have looked, and did not."""
-        return self.region is not None and self.embedding is None
+        return self.region is not None and self.embedding is None and not self.embed_later
 
 
 def confined(seen: Observation, watched: NDArray[np.bool_] | None) -> Observation:
@@ -67,11 +72,11 @@ def confined(seen: Observation, watched: NDArray[np.bool_] | None) -> Observatio
 
 
 def embed(batch: Sequence[Observation], backbone: Backbone) -> list[Observation]:
-    """Embed the clips that have a region."""
-    wanted = [(seen.clip, seen.region, seen.watched) for seen in batch if seen.region]
-    views = each(lambda item: backbone.view(*item), wanted)
+    """Embed the clips that have a region, and are not put off."""
+    wanted = [seen for seen in batch if seen.shed]
+    views = each(lambda seen: backbone.view(seen.clip, seen.region or WHOLE, seen.watched), wanted)
     embeddings = iter(backbone.embed_views(views) if views else ())
-    return [replace(seen, embedding=next(embeddings)) if seen.region else seen for seen in batch]
+    return [replace(seen, embedding=next(embeddings)) if seen.shed else seen for seen in batch]
 
 
 def steady_velocity(motion: Motion) -> NDArray[np.float32]:
@@ -128,6 +133,8 @@ class RoiSelector:
             self._moved_in = region
 
 
+# `events` and `prompts` ask in turn.
+@lru_cache(maxsize=1)
 def describe(seen: Observation) -> NDArray[np.float32] | None:
     """The embedding and how its region moves, `(dimensions + 4,)`. None for a skipped clip."""
     if seen.embedding is None or seen.region is None:

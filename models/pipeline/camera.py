@@ -3,18 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from oddframe.models.alerting.incidents import IncidentChange, tamper_findings
 from oddframe.models.core.parallel import each
 from oddframe.models.core.settings import RULES, PipelineSettings
 from oddframe.models.core.timing import timed
-from oddframe.models.core.types import State
+from oddframe.models.core.types import WHOLE, Box, State
 from oddframe.models.detectors.base import Score
 from oddframe.models.detectors.catalogue import Find, find_detector
-from oddframe.models.perception.objects import CLOSELY, USUAL, Pace
+from oddframe.models.perception.objects import CLOSELY, USUAL, Pace, ious
 from oddframe.models.perception.observation import Observation
 from oddframe.models.pipeline.detectors import Budget, DetectorRunner, DetectorSet, score_batch
 from oddframe.models.pipeline.networks import Networks
-from oddframe.models.pipeline.object_stage import ObjectStage
+from oddframe.models.pipeline.object_stage import ObjectStage, comes_near
 from oddframe.models.pipeline.observer import LeftView, Observer
 from oddframe.models.pipeline.rule_stage import RuleStage
 from oddframe.models.pipeline.saved_states import (
@@ -29,13 +31,16 @@ from oddframe.models.video.zones import watched_area
 
 Scores = Mapping[DetectorRunner, list[Score]]
 
+# Regions that overlap less show different things: a calm passer-by says nothing of a fight.
+_SAME_PLACE_IOU = 0.25
+
 
 @dataclass(frozen=True, slots=True)
 class Result:
     """What came of one clip: scores with their detector's name, and changes to incidents.
 
-    `skipped`: the clip was still, and the backbone did not look. `seen` is what the detectors
-    were shown, masks blacked out. A flush has none.
+    `skipped`: the backbone was not needed, and did not look. `seen` is what the detectors were
+    shown, masks blacked out. A flush has none.
     """
 
     scores: list[tuple[str, Score]]
@@ -58,6 +63,7 @@ class CameraPipeline:
         self.detectors = DetectorSet(settings, self.saved, find)
         self.incidents = self.detectors.alerting.incidents
         self._former_view, _ = self.saved.recall(FORMER_VIEW_STATE, lambda state: state)
+        self._last_region: Box | None = None
 
     @staticmethod
     def process(
@@ -108,6 +114,15 @@ class CameraPipeline:
     def select_region(self, seen: Observation) -> Observation:
         return self.observer.select_region(seen) if self.detectors.need_backbone else seen
 
+    def spares_backbone(self, seen: Observation) -> bool:
+        """Whether no detector should need this clip's embedding, and it shows nothing new."""
+        before, self._last_region = self._last_region, seen.region
+        if not (seen.region and self.detectors.spare_backbone(self.settings.thresholds)):
+            return False
+        if self.incidents.is_open or (seen.region == WHOLE and seen.motion.still):
+            return True
+        return bool(before and ious(*np.array([[before], [seen.region]])) >= _SAME_PLACE_IOU)
+
     def update_incidents(self, seen: Observation, scores: Scores) -> Result:
         """Alerting: each source of incidents reports to the one tracker, under its own keys."""
         tamper = tamper_findings(self.observer.tamper_status)
@@ -120,7 +135,8 @@ class CameraPipeline:
         if seen.shed:
             self.observer.put_off_region(seen)
         if seen.embedding is None:
-            return Result(judged, changes, seen.motion.still, replace(seen, region=None))
+            skipped = seen.motion.still or seen.embed_later is not None
+            return Result(judged, changes, skipped, replace(seen, region=None, embed_later=None))
         return Result(judged, changes, False, seen)
 
     def flush(self, *, last: bool = False, wait_s: float = 0.0) -> Result:
@@ -236,7 +252,8 @@ class CameraPipeline:
 
     def _could_open_alert(self, scores: Scores) -> list[Score]:
         live = [] if self.incidents.is_open else [each for each in scores if not each.shadow]
-        return [score for runner in live for _, score in self._muted(runner, scores[runner])]
+        near = (self._muted(runner, list(filter(comes_near, scores[runner]))) for runner in live)
+        return [score for own in near for _, score in own]
 
     def _muted(self, runner: DetectorRunner, scores: list[Score]) -> list[tuple[str, Score]]:
         """A score of a picture that its detector cannot judge must open no alert."""
@@ -264,8 +281,11 @@ def _observe_batch(
         ]
         stages = [pipeline.objects for pipeline in pipelines]
         seen = list(map(ObjectStage.track, stages, seen, networks.detect(seen, slots)))
-        if networks.backbone:
-            seen = list(map(CameraPipeline.select_region, pipelines, seen))
+        if not networks.backbone:
+            return seen
+        seen = list(map(CameraPipeline.select_region, pipelines, seen))
+        spared = map(CameraPipeline.spares_backbone, pipelines, seen)
+        seen = [networks.put_off(o) if s else o for o, s in zip(seen, spared, strict=True)]
         return networks.embed(seen, [budgets[place].backbone for place in places])
 
     if networks.batches:

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
@@ -41,11 +41,12 @@ class DetectorRunner:
 
     `alerting` is the camera's or, in `shadow`, one of its own that nobody hears. `area` is the part
     of the picture that it has learned. `failed`: its `problem` came as it ran, not as it was built.
+    `spares`: it can score the next clip without an embedding.
     """
 
     def __init__(self, spec: DetectorSpec, saved: SavedStates, alerting: ScoreJudge) -> None:
         self.spec, self._saved, self.alerting = spec, saved, alerting
-        self.shadow = self.expendable = self.failed = False
+        self.shadow = self.expendable = self.failed = self.spares = False
         self.detector: Detector[Any] | None = None
         self.scorer: Scorer[Any] | None = None
         self.problem = ""
@@ -76,6 +77,7 @@ class DetectorRunner:
 
     def score(self, seen: Observation, budget: Budget) -> None:
         """Touches nothing but this runner, so that any number run side by side."""
+        self.spares = False
         if self.spec.shed == "in runs" and not budget.runs:
             self.drain()
             return
@@ -88,9 +90,11 @@ class DetectorRunner:
         with self._guarded(), timed(self.spec.stage):
             (features,) = self.detector.encode([seen])
             self.pending += self.scorer.push(seen.clip.span, features)
+            self.spares = bool(self.pending and self.pending[-1].spare_clips)
 
     def drain(self) -> None:
         """Collect the scores that it still owes, and have it forget its context."""
+        self.spares = False
         if self.scorer:
             with self._guarded():
                 self.pending += self.scorer.flush()
@@ -161,6 +165,11 @@ class DetectorSet:
     @property
     def need_objects(self) -> bool:
         return any("objects" in runner.spec.inputs for runner in self.runners)
+
+    def spare_backbone(self, fixed: Container[str]) -> bool:
+        """Whether none needs the next embedding. One with a `fixed` threshold cannot tell."""
+        readers = [one for one in self.runners if one.spec.needs_backbone and one.scorer]
+        return bool(readers) and all(one.spares and one.spec.name not in fixed for one in readers)
 
     def take_scores(self) -> dict[DetectorRunner, list[Score]]:
         scores = {runner: runner.pending for runner in self.runners}

@@ -52,6 +52,8 @@ class Engine:
         self.build: Callable[[DetectorSpec, Backbone | None], Detector[Any] | None]
         self.build = lambda spec, backbone: spec.build(backbone)
         self._gpu_failures = 0
+        # A clip that was put off may fail in a later call of `process`.
+        self._errors: list[tuple[Backbone | ObjectDetector, UserError]] = []
         self._backbone: Backbone | None = None
         self._detectors: WeakValueDictionary[Hashable, Detector[Any]] = WeakValueDictionary()
 
@@ -77,7 +79,7 @@ class Engine:
         if self.object_detector is None:
             detector = ObjectDetector(self._object_model, self._device)
             # To find nobody, ever, would pass for a check, and rule out every fall.
-            if not membership(detector.labels).any():
+            if not membership(tuple(detector.labels)).any():
                 raise UserError(
                     f"The object detector {self._object_model} can name nothing. In its "
                     f"config.json, give `id2label` COCO's labels, or these: {', '.join(CLASSES)}."
@@ -121,14 +123,14 @@ class Engine:
         self, batch: Sequence[tuple[CameraPipeline, Clip]], budgets: Sequence[Budget] = ()
     ) -> list[Result]:
         """Score one clip for each of several cameras. Without `budgets`, nothing is shed."""
-        backbone, errors = self._backbone, list[tuple[Backbone | ObjectDetector, UserError]]()
+        backbone = self._backbone
         for pipeline, _ in batch:
             self.start_detectors(pipeline, backbone)
         budgets = budgets or [Budget()] * len(batch)
-        networks = Networks(backbone, self.object_detector, errors.append)
+        networks = Networks(backbone, self.object_detector, self._errors.append)
         results = CameraPipeline.process(batch, budgets, networks)
-        for network, error in errors:
-            self._drop(network, error)
+        while self._errors:
+            self._drop(*self._errors.pop(0))
         return results
 
     def replay(self, settings: PipelineSettings, clips: Iterable[Clip]) -> Iterator[Result]:

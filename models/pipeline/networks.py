@@ -1,7 +1,8 @@
 """The costly networks that all cameras share, and a batch's way through them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 from oddframe.models.backbones.backbone import Backbone
 from oddframe.models.backbones.object_detector import ObjectDetector
@@ -38,6 +39,10 @@ class Networks:
             return [None if own else {} for own in slots]
         labels = self.objects.labels
         return [{slot: detections_of(next(guesses), labels) for slot in own} for own in slots]
+
+    def put_off(self, seen: Observation) -> Observation:
+        """The backbone runs on it only if a detector asks."""
+        return replace(seen, embed_later=cache(lambda: self.embed([seen], [True])[0]))
 
     def embed(self, clips: Sequence[Observation], allowed: Sequence[bool]) -> list[Observation]:
         """A clip that was shed, or that the backbone failed on, has a region and no embedding."""

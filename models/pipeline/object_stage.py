@@ -26,6 +26,10 @@ _NEAR_SHARE = 0.7
 Found = Mapping[int, Detections] | None
 
 
+def comes_near(score: Score) -> bool:
+    return score.value >= _NEAR_SHARE * score.threshold
+
+
 class ObjectStage:
     """Asks for one camera's frames to be detected, tracks what is found, and tells its scores."""
 
@@ -48,11 +52,11 @@ class ObjectStage:
         return replace(seen, objects=self._frames)
 
     def choose_again(self, opening: Iterable[Score]) -> list[int]:
-        """Given the scores that could open an alert: the last slot, if they are about to, on
-        something that came in since the detector ran. People are told only once, so its name
-        cannot wait. After a score that comes near, the next clip gets a run too."""
+        """Given the scores that come near to opening an alert: the last slot, if they are about to,
+        on something that came in since the detector ran. People are told only once, so its name
+        cannot wait. After any such score, the next clip gets a run too."""
         scores = [score for score in opening if not score.learning]
-        self._near_alert = any(each.value >= _NEAR_SHARE * each.threshold for each in scores)
+        self._near_alert = bool(scores)
         raised = [each for each in scores if each.value >= each.threshold]
         unnamed = raised and not any(each.objects for each in raised)
         stale = self._frames and not self._frames[-1].detected

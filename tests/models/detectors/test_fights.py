@@ -20,7 +20,9 @@ CROWD = "a crowd running in panic"
 
 
 def observe(clips):
-    results = loaded_engine().replay(PipelineSettings(("events",)), clips)
+    # With a fixed threshold, every clip is embedded.
+    settings = PipelineSettings(("events",), thresholds={"events": 0.5})
+    results = loaded_engine().replay(settings, clips)
     return [replace(result.seen, objects=None) for result in results if result.seen]
 
 

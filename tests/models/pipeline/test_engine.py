@@ -14,7 +14,7 @@ from support.scenes import clips_of, loaded_engine, replay, walker
 def test_still_clips_skip_the_backbone_but_for_a_look_after_motion_and_every_30_s():
     clips = clips_of(walker(40, lambda t: 40 if t < 3 else 0))
 
-    scores = replay(loaded_engine(), clips, "events")
+    scores = replay(loaded_engine(), clips, "events", thresholds={"events": 0.5})
 
     assert [round(s.span.start_s, 1) for s in scores if not s.skipped] == [0, 1.6, 3.2, 33.6]
     assert scores[2].boxes == scores[1].boxes
