@@ -101,15 +101,20 @@ class ScoreMessage(ScoreItem):
 
 @dataclass(slots=True)
 class _Recent:
-    """A score in the feed. Most are read by nobody, so each becomes text only when asked for."""
+    """A score in the feed. Most are read by nobody, so each becomes text only when asked for.
+
+    A `ScoreItem` would take four times the memory of its `values`.
+    """
 
     seq: int
-    item: ScoreItem
+    camera: str
+    values: tuple[object, ...]
     _text: str = ""
 
     def text(self) -> str:
         if not self._text:
-            self._text = ScoreMessage(seq=self.seq, **vars(self.item)).model_dump_json()
+            fields = dict(zip(ScoreItem.model_fields, self.values, strict=True), seq=self.seq)
+            self._text = ScoreMessage.model_validate(fields).model_dump_json()
         return self._text
 
 
@@ -127,8 +132,8 @@ class ScoreFeed:
     def put(self, scores: Sequence[ScoreItem]) -> None:
         with self._lock:
             for item in scores:
-                self._recent.append(_Recent(self._last_seq + 1, item))
                 self._last_seq += 1
+                self._recent.append(_Recent(self._last_seq, item.camera, (*vars(item).values(),)))
         self.signal.notify()
 
     async def last_seq(self) -> int:
@@ -141,7 +146,7 @@ class ScoreFeed:
             # From the new end, near which nearly every client is.
             unread = self._last_seq - start
             rows = list(islice(reversed(self._recent), max(0, unread - _SCORES_PER_READ), unread))
-        messages = [row.text() for row in rows[::-1] if not cameras or row.item.camera in cameras]
+        messages = [row.text() for row in rows[::-1] if not cameras or row.camera in cameras]
         # How many an earlier run had sent is not known.
         missed = start - max(after, self._first_seq) or int(after < self._first_seq)
         return Batch(messages, start + len(rows), missed)

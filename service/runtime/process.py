@@ -17,12 +17,17 @@ from threading import Timer
 from types import FrameType
 from typing import NoReturn
 
+from oddframe.service.runtime.loop import Loop
+
 # Docker kills a container 10 s after SIGTERM.
 DEADLINE_S = 9.0
 
 log = logging.getLogger(__name__)
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+# Most is allocated under the GIL or in a pool, so threads seldom wait for an arena.
+_ARENAS = 2
+_TRIM_EVERY_S = 20.0
 # Under a 360p clip's 5.5 MB, and over the arrays that are made of one.
 _OWN_PAGES_FROM_BYTES = 4_000_000
 _DESCRIPTORS = 8192
@@ -81,6 +86,10 @@ def return_memory() -> None:
         libc.mallopt(_M_MMAP_THRESHOLD, _OWN_PAGES_FROM_BYTES)
         # Fixing one threshold fixes the other, by default so low that every array costs a call.
         libc.mallopt(_M_TRIM_THRESHOLD, 4 * _OWN_PAGES_FROM_BYTES)
+        # By default there are eight for each core, and each grows to its own peak.
+        libc.mallopt(_M_ARENA_MAX, _ARENAS)
+        # By itself it gives back only the end of an arena, not the holes.
+        Loop("give back free memory", lambda: libc.malloc_trim(0), _TRIM_EVERY_S).start()
 
 
 def end_with_parent() -> None:
