@@ -251,7 +251,7 @@ class Output:
             return Counter(f"oddframe_{name}", meaning, ["camera"], registry=registry)
 
         self.scored = per_camera("clips_scored", "Clips scored, skipped ones included")
-        self.skipped = per_camera("clips_skipped", "Still clips that the backbone did not look at")
+        self.skipped = per_camera("clips_skipped", "Clips that did not need the backbone")
         self.shed = per_camera("clips_shed", "Clips that overload kept from a network")
         self.unchecked = per_camera(
             "clips_unchecked", "Clips scored without objects: the detector was off, missing or shed"

@@ -21,7 +21,7 @@ from oddframe.service.processes.metrics import pack_metrics
 from oddframe.service.processes.networks import LinkedEngine
 from oddframe.service.processes.workers import Workers
 from oddframe.service.runtime.logs import configure_logging
-from oddframe.service.runtime.loop import loop_faults
+from oddframe.service.runtime.loop import loop_faults, loop_hangs
 from oddframe.service.runtime.process import Shutdown, end_with_parent, return_memory
 
 
@@ -52,7 +52,7 @@ def main() -> None:
         if packed is not None:
             cameras = unpack_cameras(packed)
         readiness = {name: astuple(role.readiness()) for name, role in workers.roles.items()}
-        return readiness, loop_faults(outages=False)
+        return readiness, loop_faults(), loop_hangs()
 
     workers.start()
     metrics = partial(pack_metrics, registry)

@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class SupervisorTiming:
-    """A process has hung if it is silent, or has a thread at fault, for `hung_s`.
+    """A process has hung if it is silent, or has a dead or stuck thread, for `hung_s`.
 
     Its first answer may take `start_s`. One that runs for `steady_s` has recovered. Until then,
     the pause before each restart doubles, from none up to `longest_pause_s`.
@@ -92,6 +92,7 @@ class Supervisor:
         self._sent: object = None
         self._inherited: list[str] = []
         self._roles: dict[str, Readiness] = {}
+        self._faults: list[str] = []
         self._was_ready: set[str] = set()
         self._failures = 0
         self._failure = ""
@@ -161,6 +162,8 @@ class Supervisor:
                 self._spawn()
         if self._failures >= _MOST_FAILURES:
             raise OutageError(f"it has failed {self._failures} times in a row; see the log")
+        if self._faults:
+            raise OutageError(f"it {self._faults[0]}")
 
     def _spawn(self) -> None:
         # Ctrl-C reaches every process of the terminal. The child inherits this thread's mask.
@@ -189,21 +192,21 @@ class Supervisor:
         cameras = self._cameras()
         packed = None if cameras is self._sent else pack_cameras(cameras)
         try:
-            roles, faults = self._control.call("follow", packed)
+            roles, self._faults, hangs = self._control.call("follow", packed)
         except BusError:
             if not self._loop.stopping:
                 self._end(process, "does not answer")
             return
         self._control.limit_calls(self._timing.hung_s)
         self._sent, now = cameras, time.monotonic()
-        self._roles = {name: Readiness(ok, (*why, *faults)) for name, (ok, why) in roles.items()}
+        self._roles = {name: Readiness(ok, tuple(why)) for name, (ok, why) in roles.items()}
         self._was_ready |= {name for name, state in self._roles.items() if state.ready}
-        if not faults:
+        if not hangs:
             self._well_at = now
             if now - self._start_at > self._timing.steady_s:
                 self._failures = 0
         if now - self._well_at > self._timing.hung_s:
-            self._end(process, faults[0])
+            self._end(process, hangs[0])
         elif not cameras:
             process.terminate()
 
@@ -213,7 +216,7 @@ class Supervisor:
             why = f"has ended with status {process.wait(self._timing.tick_s)}"
         process.kill()
         process.wait()
-        self.process, self._roles = None, {}
+        self.process, self._roles, self._faults = None, {}, []
         self._control.close()
         self._metrics.left, self._metrics.latest = lasting(self._metrics.total()), {}
         self._cpu.left, self._cpu.latest = self._cpu.total(), {}

@@ -55,13 +55,18 @@ class Loop:
     @property
     def thread_fault(self) -> str:
         """The faults that a restart may mend."""
+        return self.hang or (self.problem if self._broken and self in _running else "")
+
+    @property
+    def hang(self) -> str:
+        """Why it takes no more steps, though it should."""
         if self not in _running:
             return ""
         if not self._thread.is_alive():
             return f"cannot {self._job}: its thread has died; restart the service"
         if time.monotonic() - self._stepping_since > self._stuck_s:
             return f"cannot {self._job}: it has been stuck for over {self._stuck_s:g} s"
-        return self.problem if self._broken else ""
+        return ""
 
     def start(self) -> None:
         self._thread.start()
@@ -116,6 +121,10 @@ class Loop:
 
 # Starting a loop is what supervises it, so no role can forget one.
 _running: set[Loop] = set()
+
+
+def loop_hangs() -> list[str]:
+    return sorted(filter(None, (loop.hang for loop in _running.copy())))
 
 
 def loop_faults(*, outages: bool = True) -> list[str]:

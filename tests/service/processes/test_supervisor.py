@@ -1,8 +1,11 @@
 """A real further process, with the test playing the first."""
 
 import signal
+import sys
 import time
 from contextlib import contextmanager
+
+import pytest
 
 from oddframe.service.bus.linked import bus_methods
 from oddframe.service.bus.memory import MemoryBus
@@ -57,6 +60,23 @@ def test_one_that_hangs_is_replaced_and_its_cameras_say_so_meanwhile(tmp_path):
         assert supervisor.cpu_seconds()["all"] > 1.5 * spent_s
         successor = supervisor.process
     assert successor.poll() == 0
+
+
+@pytest.mark.parametrize(("step", "replaced"), [("time.sleep(99)", True), ("1 / 0", False)])
+def test_a_stuck_thread_ends_it_and_a_failing_one_is_only_told(
+    tmp_path, monkeypatch, step, replaced
+):
+    script = f"""import time
+from oddframe.service.processes.child import main
+from oddframe.service.runtime.loop import Loop
+Loop("count", lambda: {step}, stuck_s=1).start()
+main()"""
+    monkeypatch.setattr(module, "_COMMAND", (sys.executable, "-c", script))
+    with supervised(tmp_path, hung_s=1) as (supervisor, bus):
+        wait_for(lambda: "process 2 running: it cannot count" in str(loop_faults()), 60)
+        first = supervisor.process
+        wait_for(lambda: first.poll() if replaced else bus.streams.take_scores(0))
+        assert (first.poll() is not None) == replaced
 
 
 def test_one_that_cannot_start_is_tried_again_and_makes_the_service_unhealthy(
