@@ -11,7 +11,7 @@ there; a fall behind furniture, out of the view, in a crowd, straight under the 
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -98,7 +98,7 @@ class _Fall:
         left, top, right, bottom = np.multiply(self.place, self.lying.shape[::-1] * 2)
         return slice(int(top), math.ceil(bottom)), slice(int(left), math.ceil(right))
 
-    def goes_on(self, seen: Observation, shades: Floats, likeness: float) -> bool:
+    def goes_on(self, seen: Observation, shades: Floats, measure: Callable[[], float]) -> bool:
         """Take the next clip. False once it is over, or was no fall."""
         looks = [f for f in seen.objects or () if f.detected and f.time_s >= self.landed_s]
         found = [each for f in looks[-1:] for each in f.objects if each.detected_s == f.time_s]
@@ -117,8 +117,7 @@ class _Fall:
                 return False
         elif looks and track and not (there or self.body):
             flatness = _PERHAPS_FLAT
-        if not (seen.region and _overlap(self.place, seen.region) >= 0.3):
-            likeness = 0.0
+        likeness = measure() if seen.region and _overlap(self.place, seen.region) >= 0.3 else 0.0
         if self.confirmed:
             looks_fallen = likeness >= _LIKENESS_ALONE and not there
             return self._holds(seen, shades, found=down or looks_fallen)
@@ -188,8 +187,13 @@ class FallScorer:
         self._views: deque[tuple[float, Floats]] = deque(maxlen=_REMEMBERED_CLIPS)
         self._falls: list[_Fall] = []
 
-    def push(self, seen: Observation, likeness: float) -> Score:
-        """`likeness` is the clip's to the sentence, in 0..1, and 0 if it was skipped or shed."""
+    def push(
+        self, seen: Observation, likeness: float, measure: Callable[[], float] | None = None
+    ) -> Score:
+        """`likeness` is the clip's to the sentence, in 0..1, and 0 if it was skipped or shed.
+
+        If the backbone was spared the clip, it is the last one's, and `measure` gets its own.
+        """
         self._recent.extend(seen.objects or ())
         self._views.append((seen.clip.span.start_s, _shades(seen.motion.pictures[0])))
         shades = _shades(seen.motion.pictures[-1])
@@ -203,7 +207,8 @@ class FallScorer:
             fall.down_s += _seconds(seen)
         for descent in self._descents.push(seen):
             self._suspect(descent, shades, seen.clip.span.end_s)
-        self._falls = [fall for fall in self._falls if fall.goes_on(seen, shades, likeness)]
+        measure = measure or (lambda: likeness)
+        self._falls = [fall for fall in self._falls if fall.goes_on(seen, shades, measure)]
         self._falls.sort(key=lambda fall: (fall.confirmed, fall.evidence), reverse=True)
         del self._falls[_MOST_FALLS:]
         return self._score(seen, likeness)

@@ -105,6 +105,7 @@ def bench(
             "ODDFRAME_OBJECT_MODEL": object_model,
             "ODDFRAME_DEVICE": device,
             "ODDFRAME_HWACCEL": hwaccel,
+            "ODDFRAME_PROCESSES": os.environ.get("ODDFRAME_PROCESSES", "auto"),
         },
         lambda subject, trial: echo(trial_line(subject, trial), err=True),
         checkpoints,
