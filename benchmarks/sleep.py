@@ -1,6 +1,6 @@
 """What sleep saves and what it costs: the same streams, asleep against awake.
 
-    python benchmarks/sleep.py DATA [figures] [incidents] [tamper] [--keep FOLDER]
+    python benchmarks/sleep.py DATA [figures] [incidents] [tamper] [footage] [--keep FOLDER]
 
 figures     drawn figures cross a real, still view, in every encoding. One is lost if more than a
             third of its frames, or 2 s of them, were left undecoded. The brief ones pass between
@@ -9,6 +9,8 @@ incidents   real intruders, falls and fights, after 22 s or more of their empty 
             10 s of their last picture, through the pipeline that runs live.
             The encodings take turns.
 tamper      a still view that is left alone, frozen, covered or turned after 24 s
+footage     30 s of each real camera at a constant rate, sleeping after 2 s: the clips that were
+            asleep though something moved in them
 
 The delay is how much more of the stream had been read: for a figure when its first clip was
 complete, and for an alert when it opened. `--keep` saves the encoded streams for another run.
@@ -20,7 +22,7 @@ import tempfile
 import time
 from dataclasses import replace
 from functools import cache
-from itertools import chain, cycle, islice, repeat
+from itertools import chain, compress, cycle, islice, repeat
 from pathlib import Path
 from unittest.mock import patch
 
@@ -29,8 +31,10 @@ import numpy as np
 
 from oddframe.models.core.settings import DEFAULT_DETECTORS, PipelineSettings, Rule
 from oddframe.models.datasets.reading import read_dataset
+from oddframe.models.perception.motion import measure_motion
 from oddframe.models.pipeline.engine import Engine
 from oddframe.models.video import sleep
+from oddframe.models.video.files import read_clips
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.disturbances import TAMPERINGS, read_pictures
@@ -185,8 +189,23 @@ def tamper(data, folder):
     compare("tamper", streams(), PipelineSettings(()))
 
 
+def footage(data, folder):
+    count, asleep, moving = 0, 0, []
+    for original in sorted(chain(data.glob("field/*/*.mp4"), data.glob("ordinary/*.mp4"))):
+        pictures, fps = read_pictures(original)
+        pictures, path = map(small, islice(pictures, round(30 * fps))), folder / original.name
+        kept(path, pictures, replace(ENCODINGS["h264-constant"], noise=1.0), round(fps))
+        with patch.object(sleep, "AWAKE_S", 1.9):
+            slept = [clip.asleep for clip in read_clips(path)]
+        count, asleep = count + len(slept), asleep + sum(slept)
+        for clip in compress(read_clips(path, sleeps=False), slept) if any(slept) else ():
+            if not measure_motion(clip).still:
+                moving.append(f"{path.stem} at {clip.span.start_s:.0f} s")
+    print(f"footage: {asleep} of {count} clips asleep; something moved in {moving or 'none'}")
+
+
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (figures, incidents, tamper)}
+    parts = {each.__name__: each for each in (figures, incidents, tamper, footage)}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))

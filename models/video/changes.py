@@ -9,6 +9,7 @@ Blind to: anything under a ticking clock; and, between keyframes, a rigid shape 
 any blur over a plain ground, since an encoder predicts that perfectly.
 """
 
+import math
 from collections import deque
 from statistics import median
 from typing import cast
@@ -27,21 +28,21 @@ from oddframe.models.video.decoder import LIMITS
 
 Grey = NDArray[np.uint8]
 
-# A picture is halved until it is smaller, which makes a cell of 4×4 pixels at 360p.
-_MAX_CELLS = 300
+# A picture is halved until it is smaller, and at least twice: smaller cells are mostly noise.
+_MAX_CELLS, _CELL = 300, 4
 # In grey levels. The limits follow the noise, but never so far that a faint figure would pass.
 _KEYFRAME_LIMITS, _KEYFRAME_NOISES = (6.5, 12.0), 8.0
-_CORRECTION_LIMITS, _CORRECTION_NOISES = (9.0, 16.0), 1.8
+_CORRECTION_LIMITS, _CORRECTION_NOISES = (10.0, 16.0), 1.9
 _MISMATCH_LIMITS, _MISMATCH_NOISES = (6.0, 10.0), 2.5
 _REMEMBERED_PEAKS = 32
 _GREY = 128
 # A picture that freezes, or thaws, changes in nothing but its noise.
 _NOISE_STEP, _NO_NOISE = 1.6, 0.05
 
-# A clock is near the top or bottom edge, and its last digit changes at most keyframes. A figure
-# that stays in one cell for so long hardly moves.
+# A clock is near the top or bottom edge, and its last digit changes in most stretches of 2 s.
+# A figure that stays in one place for five of them is too slow to count as moving.
 _CLOCK_EDGE = 0.15
-_TICKS, _TICK_MEMORY = 5, 8
+_TICK_S, _TICKS, _TICK_MEMORY = 1.9, 5, 8
 # In cells. The other digits of the seconds and minutes are to the left.
 _DIGIT = np.ones((3, 3), np.uint8)
 _CLOCK_REACH, _CLOCK_ANCHOR = np.ones((5, 23), np.uint8), (3, 2)
@@ -61,6 +62,7 @@ class KeyframeCheck:
         self._cells = _cells(_luma(keyframe))
         self._noise: float | None = None
         self._ticks: deque[Grey] = deque(maxlen=_TICK_MEMORY)
+        self._tick_s = math.inf
         self.watched = np.ones_like(self._cells)
 
     def fits(self, frame: av.VideoFrame) -> bool:
@@ -74,14 +76,19 @@ class KeyframeCheck:
                 return True
         return bool((changed & self.watched.view(np.bool_)).any())
 
-    def learn(self, keyframe: av.VideoFrame) -> None:
+    def learn(self, keyframe: av.VideoFrame, time_s: float) -> None:
         cells = _cells(_luma(keyframe))
         changed, self._noise = self._compare(cells)
         edge = round(_CLOCK_EDGE * len(cells))
         changed[edge : len(cells) - edge] = False
         self._cells = cells
         # Other strokes of a digit change each time.
-        self._ticks.append(np.asarray(cv2.dilate(changed.view(np.uint8), _DIGIT), np.uint8))
+        tick = np.asarray(cv2.dilate(changed.view(np.uint8), _DIGIT), np.uint8)
+        if 0 <= time_s - self._tick_s < _TICK_S:
+            self._ticks[-1] |= tick
+        else:
+            self._tick_s = time_s
+            self._ticks.append(tick)
         ticking = np.sum(self._ticks, axis=0, dtype=np.uint8) >= _TICKS
         self.watched = np.ones_like(cells)
         if ticking.any():
@@ -195,12 +202,13 @@ def _luma(frame: av.VideoFrame) -> Grey:
 
 
 def _cells(picture: Grey) -> Grey:
-    """Always a copy. At half size, linear interpolation is the area's mean."""
-    while max(picture.shape) >= _MAX_CELLS and min(picture.shape) >= 2:
+    """At half size, linear interpolation is the area's mean."""
+    most = min(_MAX_CELLS, max(picture.shape) // _CELL)
+    while max(picture.shape) > most and min(picture.shape) >= 2:
         rows, columns = (side // 2 for side in picture.shape)
         halved = cv2.resize(picture[: 2 * rows, : 2 * columns], (columns, rows))
         picture = np.asarray(halved, np.uint8)
-    return picture.copy()
+    return picture
 
 
 def _clamped(value: float, limits: tuple[float, float]) -> float:

@@ -135,7 +135,7 @@ class SleepingDecoder:
             if key_s != self._key_s:
                 self._key_s, self._restless = key_s, False
                 if view:
-                    view.learn(frame)
+                    view.learn(frame, key_s)
                 self._view = view or (KeyframeCheck(frame) if is_plain(frame) else None)
         return pictures
 
@@ -179,7 +179,7 @@ class SleepingDecoder:
             return False
         if frame.is_corrupt or view.differs(frame):
             return False
-        view.learn(frame)
+        view.learn(frame, self._time_s(packet))
         self._held, self._keyframe, self._checked = [packet], frame, _FIRST_CHECKED
         self._key_s = self._checked_s = self._time_s(packet)
         return True

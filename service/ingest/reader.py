@@ -186,9 +186,7 @@ class CameraReader:
             limit_s = self._timeouts.keyframe_s * (1 if keyed else _KEYFRAME_WAITS)
             if time.monotonic() - max(started_s, self._health.seen_s) > limit_s:
                 raise CameraError(NO_PICTURE)
-            # Steps without a packet may be the last ones of a camera that has gone silent.
-            if packet or not pictures:
-                self._health.heard()
+            self._health.heard()
             if arrivals and packet and not connection.behind:
                 due_in_s = math.inf if connection.asleep else self._sampler.due_s - CLOCK.now()
                 if rest_s := arrivals.rest_s(due_in_s):
