@@ -9,13 +9,15 @@ Likeness alone does not do for three kinds of sentence. The default one about a 
 `falls.py`. The one about a fight gets the score of `events`, so that the two are not two chances of
 a false alert. One about a crowd needs people, and must last.
 
+Only the fall and the fight can spare the backbone a clip: other sentences can alert on a lone one.
+
 Delay: none, but for those.
 Blind to: figures a few pixels tall, and all but the strongest motion in the view.
 """
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -120,12 +122,12 @@ class PromptDetector:
                 self.events = HeadDetector(shipped)
 
     def encode(self, clips: Sequence[Observation]) -> Sequence[Likeness]:
-        return [Likeness(self._logits(seen), seen) for seen in clips]
+        return [Likeness(self.logits(seen), seen) for seen in clips]
 
     def start(self, state: State | None) -> "PromptScorer":
         return PromptScorer(self, state)
 
-    def _logits(self, seen: Observation) -> NDArray[np.float64]:
+    def logits(self, seen: Observation) -> NDArray[np.float64]:
         if (embedding := seen.embedding) is None:
             return np.full(len(self.sentences), -np.inf)
         rival = _SOFTNESS * np.log(
@@ -142,14 +144,14 @@ class PromptScorer:
     """Smooths one camera's likeness to each sentence, and scores the best."""
 
     def __init__(self, detector: PromptDetector, state: State | None) -> None:
-        self._sentences, events = detector.sentences, detector.events
+        self._detector, self._sentences, events = detector, detector.sentences, detector.events
         self._lasting = detector.crowds | np.equal(self._sentences, FIGHT_SENTENCE)
         self._means, self._lasting_means = (
             TrailingMeans(),
             TrailingMeans((_LASTING_CLIPS,), padded=True),
         )
         self._usual = UsualActivity(state)
-        self._falls = FallScorer(THRESHOLD)
+        self._falls, self._fallen = FallScorer(THRESHOLD), 0.0
         self._fights = events and HeadScorer(events, UsualActivity(state, "usual.fights"))
 
     def push(self, span: Span, features: Likeness) -> list[Score]:
@@ -161,20 +163,21 @@ class PromptScorer:
         own = sigmoid(features.logits - self._usual.doubt(seen))
         values = _SCALE_WEIGHTS @ self._means.push(own)
         values = np.where(self._lasting, self._lasting_means.push(own)[0], values)
-        scores, plain = [], []
+        scores, plain, spare_clips = [], [], 0
         for place, label in enumerate(self._sentences):
             if label == FALL_SENTENCE:
-                scores.append(self._falls.push(seen, float(sigmoid(features.logits)[place])))
+                scores.append(self._score_fall(features, place))
             elif label == FIGHT_SENTENCE and self._fights:
                 (fight,) = self._fights.push(span, *self._fights.detector.encode([seen]))
-                scores.append(_score(seen, fight.value, label))
+                scores.append(replace(_score(seen, fight.value, label), skipped=fight.skipped))
+                spare_clips = fight.spare_clips
             else:
                 scores.append(_score(seen, float(values[place]), label))
                 plain.append(place)
         best = max(scores, key=lambda score: score.value)
         if plain:
             self._usual.learn(seen, float(own[plain].max()), alerts=best.value >= THRESHOLD)
-        return [best]
+        return [replace(best, spare_clips=0 if plain else spare_clips)]
 
     def flush(self) -> list[Score]:
         self._means.clear()
@@ -191,6 +194,15 @@ class PromptScorer:
 
     def progress(self) -> float:
         return 1.0
+
+    def _score_fall(self, features: Likeness, place: int) -> Score:
+        seen = features.seen
+        if embed := seen.embed_later:
+            return self._falls.push(
+                seen, self._fallen, lambda: float(sigmoid(self._detector.logits(embed()))[place])
+            )
+        self._fallen = float(sigmoid(features.logits)[place])
+        return self._falls.push(seen, self._fallen)
 
 
 def _score(seen: Observation, value: float, label: str) -> Score:
