@@ -78,6 +78,8 @@ MIRROR_EVERY_S = 1.0
 
 # A take returns as soon as there is something, so this bounds only how long stopping takes.
 _TAKE_S = 0.25
+# A transaction costs as much as dozens of scores.
+_GATHER_SCORES_S = 0.2
 _STOP_S = 3.0
 _BETWEEN_PRUNES_S = 0.02
 _TIMING = WatchdogTiming()
@@ -241,7 +243,7 @@ class ApiRole:
             recorder.recording,
             publishing,
             self._pruning,
-            Loop("take scores", lambda: self._intake.take(_TAKE_S)),
+            Loop("take scores", lambda: self._intake.take(_TAKE_S), _GATHER_SCORES_S),
             Loop("hear from the workers", watchdog.listen, timing.tick_s),
             Loop("send checkpoints", lambda: self.deployments.send_wanted(bus), timing.tick_s),
             Loop("keep camera certificates", self.certificates.hear_ingest, timing.tick_s),

@@ -29,7 +29,8 @@ from oddframe.service.runtime.loop import Loop, OutageError
 MAX_HELD_EVENTS = 2_000
 MAX_HELD_SNAPSHOT_BYTES = 64 << 20
 _ADOPT_EVERY_S = 2.0
-
+# Most events are updates that are committed sooner than this, and so need not cost a file.
+_UPDATE_UNSAVED_S = 1.5
 
 # Room for some dozens of events without their snapshots, when the disk is full.
 _RESERVE_BYTES = 256 << 10
@@ -45,6 +46,7 @@ class _HeldEvent:
     rightful: bool
     raised_at: datetime
     due_at: float = 0.0
+    save_at: float = 0.0
 
 
 class AlertOutbox:
@@ -98,12 +100,18 @@ class AlertOutbox:
         self._sending.start()
 
     def put(self, event: AlertEvent) -> None:
+        held = _HeldEvent(event, self._is_sure(event.alert.camera), CLOCK.utc())
         with self._lock:
-            self._held[event.key] = _HeldEvent(
-                event, self._is_sure(event.alert.camera), CLOCK.utc()
-            )
+            if event.type == "updated":
+                held.save_at = time.monotonic() + _UPDATE_UNSAVED_S
+            else:
+                # The files keep the events' order.
+                for earlier in self._held.values():
+                    earlier.save_at = 0.0
+            self._held[event.key] = held
             self._shed()
-        self._saving.wake()
+        if not held.save_at:
+            self._saving.wake()
         self._sending.wake()
 
     def part_with(self, camera: str, *, lost: bool) -> None:
@@ -156,6 +164,7 @@ class AlertOutbox:
                     key: SpooledEvent(event=held.event, raised_at=held.raised_at)
                     for key, held in self._held.items()
                     if held.rightful or held.event.type != "closed"
+                    if held.save_at <= time.monotonic() or self._saving.stopping
                 }
             self._spool.keep(events)
         except OSError as error:
@@ -166,10 +175,10 @@ class AlertOutbox:
             waiting = dict(self._held)
         if sent := [key for key, held in waiting.items() if held.due_at]:
             for key in self._bus.streams.committed(sent):
-                del waiting[key]
                 with self._lock:
                     self._held.pop(key, None)
-                self._saving.wake()
+                if not waiting.pop(key).save_at:
+                    self._saving.wake()
         # A camera's earlier events go again with a new one: an emptied Redis may have lost them,
         # and the API must not see them out of order.
         now = time.monotonic()

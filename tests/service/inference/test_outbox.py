@@ -162,3 +162,19 @@ def test_alerts_of_two_keys_leave_a_lost_camera_each_as_it_stood(tmp_path):
         ("fence", "k", False),
         ("gate", "k", True),
     ]
+
+
+def test_an_update_gets_a_file_only_if_the_api_is_slow_to_take_it(tmp_path, monkeypatch):
+    def files():
+        return [path.read_text() for path in sorted(tmp_path.glob("*/*.json"))]
+
+    monkeypatch.setattr("oddframe.service.inference.outbox._ADOPT_EVERY_S", 0.02)
+    outbox = AlertOutbox(MemoryBus(), CollectorRegistry(), folder=tmp_path)
+    outbox.put(alert_event("a", 1, "updated"))
+    outbox.put(alert_event("a", 2, "closed"))
+    outbox.put(alert_event("b", 1, "updated"))
+    outbox._save()
+    assert ['"closed"' in text for text in files()] == [False, True]
+    outbox.start()
+    wait_for(lambda: len(files()) == 3)
+    outbox.stop(0)
