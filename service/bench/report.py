@@ -166,12 +166,12 @@ def _details(report: Report) -> Iterator[str]:
     yield ""
     if trial.lag_p95_s is not None:
         yield f"Lag              median {trial.lag_p50_s:.2f} s, p95 {trial.lag_p95_s:.2f} s"
-    yield f"Still clips      {trial.still_share:.0%} skipped the backbone"
+    yield f"Backbone         {trial.still_share:.0%} of clips did not need it"
     yield f"Alerts opened    {trial.alerts}"
     yield f"Memory by tenth  {' '.join(f'{mb:.0f}' for mb in trial.memory_mb_by_tenth)} MB"
     if report.mb_per_further_camera is not None:
         yield f"Further camera   {report.mb_per_further_camera:.1f} MB each"
-    if report.activity < 1 and trial.seconds < STILL_LOOK_EVERY_S:
+    if report.checkpoints and report.activity < 1 and trial.seconds < STILL_LOOK_EVERY_S:
         yield f"Too short to include a still camera's backbone look, every {STILL_LOOK_EVERY_S:g} s"
 
 
