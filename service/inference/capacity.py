@@ -11,6 +11,7 @@ WINDOW_S = 4.0
 OVERLOAD_S = 2.6
 # Under this wait over a third of the clips get the backbone, which a camera's video outranks.
 ROOM_S = 1.4
+_CATCH_UP_S = 12.0
 _CUT_SHARE = 0.2
 _RETURN_SHARE = 0.05
 _RETURN_EVERY_S = 20.0
@@ -38,6 +39,10 @@ class CameraShedder:
 
     def hear(self, camera: str, wait_s: float) -> None:
         self._waits_s.setdefault(camera, []).append(wait_s)
+
+    def excuse(self, now: float) -> None:
+        """Clips pile up while a model loads, which says nothing of the load afterwards."""
+        self._waits_s, self._judge_at, self._last_wait_s = {}, now + _CATCH_UP_S, 0.0
 
     def review(self, now: float, cameras: Collection[str], worth: Callable[[str], float]) -> None:
         """Of equal `worth`, the last of the `cameras` goes first. One is always watched."""

@@ -256,6 +256,8 @@ class InferenceRole:
         self._follow_cameras()
         self._backlogs.follow()
         self._maintain(self._workers.values())
+        if self._backbone.loading or self._objects.loading:
+            self._capacity.excuse(time.monotonic())
         self._capacity.review(time.monotonic(), self._workers, lambda id: self._workers[id].worth)
         self._describe()
         self._review_at = time.monotonic() + _REVIEW_TICKS * self._timing.tick_s

@@ -15,7 +15,7 @@ from oddframe.service.processes.workers import Cameras
 
 # Fewer cameras than this seldom wait for each other's turn with the GIL.
 CAMERAS_PER_PROCESS = 16
-# Decoding and the networks run without the GIL, so one process fills about this many cores.
+# Under a third of the work holds the GIL, so one process fills this many cores with room to spare.
 CORES_PER_PROCESS = 2
 # A further process's own, before its cameras.
 _PROCESS_BYTES = 120e6

@@ -61,6 +61,17 @@ def test_one_slow_camera_costs_no_other_its_place_and_the_last_is_never_given_up
         assert not shedder.unwatched
 
 
+def test_the_pile_that_loading_a_model_leaves_costs_no_camera():
+    shedder, cameras = CameraShedder(), ["a", "b"]
+    for now in range(100):
+        for name in cameras:
+            shedder.hear(name, 5 if now < 62 else 0)
+        if now < 50:
+            shedder.excuse(now)
+        shedder.review(now, cameras, lambda name: 0)
+        assert not shedder.unwatched
+
+
 def test_the_role_keeps_the_camera_with_a_rule_and_the_api_names_the_other(tmp_path, monkeypatch):
     monkeypatch.setattr(capacity, "WINDOW_S", 0.5)
     # An open alert would outrank the rule.
