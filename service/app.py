@@ -224,7 +224,6 @@ class ApiRole:
         )
         recorder.listeners += [
             self.alert_feed.signal.notify,
-            self.evidence.hear_alerts,
             self.notify.hear_alerts,
             self.wall.hear_alerts,
         ]

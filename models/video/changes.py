@@ -5,8 +5,8 @@ comes and goes between two keyframes is fast, and the encoder must correct its p
 nearly every frame. `PacketCheck` reads that correction from single packets. Packet sizes would not
 do: at a constant bit rate, a far figure adds less to them than the sensor's noise.
 
-Blind to: anything under a ticking clock; and, between keyframes, a rigid shape that glides without
-any blur over a plain ground, since an encoder predicts that perfectly.
+Blind to: anything under a ticking clock; and, between keyframes, what is very faint or brief, or a
+rigid shape that glides over a plain ground, since an encoder predicts that perfectly.
 """
 
 import math
@@ -51,7 +51,6 @@ _MAX_CLOCK_SHARE = 0.025
 # Shorter vectors, in pixels, are how an encoder smooths noise.
 _FAR = 4
 _PATCH = 8
-_ROWS, _COLUMNS = ("dst_y", "src_y"), ("dst_x", "src_x")
 
 
 class KeyframeCheck:
@@ -89,10 +88,10 @@ class KeyframeCheck:
         else:
             self._tick_s = time_s
             self._ticks.append(tick)
-        ticking = np.sum(self._ticks, axis=0, dtype=np.uint8) >= _TICKS
+        ticking = np.asarray(np.sum(self._ticks, axis=0) >= _TICKS, np.uint8)
         self.watched = np.ones_like(cells)
         if ticking.any():
-            clock = cv2.dilate(ticking.view(np.uint8), _CLOCK_REACH, anchor=_CLOCK_ANCHOR)
+            clock = cv2.dilate(ticking, _CLOCK_REACH, anchor=_CLOCK_ANCHOR)
             if clock.mean() <= _MAX_CLOCK_SHARE:
                 self.watched[clock > 0] = 0
 
@@ -177,18 +176,19 @@ def _mismatch(frame: av.VideoFrame, keyframe: Grey, watched: Grey) -> float:
     if exported is None:
         return 0.0
     vectors = cast(MotionVectors, exported).to_ndarray()
-    far = np.flatnonzero(
-        np.maximum(np.abs(vectors["motion_x"]), np.abs(vectors["motion_y"]))
-        >= _FAR * vectors["motion_scale"]
-    )
-    if not len(far):
-        return 0.0
-    patches = sliding_window_view(keyframe, (_PATCH, _PATCH))
     tops, lefts = (
-        np.minimum(np.maximum([vectors[end][far] for end in ends], _PATCH // 2) - _PATCH // 2, last)
-        for ends, last in ((_ROWS, len(patches) - 1), (_COLUMNS, patches.shape[1] - 1))
+        np.array([vectors[end] for end in ends]) - _PATCH // 2
+        for ends in (("dst_y", "src_y"), ("dst_x", "src_x"))
     )
-    here, there = patches[tops, lefts].reshape(2, len(far), -1)
+    patches = sliding_window_view(keyframe, (_PATCH, _PATCH))
+    far = np.maximum(np.abs(tops[0] - tops[1]), np.abs(lefts[0] - lefts[1])) >= _FAR
+    # A vector may point past the edge.
+    inside = (tops >= 0) & (tops < len(patches)) & (lefts >= 0) & (lefts < patches.shape[1])
+    chosen = np.flatnonzero(far & inside[0] & inside[1])
+    if not len(chosen):
+        return 0.0
+    tops, lefts = tops[:, chosen], lefts[:, chosen]
+    here, there = patches[tops, lefts].reshape(2, len(chosen), -1)
     unlike = cv2.reduce(cv2.absdiff(here, there), 1, cv2.REDUCE_AVG, dtype=cv2.CV_32F).ravel()
     scale = len(watched) / len(keyframe)
     rows, columns = ((edges[0] * scale).astype(int) for edges in (tops, lefts))

@@ -26,6 +26,8 @@ MAX_HELD_PACKETS = 200
 _CHECK_EVERY_S = 0.19
 # The frames right after a keyframe correct the keyframe's own errors.
 _FIRST_CHECKED = 3
+# Falling asleep costs two keyframes' decoding, so a camera whose packets always wake it waits.
+_TRIES = 3
 
 
 class SleepingDecoder:
@@ -40,7 +42,7 @@ class SleepingDecoder:
         # While asleep: the latest keyframe, and the packets from its own on.
         self._keyframe: av.VideoFrame | None = None
         self._held: list[av.Packet[VideoStream]] = []
-        self._checked = 0
+        self._checked = self._tries = 0
         self._backlog: deque[av.Packet[VideoStream]] = deque()
         # On the stream's own clock.
         self._key_s = self._checked_s = self._resumed_s = -math.inf
@@ -119,7 +121,8 @@ class SleepingDecoder:
         """Notes when the view last changed. One change settles a whole keyframe interval."""
         for picture in pictures:
             frame, view, self._now_s = picture.frame, self._view, picture.time_s
-            key_s = (frame.pts or 0) * self._time_base if frame.key_frame else self._key_s
+            stamp_s = (frame.pts or 0) * self._time_base
+            key_s = stamp_s if frame.key_frame else self._key_s
             due = not frame.key_frame and self._now_s - self._compared_s >= _CHECK_EVERY_S
             if picture.damaged or picture.after_gap or self._restless:
                 self._changed_s = self._now_s
@@ -129,7 +132,7 @@ class SleepingDecoder:
             if view is None or not is_plain(frame) or not view.fits(frame):
                 view, self._restless = None, True
             else:
-                self._restless = view.differs(frame)
+                self._restless = stamp_s - self._key_s > MAX_KEYFRAME_S or view.differs(frame)
             if self._restless:
                 self._changed_s = self._now_s
             if key_s != self._key_s:
@@ -142,8 +145,11 @@ class SleepingDecoder:
     @timed("decoding")
     def _fall_asleep(self, packet: "av.Packet[VideoStream]") -> list[Picture]:
         pictures = self._watch(self._decoder.pause())
-        self._held = [packet]
-        if self._now_s - self._changed_s >= AWAKE_S and self._take_keyframe():
+        self._held, quiet = [packet], self._now_s - self._changed_s >= AWAKE_S
+        self._tries += 1
+        if self._tries >= _TRIES:
+            self._changed_s = self._now_s
+        if quiet and self._take_keyframe():
             self._check = self._check or PacketCheck(self._decoder.stream)
             self._check.prime(packet)
         else:
@@ -164,6 +170,7 @@ class SleepingDecoder:
         ):
             self._wake()
             return []
+        self._tries, self._changed_s = 0, -math.inf
         # A decoder gives its frames in order, and this many packets after their own.
         late = len(held) - self._decoder.stream.codec_context.reorder_depth
         return [

@@ -67,9 +67,6 @@ class Evidence:
     def problems(self) -> list[str]:
         return [self._retention.problem] if self._retention.problem else []
 
-    def hear_alerts(self) -> None:
-        self._collecting.wake()
-
     def _retain(self) -> None:
         """One short step at a time, so that a long pass never holds up stopping."""
         steps = self._retention.steps()
@@ -104,24 +101,26 @@ class VideoCollector:
 
     def step(self) -> None:
         # Giving up comes first: it must happen even while the bus is down.
-        self._give_up()
+        unchanged = self._give_up()
         if not self._tidied:
             self._videos.delete_stray_parts()
             self._tidied = True
-        owed = self._ask()
+        owed = self._ask(self._videos.owed() if unchanged is None else unchanged)
         answers = zip(owed, self._requests.answers(list(owed)), strict=True)
         answered = {request: answer for request, answer in answers if answer}
         for request, answer in answered.items():
             self._take(owed[request], answer)
         if answered:
             # Withdrawn first, or ingest would take a missing answer for a lost one.
-            self._ask()
+            self._ask(self._videos.owed())
             for request in answered:
                 self._requests.discard(request)
 
-    def _give_up(self) -> None:
+    def _give_up(self) -> list[PendingVideo] | None:
+        """What is owed, unless this has changed it."""
+        owed, untouched = self._videos.owed(), 0
         now, earlier, kept = time.monotonic(), self._give_up_at, {}
-        for pending in self._videos.owed():
+        for pending in owed:
             key = _key(pending)
             wait_s = min(max(0.0, pending.end_s - pending.now_s), FIRST_LENGTH_S)
             kept[key] = earlier.get(key, now + wait_s + GIVE_UP_S)
@@ -133,10 +132,13 @@ class VideoCollector:
                 reason = NO_ANSWER if self._cameras.find(pending.alert.camera) else REMOVED
                 # Waiting as long again for each later part would take hours.
                 self._fail(pending, reason, max(pending.end_s, pending.now_s - GIVE_UP_S))
+            else:
+                untouched += 1
         self._give_up_at = kept
+        return owed if untouched == len(owed) else None
 
-    def _ask(self) -> dict[VideoRequest, PendingVideo]:
-        owed = {self._request(each): each for each in self._videos.owed() if not each.settled}
+    def _ask(self, videos: list[PendingVideo]) -> dict[VideoRequest, PendingVideo]:
+        owed = {self._request(each): each for each in videos if not each.settled}
         self._requests.ask(VideoRequest, list(owed))
         return owed
 

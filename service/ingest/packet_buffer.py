@@ -140,7 +140,7 @@ class PacketCopier:
         if self._filter is None:
             return [packet]
         # The filter empties what it is given, and a sleeping decoder may need the packet yet.
-        spare: av.Packet[VideoStream] = av.Packet(bytes(packet))
+        spare = av.Packet(bytes(packet))
         for side_data in packet.iter_sidedata():
             spare.set_sidedata(side_data)
         return self._filter.filter(spare)

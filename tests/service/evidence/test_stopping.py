@@ -27,7 +27,7 @@ def site(tmp_path, monkeypatch):
     bus = MemoryBus()
     monkeypatch.setattr(process, "_bus", lambda *_: (bus, []))
     monkeypatch.setattr(process, "configure_logging", lambda *_: None)
-    monkeypatch.setattr(process, "DEADLINE_S", 60)
+    monkeypatch.setattr("oddframe.service.runtime.process.DEADLINE_S", 60)
 
     def run(role, before_the_signal):
         def wait(_):
@@ -54,7 +54,10 @@ def test_one_process_stores_those_of_open_and_just_closed_alerts(site, tmp_path,
         wait_for(lambda: site.bus.streams.committed({made.key}))
 
     inference = SimpleNamespace(
-        start=lambda: None, stop=lambda: send("open", True), readiness=lambda: Readiness(True)
+        start=lambda: None,
+        stop=lambda: send("open", True),
+        readiness=lambda: Readiness(True),
+        unwatched=(),
     )
     monkeypatch.setattr("oddframe.service.inference.role.InferenceRole", lambda *_: inference)
     site.run("all", lambda: (send("closed", True), send("open", False)))
