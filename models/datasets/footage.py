@@ -27,7 +27,8 @@ MAX_BYTES = 4 * 2**30
 _CROP_COUNTS = (1, 2, 3, 5, 10)
 
 
-def clips_of(video: LabelledVideo) -> Iterator[Clip]:
+def clips_of(video: LabelledVideo, *, sleeps: bool = False) -> Iterator[Clip]:
+    """What is scored `sleeps`, as a camera does. Training needs a still view's noise."""
     if video.features:
         raise UserError(
             f"{video.path} holds precomputed features, and this needs pictures. "
@@ -35,8 +36,7 @@ def clips_of(video: LabelledVideo) -> Iterator[Clip]:
         )
     if video.path.is_dir():
         return read_frame_clips(video.path, video.fps)
-    # Training needs a still view's noise.
-    return read_clips(video.path, sleeps=False)
+    return read_clips(video.path, sleeps=sleeps)
 
 
 def times_of(video: LabelledVideo) -> NDArray[np.float64]:

@@ -72,7 +72,7 @@ class Subject:
         if video.features:
             results = self._replay_rows(video)
         else:
-            results = self._engine.replay(self._settings, clips_of(video))
+            results = self._engine.replay(self._settings, clips_of(video, sleeps=True))
         scores: list[Score] = []
         raised: list[Incident] = []
         for result in results:

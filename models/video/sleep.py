@@ -24,8 +24,9 @@ MAX_KEYFRAME_S = 2.6
 MAX_HELD_PACKETS = 200
 # A faint figure shows in only some of its packets, and each check costs about a frame.
 _CHECK_EVERY_S = 0.19
-# The frames right after a keyframe correct the keyframe's own errors.
-_FIRST_CHECKED = 3
+# The frames right after a keyframe correct the keyframe's own errors. A slow camera's are checked
+# all the same, as they may be all that shows a passer-by.
+_FIRST_CHECKED, _UNCHECKED_S = 3, 0.45
 # Falling asleep costs two keyframes' decoding, so a camera whose packets always wake it waits.
 _TRIES = 3
 
@@ -96,6 +97,8 @@ class SleepingDecoder:
             return self._confirm()
         elif time_s - self._checked_s >= _CHECK_EVERY_S:
             self._checked_s = time_s
+            if time_s - self._key_s > _UNCHECKED_S:
+                self._checked = min(self._checked, len(self._held) - 1)
             if self._packets_differ(len(self._held)):
                 self._wake()
         return []

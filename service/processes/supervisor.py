@@ -27,7 +27,7 @@ from oddframe.service.runtime.roles import Readiness
 
 RESTARTING = "the process that watches it has stopped, and is being started again"
 
-# More than its threads that can be in a long call at once: scoring, and those that load models.
+# Loading models holds two for long. Other calls are short, and wait their turn for the rest.
 _LINES = 8
 _SETTINGS = {"data_dir", "object_model", "hwaccel", "node", "log_level"}
 _COMMAND = (sys.executable, "-P", "-m", "oddframe.service.processes.child")

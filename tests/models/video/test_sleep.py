@@ -5,6 +5,10 @@ import cv2
 import numpy as np
 import pytest
 
+from oddframe.models.core.settings import PipelineSettings
+from oddframe.models.datasets.video import LabelledVideo
+from oddframe.models.evaluation.measure import Subject
+from oddframe.models.pipeline.engine import Engine
 from oddframe.models.video import sleep
 from oddframe.models.video.files import read_clips
 from oddframe.models.video.zones import black_out
@@ -42,6 +46,29 @@ def test_a_figure_between_keyframes_or_a_slow_one_is_decoded_in_full(tmp_path, n
     assert np.array_equal(asleep[5].offsets_s, awake[5].offsets_s)
     assert np.array_equal(asleep[6].frames[9:], awake[6].frames[9:])
     assert np.array_equal(asleep[7].frames[:8], awake[7].frames[:8])
+
+
+@pytest.mark.usefixtures("drowsy")
+def test_a_figure_in_one_frame_of_a_slow_camera_is_decoded(tmp_path):
+    pictures = (Figure(60, 100, 1.0).drawn(VIEW, time_s - 8.5) for time_s in range(16))
+    path = filmed(tmp_path / "a.mp4", pictures, Encoding(), 1)
+
+    asleep, awake = list(read_clips(path)), list(read_clips(path, sleeps=False))
+
+    assert np.array_equal(asleep[5].frames, awake[5].frames)
+
+
+@pytest.mark.usefixtures("drowsy")
+def test_evaluate_is_shown_the_clips_that_score_is(tmp_path, monkeypatch):
+    path = filmed(tmp_path / "a.mp4", repeat(VIEW, 120), CONSTANT, 10)
+    engine, shown = Engine(device="cpu", object_model="none"), []
+    process = engine.process
+    monkeypatch.setattr(engine, "process", lambda batch: shown.extend(batch) or process(batch))
+
+    Subject(engine, PipelineSettings(("scene",))).replay(LabelledVideo(path, "test", "", ()))
+
+    assert [clip.asleep for _, clip in shown] == [clip.asleep for clip in read_clips(path)]
+    assert any(clip.asleep for _, clip in shown)
 
 
 @pytest.mark.usefixtures("drowsy")
