@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from prometheus_client import CollectorRegistry, Counter
 
@@ -26,6 +26,8 @@ from oddframe.service.runtime.roles import Readiness
 
 log = logging.getLogger(__name__)
 
+PAUSED = "it is not read, because the server is overloaded"
+
 _STOP_S = 1.5
 # A camera's next owner has no video of the time before, so one that is owed is cut here first.
 _OWED_VIDEO_S = 60.0
@@ -40,13 +42,13 @@ _COUNTERS = {
 
 @dataclass(slots=True)
 class _OwnedCamera:
-    """One owned camera. If its settings are unusable, `source` says why, and it has no reader."""
+    """One owned camera. If it is not to be read, `source` says why, and it has no reader."""
 
     key: str
     source: Source | str
     health: CameraHealth
+    buffer: PacketBuffer
     reader: CameraReader | None = None
-    buffer: PacketBuffer = field(default_factory=PacketBuffer)
     logged: tuple[str, str] = ("connecting", "")
     leave_by: float = math.inf
 
@@ -55,7 +57,8 @@ class IngestRole:
     """Runs a reader for each camera that it owns, and reports on them.
 
     It polls `cameras`, and never takes one that is pinned to a node other than `node`. A camera
-    reconnects only when its source or login changes.
+    reconnects only when its source or login changes. One that is `paused` is not read, but keeps
+    its counters, and its recent video, which an alert may still be owed.
     """
 
     def __init__(
@@ -67,10 +70,12 @@ class IngestRole:
         report_every_s: float = REPORT_EVERY_S,
         *,
         node: str | None = None,
+        paused: Callable[[], Collection[str]] = tuple,
     ) -> None:
         self._bus = bus
         self._cameras = cameras
         self._node = node
+        self._paused = paused
         self._leases = bus.leases("ingest")
         self._timeouts = timeouts or Timeouts()
         self._counters = {
@@ -159,7 +164,8 @@ class IngestRole:
         return owned.buffer.held_from_s < math.inf and time.monotonic() < owned.leave_by
 
     def _follow(self, cameras: Sequence[Camera]) -> None:
-        wanted = {camera.id: _source(camera) for camera in cameras}
+        paused, kept = self._paused(), {}
+        wanted = {each.id: PAUSED if each.id in paused else _source(each) for each in cameras}
         keys = {camera.id: camera.key for camera in cameras}
         self._pins.stored = {
             tls_server(str(wanted[each.id])): each.certificate
@@ -179,16 +185,19 @@ class IngestRole:
                 if gone:
                     for counter in self._counters.values():
                         counter.remove(id)
+                elif PAUSED in (wanted[id], owned.source):
+                    kept[id] = owned.buffer
             for camera in cameras:
                 if camera.id not in self._owned:
-                    self._owned[camera.id] = self._add(camera, wanted[camera.id])
+                    buffer = kept.get(camera.id) or PacketBuffer()
+                    self._owned[camera.id] = self._add(camera, wanted[camera.id], buffer)
                 self._owned[camera.id].buffer.masks = camera.privacy_masks
 
-    def _add(self, camera: Camera, source: Source | str) -> _OwnedCamera:
+    def _add(self, camera: Camera, source: Source | str, buffer: PacketBuffer) -> _OwnedCamera:
         series = {name: counter.labels(camera.id) for name, counter in self._counters.items()}
         counters, timeouts = CameraCounters(**series), self._timeouts
         health = CameraHealth(camera.id, timeouts.offline_s, keyframe_s=timeouts.keyframe_s)
-        owned = _OwnedCamera(camera.key, source, health)
+        owned = _OwnedCamera(camera.key, source, health, buffer)
         if isinstance(source, str):
             health.failed(UserError(source), hopeless=True)
             return owned

@@ -38,7 +38,7 @@ class Workers:
         engine: "Engine | None" = None,
     ) -> None:
         self.roles: dict[str, Role] = {}
-        self._cameras, self._owing = cameras, owing
+        self._owing = owing
         self._inference: InferenceRole | None = None
         self._ingest: IngestRole | None = None
         # Imported only where they run: a process loads no model or codec that it does not use.
@@ -52,7 +52,9 @@ class Workers:
             from oddframe.service.ingest.connection import use_hardware
 
             use_hardware(settings.hwaccel)
-            self._ingest = ingest.IngestRole(bus, self._watched, registry, node=settings.node)
+            self._ingest = ingest.IngestRole(
+                bus, cameras, registry, node=settings.node, paused=self._unwatched
+            )
             self.roles["ingest"] = self._ingest
 
     def start(self) -> None:
@@ -70,6 +72,5 @@ class Workers:
             self._ingest.finish_videos(deadline_s, self._owing)
             self._ingest.stop()
 
-    def _watched(self) -> list[Camera]:
-        unwatched = self._inference.unwatched if self._inference else ()
-        return [camera for camera in self._cameras() if camera.id not in unwatched]
+    def _unwatched(self) -> Collection[str]:
+        return self._inference.unwatched if self._inference else ()
