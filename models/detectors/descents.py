@@ -52,7 +52,9 @@ class Descents:
     def push(self, seen: Observation) -> list[Descent]:
         """The largest first. One descent may be found again in the next clip."""
         clip, motion = seen.clip, seen.motion
-        sinking = np.asarray((motion.velocity[np.nonzero(motion.moving)][..., 1] > _SINKING).any(0))
+        sinking = np.asarray(
+            (motion.velocity[np.flatnonzero(motion.moving)][..., 1] > _SINKING).any(0)
+        )
         if self._sank is None or self._sank.shape != sinking.shape:
             self._frames.clear()
             self._sank = sinking

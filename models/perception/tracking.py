@@ -165,7 +165,7 @@ class ObjectTracker:
         mean = gains * sums[:, :2] / np.maximum(sums[:, 2:3], 1e-6) * sides.max() / sides
         under = intersections(boxes, boxes) / (areas(boxes)[:, None] + 1e-9)
         np.fill_diagonal(under, 0)
-        going = before.any(1, keepdims=True)
+        going = np.asarray(before.any(1, keepdims=True))
         others = going[:, 0] & [track.shown for track in self._tracks]
         # What moves along with it, as a rider does with a bicycle, does not mislead.
         apart = np.linalg.norm(before[:, None] - before, axis=2)

@@ -14,8 +14,9 @@ from oddframe.service.config.settings import MAX_PROCESSES
 from oddframe.service.processes.workers import Cameras
 
 # Fewer cameras than this seldom wait for each other's turn with the GIL.
-CAMERAS_PER_PROCESS = 16
-# Under a third of the work holds the GIL, so one process fills this many cores with room to spare.
+CAMERAS_PER_PROCESS = 12
+# Under a third of the work holds the GIL, so a process has use for this many cores. But one alone
+# leaves a fifth of them idle, as it waits for each batch to end.
 CORES_PER_PROCESS = 2
 # A further process's own, before its cameras.
 _PROCESS_BYTES = 120e6
@@ -30,7 +31,7 @@ def most_processes(cores: int = CORES, memory_bytes: float | None = None) -> int
         limits = cgroup_numbers("memory.max") + cgroup_numbers("memory/memory.limit_in_bytes")
         memory_bytes = min([psutil.virtual_memory().total, *(each[0] for each in limits)])
     affordable = 1 + int(_MEMORY_SHARE * memory_bytes / _PROCESS_BYTES)
-    return max(1, min(cores // CORES_PER_PROCESS, affordable, MAX_PROCESSES))
+    return min(1 + cores // CORES_PER_PROCESS, affordable, MAX_PROCESSES)
 
 
 class Placement:

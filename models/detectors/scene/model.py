@@ -206,7 +206,7 @@ class SceneStatistics:
     """
 
     def __init__(self, model: SceneModel) -> None:
-        self._sums = {
+        self._sums: Sums = {
             name: array.astype(np.uint8 if name == "shapes" else np.float32)
             for name, array in model.sums.items()
         }
