@@ -251,7 +251,7 @@ class SceneStatistics:
         """All but those of about the present, or everyone would be matched with themselves."""
         stamps_s = self._sums["shape_times"]
         others = (stamps_s > 0) & (np.abs(stamps_s - self._now_s) > _SAME_PASS_S)
-        return self._sums["shapes"][others] / np.float32(255)
+        return np.asarray(self._sums["shapes"][others] / np.float32(255), np.float32)
 
     @cached_property
     def visits(self) -> Floats:
