@@ -4,6 +4,7 @@ import json
 import sqlite3
 import time
 from contextlib import closing
+from itertools import groupby
 from threading import Event
 
 import pytest
@@ -232,7 +233,8 @@ def test_a_change_of_the_file_that_breaks_an_added_receiver_shows(tmp_path, rece
 
 def test_an_added_broker_stays_online_over_a_change_and_gets_a_link_only_if_asked(tmp_path):
     def status():
-        return listener.on("oddframe/status")
+        # The next connection can overtake the goodbye of the last, whose will then repeats it.
+        return [each for each, _ in groupby(listener.on("oddframe/status"))]
 
     with (
         mosquitto(tmp_path) as broker,
