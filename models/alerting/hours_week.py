@@ -149,7 +149,7 @@ def learned_week(state: State | None, zone: str | None, false_alerts_per_day: fl
         [[hour(kind, day, first) for first in range(0, DAY_SLOTS, _HOUR_SLOTS)] for day in range(7)]
         for kind in range(len(KINDS))
     )
-    return LearnedWeek(round(min(days / NEEDED_DAYS, 1), 3), round(days, 2), people, vehicles)
+    return LearnedWeek(round(min(days / NEEDED_DAYS, 1), 6), round(days, 6), people, vehicles)
 
 
 def _chances(
