@@ -1,0 +1,50 @@
+"""Proposed cameras as a reply shows them, with no secret."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel, Field
+
+from oddframe.models.core.errors import UserError
+from oddframe.service.cameras.registry import CameraRegistry
+from oddframe.service.importing.proposal import Proposal, with_ids
+
+
+class ProposedCamera(BaseModel):
+    """A camera that could be added."""
+
+    id: str = Field(description="One that no camera has had.")
+    name: str
+    url: str = Field(description="Without secrets. Empty if it is not valid.")
+    place: str = Field(description="Where it came from, such as `line 4`.")
+    settings: list[str] = Field(description="The settings that come with it.")
+    notes: list[str] = Field(description="What is left out, or should be checked.")
+    problem: str = Field(description="Why it cannot be added, or empty.")
+    present: str | None = Field(description="The id of a camera that has this address already.")
+
+
+def preview(proposals: Sequence[Proposal], cameras: CameraRegistry) -> list[ProposedCamera]:
+    """In the same order."""
+    present = {camera.view: camera.id for camera in cameras.for_workers()}
+    return [_shown(each, present) for each in with_ids(proposals, cameras.records())]
+
+
+def _shown(proposal: Proposal, present: dict[str, str]) -> ProposedCamera:
+    url, problem, same = "", proposal.problem, None
+    if proposal.variables:
+        problem = problem or f"give the value of {', '.join(proposal.variables)}"
+    elif proposal.url or not problem:
+        try:
+            source = proposal.source()
+            url, same = source.display, present.get(source.view)
+        except UserError as error:
+            problem = problem or str(error)
+    return ProposedCamera(
+        id=proposal.id,
+        name=proposal.name,
+        url=url,
+        place=proposal.place,
+        settings=list(proposal.settings),
+        notes=list(proposal.notes),
+        problem=problem,
+        present=same,
+    )
