@@ -60,7 +60,7 @@ class VideoExporter:
         self._posted: dict[str, VideoRequest] = {}
         self._finishing = False
         self._following = threading.Lock()
-        self._exhausted: set[tuple[str, float | None]] = set()
+        self._exhausted: dict[tuple[str, float | None], VideoRequest] = {}
         # After a step back the clock gives the same readings again, so the first answer is kept.
         self._stepped_before = lru_cache(2 * MAX_REQUESTS)(stepped_s)
         self._listening = Loop("follow the requests for video", self._follow, VIDEO_POLL_S)
@@ -96,8 +96,16 @@ class VideoExporter:
         }
 
     def _open_requests(self) -> list[VideoRequest]:
-        """What follows a `last` answer is for the camera's next owner."""
-        return [r for r in self._requests.values() if (r.camera, r.stamp_s) not in self._exhausted]
+        """What follows a `last` answer is for the camera's next owner.
+
+        But an alert's closing may replace the request before that answer is collected.
+        """
+        return [
+            request
+            for request in self._requests.values()
+            if (last := self._exhausted.get((request.camera, request.stamp_s))) is None
+            or (request.start_s == last.start_s and request.key != last.key)
+        ]
 
     def _stepped_s(self, request: VideoRequest) -> float:
         return self._stepped_before(request.start_s if request.stamp_s is None else request.stamp_s)
@@ -162,7 +170,7 @@ class VideoExporter:
             self._channel.answer(request, answer.model_copy(update={"last": last}).pack(mp4))
             self._posted[key] = request
             if last:
-                self._exhausted.add((request.camera, request.stamp_s))
+                self._exhausted[request.camera, request.stamp_s] = request
 
 
 @timed("evidence video")

@@ -167,6 +167,26 @@ def test_what_a_stopping_replica_has_not_seen_is_left_to_the_next(site, tmp_path
         assert api.bus.requests.asked(VideoRequest)[0].start_s == pytest.approx(T0 + 30, abs=0.6)
 
 
+def test_an_alert_that_closes_before_the_last_part_is_collected_still_gets_it(site, tmp_path):
+    with site() as (api, ingest):
+        opened(api, ingest)
+        play(ingest, footage(tmp_path, 0, 20), 0)
+        requests, owing = api.bus.requests, api.role.evidence.videos.owing_cameras
+        (overtaken,) = requests.asked(VideoRequest)
+        answers = requests.answers
+        requests.answers = lambda asked: [
+            None if r == overtaken else answers([r])[0] for r in asked
+        ]
+        ingest.exporter.finish(-math.inf, owing)
+        wait_for(lambda: requests.is_answered(overtaken))
+
+        api.record(alert(T0 + 10, T0 + 18))
+
+        api.described(status="stored", final=True)
+        assert api.video().numbers[-1] >= 38
+        assert not owing()
+
+
 @pytest.mark.parametrize(
     ("step_s", "at_s"),
     [(-3600, 7), (-3600, 12), (3600, 12), (-YEARS_S, 40), (YEARS_S, 40), (-30, 40)],
