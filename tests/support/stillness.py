@@ -45,6 +45,8 @@ def filmed(path, pictures, encoding, fps=25, noisy=lambda time_s: True):
     grain = random.normal(0, encoding.noise, (2 * height, 2 * width)).round().astype(np.int16)
     every, b_frames = round(encoding.keyframe_s * fps), encoding.b_frames
     options = {"preset": "veryfast", "g": str(every), "bf": str(b_frames), "sc_threshold": "0"}
+    # A camera does not look ahead. With `mbtree`, x264's output also varies from run to run.
+    options["x264-params"] = "cpu-independent=1:mbtree=0"
     if encoding.codec == "libx265":
         own = f"keyint={every}:min-keyint={every}:bframes={b_frames}:open-gop={int(b_frames > 0)}"
         options = {"preset": "ultrafast", "x265-params": _X265 + own}

@@ -109,7 +109,7 @@ def test_sleep_changes_no_span_and_delays_no_clip_past_a_keyframe(tmp_path, seed
 
 @pytest.mark.parametrize(("frozen_at_s", "expected"), [(99, []), (20.5, ["frozen"])])
 def test_sleep_is_no_freeze_and_hides_none(tmp_path, frozen_at_s, expected):
-    path = filmed(tmp_path / "a.mp4", repeat(VIEW, 450), Encoding(), 10, lambda s: s < frozen_at_s)
+    path = filmed(tmp_path / "a.mp4", repeat(VIEW, 500), Encoding(), 10, lambda s: s < frozen_at_s)
 
     clips = list(read_clips(path))
 
