@@ -14,6 +14,8 @@ from support.site import furnished_api
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))
 # These would connect to whatever address was generated. With no ingest role, no other does.
 OUTGOING = ["probe", "test_receiver"]
+# These would too, or send a probe onto this machine's network.
+DISCOVERY = "/api/v1/discovery/"
 
 
 def test_no_generated_request_gets_a_server_error(tmp_path, monkeypatch):
@@ -27,6 +29,7 @@ def test_no_generated_request_gets_a_server_error(tmp_path, monkeypatch):
         operations = [each.ok() for each in schema.get_all_operations()]
         kept = [each for each in operations if each.definition.raw["operationId"] not in OUTGOING]
         assert len(kept) == len(operations) - len(OUTGOING)
+        kept = [each for each in kept if not each.path.startswith(DISCOVERY)]
 
         def send(case, real):
             if isinstance(case.body, dict) and "url" in case.body:

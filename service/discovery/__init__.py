@@ -1,0 +1,1 @@
+"""Finding ONVIF devices, and asking them for their cameras."""
