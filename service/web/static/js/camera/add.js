@@ -6,6 +6,7 @@ import { h, set } from "../core/dom.js";
 import { go } from "../core/route.js";
 import { VERBATIM, field, form, submit } from "../ui/forms.js";
 import { toast } from "../ui/toast.js";
+import { findButton } from "./find.js";
 import { sourceFields } from "./source.js";
 
 /** An id that resembles the name, and that no camera has had. Not every name suggests one. */
@@ -61,7 +62,12 @@ export function addCameraPage({ signal }) {
   );
   return h(
     ".page.narrow",
-    h("h1", "Add a camera"),
+    h(
+      ".heading",
+      h("h1.grow", "Add a camera"),
+      findButton(),
+      h("a.button", { href: "#/import" }, "Import"),
+    ),
     h(".card", form(add, naming, source.fields, actions)),
   );
 }

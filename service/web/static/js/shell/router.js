@@ -1,6 +1,7 @@
 // Which page an address shows. A page gets a signal that aborts when it is left.
 
 import { addCameraPage } from "../camera/add.js";
+import { findCamerasPage } from "../camera/find.js";
 import { cameraPage } from "../camera/page.js";
 import { fill, h } from "../core/dom.js";
 import { latestOnly } from "../core/poll.js";
@@ -17,6 +18,7 @@ const PAGES = new Map([
   ["", { build: wallPage, section: "" }],
   ["cameras", { build: (route) => (route.id ? cameraPage : wallPage)(route), section: "" }],
   ["add-camera", { build: addCameraPage, section: "", admin: true }],
+  ["find-cameras", { build: findCamerasPage, section: "", admin: true }],
   ["alerts", { build: reviewPage, section: "alerts" }],
   ["search", { build: searchPage, section: "search" }],
   ["settings", { build: settingsPage, section: "settings", admin: true }],

@@ -1,5 +1,6 @@
 // Every camera, the most pressing first.
 
+import { findButton } from "../camera/find.js";
 import { byName, cameras, nameOf } from "../core/cameras.js";
 import { fill, h, refiller, set } from "../core/dom.js";
 import { note } from "../core/route.js";
@@ -29,9 +30,11 @@ function nothing() {
   if (cameras.byId.size)
     return empty("search", "No camera matches", "Change the filter to see the others.");
   const text = session.admin
-    ? "Add an RTSP or HTTP camera, and it is watched within seconds."
+    ? "Find or add cameras, and they are watched within seconds."
     : "An admin can add some.";
-  return empty("camera", "No cameras yet", text, addLink(".primary"));
+  const importLink = h("a.button", { href: "#/import" }, "Import");
+  const ways = session.admin && h(".row.ways", findButton(".primary"), importLink, addLink(""));
+  return empty("camera", "No cameras yet", text, ways);
 }
 
 export function wallPage({ query, signal }) {
