@@ -132,8 +132,7 @@ def _receiver(name: str, receiver: "Receiver", settings: "Settings") -> Iterator
         yield "  told only of escalations"
     if is_unreached(name, settings.notifications):
         yield "  warning: no receiver in this file escalates to it"
-    for each in receiver.misspelt(settings.cameras):
-        word = each.partition(", which")[0]
+    for word, _ in receiver.misspelt(settings.cameras):
         yield f"  warning: {word} is not in this file; check its spelling, or add it later"
 
 

@@ -182,8 +182,11 @@ class Receiver(BaseModel):
             return False
         return not self.objects or objects is None or not set(objects).isdisjoint(self.objects)
 
-    def misspelt(self, cameras: Mapping[str, Camera | None]) -> Iterator[str]:
-        """The names in its filters that match nothing. A camera that cannot run is None."""
+    def misspelt(self, cameras: Mapping[str, Camera | None]) -> Iterator[tuple[str, str]]:
+        """Each name in its filters that matches nothing, and what it should be.
+
+        A camera that cannot run is None.
+        """
         known = [camera for camera in cameras.values() if camera]
         groups = {camera.group for camera in known}
         rules = {rule for each in known if self.watches(each.id, each.group) for rule in each.rules}
@@ -192,7 +195,7 @@ class Receiver(BaseModel):
             (self.groups, groups, "camera's group"),
             (self.rules, rules, "camera's rule among those that it watches"),
         ):
-            yield from (f"{each}, which is no {lack}" for each in listed or () if each not in names)
+            yield from ((each, lack) for each in listed or () if each not in names)
 
     def local(self, time: datetime) -> datetime:
         return time.astimezone(ZoneInfo(self.timezone) if self.timezone else None)

@@ -231,7 +231,9 @@ class Notifier(Loop, Collector):
         if receiver := self.registry.usable.get(name):
             entries = filter(None, map(self._cameras.find, self._cameras.ids()))
             misspelt = receiver.misspelt({entry.id: entry.camera for entry in entries})
-            warnings += [f"lists {each}; check its spelling" for each in misspelt]
+            warnings += [
+                f"lists {n}, which is no {lack}; check its spelling" for n, lack in misspelt
+            ]
         return [f"the receiver {name} {warning}" for warning in warnings]
 
     def receivers(self) -> list[ReceiverState]:
