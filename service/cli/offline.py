@@ -26,10 +26,8 @@ from oddframe.models.core.settings import (
 )
 
 if TYPE_CHECKING:
-    from oddframe.models.alerting.incidents import Incident
-    from oddframe.models.detectors.base import Score
-    from oddframe.models.pipeline.camera import Result
     from oddframe.service.config.settings import Settings
+    from oddframe.service.scoring import Alert, Score, Step
 
 SCORE_COLUMNS = ("video", "detector", "start_s", "end_s", "score", "threshold", "label", "skipped")
 ALERT_COLUMNS = ("video", "detector", "start_s", "end_s", "peak", "label")
@@ -110,6 +108,7 @@ def score(
     from oddframe.models.pipeline.engine import Engine
     from oddframe.models.video.files import VideoError, read_clips
     from oddframe.service.config.loading import load_settings
+    from oddframe.service.scoring import step_of
 
     if objects and (alerts or explain or detector or prompt):
         raise UserError(
@@ -154,8 +153,9 @@ def score(
     for video in videos:
         clips = read_clips(Path(video))
         try:
-            for result in engine.replay(settings, track(clips, video) if show_progress else clips):
-                out.writerows((_as_text(video), *row)[: len(columns)] for row in rows(result))
+            results = engine.replay(settings, track(clips, video) if show_progress else clips)
+            for step in map(step_of, results):
+                out.writerows((_as_text(video), *row)[: len(columns)] for row in rows(step))
                 sys.stdout.flush()
         except VideoError as error:
             print(f"error: {error}", file=sys.stderr)
@@ -181,40 +181,32 @@ def _started_at(settings: PipelineSettings, start: str | None) -> PipelineSettin
     return replace(settings, epoch_s=time.replace(tzinfo=zone).timestamp())
 
 
-def _score_rows(result: "Result") -> Iterator[tuple[str, ...]]:
-    for name, item in result.scores:
-        times = (f"{item.span.start_s:.3f}", f"{item.span.end_s:.3f}")
-        levels = (f"{item.value:.8f}", f"{item.threshold:.8f}")
+def _score_rows(step: "Step") -> Iterator[tuple[str, ...]]:
+    for item in step.scores:
         yield (
-            _as_text(name),
-            *times,
-            *levels,
+            _as_text(item.detector),
+            *(f"{item.start_s:.3f}", f"{item.end_s:.3f}"),
+            *(f"{item.score:.8f}", f"{item.threshold:.8f}"),
             _as_text(item.label),
             str(item.skipped).lower(),
             *_explained(item),
         )
 
 
-def _alert_rows(result: "Result") -> Iterator[tuple[str, ...]]:
-    for item in (change.incident for change in result.changes if change.type == "closed"):
-        times = (f"{item.opened_s:.3f}", f"{max(item.end_s, item.opened_s):.3f}")
-        yield (
-            _as_text(item.detector),
-            *times,
-            f"{item.peak:.8f}",
-            _as_text(item.label),
-            *_explained(item),
-        )
+def _alert_rows(step: "Step") -> Iterator[tuple[str, ...]]:
+    for item in step.alerts:
+        if item.type == "closed":
+            measures = (f"{item.opened_s:.3f}", f"{item.end_s:.3f}", f"{item.peak:.8f}")
+            yield _as_text(item.detector), *measures, _as_text(item.label), *_explained(item)
 
 
-def _object_rows(result: "Result") -> Iterator[tuple[str, ...]]:
-    for frame in (result.seen and result.seen.objects) or ():
-        for item in frame.objects:
-            measures = (f"{value:.4f}" for value in (item.confidence, *item.box))
-            yield f"{frame.time_s:.3f}", str(item.track), item.kind, *measures
+def _object_rows(step: "Step") -> Iterator[tuple[str, ...]]:
+    for item in step.tracks:
+        measures = (f"{value:.4f}" for value in (item.confidence, *item.box))
+        yield f"{item.time_s:.3f}", str(item.track), item.kind, *measures
 
 
-def _explained(item: "Score | Incident") -> tuple[str, str]:
+def _explained(item: "Score | Alert") -> tuple[str, str]:
     boxes = [[round(float(side), 3) for side in box] for box in item.boxes]
     mark = " (unchecked)" if item.reason and item.unchecked else ""
     return json.dumps(boxes), _as_text(item.reason + mark)
