@@ -30,11 +30,13 @@ from oddframe.service.store.read_only import copy_database
 
 VIDEOS = (FOLDERS["clip"],)
 MEDIA = (*FOLDERS.values(), "search")
+# From one format of the database to another.
+UPGRADE_BACKUP = "before-upgrade-{}-to-{}.tar"
 
-# Locks, unfinished writes, and what the service makes or fetches again.
+# Locks, unfinished writes, an earlier backup, and what the service makes or fetches again.
 _TRANSIENT = re.compile(
     r"(.*/)?\.[^/]*\.(tmp|lock)|\.secret-.*|oddframe\.db(-wal|-shm|-journal)?"
-    r"|reserve|deployed|parts|lost\+found"
+    r"|reserve|deployed|parts|lost\+found|" + UPGRADE_BACKUP.format(r"\d+", r"\d+")
 )
 
 # Inside the directory, since that is often a mount point and cannot be renamed over.
@@ -60,15 +62,21 @@ def save(data_dir: Path, archive: Path, left_out: Collection[str] = ()) -> Backu
         raise UserError(f"there is no folder {archive.parent}; make it first")
     if archive.resolve().is_relative_to(data_dir.resolve()):
         raise UserError(f"{archive} is inside the data directory; give a path outside {data_dir}")
-    with _scratch(archive.parent) as scratch:
-        draft = Path(scratch, "archive")
+    with _scratch(archive.parent) as scratch, new_archive(archive, Path(scratch, "archive")) as out:
+        return stream(data_dir, out, left_out, archive.parent)
+
+
+@contextmanager
+def new_archive(archive: Path, draft: Path) -> Iterator[IO[bytes]]:
+    try:
         draft.touch(0o600)
         with draft.open("wb") as out:
-            saved = stream(data_dir, out, left_out, archive.parent)
+            yield out
             out.flush()
             os.fsync(out.fileno())
         draft.replace(archive)
-    return saved
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def stream(
@@ -86,7 +94,7 @@ def stream(
         version = record.format if record else 0
         writer = stack.enter_context(writing(out, scratch, version, sorted(left_out)))
         skipped = {*left_out, *(VIDEOS if record and record.lists_media else ())}
-        for name in _files(data_dir, "", skipped):
+        for name in list_files(data_dir, "", skipped):
             writer.add_file(name, data_dir / name)
         if record:
             for kind, folder in FOLDERS.items():
@@ -102,7 +110,7 @@ def _scratch(folder: Path | None) -> TemporaryDirectory[str]:
     return TemporaryDirectory(prefix=".oddframe-backup-", suffix=".tmp", dir=folder)
 
 
-def _files(root: Path, prefix: str, skipped: Collection[str]) -> Iterator[str]:
+def list_files(root: Path, prefix: str, skipped: Collection[str]) -> Iterator[str]:
     """Links are followed, since a folder may have been moved to a larger disk.
 
     In order of name, which puts a search segment's `rows` before the files that they point into.
@@ -121,7 +129,7 @@ def _files(root: Path, prefix: str, skipped: Collection[str]) -> Iterator[str]:
                 "unprintable character in its name; move it out of the data directory"
             )
         if path.is_dir():
-            yield from _files(root, f"{name}/", skipped)
+            yield from list_files(root, f"{name}/", skipped)
         elif path.is_file():
             yield name
         elif path.is_symlink() and not path.exists():

@@ -200,6 +200,16 @@ class Database:
             raise StoreError(f"{self.path}: {error}") from error
 
 
+def stored_format(data_dir: Path) -> int:
+    """0 if there is no database of oddframe's to be read. Opening it says what is wrong."""
+    uri = f"{(data_dir / DATABASE).resolve().as_uri()}?mode=ro"
+    query = "SELECT user_version FROM pragma_user_version, pragma_application_id "
+    with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as db:
+        for (version,) in db.execute(f"{query} WHERE application_id = ?", [APPLICATION_ID]):
+            return int(version)
+    return 0
+
+
 def _is_full(error: sqlite3.Error) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF in _NO_SPACE
 
