@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
-from oddframe.models.backbones.hub import HubError, download
+from oddframe.models.backbones.hub import MODELS, OFFLINE_REMEDY, HubError, download
 from oddframe.models.core.errors import UserError
 from oddframe.models.core.settings import DEFAULT_BACKBONE
 
 FRAMES, SIDE, PATCH, DIMENSIONS = 8, 224, 32, 512
 MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 STD = np.array([0.229, 0.224, 0.225], np.float32)
-FILES = ("config.json", "tokenizer.json", "model.safetensors")
+FILES = MODELS[DEFAULT_BACKBONE].files
 _SHAPES = {
     "vision_model.embeddings.patch_embedding.weight": (768, 3, PATCH, PATCH),
     "mit.position_embedding": (1, FRAMES, DIMENSIONS),
@@ -93,4 +93,6 @@ def find_weights(source: str) -> XClipWeights:
     try:
         return XClipWeights(download(source, FILES))
     except HubError as error:
-        raise BackboneError(f"could not be downloaded as {source} ({error})") from None
+        raise BackboneError(
+            f"could not be downloaded as {source} ({error}). {OFFLINE_REMEDY}"
+        ) from None

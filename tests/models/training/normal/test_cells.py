@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from oddframe.models.backbones.hub import PRETRAINED_FILES, REVISIONS, PretrainedError, fetch
+from oddframe.models.backbones.hub import MODELS, PRETRAINED_FILES, PretrainedError, fetch
 from oddframe.models.backbones.resnet import RESNET, resnet50
 from oddframe.models.core.errors import UserError
 from oddframe.models.detectors.normal.options import Options
@@ -155,12 +155,12 @@ def offline_cache(tmp_path, monkeypatch):
 
 
 def test_a_network_that_cannot_be_had_is_named_with_a_remedy(offline_cache):
-    with pytest.raises(UserError, match=r"microsoft/resnet-50, which could not be .*hf download"):
+    with pytest.raises(UserError, match=r"microsoft/resnet-50, which could not be .*HF_HOME"):
         resnet50()
 
 
 def test_the_cache_serves_without_the_network_and_damage_in_it_is_named(offline_cache):
-    folder = offline_cache / "snapshots" / REVISIONS[RESNET]
+    folder = offline_cache / "snapshots" / MODELS[RESNET].revision
     folder.mkdir(parents=True)
     for name in PRETRAINED_FILES:
         (folder / name).write_text("{}")
