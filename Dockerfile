@@ -1,28 +1,27 @@
 # For a CPU: docker build -t oddframe .
 # For a GPU: docker build -t oddframe:gpu --build-arg DEVICE=gpu .
 
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.11-slim-bookworm
 ARG DEVICE=cpu
-ENV PIP_NO_CACHE_DIR=1 PATH=/opt/oddframe/bin:$PATH
-RUN python -m venv /opt/oddframe
-WORKDIR /src
 
 # Dependencies first, so that a change to the source does not install them again.
-COPY pyproject.toml deploy/requirements.py ./
-RUN python requirements.py "$DEVICE" > requirements.txt && pip install -r requirements.txt
+COPY deploy/requirements-$DEVICE.txt /opt/oddframe/requirements.txt
+RUN python -m venv /opt/oddframe \
+    && /opt/oddframe/bin/pip install --no-cache-dir --no-deps --require-hashes \
+        -r /opt/oddframe/requirements.txt
 
-COPY README.md LICENSE NOTICE ./
-COPY models models
-COPY service service
-RUN pip install --no-deps .
+COPY pyproject.toml README.md LICENSE NOTICE /src/
+COPY models /src/models
+COPY service /src/service
+# A checkout may be closed to other users, and pip keeps the modes of its files.
+RUN chmod -R a+rX /src \
+    && /opt/oddframe/bin/pip install --no-cache-dir --no-index --no-build-isolation /src \
+    && rm -r /src
 
-
-FROM python:3.11-slim-bookworm
 # A new named volume takes its owner from the folder that it is mounted on.
-RUN useradd --uid 10001 --create-home oddframe \
+RUN groupadd --gid 10001 oddframe && useradd --uid 10001 --gid 10001 --create-home oddframe \
     && install -d -o oddframe -g oddframe \
         /data /cache /secrets/admin /secrets/grafana /secrets/metrics /secrets/redis
-COPY --from=build /opt/oddframe /opt/oddframe
 ENV PATH=/opt/oddframe/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     ORT_DISABLE_TELEMETRY=1 \

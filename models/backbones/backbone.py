@@ -223,7 +223,11 @@ def _has_gpu() -> bool:
     # `find_library` reads only the linker's cache, which lacks the driver that GKE mounts.
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    try:
         import torch
-    except (OSError, ImportError):
+    except (OSError, ImportError) as error:
+        log.warning("The GPU needs torch (%s). Run `pip install '.[gpu]'`.", cause_of(error))
         return False
     return torch.cuda.is_available()

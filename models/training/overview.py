@@ -1,4 +1,8 @@
-"""Every method that can be trained, as a user would choose among them."""
+"""Every method that can be trained, as a user would choose among them.
+
+The networks describe themselves, but importing them needs torch. So their descriptions are also
+kept in a file, which `python -m oddframe.models.training.overview` writes.
+"""
 
 import inspect
 import json
@@ -13,6 +17,7 @@ from oddframe.models.video.clip import CLIP_FPS
 
 # The leaderboard writes it. The weakly supervised methods share the cost of `events`.
 COSTS = Path(__file__).with_name("costs.json")
+CARDS = Path(__file__).with_name("cards.json")
 _NORMAL = "none: normal footage"
 
 
@@ -41,7 +46,6 @@ def known_method(typed: str) -> str:
 
 
 def describe(name: str) -> MethodOverview:
-    """Imports torch for the normal-only methods but `scene`."""
     costs = json.loads(COSTS.read_bytes())
     if name == "scene":
         about = "Learns what usually moves where in one view, from recordings or live."
@@ -51,9 +55,24 @@ def describe(name: str) -> MethodOverview:
         return MethodOverview(
             name, "weakly supervised", "events, by video", delay_s, cores, design.source
         )
-    network = normal_method(name)
-    card, about = network.card, inspect.getdoc(network) or ""
-    delay_s = card.delay_frames / CLIP_FPS
-    return MethodOverview(
-        name, card.family, _NORMAL, delay_s, costs.get(name), card.source, about, network.choices
-    )
+    card = json.loads(CARDS.read_bytes())[name]
+    return MethodOverview(name, labels=_NORMAL, cores=costs.get(name), **card)
+
+
+def cards_text() -> str:
+    """What `CARDS` should hold. Imports torch."""
+    cards = {
+        name: {
+            "family": network.card.family,
+            "delay_s": network.card.delay_frames / CLIP_FPS,
+            "source": network.card.source,
+            "about": inspect.getdoc(network) or "",
+            "variants": network.choices,
+        }
+        for name, network in ((name, normal_method(name)) for name in normal_methods())
+    }
+    return json.dumps(cards, indent=2) + "\n"
+
+
+if __name__ == "__main__":
+    CARDS.write_text(cards_text())

@@ -5,7 +5,7 @@ import json
 from typer.testing import CliRunner
 
 from oddframe.models.core.errors import UserError
-from oddframe.models.training.overview import method_names
+from oddframe.models.training.overview import CARDS, cards_text, method_names
 from oddframe.service.cli.main import app
 
 
@@ -25,6 +25,10 @@ def test_every_method_is_listed_with_its_labels_and_its_delay():
     ]
     rows = methods().stdout.splitlines()[1 : len(listed) + 1]
     assert [row.split()[0] for row in rows] == list(listed)
+
+
+def test_the_descriptions_that_need_no_torch_are_the_networks_own():
+    assert CARDS.read_text() == cards_text(), "run python -m oddframe.models.training.overview"
 
 
 def test_each_network_states_its_departures_from_its_paper():
