@@ -7,6 +7,7 @@ from threading import RLock
 from oddframe.models.core.errors import UserError
 from oddframe.models.core.types import FixedObject, Polygon
 from oddframe.service.cameras.identity import RecordDraft, at_address, is_back
+from oddframe.service.cameras.recorded import RECORDED, inherited_settings, recorded_cameras
 from oddframe.service.cameras.resolving import (
     Fields,
     build_camera,
@@ -52,8 +53,8 @@ class CameraRegistry:
         self._store = store
         self._unix = unix
         self._lock = RLock()
-        self._configured = dict(settings.cameras)
         self._records = store.records()
+        self._configured = recorded_cameras(self._records) | settings.cameras
         self._entries: dict[str, CameraEntry] = {}
         self._real_cues: Mapping[str, tuple[str, ...]] = {}
         self._fixed_objects: Mapping[str, tuple[FixedObject, ...]] = {}
@@ -64,6 +65,10 @@ class CameraRegistry:
 
     def ids(self) -> list[str]:
         return sorted(self._entries)
+
+    def live_ids(self) -> list[str]:
+        """Without the cameras that are only recordings."""
+        return sorted(id for id, entry in self._entries.items() if entry.origin != "replay")
 
     def find(self, id: str) -> CameraEntry | None:
         return self._entries.get(id)
@@ -172,16 +177,19 @@ class CameraRegistry:
     def add(self, id: str, given: Fields) -> CameraEntry:
         with self._lock:
             # Ids name files, and some file systems ignore case.
-            if taken := [other for other in self._entries if other.lower() == id.lower()]:
+            recorded = id in self._entries and self._entries[id].origin == "replay"
+            taken = [other for other in self._entries if other.lower() == id.lower()]
+            if taken and not recorded:
                 raise Conflict(f"there is already a camera {taken[0]}; choose another id")
             if len(self._entries) >= MAX_CAMERAS:
                 raise Conflict(f"there are {MAX_CAMERAS} cameras, the limit; remove one first")
             fields, draft = changed({}, given), RecordDraft(self._records)
             camera, record = build_camera(self._settings, id, fields), self._records.get(id)
-            if record and record.origin == "config" and is_back(record, camera):
+            if record and (recorded or (record.origin == "config" and is_back(record, camera))):
                 # It has moved here from the config file, whose masks must come along.
                 masks = tuple(dict.fromkeys(record.masks + camera.privacy_masks))
-                fields = still_fitting(camera, record.settings) | fields | {"privacy_masks": masks}
+                kept = still_fitting(camera, inherited_settings(record) | record.settings)
+                fields = kept | fields | {"privacy_masks": masks}
                 build_camera(self._settings, id, fields)
                 draft.update(id, origin="api", removed=False, on_worker=False)
             else:
@@ -238,6 +246,7 @@ class CameraRegistry:
                 self._stop_demo()
             else:
                 self._update(id, removed=True, settings={}, deployments=((),))
+                self._configured.pop(id, None)
 
     def start_demo(self) -> bool:
         """Only on a site with no camera. It makes way for the first real one."""
@@ -301,6 +310,8 @@ class CameraRegistry:
         if news:
             self._store.save(news, draft.moves, audited)
         self._records, self._entries = records, entries
+        added = {id for id, entry in entries.items() if entry.origin == "api"}
+        self._configured = {id: each for id, each in self._configured.items() if id not in added}
         self._real_cues = {id: cues for id, cues in self._real_cues.items() if id not in moved}
         self._fixed_objects = {id: at for id, at in self._fixed_objects.items() if id not in moved}
         self._publish()
@@ -309,6 +320,8 @@ class CameraRegistry:
 
     def _resolve(self, id: str, record: CameraRecord) -> CameraEntry:
         configured = self._configured.get(id)
+        if configured and configured.origin == "replay" and record.origin == "api":
+            configured = None
         origin = configured.origin if configured else "api"
         masks = joined_masks(configured, record.settings)
         # Before format 5 a worker could add masks of its own, which only this record still has.
@@ -327,7 +340,7 @@ class CameraRegistry:
         camera = _identified(camera, record)
         record = at_address(record, camera.address)
         record = record.but(**camera.model_dump(include={"key", "view_key", "name"}))
-        return CameraEntry(id, origin, record, camera)
+        return CameraEntry(id, origin, record, camera, RECORDED if origin == "replay" else "")
 
     def _publish(self) -> None:
         self._for_workers = [
@@ -339,7 +352,7 @@ class CameraRegistry:
                 }
             )
             for id, entry in self._entries.items()
-            if (camera := entry.camera)
+            if (camera := entry.camera) and entry.origin != "replay"
         ]
         self.on_change()
 
@@ -357,6 +370,8 @@ def _given(fields: Fields) -> Fields:
 
 
 def _not_added(camera: Camera) -> Conflict:
+    if camera.origin == "replay":
+        return Conflict(f"{camera.id} is a recording: {RECORDED}")
     if camera.origin == "demo":
         return Conflict("the demo camera cannot be edited; add a camera of your own")
     return Conflict(

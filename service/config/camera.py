@@ -79,7 +79,7 @@ class Editable(Enum):
 
 
 Learning = Literal["on", "frozen"]
-Origin = Literal["config", "api", "demo"]
+Origin = Literal["config", "api", "demo", "replay"]
 NodeName = Annotated[str, AfterValidator(_check_node)]
 CameraId = Annotated[str, AfterValidator(check_camera_id)]
 Prompt = Annotated[
