@@ -1,7 +1,5 @@
 """A data set that a `labels.csv` describes, read as spreadsheets save it."""
 
-import csv
-import io
 import math
 import os
 import re
@@ -11,6 +9,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from oddframe.models.core.errors import UserError
+from oddframe.models.datasets.table import TOO_MANY_CELLS, column_name, decoded, text_table
 from oddframe.models.datasets.tree import is_features, video_of
 from oddframe.models.datasets.video import (
     DEFAULT_FPS,
@@ -30,7 +29,6 @@ _UNCLEAR = re.compile(r"|0( 0)?|false|n a|neg(ative)?|no|no events?|none|normal[
 COLUMNS = ("video", "split", "label", "start_s", "end_s", "camera", "fps", "frames")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 MAX_BYTES = 64 * 2**20
-_HEADER_WITHIN_ROWS = 50
 # Left unread, a column with one of these names would silently change the labels.
 _NEAR_NAMES = {
     "start_s": r"(start|begin|from|onset).*",
@@ -171,30 +169,19 @@ def _time(row: dict[str, str], column: str, place: str) -> float | None:
 
 def read_rows(path: Path, findings: Findings) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row's line number, and its trimmed cells by column. Absent cells are empty."""
-    text = read_text(path)
-    for delimiter in ",;\t|":
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
-        )
-        try:
-            for cells in reader:
-                header = ["_".join(re.findall(r"[^\W_]+", cell.casefold())) for cell in cells]
-                if {"video", "label"} <= set(header):
-                    _check_header(path, header)
-                    for cells in reader:
-                        if any(cell.strip() for cell in cells[len(header) :]):
-                            findings.errors.append(
-                                f"{path}, line {reader.line_num}: more cells than the header "
-                                "has. Put quotes round a value that holds the separator."
-                            )
-                        elif any(cell.strip() for cell in cells):
-                            yield reader.line_num, _row(header, cells)
-                    return
-                if reader.line_num > _HEADER_WITHIN_ROWS:
-                    break
-        except csv.Error as error:
-            raise UserError(f"{path}, line {reader.line_num}: {error}.") from None
-    raise UserError(f"{path} has no header with `video` and `label`. Add: {','.join(COLUMNS[:6])}")
+    table = text_table(
+        read_text(path), str(path), lambda cells: {"video", "label"} <= set(map(column_name, cells))
+    )
+    if table is None:
+        needed = ",".join(COLUMNS[:6])
+        raise UserError(f"{path} has no header with `video` and `label`. Add: {needed}")
+    header = [column_name(cell) for cell in table.header]
+    _check_header(path, header)
+    for line, cells in table.rows:
+        if any(cell.strip() for cell in cells[len(header) :]):
+            findings.errors.append(f"{path}, line {line}: {TOO_MANY_CELLS}.")
+        else:
+            yield line, _row(header, cells)
 
 
 def seconds(text: str) -> float:
@@ -219,11 +206,7 @@ def read_text(path: Path) -> str:
         raise UserError(f'{path} is a workbook. Save it as "CSV UTF-8", named labels.csv.')
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_BYTES >> 20} MB.")
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        form = '"CSV UTF-8"' if path.suffix.lower() == ".csv" else "UTF-8"
-        raise UserError(f"{path} is not UTF-8 text. Save it as {form}.") from None
+    return decoded(path.read_bytes(), str(path))
 
 
 def _check_header(path: Path, header: list[str]) -> None:

@@ -17,6 +17,8 @@ from oddframe.service.api.authenticator import Authenticator
 from oddframe.service.api.errors import handle_errors, refusals
 
 MAX_BODY_BYTES = 128 << 10
+# A file of 1 MB in base64, and the choice among its cameras.
+MAX_IMPORT_BYTES = 2 << 20
 
 _REFUSALS = refusals(401, 403, 422, 429, 503)
 
@@ -47,15 +49,19 @@ _HEADERS = {
 
 
 class _LimitBodies:
-    """Middleware that limits a request's size. Only a checkpoint may be large."""
+    """Middleware that limits a request's size. Only a checkpoint or an import may be large."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._usual = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES)
-        self._upload = RequestBodyLimitMiddleware(app, MAX_ARCHIVE_BYTES)
+        imports = RequestBodyLimitMiddleware(app, MAX_IMPORT_BYTES)
+        self._by_path = {
+            "/api/v1/checkpoints": RequestBodyLimitMiddleware(app, MAX_ARCHIVE_BYTES),
+            "/api/v1/imports": imports,
+            "/api/v1/imports/preview": imports,
+        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        uploads = route_path(scope) == "/api/v1/checkpoints"
-        await (self._upload if uploads else self._usual)(scope, receive, send)
+        await self._by_path.get(route_path(scope), self._usual)(scope, receive, send)
 
 
 class HttpApp(FastAPI):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Exit, Option
 
 from oddframe.models.core.errors import UserError, name_of
 
@@ -20,6 +20,29 @@ EnvFile = Annotated[
     Option(help="A new file for the passwords, as variables. Only you can read it."),
 ]
 _NAMED_CAMERAS = 3
+
+
+def import_cameras(
+    file: Annotated[
+        Path, Argument(help="A spreadsheet (.csv, .xlsx), or Frigate's or go2rtc's config.")
+    ],
+    env_file: EnvFile = None,
+) -> None:
+    """Print a file's cameras as a config's `cameras:`, and list what is not carried over."""
+    from oddframe.service.config.document import MAX_BYTES
+    from oddframe.service.importing.files import read_cameras
+
+    try:
+        with file.open("rb") as opened:
+            data = opened.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"{name_of(file)}: {error.strerror}. Give a file's path.") from None
+    imported = read_cameras(data, name_of(file))
+    print_cameras(imported.cameras, env_file)
+    for note in imported.notes:
+        _tell(f"note: {note}")
+    if any(camera.problem for camera in imported.cameras):
+        raise Exit(1)
 
 
 def print_cameras(proposals: Sequence["Proposal"], env_file: Path | None = None) -> None:

@@ -41,8 +41,15 @@ _REMEDIES = {
 }
 
 
+def dotted(keys: KeyPath) -> str:
+    """Hides an odd key, which may be a URL or a password that a missing space made into one."""
+    return ".".join(str(key) if re.fullmatch(r"[\w. -]{1,64}", str(key)) else "…" for key in keys)
+
+
 class ConfigDocument:
     """A parsed config file. `values` is its top-level map; a key with no value maps to None."""
+
+    _max_depth = MAX_DEPTH
 
     def __init__(self, path: Path, environ: Mapping[str, str]) -> None:
         self.path = path
@@ -58,16 +65,17 @@ class ConfigDocument:
     def error(self, keys: KeyPath, problem: str) -> UserError:
         known = next((keys[:n] for n in range(len(keys), 0, -1) if keys[:n] in self._lines), None)
         place = name_of(self.path) + (f":{self._lines[known]}" if known else "")
-        # Anything else may be a URL or a password that a missing space made into a key.
-        shown = [str(key) if re.fullmatch(r"[\w. -]{1,64}", str(key)) else "…" for key in keys]
-        return UserError(f"{place}: {'.'.join(shown)}{': ' if keys else ''}{problem}")
+        return UserError(f"{place}: {dotted(keys)}{': ' if keys else ''}{problem}")
 
-    def _compose(self) -> yaml.Node | None:
+    def _read(self) -> bytes:
         try:
             with self.path.open("rb") as file:
-                data = file.read(MAX_BYTES + 1)
+                return file.read(MAX_BYTES + 1)
         except OSError as error:
             raise self.error((), f"{error.strerror}; give the path of a YAML file") from None
+
+    def _compose(self) -> yaml.Node | None:
+        data = self._read()
         if len(data) > MAX_BYTES:
             raise self.error((), "larger than 1 MB; is it the config file?")
         try:
@@ -77,7 +85,7 @@ class ConfigDocument:
         except (yaml.YAMLError, ValueError, OverflowError):
             raise self.error((), "holds a character that YAML forbids; save it as UTF-8") from None
         except RecursionError:
-            raise self.error((), f"nested more than {MAX_DEPTH} deep") from None
+            raise self.error((), f"nested more than {self._max_depth} deep") from None
         return root
 
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> UserError:
@@ -107,9 +115,10 @@ class ConfigDocument:
         return UserError(f"{self.path}:{mark.line + 1}: {about}not valid YAML; {remedy}")
 
     def _convert(self, node: yaml.Node, keys: KeyPath) -> Any:
-        self._count += 1
-        if len(keys) > MAX_DEPTH or self._count > MAX_VALUES:
-            raise self.error(keys[:1], f"over {MAX_DEPTH} levels or {MAX_VALUES} values")
+        # An alias repeats a long text at no cost to the file, so such a text counts as several.
+        self._count += 1 + (len(node.value) // 100 if isinstance(node, yaml.ScalarNode) else 0)
+        if len(keys) > self._max_depth or self._count > MAX_VALUES:
+            raise self.error(keys[:1], f"over {self._max_depth} levels or {MAX_VALUES} values")
         if keys[-1:] == ("password",) and keys[:-1] not in (("cameras",), ("notifications",)):
             self._check_password(node, keys)
         if isinstance(node, yaml.MappingNode):
@@ -169,6 +178,25 @@ class ConfigDocument:
                 keys, f"the variable {name} is not set; export it, or write $${{ for a literal ${{"
             )
         return self._environ[name]
+
+
+class ForeignDocument(ConfigDocument):
+    """Another program's config. `name` is only for messages, and its variables stay as written."""
+
+    _max_depth = 16
+
+    def __init__(self, name: str, data: bytes) -> None:
+        self._data = data
+        super().__init__(Path(name), {})
+
+    def _read(self) -> bytes:
+        return self._data
+
+    def _substitute(self, match: re.Match[str], keys: KeyPath) -> str:
+        return match[0]
+
+    def _check_password(self, node: yaml.Node, keys: KeyPath) -> None:
+        """Such a key is that of its broker or its own server, and is not read."""
 
 
 def section(

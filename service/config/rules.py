@@ -46,12 +46,20 @@ def _check_name(text: str) -> str:
 Name = Annotated[str, AfterValidator(_check_name)]
 
 
+def object_meant(word: str) -> str | None:
+    """The class that a word such as `cars` belongs to."""
+    meant = (
+        kind for kind, words in _OTHER_WORDS.items() if word == kind or {word, word[:-1]} & {*words}
+    )
+    return next(meant, None)
+
+
 def check_object(given: Any) -> str:
     word = str(given).strip().lower()
     if word in get_args(ObjectClass):
         return word
-    meant = [kind for kind, words in _OTHER_WORDS.items() if {word, word[:-1]} & {*words}]
-    remedy = f"write {meant[0]}" if meant else suggest(word, get_args(ObjectClass))
+    meant = object_meant(word)
+    remedy = f"write {meant}" if meant else suggest(word, get_args(ObjectClass))
     raise ValueError(f"{word[:20]!r} is not an object that oddframe tells apart; {remedy}")
 
 

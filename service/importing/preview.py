@@ -6,13 +6,13 @@ from pydantic import BaseModel, Field
 
 from oddframe.models.core.errors import UserError
 from oddframe.service.cameras.registry import CameraRegistry
-from oddframe.service.importing.proposal import Proposal, with_ids
+from oddframe.service.importing.proposal import Proposal, stream_of, with_ids
 
 
 class ProposedCamera(BaseModel):
     """A camera that could be added."""
 
-    id: str = Field(description="One that no camera has had.")
+    id: str = Field(description="One that no live camera has had.")
     name: str
     url: str = Field(description="Without secrets. Empty if it is not valid.")
     place: str = Field(description="Where it came from, such as `line 4`.")
@@ -24,18 +24,21 @@ class ProposedCamera(BaseModel):
 
 def preview(proposals: Sequence[Proposal], cameras: CameraRegistry) -> list[ProposedCamera]:
     """In the same order."""
-    present = {camera.view: camera.id for camera in cameras.for_workers()}
-    return [_shown(each, present) for each in with_ids(proposals, cameras.records())]
+    present = {stream_of(each.source()): each.id for each in cameras.for_workers() if each.display}
+    # A camera that takes a recording's id starts from what the recording has learned.
+    recordings = set(cameras.ids()) - set(cameras.live_ids())
+    named = with_ids(proposals, cameras.records().keys() - recordings)
+    return [_shown(each, present) for each in named]
 
 
-def _shown(proposal: Proposal, present: dict[str, str]) -> ProposedCamera:
+def _shown(proposal: Proposal, present: dict[object, str]) -> ProposedCamera:
     url, problem, same = "", proposal.problem, None
     if proposal.variables:
         problem = problem or f"give the value of {', '.join(proposal.variables)}"
     elif proposal.url or not problem:
         try:
             source = proposal.source()
-            url, same = source.display, present.get(source.view)
+            url, same = source.display, present.get(stream_of(source))
         except UserError as error:
             problem = problem or str(error)
     return ProposedCamera(

@@ -9,14 +9,13 @@ from urllib.parse import unquote
 import yaml
 
 from oddframe.service.config.source import parse_source
-from oddframe.service.importing.proposal import Proposal
+from oddframe.service.importing.proposal import REFERENCE, Proposal
 
-_REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-[^}]*)?\}")
 _URL = re.compile(r"([^/]*//)(?:([^/?]*)@)?([^/?]*)([^?]*)(\??)(.*)", re.S)
 # Usual in cameras' addresses and harmless, though a camera's `display` hides them.
 _HARMLESS = re.compile(
     r"(app|audio|codec|port|proto|transport|transportmode|streamprofile|type|unicast|user|username"
-    r"|video)=[\w.-]*",
+    r"|video)=[\w.-]*|audio|enableSrtp|mp4|video",
     re.I,
 )
 
@@ -35,7 +34,7 @@ class CameraConfig:
 
     def __init__(self, proposals: Sequence[Proposal]) -> None:
         self.variables: dict[str, Variable] = {
-            name: Variable("what it was before", None)
+            name: Variable("its value (a password as it is typed, not percent-encoded)", None)
             for each in proposals
             if not each.problem
             for name in each.variables
@@ -72,7 +71,7 @@ class CameraConfig:
 
     def _unless_secret(self, camera: Proposal, before: str, part: str) -> str:
         """One part of a path or a query."""
-        known = _REFERENCE.sub(lambda each: "" if each[1] in camera.variables else each[0], part)
+        known = REFERENCE.sub(lambda each: "" if each[1] in camera.variables else each[0], part)
         shown = parse_source(f"rtsp://host{before}{known.replace('@', '%40')}").display
         if "***" not in shown or (before == "/?" and _HARMLESS.fullmatch(known)):
             return str(_literal(part, camera.variables))
@@ -83,7 +82,7 @@ class CameraConfig:
 
     def _refer(self, camera: Proposal, kind: str, value: str) -> str:
         """Cameras with one password share one variable."""
-        for reference in _REFERENCE.finditer(value):
+        for reference in REFERENCE.finditer(value):
             if reference[1] in camera.variables:
                 around = value[: reference.start()], value[reference.end() :]
                 before, after = (text and self._refer(camera, kind, text) for text in around)
@@ -107,7 +106,7 @@ def _literal(value: Any, variables: Sequence[str]) -> Any:
     if isinstance(value, list | tuple):
         return [_literal(each, variables) for each in value]
     if isinstance(value, str):
-        return _REFERENCE.sub(lambda each: "$" * (each[1] not in variables) + each[0], value)
+        return REFERENCE.sub(lambda each: "$" * (each[1] not in variables) + each[0], value)
     return value
 
 

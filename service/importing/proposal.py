@@ -5,8 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 from unicodedata import combining, normalize
+from urllib.parse import urlsplit
 
 from oddframe.service.config.source import Source, parse_source
+
+REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-[^}]*)?\}")
 
 # Leaves room for a number within an id's 64 characters.
 _MAX_STEM = 56
@@ -44,6 +47,32 @@ class Proposal:
     def source(self) -> Source:
         """Raises `UserError`. Never a file or a device, whoever wrote the URL."""
         return parse_source(self.url, self.username or None, self.password or None, trusted=False)
+
+    def filled(self, values: Mapping[str, str]) -> "Proposal":
+        """With those of its variables that have a value put in, as a config's would be."""
+        known = {name: values[name] for name in self.variables if values.get(name)}
+        url, username, password = (
+            REFERENCE.sub(lambda found: known.get(found[1], found[0]), text)
+            for text in (self.url, self.username, self.password)
+        )
+        left = tuple(name for name in self.variables if name not in known)
+        return replace(self, url=url, username=username, password=password, variables=left)
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    """What a file holds. `notes` say what was not carried over, besides each camera's own."""
+
+    cameras: list[Proposal]
+    notes: list[str]
+
+
+def stream_of(source: Source) -> object:
+    """Equal for two spellings of one stream. `view` would not do: it hides a query's values."""
+    if source.kind not in ("rtsp", "http"):
+        return object()
+    parts = urlsplit(source.target)
+    return parts.scheme, source.address, parts.path.rstrip("/"), parts.query
 
 
 def id_stem(name: str) -> str:

@@ -64,7 +64,7 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(tmp_path, text):
         (CLEAN.replace("normal", "0"), "line 2: the label is '0'"),
         (CLEAN.replace("normal", "None"), "line 2: the label is 'None'"),
         (CLEAN.replace("1.5", "x").replace("70", "y"), "line 3.*lists all 2 faults"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.replace("fight", "mêlée").encode("cp1252"), "not UTF-8"),
     ],
 )
 def test_a_bad_table_is_refused_with_its_cause(tmp_path, text, message):

@@ -1,6 +1,6 @@
 // Cameras that were found or read from a file, to tick and add with one press.
 
-import { post } from "../core/api.js";
+import { ApiError, post } from "../core/api.js";
 import { nameOf, refreshCameras } from "../core/cameras.js";
 import { fill, h, set } from "../core/dom.js";
 import { go } from "../core/route.js";
@@ -67,8 +67,7 @@ export function proposedCameras(proposed, add, signal) {
 
   async function addTicked() {
     const chosen = ticked().map(({ camera }) => camera);
-    const refuse = (message) => Object.assign(new Error(message), { status: 422 });
-    if (!chosen.length) throw refuse("tick the cameras to add");
+    if (!chosen.length) throw new ApiError(422, "tick the cameras to add");
     const failed = [];
     await add(chosen, (camera, refusal) => {
       rows.get(camera).settle(refusal);
@@ -80,7 +79,7 @@ export function proposedCameras(proposed, add, signal) {
       toast(`${count(chosen.length - failed.length, "camera")} added`);
     if (failed.length) {
       failed[0].element.scrollIntoView({ block: "center" });
-      throw refuse(`${count(failed.length, "camera")} could not be added; each row says why`);
+      throw new ApiError(422, `${count(failed.length, "camera")} could not be added; each row says why`);
     }
     if (!signal.aborted) go([]);
   }

@@ -7,6 +7,7 @@ import { fill, h } from "../core/dom.js";
 import { latestOnly } from "../core/poll.js";
 import { currentRoute, unsaved } from "../core/route.js";
 import { session } from "../core/session.js";
+import { importPage } from "../importing/page.js";
 import { reviewPage } from "../review/page.js";
 import { searchPage } from "../search/page.js";
 import { settingsPage } from "../settings/page.js";
@@ -19,6 +20,7 @@ const PAGES = new Map([
   ["cameras", { build: (route) => (route.id ? cameraPage : wallPage)(route), section: "" }],
   ["add-camera", { build: addCameraPage, section: "", admin: true }],
   ["find-cameras", { build: findCamerasPage, section: "", admin: true }],
+  ["import", { build: importPage, section: "", admin: true }],
   ["alerts", { build: reviewPage, section: "alerts" }],
   ["search", { build: searchPage, section: "search" }],
   ["settings", { build: settingsPage, section: "settings", admin: true }],
