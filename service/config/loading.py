@@ -10,6 +10,7 @@ from oddframe.models.core.errors import UserError, suggest
 from oddframe.models.core.settings import BUILT_IN_DETECTORS, NO_OBJECT_MODEL
 from oddframe.service.config.camera import (
     CAMERA_KEYS,
+    LOGIN_KEYS,
     Camera,
     CameraDefaults,
     check_camera_id,
@@ -17,6 +18,7 @@ from oddframe.service.config.camera import (
 from oddframe.service.config.document import ConfigDocument, KeyPath, beside, section, validated
 from oddframe.service.config.receiver_loading import read_receivers
 from oddframe.service.config.settings import MAX_CAMERAS, Settings
+from oddframe.service.config.source import DEMO
 
 PREFIX = "ODDFRAME_"
 _SECTIONS = ("defaults", "cameras", "notifications")
@@ -28,13 +30,18 @@ def load_settings(
     environ: Mapping[str, str],
     options: Mapping[str, Any] | None = None,
     sources: Sequence[str] = (),
+    *,
+    unopened: str | None = None,
 ) -> Settings:
-    """Raises `UserError` naming the place, the key and the remedy, and never a password."""
+    """Raises `UserError` naming the place, the key and the remedy, and never a password.
+
+    The camera `unopened` is read for its settings alone, so it needs no source.
+    """
     document = None if config is None else ConfigDocument(config, environ)
     settings = _plain(document, environ, options)
     settings = settings.model_copy(update={"defaults": CameraDefaults(timezone=settings.timezone)})
     if document is not None:
-        settings = _with_file_cameras(settings, document)
+        settings = _with_file_cameras(settings, document, unopened)
         receivers = read_receivers(document, settings.timezone, sends=settings.runs("api"))
         settings = settings.model_copy(update={"notifications": receivers})
     return _with_sources(settings, sources)
@@ -95,7 +102,9 @@ def _misplaced(key: str) -> str | None:
     return "belongs to a camera; indent it under one's id" if key in CAMERA_KEYS else None
 
 
-def _with_file_cameras(settings: Settings, document: ConfigDocument) -> Settings:
+def _with_file_cameras(
+    settings: Settings, document: ConfigDocument, unopened: str | None
+) -> Settings:
     fields = _camera_fields(settings, document, ("defaults",), document.values.get("defaults"))
     fields.setdefault("timezone", settings.timezone)
     defaults = validated(lambda: CameraDefaults(**fields), ("defaults",), document.error)
@@ -105,6 +114,10 @@ def _with_file_cameras(settings: Settings, document: ConfigDocument) -> Settings
         raise document.error(("cameras",), "expected a map by id: `door:`, then `url:` below it")
     if len(listed) > MAX_CAMERAS:
         raise document.error(("cameras",), f"over {MAX_CAMERAS}; split them between installations")
+    if unopened in listed:
+        own = listed[unopened] if isinstance(listed[unopened], dict) else {}
+        kept = {key: value for key, value in own.items() if key not in LOGIN_KEYS}
+        listed = listed | {unopened: kept | {"url": DEMO}}
     cameras = {name: _file_camera(settings, document, name, listed[name]) for name in listed}
     return settings.model_copy(update={"cameras": cameras})
 
