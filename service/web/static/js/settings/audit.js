@@ -21,6 +21,8 @@ const ACTIONS = new Map([
   ["camera.ask", "Asked devices for their cameras"],
   ["camera.change", "Changed a camera"],
   ["camera.discover", "Searched the network for cameras"],
+  ["camera.copy", "Copied settings to a camera"],
+  ["camera.import", "Imported a camera"],
   ["camera.probe", "Tested a connection"],
   ["camera.remove", "Removed a camera"],
   ["camera.reset", "Reset what a camera had learned"],
