@@ -26,6 +26,8 @@ from oddframe.service.api.arming_routes import arming_routes
 from oddframe.service.api.authenticator import SHORT_TOKEN_CHARS, Authenticator
 from oddframe.service.api.camera_routes import camera_routes, certificate_routes
 from oddframe.service.api.checkpoint_routes import checkpoint_routes
+from oddframe.service.api.discovery_routes import discovery_routes
+from oddframe.service.api.import_routes import import_routes
 from oddframe.service.api.link_routes import link_routes
 from oddframe.service.api.listener import listen, local_url, serving
 from oddframe.service.api.notification_routes import notification_routes
@@ -35,6 +37,7 @@ from oddframe.service.api.review_feed import ReviewFeed
 from oddframe.service.api.search_routes import search_routes
 from oddframe.service.api.sockets import AlertFeed, ScoreFeed, Sockets
 from oddframe.service.api.wall_routes import wall_routes
+from oddframe.service.backup.upgrade import back_up_before_migration
 from oddframe.service.bus.base import Bus
 from oddframe.service.bus.camera_list import CameraListCache
 from oddframe.service.bus.leases import WorkerId
@@ -187,6 +190,7 @@ class ApiRole:
         self.settings = settings
         self._running = False
         self.bus = bus
+        back_up_before_migration(settings.data_dir)
         self.database = database = Database(settings.data_dir)
         resume_periods(database)
         # First, as it may move what the others then read.
@@ -352,6 +356,8 @@ def create_app(
         camera_routes(
             cameras, api.health, api.deployments, api.scores, api.wall, api.fixed_objects, access
         ),
+        discovery_routes(cameras, api.health, access),
+        import_routes(cameras, api.health, access),
         arming_routes(api.arming, cameras),
         certificate_routes(cameras, api.certificates, access),
         checkpoint_routes(api.deployments, access),

@@ -11,6 +11,9 @@ from oddframe.models.core.errors import UserError
 from oddframe.service.cli.bench import bench
 from oddframe.service.cli.check import check, probe
 from oddframe.service.cli.data import backup, export, restore
+from oddframe.service.cli.discover import discover
+from oddframe.service.cli.importing import import_cameras
+from oddframe.service.cli.models import models
 from oddframe.service.cli.offline import evaluate, score
 from oddframe.service.cli.remote import deploy, rollback, token
 from oddframe.service.cli.serve import serve
@@ -19,11 +22,12 @@ from oddframe.service.cli.train import methods, train
 # Typer's own tracebacks can show local variables, and those can hold passwords.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _COMMANDS: tuple[Callable[..., None], ...] = (
-    *(serve, probe, check, bench, backup, restore),
+    *(serve, probe, discover, check, bench, backup, restore, models),
     *(score, methods, train, evaluate, export, deploy, rollback),
 )
 for command in _COMMANDS:
     app.command()(command)
+app.command("import")(import_cameras)
 app.add_typer(token, name="token")
 
 
@@ -48,9 +52,12 @@ def main() -> None:
     except UserError as error:
         sys.exit(f"error: {error}")
     except ModuleNotFoundError as error:
-        if error.name != "torch":
+        if error.name not in ("torch", "transformers", "sklearn"):
             raise
-        sys.exit("error: this needs torch, which is not installed. Run `pip install torch`.")
+        sys.exit(
+            f"error: this needs {error.name}, which is not installed. In oddframe's folder, run "
+            "`scripts/setup --train` or `pip install '.[train]'`."
+        )
     except OSError as error:
         sys.exit(
             f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}"
