@@ -1,7 +1,8 @@
 """Calls to one device, with a login that goes nowhere else and is never sent in the clear.
 
-The library writes the requests and reads the replies. Its client is not used, as that repeats a
-refused login several times, which locks a camera, and falls back to Basic.
+onveef writes the requests and reads the replies. Its client is not used, as that repeats a refused
+login, which locks a camera, and falls back to Basic. onvif-zeep-async 4.3 has neither Media2 nor
+HTTP Digest, and follows a redirect with the login.
 
 As the ONVIF Core Specification has it, a call is first made with no login. A Digest challenge is
 then answered with HTTP Digest, and any other refusal with a WS-Security digest.
@@ -88,12 +89,7 @@ class Connection:
     async def call(self, path: str, body: str) -> str:
         """The reply's XML."""
         reply = await self._post(path, body)
-        if _refuses(reply) and self._login.username and not (self._digest or self._signing):
-            challenges = reply.headers.get_list("WWW-Authenticate")
-            if any(each.lower().startswith("digest ") for each in challenges):
-                self._digest = httpx.DigestAuth(self._login.username, self._login.password)
-            else:
-                self._signing = True
+        while _refuses(reply) and self._add_login(reply):
             reply = await self._post(path, body)
         if _refuses(reply):
             raise DeviceError(
@@ -107,6 +103,21 @@ class Connection:
         if not text or reply.is_error or parsers.has_soap_fault(text):
             raise Declined(_NOT_ONVIF)
         return text
+
+    def _add_login(self, refusal: httpx.Response) -> bool:
+        """False if the refusal is of the login itself, which is then not sent again."""
+        if not self._login.username or self._signing:
+            return False
+        if self._digest:
+            # Some devices pass HTTP Digest, and then want WS-Security too.
+            self._signing = refusal.status_code not in (401, 403)
+            return self._signing
+        challenges = refusal.headers.get_list("WWW-Authenticate")
+        if any(each.lower().startswith("digest ") for each in challenges):
+            self._digest = httpx.DigestAuth(self._login.username, self._login.password)
+        else:
+            self._signing = True
+        return True
 
     async def _post(self, path: str, body: str) -> httpx.Response:
         envelope = envelopes.build_envelope(

@@ -73,7 +73,7 @@ class Profile:
 
 @dataclass
 class Device:
-    """`auth` is "wsse", "digest" (which takes both), "basic" or "none".
+    """`auth` is "wsse", "digest", "both" (at once), "basic" (which takes WS-Security) or "none".
 
     `claims` is the host and port that it names as its own. `replies` replaces the answer to a
     call, by its name, with a (status, headers, body) or a function that gives one.
@@ -141,21 +141,25 @@ class Device:
         service = next((each for each in self.services if NS[each] == namespace), None)
         if service is None or PATHS[service] != path or not hasattr(self, name):
             return fault("ActionNotSupported")
-        if not self._admits(name, headers.get("Authorization"), root):
+        token = root.find("s:Header/wsse:Security/wsse:UsernameToken", NS)
+        if not self._admits(name, headers.get("Authorization"), token):
             if self.auth == "wsse":
                 return fault("NotAuthorized")
-            challenge = f'{self.auth.title()} realm="device", qop="auth", nonce="{uuid4().hex}"'
+            scheme = "Basic" if self.auth == "basic" else "Digest"
+            challenge = f'{scheme} realm="device", qop="auth", nonce="{uuid4().hex}"'
             return 401, {"WWW-Authenticate": challenge}, b""
+        if self.auth == "both" and not self._admits(name, None, token):
+            return fault("NotAuthorized")
         content = getattr(self, name)(service, call)
         if content is None:
             return fault("InvalidArgVal")
         return 200, {}, envelope(tag(f"{service}:{name}Response", content))
 
-    def _admits(self, name, authorization, root):
-        token = root.find("s:Header/wsse:Security/wsse:UsernameToken", NS)
+    def _admits(self, name, authorization, token):
         if self.auth == "none" or (token is None and not authorization):
             return self.auth == "none" or name in PRE_AUTH
         good = self._digest_holds(authorization) if authorization else self._token_holds(token)
+        good = good and (bool(authorization) or self.auth != "digest")
         self.failed_logins += not good
         return good
 

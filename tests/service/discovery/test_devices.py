@@ -30,6 +30,7 @@ def ask(*devices, login=LOGIN, known=None):
     [
         {},
         {"auth": "digest"},
+        {"auth": "both"},
         {"auth": "none"},
         {"auth": "basic"},
         {"clock_ahead_s": -YEARS_S},
@@ -50,7 +51,7 @@ def test_each_kind_of_device_gives_its_sub_stream_and_never_sees_the_password(qu
     assert not any("hunter2" in each or "Basic" in each for each in device.requests)
 
 
-@pytest.mark.parametrize("auth", ["wsse", "digest"])
+@pytest.mark.parametrize("auth", ["wsse", "digest", "both"])
 def test_a_wrong_password_is_tried_once(auth):
     with serving(camera(auth=auth, password="other", clock_ahead_s=600)) as device:
         [refused] = ask(device, device).failures.values()
