@@ -68,6 +68,7 @@ from oddframe.service.store.checkpoints import CheckpointStore
 from oddframe.service.store.database import Database
 from oddframe.service.store.fixed_objects import FixedObjectStore
 from oddframe.service.store.learned_state import StateMirror, StateStore
+from oddframe.service.store.replays import close_interrupted
 from oddframe.service.store.retention import KEEP_EVERY_S, keep_periods, resume_periods
 from oddframe.service.store.scores import ScoreStore
 from oddframe.service.web.routes import web_routes
@@ -193,6 +194,7 @@ class ApiRole:
         back_up_before_migration(settings.data_dir)
         self.database = database = Database(settings.data_dir)
         resume_periods(database)
+        close_interrupted(database)
         # First, as it may move what the others then read.
         self.directory = cameras = CameraRegistry(settings, CameraStore(database), timing.unix)
         self.alerts = alerts = AlertStore(database)

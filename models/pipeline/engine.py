@@ -133,27 +133,31 @@ class Engine:
             self._drop(*self._errors.pop(0))
         return results
 
-    def replay(self, settings: PipelineSettings, clips: Iterable[Clip]) -> Iterator[Result]:
-        """Score a whole video from a fresh start. A detector that cannot run is an error."""
-        pipeline = self.pipeline(settings)
+    def prepare(self, pipeline: CameraPipeline) -> None:
+        """Load all that it needs. Raises `UserError` if a detector or a rule cannot run."""
+        settings = pipeline.settings
         if pipeline.detectors.need_backbone:
             self.start_detectors(pipeline, self.load_backbone())
-        self._check(pipeline)
+        self.check(pipeline)
         if pipeline.needs_objects:
             self._try_object_detector(required=settings.requires_objects)
         if self.object_detector and (
             blind := blind_rule(settings, tuple(self.object_detector.labels))
         ):
             raise UserError(f"A rule cannot run: {blind}.")
+
+    def replay(self, settings: PipelineSettings, clips: Iterable[Clip]) -> Iterator[Result]:
+        """Score a whole video from a fresh start. A detector that cannot run is an error."""
+        self.prepare(pipeline := self.pipeline(settings))
         try:
             for clip in clips:
                 yield from self.process([(pipeline, clip)])
-                self._check(pipeline)
+                self.check(pipeline)
         except UserError:
             yield pipeline.flush(last=True)
             raise
         yield pipeline.flush(last=True)
-        self._check(pipeline)
+        self.check(pipeline)
 
     def _try_object_detector(self, *, required: bool) -> None:
         """Detectors can do without it, so it is tried once."""
@@ -166,7 +170,7 @@ class Engine:
                 self.object_failure = str(error)
                 log.warning("%s", error)
 
-    def _check(self, pipeline: CameraPipeline) -> None:
+    def check(self, pipeline: CameraPipeline) -> None:
         if self.object_failure and pipeline.settings.requires_objects:
             raise UserError(self.object_failure)
         if self.failure and pipeline.detectors.need_backbone:

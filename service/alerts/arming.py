@@ -174,7 +174,7 @@ class ArmingControl(Collector):
         yield from (armed, triggered)
 
     def _each(self, sees: Sees) -> Iterator[tuple[Camera, ArmingRecord]]:
-        for entry in map(self._cameras.find, filter(sees, self._cameras.ids())):
+        for entry in map(self._cameras.find, filter(sees, self._cameras.live_ids())):
             if entry and entry.camera:
                 yield entry.camera, entry.record.arming
 

@@ -16,6 +16,7 @@ from oddframe.service.cli.importing import import_cameras
 from oddframe.service.cli.models import models
 from oddframe.service.cli.offline import evaluate, score
 from oddframe.service.cli.remote import deploy, rollback, token
+from oddframe.service.cli.replay import replay
 from oddframe.service.cli.serve import serve
 from oddframe.service.cli.train import methods, train
 
@@ -23,7 +24,7 @@ from oddframe.service.cli.train import methods, train
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _COMMANDS: tuple[Callable[..., None], ...] = (
     *(serve, probe, discover, check, bench, backup, restore, models),
-    *(score, methods, train, evaluate, export, deploy, rollback),
+    *(replay, score, methods, train, evaluate, export, deploy, rollback),
 )
 for command in _COMMANDS:
     app.command()(command)
