@@ -181,7 +181,8 @@ class Decoder:
         software.options = {"flags": "+output_corrupt", **LIMITS}
         software.copy_opaque = True
         self._codec = Codec(software, hardware)
-        self._timeline = FrameTimeline(close_leaps=bool(container.format.flags & _TS_DISCONT))
+        self.closes_leaps = bool(container.format.flags & _TS_DISCONT)
+        self._timeline = FrameTimeline(close_leaps=self.closes_leaps)
         # AVI stores no presentation times, and FFmpeg's guesses are out of order with B-frames.
         self._by_dts = container.format.name == "avi"
         self._first_aspect = software.sample_aspect_ratio
@@ -322,6 +323,12 @@ class FrameTimeline:
             self._stamp_s = stamp_s
         self._time_s, self._next_s = time_s, time_s + duration_s
         return time_s, gap
+
+    def follow(self, stamp_s: float | None, duration_s: float) -> float:
+        """The time of a packet. One that is shown before the latest does not move the timeline."""
+        if stamp_s is not None and -MAX_HOLD_S < (step_s := self._step_s(stamp_s)) < 0:
+            return (self._time_s or 0.0) + step_s
+        return self.place(stamp_s, duration_s)[0]
 
     def place_damaged(self, stamp_s: float | None, duration_s: float) -> float:
         """Damaged frames come out of order, and must not shift the frames after them."""

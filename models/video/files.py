@@ -48,7 +48,7 @@ def read_clips(path: Path, *, sleeps: bool = True) -> Iterator[Clip]:
     """
     sampler = ClipSampler()
     with open_video(path) as container:
-        decoder = _decoder(path, container)
+        decoder = file_decoder(path, container)
         try:
             for picture in _pictures(path, container, decoder, sleeps=sleeps):
                 yield from sampler.feed(picture)
@@ -68,14 +68,14 @@ def frame_times(path: Path) -> NDArray[np.float64]:
     Damaged frames are among them, and lie in no clip's span.
     """
     with open_video(path) as container:
-        pictures = _pictures(path, container, _decoder(path, container))
+        pictures = _pictures(path, container, file_decoder(path, container))
         return np.fromiter((picture.time_s for picture in pictures), np.float64)
 
 
 def frame_rate(path: Path) -> float:
     """The frames a second that the header states. Raises `VideoError`."""
     with open_video(path) as container:
-        rate = _decoder(path, container).stream.guessed_rate
+        rate = file_decoder(path, container).stream.guessed_rate
     if not rate:
         raise VideoError(path, "it states no frame rate")
     return float(rate)
@@ -100,7 +100,7 @@ def open_video(path: Path) -> InputContainer:
         raise VideoError(path, f"it is not a video, or is cut off ({error.strerror})") from None
 
 
-def _decoder(path: Path, container: InputContainer) -> Decoder:
+def file_decoder(path: Path, container: InputContainer) -> Decoder:
     try:
         return Decoder(container)
     except NoVideoError as error:
@@ -110,7 +110,7 @@ def _decoder(path: Path, container: InputContainer) -> Decoder:
 def _pictures(
     path: Path, container: InputContainer, decoder: Decoder, *, sleeps: bool = False
 ) -> Iterator[Picture]:
-    packets = _Packets(container, decoder.stream)
+    packets = FilePackets(container, decoder.stream)
     sleeper, last = SleepingDecoder(decoder, sleeps=sleeps), None
     for packet in packets:
         for last in chain.from_iterable(sleeper.steps(packet)):
@@ -123,7 +123,7 @@ def _pictures(
         raise VideoError(path, f"it is cut off or broken after {end_s:.1f} s")
 
 
-class _Packets:
+class FilePackets:
     """A stream's packets, then None. Demuxers end a short file quietly, so this checks."""
 
     def __init__(self, container: InputContainer, stream: VideoStream) -> None:

@@ -16,6 +16,7 @@ from oddframe.service.bus.messages import (
     IngestReport,
     ScoreItem,
 )
+from oddframe.service.cameras.recorded import RECORDED
 from oddframe.service.inference.shedding import UNWATCHED
 from oddframe.service.runtime.clock import CLOCK, STEP_S
 
@@ -312,7 +313,7 @@ class HealthTracker:
 
         status: CameraStatus = "connecting" if starting else "offline"
         if detail := self._fault(name):
-            status = "offline"
+            status = "recorded" if detail == RECORDED else "offline"
         elif not heard:
             detail = "the API cannot reach Redis, so nothing is known of this camera"
         elif inference and inference.unwatched:

@@ -195,7 +195,7 @@ class ApiMetrics(Collector):
             "oddframe_last_score_age_seconds", "Age of the latest score", labels=["camera"]
         )
         alerts = CounterMetricFamily("oddframe_alerts", "Alerts opened", labels=["camera", "kind"])
-        for camera in self._cameras.ids():
+        for camera in self._cameras.live_ids():
             condition = self._health.condition(camera)
             online.add_metric([camera], condition.status == "online")
             degraded.add_metric([camera], condition.status == "degraded")

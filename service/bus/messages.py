@@ -12,7 +12,7 @@ from oddframe.models.core.types import Box, ObjectClass
 from oddframe.models.perception.similarity import SIGNATURE_VERSION, Descriptor
 from oddframe.service.config.camera import Assignment
 
-CameraStatus = Literal["connecting", "online", "degraded", "offline"]
+CameraStatus = Literal["connecting", "online", "degraded", "offline", "recorded"]
 
 SEARCH_CLIPS = "search:clips"
 # Posted by an API that keeps nothing, so that no picture is made or sent for it.

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import math
 import time
+from collections.abc import Callable
 from itertools import chain
 
 import av
@@ -115,6 +116,23 @@ class VideoCollector:
             self._ask(self._videos.owed())
             for request in answered:
                 self._requests.discard(request)
+
+    def collect(self, camera: str, cut: Callable[[VideoRequest], bytes | None]) -> float:
+        """Takes all that `cut` has ready, without the bus. Returns from when video is owed."""
+        while True:
+            owed = [each for each in self._videos.owed() if each.alert.camera == camera]
+            waiting = 0
+            for pending in owed:
+                if pending.joinable:
+                    self._join(pending)
+                elif pending.settled:
+                    self._videos.abandon_parts(pending, pending.detail)
+                elif answer := cut(self._request(pending)):
+                    self._take(pending, answer)
+                else:
+                    waiting += 1
+            if waiting == len(owed):
+                return min((pending.start_s for pending in owed), default=math.inf)
 
     def _give_up(self) -> list[PendingVideo] | None:
         """What is owed, unless this has changed it."""

@@ -114,6 +114,9 @@ class Tile(BaseModel):
     trace: list[float | None] = Field(
         description="The highest `unusual` of each step, oldest first. Null where none was scored."
     )
+    recorded: tuple[datetime, datetime] | None = Field(
+        description="When the recordings that were replayed as this camera begin and end."
+    )
 
 
 class WallView(BaseModel):
@@ -166,7 +169,7 @@ class Wall:
         cameras, alerts = self._cameras, self._open_alerts()
         entries = filter(None, map(cameras.find, filter(sees, cameras.ids())))
         tiles = [self._tile(entry, alerts.get(entry.id), admin) for entry in entries]
-        now = datetime.fromtimestamp(self._health.timing.unix(), UTC)
+        now = _time(self._health.timing.unix())
         gone = [id for id, record in cameras.records().items() if record.removed and sees(id)]
         removed = {id: cameras.name(id) for id in gone}
         tiles.sort(key=_place)
@@ -178,6 +181,7 @@ class Wall:
         scores = [unusualness(item) for item in condition.scores if not item.shadow]
         stages = live_detectors(condition.inference)
         learning = [s.progress for s in stages if s.status == "learning"]
+        replayed = entry.record.replayed
         return Tile(
             id=entry.id,
             name=entry.record.name,
@@ -192,6 +196,7 @@ class Wall:
             alert=alert,
             unusual=max(scores, default=None),
             trace=self._traces.of(entry.id),
+            recorded=(_time(replayed.since_s), _time(replayed.until_s)) if replayed else None,
         )
 
     def _open_alerts(self) -> dict[str, BriefAlert]:
@@ -211,6 +216,10 @@ def brief(body: str, review: str, called_off: str | None) -> BriefAlert:
         false_alarm=review == "false_alarm",
         called_off=called_off is not None,
     )
+
+
+def _time(unix_s: float) -> datetime:
+    return datetime.fromtimestamp(unix_s, UTC)
 
 
 def _urgency(alert: BriefAlert | None) -> int:

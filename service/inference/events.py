@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -232,6 +233,14 @@ def _add_descriptors(raised: _RaisedAlert, descriptors: Sequence[Descriptor]) ->
 
 def _time(unix_s: float) -> datetime:
     return datetime.fromtimestamp(unix_s, UTC)
+
+
+class Sink(Protocol):
+    """Where a camera's worker sends what it finds."""
+
+    def send_events(self, events: Sequence[AlertEvent]) -> None: ...
+
+    def send_scores(self, scores: Sequence[ScoreItem]) -> None: ...
 
 
 class Output:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from prometheus_client import CollectorRegistry, Counter
 
+from oddframe.models.backbones.backbone import Backbone
 from oddframe.models.backbones.xclip_weights import DIMENSIONS
 from oddframe.models.core.types import WHOLE, Box, TrackedObject
 from oddframe.models.detectors.prompts import ORDINARY
@@ -126,8 +127,8 @@ class PictureTap:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _WaitingClip:
-    """A clip that waits to be sent to search. `frame` is one of its I420 frames, masked."""
+class SearchableClip:
+    """A clip that search is to keep. `frame` is one of its I420 frames, masked."""
 
     camera: Camera
     span: Span
@@ -152,6 +153,22 @@ class _WaitingClip:
             box=self.box,
             thumbnail=encode_jpeg(picture, _THUMBNAIL_QUALITY, optimize=True),
         )
+
+
+def searchable(camera: Camera, result: Result, backbone: Backbone | None) -> SearchableClip | None:
+    seen = result.seen
+    if seen is None or seen.embedding is None or seen.region is None or backbone is None:
+        return None
+    # The routine backbone run on a still view shows the same thing all night.
+    if seen.motion.still and seen.region == WHOLE and not result.changes:
+        return None
+    leads = [each.value - each.threshold for _, each in result.scores if not each.learning]
+    # A view would keep all sixteen frames alive.
+    frame = seen.clip.frames[CLIP_FRAMES // 2].copy()
+    span, alarm = seen.clip.span, max(leads, default=-1.0)
+    return SearchableClip(
+        camera, span, backbone.fingerprint, seen.embedding, alarm, seen.region, frame
+    )
 
 
 class SentenceEncoder:
@@ -194,7 +211,7 @@ class SearchTap:
     def __init__(self, bus: Bus, engine: Engine, registry: CollectorRegistry) -> None:
         self._bus = bus
         self._engine = engine
-        self._waiting: deque[_WaitingClip] = deque(maxlen=MAX_WAITING)
+        self._waiting: deque[SearchableClip] = deque(maxlen=MAX_WAITING)
         self._dropped = Counter(
             "oddframe_search_clips_unsent",
             "Clips that search lacks because they did not reach the API",
@@ -214,23 +231,10 @@ class SearchTap:
         self._sender.join(_STOP_S)
 
     def see(self, camera: Camera, result: Result) -> None:
-        seen, backbone = result.seen, self._engine.backbone
-        if seen is None or seen.embedding is None or seen.region is None or backbone is None:
-            return
-        # The routine backbone run on a still view shows the same thing all night.
-        if seen.motion.still and seen.region == WHOLE and not result.changes:
-            return
-        leads = [each.value - each.threshold for _, each in result.scores if not each.learning]
-        # A view would keep all sixteen frames alive.
-        frame = seen.clip.frames[CLIP_FRAMES // 2].copy()
-        span, alarm = seen.clip.span, max(leads, default=-1.0)
-        self._dropped.inc(int(len(self._waiting) == MAX_WAITING))
-        self._waiting.append(
-            _WaitingClip(
-                camera, span, backbone.fingerprint, seen.embedding, alarm, seen.region, frame
-            )
-        )
-        self._sender.wake()
+        if clip := searchable(camera, result, self._engine.backbone):
+            self._dropped.inc(int(len(self._waiting) == MAX_WAITING))
+            self._waiting.append(clip)
+            self._sender.wake()
 
     def _send(self) -> None:
         clips = [self._waiting.popleft() for _ in range(len(self._waiting))]

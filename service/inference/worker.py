@@ -1,6 +1,7 @@
 """One camera inside the inference role."""
 
 import logging
+import math
 import time
 from collections import deque
 from dataclasses import dataclass, replace
@@ -27,7 +28,7 @@ from oddframe.service.inference.detectors import (
     resolve_detectors,
     running_report,
 )
-from oddframe.service.inference.events import AlertEventBuilder, Output, score_item
+from oddframe.service.inference.events import AlertEventBuilder, Sink, score_item
 from oddframe.service.inference.loader import CheckpointCache, ModelLoaders
 from oddframe.service.inference.shedding import OBJECTS_SHED, LoadShedder
 from oddframe.service.inference.states import LearnedStates
@@ -73,7 +74,7 @@ class CameraWorker:
         cache: CheckpointCache,
         loaders: ModelLoaders,
         states: LearnedStates,
-        output: Output,
+        output: Sink,
         timing: InferenceTiming,
         *,
         inherited: bool = False,
@@ -180,10 +181,20 @@ class CameraWorker:
             return
         self._engine.start_detectors(self.pipeline, self._engine.backbone)
         if self._quiet_at is not None and taken_at >= self._quiet_at and not self.backlog:
-            self._flush(self.pipeline)
+            self._flush(self.pipeline, wait_s=_ANOMALY_WAITS * self._timing.quiet_s)
         if now >= self._save_at:
             self._save_at = now + self._timing.save_s
             self._save(self.pipeline)
+
+    def skip(self, gap_s: float) -> None:
+        """Recordings have a gap: does at once what `maintain` would have done in that time."""
+        if self.pipeline and gap_s >= self._timing.quiet_s:
+            waits = gap_s < (1 + _ANOMALY_WAITS) * self._timing.quiet_s
+            self._flush(self.pipeline, wait_s=math.inf if waits else 0.0)
+
+    def save(self) -> None:
+        if self.pipeline:
+            self._save(self.pipeline, last=True)
 
     def release(self, *, handing_over: bool = False) -> None:
         """Open alerts are closed, unless another replica is about to go on with them."""
@@ -348,9 +359,9 @@ class CameraWorker:
     def _supplies(self) -> object:
         return self._cache.news, self._loaders.news, self._engine.backbone is not None
 
-    def _flush(self, pipeline: CameraPipeline, *, last: bool = False) -> None:
+    def _flush(self, pipeline: CameraPipeline, *, last: bool = False, wait_s: float = 0.0) -> None:
         self._quiet_at = None
-        result = pipeline.flush(last=last, wait_s=_ANOMALY_WAITS * self._timing.quiet_s)
+        result = pipeline.flush(last=last, wait_s=wait_s)
         self._output.send_scores(self.publish(result))
         self._output.send_events(self._alerts.close_all(keep=pipeline.incidents.keys()))
 

@@ -8,7 +8,7 @@ import re
 import struct
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -229,9 +229,16 @@ class PacketRecorder:
 
     The stream's own timestamps are never used: they may be missing, guessed, or leap by hours.
     Instead a picture's `opaque` numbers the packet that it came from, counting from 0.
+    `stepped` says how far the clock that gives the times had been stepped at each.
     """
 
-    def __init__(self, buffer: PacketBuffer, coding: CodecParameters) -> None:
+    def __init__(
+        self,
+        buffer: PacketBuffer,
+        coding: CodecParameters,
+        stepped: Callable[[float], float] | None = None,
+    ) -> None:
+        self._stepped = stepped or stepped_s
         self._buffer = buffer
         self._coding = coding
         self._awaited: dict[int, Packet] = {}
@@ -242,13 +249,13 @@ class PacketRecorder:
         self._awaited[self._added] = packet
         self._awaited.pop(self._added - MAX_REORDERED - MAX_HELD_PACKETS, None)
         self._added += 1
-        self._buffer.add(self._coding, packet, now_s - stepped_s(now_s))
+        self._buffer.add(self._coding, packet, now_s - self._stepped(now_s))
 
     def show(self, picture: Picture, time_s: float) -> None:
         packet = self._awaited.pop(picture.opaque, None)  # type: ignore[call-overload]
         if packet is None or picture.damaged:
             return
-        time_s -= stepped_s(time_s)
+        time_s -= self._stepped(time_s)
         packet.rank, packet.time_s = self._shown, time_s
         # Last, because another thread takes it to mean that the rest is set.
         packet.format = self._format_of(picture)

@@ -119,7 +119,7 @@ class MqttChannel(NotificationChannel):
             self._on_broker.update(self._names)
             self._retained, self._names = {}, {}
         cameras, topics = self._cameras, self._topics
-        names = {id: cameras.name(id) for id in cameras.ids() if self._watches(id)}
+        names = {id: cameras.name(id) for id in cameras.live_ids() if self._watches(id)}
         standing = self._standing()
         gone = {*self._on_broker.copy(), *self._names} - names.keys()
         wanted = {topic: "" for camera in gone for topic in topics.all_of(camera)}

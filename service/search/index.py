@@ -59,11 +59,12 @@ class Segment:
 
     The folder's name is its `number`, which is higher than any before it.
     One thread appends while others read. Reads of a segment that is being deleted find nothing.
+    The clips of a `replayed` one are from recordings, and only as old as the segment.
     """
 
     def __init__(self, folder: Path) -> None:
         """Raises `ValueError` for a header that is newer or damaged."""
-        match json.loads((folder / HEADER).read_bytes()):
+        match header := json.loads((folder / HEADER).read_bytes()):
             case {"format": int(version)} if version != FORMAT:
                 raise ValueError(f"it has format {version}, and this oddframe reads {FORMAT}")
             case {"backbone": str(name), "dimensions": int(width), "begun_s": int(at)} if width > 0:
@@ -71,15 +72,19 @@ class Segment:
             case _:
                 raise ValueError(f"its {HEADER} is damaged")
         self.folder, self.number = folder, int(folder.name)
+        self.replayed = bool(header.get("replayed"))
         self._measure()
 
     @classmethod
-    def begin(cls, folder: Path, backbone: str, dimensions: int, now_s: int) -> Self:
+    def begin(
+        cls, folder: Path, backbone: str, dimensions: int, now_s: int, replayed: bool = False
+    ) -> Self:
         header = {
             "format": FORMAT,
             "backbone": backbone,
             "dimensions": dimensions,
             "begun_s": now_s,
+            "replayed": replayed,
         }
         folder.parent.mkdir(0o700, exist_ok=True)
         folder.mkdir()
@@ -153,7 +158,10 @@ class SearchIndex:
     `refused` explains each folder that cannot be read. Those are never changed or deleted.
     """
 
-    def __init__(self, folder: Path, retention_s: float, max_bytes: float) -> None:
+    def __init__(
+        self, folder: Path, retention_s: float, max_bytes: float, *, replayed: bool = False
+    ) -> None:
+        self._replayed = replayed
         self._folder = folder
         self._retention_s = retention_s
         self._max_bytes = max_bytes
@@ -233,7 +241,8 @@ class SearchIndex:
     def _begin(self, backbone: str, dimensions: int, now_s: int) -> Segment:
         # From the time, so that a clip's id is not given again after all have been deleted.
         self._last_number = max(self._last_number + 1, now_s)
-        segment = Segment.begin(self._folder / str(self._last_number), backbone, dimensions, now_s)
+        folder = self._folder / str(self._last_number)
+        segment = Segment.begin(folder, backbone, dimensions, now_s, self._replayed)
         self.segments += (segment,)
         return segment
 

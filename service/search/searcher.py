@@ -97,7 +97,7 @@ def best_clips(
         ids = segment.number * MAX_ROWS + first + np.arange(len(rows))
         wanted = (rows["start_us"] >= scope.since_us) & (rows["start_us"] < scope.until_us)
         wanted &= (ids <= scope.last_id) & np.isin(rows["camera"], cameras)
-        for low_us, high_us in expired:
+        for low_us, high_us in () if segment.replayed else expired:
             wanted &= (rows["start_us"] < low_us) | (rows["start_us"] >= high_us)
         if scope.without:
             wanted &= ~scope.without.touches(rows)
@@ -320,7 +320,7 @@ class Searcher:
             return None
         segment, row = located
         own = row["camera"] == camera_key(self._search_key(camera))
-        expired = int(row["start_us"]) / 1e6 in self._index.expiry
+        expired = not segment.replayed and int(row["start_us"]) / 1e6 in self._index.expiry
         return segment.thumbnail(row) if own and not expired else None
 
 

@@ -30,10 +30,14 @@ class AlertMessage(StoredAlert):
 
 
 class AlertStore:
-    """Stores alerts and their log, in which each opens once, and closes at most once, last."""
+    """Stores alerts and their log, in which each opens once, and closes at most once, last.
 
-    def __init__(self, database: Database) -> None:
+    Alerts that are `past` stay out of the log and await no answer, so nobody is ever told of them.
+    """
+
+    def __init__(self, database: Database, *, past: bool = False) -> None:
         self._database = database
+        self._past = past
         self.snapshots = SnapshotStore(database)
         self.continuations = ContinuationStore(database)
         self._skip_numbers(self.snapshots.media.highest_alert())
@@ -75,11 +79,12 @@ class AlertStore:
             # If the opening was overtaken, it is made up for: clients that notify wait for it.
             revision = alert.revision if alert.state == "open" else 0
             known = alert.model_copy(update={"state": "open", "end": None, "revision": revision})
-            snapshot = "none"
+            snapshot, live = "none", not self._past
+            held = live and bool(alert.entry_until)
             number = db.execute(
                 "INSERT INTO alerts (id, camera, kind, start_us, held, state, snapshot, body, "
-                "awaited) VALUES (?, ?, ?, ?, ?, 'open', 'none', '', 1)",
-                [alert.id, alert.camera, alert.kind, to_us(alert.start), bool(alert.entry_until)],
+                "awaited) VALUES (?, ?, ?, ?, ?, 'open', 'none', '', ?)",
+                [alert.id, alert.camera, alert.kind, to_us(alert.start), held, live],
             ).lastrowid
             steps.append(("opened", known))
         if known.state == "open" and alert.state == "closed":
@@ -108,6 +113,8 @@ class AlertStore:
         if steps and alert.traits.learns_from_verdicts:
             weigh = lessons.on_changing if found else lessons.on_opening
             weigh(db, number, alert.camera, event.signature)
+        if self._past:
+            return []
         stored = read_alert(db, number)
         assert stored
         return [_log(db, type, stored.model_copy(update=dict(step))) for type, step in steps]

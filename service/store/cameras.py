@@ -67,6 +67,21 @@ class ArmingRecord(Message):
         return self.set_at_s <= until_s and not arming.armed_at(until_s)
 
 
+class ReplayRecord(Message):
+    """How far a camera's recordings have been replayed, with what `settings`, and when: `at_s`.
+
+    Its video runs from `since_s` to `until_s`, and its saved state has learned up to `learned_s`.
+    `last_file` tells the file with which a replay came to its end from any other.
+    """
+
+    settings: dict[str, Any]
+    at_s: float
+    since_s: float
+    until_s: float = 0.0
+    learned_s: float = 0.0
+    last_file: str = ""
+
+
 class CameraRecord(Message):
     """What the database keeps of one camera.
 
@@ -92,6 +107,7 @@ class CameraRecord(Message):
     former_masks: dict[str, tuple[Polygon, ...]] = Field(default_factory=dict)
     on_worker: bool = False
     arming: ArmingRecord = ArmingRecord()
+    replayed: ReplayRecord | None = None
 
     def but(self, **fields: Any) -> "CameraRecord":
         return self.model_copy(update=fields)
@@ -133,6 +149,16 @@ class CameraStore:
     def put_certificate(self, server: str, fingerprint: str) -> None:
         row = [server, fingerprint]
         self._database.write(lambda db: db.execute("REPLACE INTO certificates VALUES (?, ?)", row))
+
+
+def replayed_spans(db: sqlite3.Connection) -> dict[str, tuple[float, tuple[float, float]]]:
+    """By camera, when its recordings were replayed, and the time that they cover."""
+    rows = db.execute(
+        "SELECT id, json_extract(record, '$.replayed.at_s', '$.replayed.since_s', "
+        "'$.replayed.until_s') FROM cameras WHERE json_type(record, '$.replayed') = 'object'"
+    )
+    times = {id: json.loads(text) for id, text in rows}
+    return {id: (at_s, (since_s - 1, until_s)) for id, (at_s, since_s, until_s) in times.items()}
 
 
 def stored_masks(database: Database, camera: str) -> frozenset[Polygon]:

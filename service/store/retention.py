@@ -100,10 +100,7 @@ class Retention:
         )
         rows = list(islice(old, _PER_STEP))
         for number, id in rows:
-            self._media.delete(db, files_of(db, number, number))
-            db.execute("DELETE FROM alert_events WHERE json_extract(message, '$.id') = ?", [id])
-            db.execute("DELETE FROM clips WHERE alert = ?", [number])
-            db.execute("DELETE FROM alerts WHERE number = ?", [number])
+            delete_alert(db, self._media, number, id)
         return len(rows)
 
     def _expire_media(self, expiry: Expiry, db: sqlite3.Connection) -> int:
@@ -130,6 +127,13 @@ class Retention:
             if self.media_bytes > limit_bytes
             else ""
         )
+
+
+def delete_alert(db: sqlite3.Connection, media: MediaStore, number: int, id: str) -> None:
+    media.delete(db, files_of(db, number, number))
+    db.execute("DELETE FROM alert_events WHERE json_extract(message, '$.id') = ?", [id])
+    db.execute("DELETE FROM clips WHERE alert = ?", [number])
+    db.execute("DELETE FROM alerts WHERE number = ?", [number])
 
 
 def set_protected(db: sqlite3.Connection, alert_id: str, protected: bool) -> bool:

@@ -3,10 +3,10 @@
 import math
 import sqlite3
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from heapq import merge
-from itertools import islice, pairwise, product
+from itertools import islice, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field
 from oddframe.models.video.clip import CLIP_S
 from oddframe.service.bus.messages import ScoreItem
 from oddframe.service.runtime.clock import CLOCK, STEP_S, Expiry, Range
+from oddframe.service.store.cameras import replayed_spans
 from oddframe.service.store.database import Database, StoreError
 from oddframe.service.store.stored_alert import kind_in
 from oddframe.service.store.window import Position, Window, from_us, to_us
@@ -100,6 +101,22 @@ class ScoreStore:
     def knows(self, camera: str) -> bool:
         return bool(self._database.rows("SELECT 1 FROM series WHERE camera = ?", [camera]))
 
+    def reached_s(self, camera: str) -> dict[str, float]:
+        """By detector, when its latest score ends."""
+        rows = self._database.rows(
+            "SELECT detector, (SELECT (start_us + length_us) / 1e6 FROM scores "
+            "WHERE series = series.id ORDER BY start_us DESC LIMIT 1) FROM series WHERE camera = ?",
+            [camera],
+        )
+        return {detector: end_s for detector, end_s in rows if end_s is not None}
+
+    def any_between(self, camera: str, since_s: float, until_s: float) -> bool:
+        query = (
+            "SELECT 1 FROM series JOIN scores ON series = series.id "
+            "WHERE camera = ? AND start_us BETWEEN ? AND ? LIMIT 1"
+        )
+        return bool(self._database.rows(query, [camera, since_s * 1e6, until_s * 1e6]))
+
     def page(
         self, camera: str, detector: str | None, window: Window
     ) -> tuple[list[StoredScore], Position | None]:
@@ -135,15 +152,26 @@ class ScoreStore:
         ]
         return scores[: window.limit], rows[-2][:2] if len(rows) > window.limit else None
 
-    def prune(self, expiry: Expiry, max_rows: int = PRUNE_ROWS) -> int:
+    def prune(self, expiry: Expiry, max_rows: int = PRUNE_ROWS, *, by_age: bool = True) -> int:
         """Delete some of the scores that start too long ago. Fewer than `max_rows` means all.
 
         Steps are small because an alert that arrives meanwhile waits for the step to end.
+        `by_age`, the scores of recordings are as old as their replay.
         """
 
         def delete(db: sqlite3.Connection) -> int:
-            deleted, ids = 0, db.execute("SELECT id FROM series").fetchall()
-            for start_us, (series,) in product(expiry.ranges_us(), ids):
+            deleted, replays = 0, replayed_spans(db) if by_age else {}
+            own = {
+                camera: replace(expiry, spared=(*expiry.spared, span))
+                for camera, (at_s, span) in replays.items()
+                if at_s not in expiry
+            }
+            ranges = (
+                (series, start_us)
+                for series, camera in db.execute("SELECT id, camera FROM series").fetchall()
+                for start_us in own.get(camera, expiry).ranges_us()
+            )
+            for series, start_us in ranges:
                 deleted += db.execute(
                     "DELETE FROM scores WHERE series = ?1 AND start_us IN (SELECT start_us "
                     "FROM scores WHERE series = ?1 AND start_us >= ?2 AND start_us < ?3 "
@@ -168,7 +196,7 @@ class ScoreStore:
             [(count,)] = db.execute("SELECT scores FROM score_count")
             excess = count - int(max_bytes / ROW_BYTES)
             oldest = next(_oldest(db), None) if excess > 0 else None
-        return self.prune(oldest, min(excess, PRUNE_ROWS)) if oldest else 0
+        return self.prune(oldest, min(excess, PRUNE_ROWS), by_age=False) if oldest else 0
 
 
 def _oldest(db: sqlite3.Connection) -> Iterator[Expiry]:

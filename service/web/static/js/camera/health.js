@@ -17,7 +17,7 @@ const STAGES = {
   idle: ["quiet", "offline", "Not scoring"],
 };
 
-const ORIGINS = { config: "The config file" };
+const ORIGINS = { config: "The config file", replay: "A replay of recordings" };
 
 /** A detector that is ready has nothing to do until the camera's video arrives. */
 const stageOf = (report, { status }) =>

@@ -21,6 +21,7 @@ import { isDismissed } from "../wall/standing.js";
 import { presentStanding } from "../wall/veil.js";
 import { armingCard } from "./arming.js";
 import { certificateNotice } from "./certificate.js";
+import { askCopy } from "./copy.js";
 import { healthCard } from "./health.js";
 import { promptsCard } from "./prompts.js";
 import { rulesCard } from "./rules.js";
@@ -125,6 +126,8 @@ function headingOf({ id, origin }, signal) {
     session.may_review &&
       button("Mute this camera", () => askMute(id), { symbol: "muted", bare: true }),
     session.admin &&
+      button("Copy settings to a group", () => askCopy(id), { symbol: "copy", bare: true }),
+    session.admin &&
       origin === "api" &&
       button("Edit the camera", () => editCamera(id, signal), { symbol: "edit", bare: true }),
     session.admin &&
@@ -148,7 +151,10 @@ async function content(id, at, signal) {
   const settings = tuner
     ? h(".camera-settings", promptsCard(camera, tuner), sensitivityCard(id, tuner, signal))
     : notice("warn", "info", sentence(tuned.reason.message));
-  const history = timeline(id, at, signal);
+  if (!cameras.byId.has(id)) await refreshCameras(signal).catch(() => {});
+  const recorded = cameras.byId.get(id)?.recorded?.map(Date.parse);
+  const onlyRecorded = camera.status === "recorded";
+  const history = timeline(id, at, signal, recorded, onlyRecorded);
   // The warning comes and goes, so it lies beside the picture, which may be being drawn on.
   const present = h(
     ".camera-top",
@@ -160,7 +166,7 @@ async function content(id, at, signal) {
     h(".camera-settings", rulesCard(stored, picture.canvas), armingCard(id, stored, signal));
   return [
     heading,
-    at ? [history, present, rules] : [present, history, rules],
+    at || onlyRecorded ? [history, present, rules] : [present, history, rules],
     tuner && weekCard(id, stored, signal),
     settings,
   ];

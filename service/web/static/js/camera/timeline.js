@@ -31,8 +31,11 @@ const markOf = (camera) => (alert) => ({
   href: href(["alerts", alert.id], { review: "all", camera }),
 });
 
-/** It follows the present, unless `at` is a time to look at. */
-export function timeline(camera, at, signal) {
+/**
+ * It follows the present, unless `at` is a time to look at, or the camera is `onlyRecorded`.
+ * `recorded` is the start and end of its replayed recordings, if it has any.
+ */
+export function timeline(camera, at, signal, recorded, onlyRecorded) {
   const label = "Timeline. The arrow keys move it, and plus and minus zoom.";
   const chart = scoreChart(220, { tabindex: 0, role: "group", "aria-label": label }, signal);
   const range = h("p.hint.range");
@@ -114,6 +117,8 @@ export function timeline(camera, at, signal) {
       chart.point(share === null ? at : bounds().from + share * lengthMs);
     },
   });
+  const whole = recorded && [recorded[1], clamp(recorded[1] - recorded[0], SHORTEST_MS, LONGEST_MS)];
+  if (whole && onlyRecorded) [endMs, lengthMs] = whole;
   if (at) [endMs, lengthMs] = [Math.min(at + MINUTE, now()), 2 * MINUTE];
   const fetchSoon = debounce(poll(refresh, REFRESH_MS, signal), 150);
   draw();
@@ -123,6 +128,7 @@ export function timeline(camera, at, signal) {
     presets.map(([element]) => element),
     button("Zoom out", step(2), { symbol: "minus", bare: true }),
     button("Zoom in", step(0.5), { symbol: "add", bare: true }),
+    whole && button("Recordings", () => look(...whole)),
     live,
   );
   return h(

@@ -1,0 +1,1 @@
+"""Runs a folder of recordings as one camera, into a data directory."""

@@ -1,0 +1,1 @@
+-- From this format on, a camera's record may be that of a replay, with the origin `replay`.
