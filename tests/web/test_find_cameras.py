@@ -1,6 +1,5 @@
-"""Find cameras. With DEFAULT_DETECTORS=1, the twelve are scored as on a site with no config."""
+"""The page that finds cameras."""
 
-import os
 from contextlib import ExitStack
 
 from playwright.sync_api import expect
@@ -30,11 +29,10 @@ def log_in(page, password):
 
 @in_namespace
 def test_twelve_cameras_are_scored_after_ten_presses_and_one_login(tmp_path):
-    # mediamtx allows few characters in a password.
+    # mediamtx does not allow every character in a password.
     password = "p@ss#hunter2"
-    (tmp_path / "site.yml").write_text("defaults: {detectors: [scene]}")
-    config = [] if os.environ.get("DEFAULT_DETECTORS") else ["--config", "site.yml"]
     with ExitStack() as stack:
+        service = stack.enter_context(serve(tmp_path))
         server = stack.enter_context(
             mediamtx(port=8554, username=USERNAME, password=password, rtspAddress=":8554")
         )
@@ -50,9 +48,10 @@ def test_twelve_cameras_are_scored_after_ten_presses_and_one_login(tmp_path):
             device = Device(streams, host=host, port=80, password=password, **quirks)
             devices.append(stack.enter_context(serving(device)))
         probes = stack.enter_context(discoverable(devices))
-        service = stack.enter_context(serve(tmp_path, *config)).wait_until("/healthz", 120)
         base = f"http://127.0.0.1:{service.port}/"
-        page = stack.enter_context(console(stack.enter_context(chromium()), base, token=TOKEN))
+        browser = stack.enter_context(chromium())
+        service.wait_until("/healthz", 120)
+        page = stack.enter_context(console(browser, base, token=TOKEN))
         page.evaluate(COUNT_PRESSES)
 
         # The longer way, which a site that shows the demo camera needs.

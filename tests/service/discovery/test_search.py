@@ -1,12 +1,18 @@
-"""Real multicast, in a network namespace."""
+"""Searching for devices. Multicast is sent only in a network namespace."""
 
+import io
 import os
 import pty
 import subprocess
 from contextlib import ExitStack
 
+import pytest
 import yaml
 
+from oddframe.models.core.errors import UserError
+from oddframe.service.cli.discover import discover
+from oddframe.service.discovery import multicast
+from oddframe.service.discovery.address import parse_address
 from support.namespace import in_namespace
 from support.onvif import PASSWORD, USERNAME, camera, discoverable, serving
 from support.programs import program
@@ -55,11 +61,6 @@ def test_the_command_lists_what_answers_and_logs_in_only_to_the_chosen():
             stack.enter_context(serving(device))
         probes = stack.enter_context(discoverable(devices))
 
-        unchosen = run(*command, ODDFRAME_CAMERA_PASSWORD=PASSWORD)
-        assert (unchosen.returncode, unchosen.stdout) == (1, "")
-        assert "Neighbour" in unchosen.stderr and "or --all" in unchosen.stderr
-        assert not any(device.requests for device in devices)
-
         keyboard, terminal = pty.openpty()
         os.write(keyboard, b"9\n1-2, 4\n")
         chosen = run(*command, stdin=terminal, ODDFRAME_CAMERA_PASSWORD=PASSWORD)
@@ -74,3 +75,20 @@ def test_the_command_lists_what_answers_and_logs_in_only_to_the_chosen():
         probes.clear()
         assert run(*command, "10.77.0.11", ODDFRAME_CAMERA_PASSWORD=PASSWORD).returncode == 0
         assert probes == []
+
+
+def test_a_script_must_choose_the_devices_that_get_its_login(monkeypatch, capsysbinary):
+    monkeypatch.setenv("ODDFRAME_CAMERA_PASSWORD", PASSWORD)
+    monkeypatch.setattr("sys.stdin", io.StringIO())
+    with pytest.raises(UserError, match="No ONVIF device answered"):
+        discover()
+    with serving(camera()) as device:
+        found = multicast.Device(parse_address(device.address), "Gate", "M1")
+        monkeypatch.setattr(multicast, "find_devices", lambda: ([found], False))
+        with pytest.raises(UserError, match="or --all"):
+            discover(username=USERNAME)
+        assert device.requests == []
+
+        discover(username=USERNAME, everyone=True)
+
+    assert b"password: ${ODDFRAME_CAMERA_PASSWORD}" in capsysbinary.readouterr().out

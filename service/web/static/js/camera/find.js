@@ -43,7 +43,7 @@ function deviceList(devices) {
     );
   });
   const heading = h("label.check", all, `All ${count(devices.length, "device")}`);
-  return h(".stack", { onchange }, heading, h("ul.proposed", rows));
+  return h(".stack", { onchange }, heading, h("ul.proposed.devices", rows));
 }
 
 async function addFound(chosen, settle) {

@@ -18,6 +18,7 @@ const GROUPS = [
   ["partly", "partly watched", "warn", "info"],
   ["learning", "learning", "info", "learn"],
   ["watching", "watched", "good", "check"],
+  ["recorded", "from recordings", "quiet", "clock"],
 ];
 // Up to this many tiles are large, and get the larger picture.
 const FEW = 6;
@@ -85,7 +86,9 @@ export function wallPage({ query, signal }) {
     for (const { group, number, element } of chips) {
       const members = all.filter((tile) => tile.group === group).length;
       fill(number, cameras.lost ? "?" : String(members));
-      set(element, { "aria-pressed": `${only === group}`, "data-none": !members });
+      // Most sites never have a replayed camera.
+      const hidden = group === "recorded" && !members && only !== group;
+      set(element, { "aria-pressed": `${only === group}`, "data-none": !members, hidden });
     }
     const wanted = words.value.trim().toLowerCase();
     const shown = all
