@@ -116,7 +116,7 @@ def test_a_camera_is_only_partly_watched_while_a_live_detector_does_not_run(site
     expect(tile(page, "broken")).to_contain_text("Not running: eventsbrokenPartly watched")
     expect(tile(page, "slow")).to_contain_text("Not running: promptsslowPartly watched")
     expect(tile(page, "trial")).to_contain_text("Calm")
-    expect(page.locator(".chip strong")).to_have_text(["0", "0", "2", "0", "1"])
+    expect(page.locator(".chip:visible strong")).to_have_text(["0", "0", "2", "0", "1"])
     banner = page.locator(".banner.problems")
     expect(banner).to_contain_text("1 problem. Broken has no backbone.")
 
