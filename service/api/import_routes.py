@@ -12,6 +12,7 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
 from oddframe.models.core.errors import UserError
 from oddframe.service.access.control import AccessControl
+from oddframe.service.access.principal import Principal
 from oddframe.service.alerts.health import HealthTracker
 from oddframe.service.api.auth import Admin
 from oddframe.service.api.camera_routes import versioned_write
@@ -19,7 +20,7 @@ from oddframe.service.api.camera_schemas import Secret, Text
 from oddframe.service.api.errors import TOO_LARGE, refusals
 from oddframe.service.cameras.copying import Part, copy_settings, members
 from oddframe.service.cameras.registry import CameraRegistry
-from oddframe.service.config.camera import CameraId
+from oddframe.service.config.camera import Camera, CameraId
 from oddframe.service.config.rules import Name
 from oddframe.service.config.settings import MAX_CAMERAS
 from oddframe.service.importing.files import read_cameras
@@ -124,11 +125,25 @@ def import_routes(
         finally:
             limit.give_back()
 
-    def add(id: str, camera: Proposal) -> None:
-        if camera.problem or camera.variables:
-            raise UserError(camera.problem or f"give the value of {', '.join(camera.variables)}")
-        cameras.add(id, camera.fields())
+    def add(id: str, camera: Proposal, who: Principal) -> Outcome:
+        if camera.obstacle:
+            return Outcome(id=id, problem=camera.obstacle)
+        try:
+            cameras.add(id, camera.fields())
+        except UserError as error:
+            return Outcome(id=id, problem=str(error))
         health.restart(id)
+        access.audit(who, "camera.import", id, id)
+        return Outcome(id=id)
+
+    def copy(source: Camera, id: str, parts: list[Part], who: Principal) -> CopyOutcome:
+        try:
+            changed, notes = copy_settings(cameras, source, id, parts)
+        except UserError as error:
+            return CopyOutcome(id=id, problem=str(error))
+        if changed:
+            access.audit(who, "camera.copy", f"{', '.join(changed)} from {source.id}", id)
+        return CopyOutcome(id=id, changed=changed, notes=notes)
 
     @router.post("/imports/preview", summary="List the cameras in a file, and add none")
     def preview_import(body: CameraFile) -> ImportPreview:
@@ -144,19 +159,11 @@ def import_routes(
 
     @router.post("/imports", summary="Add cameras from a file")
     def import_cameras(body: ImportRequest, who: Admin) -> Outcomes:
-        outcomes = []
-        with reading(body) as imported:
-            if max(choice.index for choice in body.cameras) >= len(imported.cameras):
-                raise UserError(f"cameras: the file has only {len(imported.cameras)}; preview it")
-            for choice in body.cameras:
-                try:
-                    add(choice.id, imported.cameras[choice.index].filled(body.variables))
-                except UserError as error:
-                    outcomes.append(Outcome(id=choice.id, problem=str(error)))
-                else:
-                    access.audit(who, "camera.import", choice.id, choice.id)
-                    outcomes.append(Outcome(id=choice.id))
-        return Outcomes(cameras=outcomes)
+        with reading(body) as imported, cameras.batch():
+            found = [camera.filled(body.variables) for camera in imported.cameras]
+            if max(choice.index for choice in body.cameras) >= len(found):
+                raise UserError(f"cameras: the file has only {len(found)}; preview it again")
+            return Outcomes(cameras=[add(each.id, found[each.index], who) for each in body.cameras])
 
     @router.post(
         "/cameras/{id}/copy",
@@ -168,17 +175,10 @@ def import_routes(
         camera's own, and one that names a zone or line needs one of that name there."""
         if (source := cameras.get(id).camera) is None:
             raise Conflict(f"{id} cannot be copied now: {cameras.fault(id)}")
-        outcomes = []
-        for target in members(cameras, body.group, id):
-            try:
-                with versioned_write(None, str):
-                    changed, notes = copy_settings(cameras, source, target, body.settings)
-            except UserError as error:
-                outcomes.append(CopyOutcome(id=target, problem=str(error)))
-                continue
-            if changed:
-                access.audit(who, "camera.copy", f"{', '.join(changed)} from {id}", target)
-            outcomes.append(CopyOutcome(id=target, changed=changed, notes=notes))
-        return CopyOutcomes(cameras=outcomes)
+        with versioned_write(None, str), cameras.batch():
+            targets = members(cameras, body.group, id)
+            return CopyOutcomes(
+                cameras=[copy(source, each, body.settings, who) for each in targets]
+            )
 
     return router

@@ -25,7 +25,8 @@ def copy_settings(
     cameras: CameraRegistry, source: Camera, id: str, parts: Collection[Part]
 ) -> tuple[list[str], list[str]]:
     """The keys that changed, and what was not copied. With `UserError`, nothing has changed."""
-    base, target, notes = cameras.base(id), cameras.get(id).camera, []
+    base, target = cameras.base(id), cameras.get(id).camera
+    notes: list[str] = []
     assert target
     keys = {key for part in parts for key in _KEYS[part]}
     change = source.model_dump(mode="json", include=keys)

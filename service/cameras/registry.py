@@ -1,6 +1,7 @@
 """Every camera that there is or has been, each resolved into the one value that workers get."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from threading import RLock
 
@@ -53,6 +54,7 @@ class CameraRegistry:
         self._store = store
         self._unix = unix
         self._lock = RLock()
+        self._in_batch = False
         self._records = store.records()
         self._configured = recorded_cameras(self._records) | settings.cameras
         self._entries: dict[str, CameraEntry] = {}
@@ -173,6 +175,17 @@ class CameraRegistry:
         """What a camera would connect to after a change, which is not stored."""
         entry = self.get(id)
         return source_in(changed(entry.record.settings if entry.origin == "api" else {}, change))
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """Many changes, of which the workers hear once. Other writers wait."""
+        with self._lock:
+            self._in_batch = True
+            try:
+                yield
+            finally:
+                self._in_batch = False
+                self._publish()
 
     def add(self, id: str, given: Fields) -> CameraEntry:
         with self._lock:
@@ -305,7 +318,7 @@ class CameraRegistry:
         news = {
             id: record
             for id, record in records.items()
-            if id in moved or record != self._records.get(id)
+            if id in moved or (record is not (old := self._records.get(id)) and record != old)
         }
         if news:
             self._store.save(news, draft.moves, audited)
@@ -315,8 +328,8 @@ class CameraRegistry:
         self._real_cues = {id: cues for id, cues in self._real_cues.items() if id not in moved}
         self._fixed_objects = {id: at for id, at in self._fixed_objects.items() if id not in moved}
         self._publish()
-        for old, _ in draft.moves:
-            self.on_move(old)
+        for former, _ in draft.moves:
+            self.on_move(former)
 
     def _resolve(self, id: str, record: CameraRecord) -> CameraEntry:
         configured = self._configured.get(id)
@@ -343,6 +356,8 @@ class CameraRegistry:
         return CameraEntry(id, origin, record, camera, RECORDED if origin == "replay" else "")
 
     def _publish(self) -> None:
+        if self._in_batch:
+            return
         self._for_workers = [
             camera.model_copy(
                 update={

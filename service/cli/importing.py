@@ -65,7 +65,8 @@ def print_cameras(proposals: Sequence["Proposal"], env_file: Path | None = None)
         if each.problem:
             _tell(f"left out: {about}: {each.problem}")
     for name, variable in config.variables.items():
-        if not env_file or variable.value is None:
+        settled = name in os.environ if variable.value is None else env_file
+        if not settled:
             ids = list(dict.fromkeys(variable.cameras))
             more = f" and {len(ids) - _NAMED_CAMERAS} more" if ids[_NAMED_CAMERAS:] else ""
             _tell(f"set {name} to {variable.meaning}, for {', '.join(ids[:_NAMED_CAMERAS])}{more}")

@@ -30,6 +30,14 @@ def url_of(row: Mapping[str, str], notes: list[str]) -> str:
         # Part of the password may pass for the host. `parse_source` says what to do.
         return address if scheme else f"rtsp://{address}"
     host, port = _host_and_port(server)
+    if (
+        path
+        and not rest.strip("/")
+        and scheme.lower() in _WEB_PORTS.values()
+        and not _WEB_STREAM.search(path)
+    ):
+        notes.append("its address is taken for the camera's web page, and its path for RTSP's")
+        scheme, port = "", None
     if path:
         path = "/" + path.replace("\\", "/").removeprefix("/")
         if rest.strip("/") and path.rstrip("/") not in rest:
@@ -37,20 +45,15 @@ def url_of(row: Mapping[str, str], notes: list[str]) -> str:
         rest = rest if rest.strip("/") else path
     listed = _port(row["port"])
     scheme = scheme.lower() or _scheme(row["protocol"], port or listed, rest)
-    if scheme in _WEB_PORTS.values() and not port and listed == DEFAULT_PORTS["rtsp"]:
-        scheme = "rtsp"  # The address was the link to the camera's own page.
     if port and listed and port != listed:
         notes.append(f"port {port} of its address is used, not {listed} of the port column")
     elif scheme.startswith("rtsp") and listed in _WEB_PORTS and not port:
         notes.append(f"port {listed} is not used: it is that of a web page")
-    else:
+    elif listed != DEFAULT_PORTS.get(scheme):
         port = port or listed
     if not rest.strip("/"):
         notes.append("it has no path, which most cameras need; add one, or use discovery")
-    shown_port = (
-        f":{port}" if port and (port != DEFAULT_PORTS.get(scheme) or host != server) else ""
-    )
-    return f"{scheme}://{login}{host}{shown_port}{rest}"
+    return f"{scheme}://{login}{host}{f':{port}' if port else ''}{rest}"
 
 
 def _host_and_port(server: str) -> tuple[str, int | None]:

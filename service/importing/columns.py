@@ -36,7 +36,7 @@ _HEADINGS = {
     ),
     "password": (
         r"(?:rtsp|stream)(?:pass(?:word)?|pwd?)",
-        r"(?:onvif|admin|login|user)?(?:pass(?:word|wd|wort|code)?|ps?wd?)|kennwort|motdepasse|contrasena",
+        r"(?:onvif|admin)?(?:pass(?:word|wd|wort|code)?|ps?wd?)|kennwort|motdepasse|contrasena",
     ),
     "name": (
         r"(?:display|friendly|channel)?name|bezeichnung|nom|nombre",
@@ -76,8 +76,8 @@ def _meaning(heading: str) -> tuple[str, int] | None:
     return None
 
 
-def is_header(cells: list[str], least: int = 2) -> bool:
-    """A title such as "Address:, 1 High Street" names only one column."""
+def is_header(cells: list[str], least: int) -> bool:
+    """Whether it names `least` columns, with an address among them."""
     meanings = [found[0] for cell in cells if (found := _meaning(cell[:_MAX_HEADING]))]
     return len(meanings) >= least and not {"url", "host"}.isdisjoint(meanings)
 

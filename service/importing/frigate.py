@@ -70,7 +70,7 @@ class _Config:
             here = (*keys, key)
             if value is not None and here not in self._read:
                 # Object masks lie in `objects`, and should be missed by name.
-                inside = here in self._entered or "objects" in here[-2:-1] or key == "objects"
+                inside = here in self._entered or "objects" in here
                 yield from self._unread(here) if inside and as_map(value) else [here]
 
 
@@ -92,15 +92,16 @@ def read_frigate(values: Mapping[str, Any], name: str) -> Imported:
         found = read_go2rtc({key: go2rtc.get(key) for key in ("streams", "env")}, name, expand)
         return Imported(found.cameras, found.notes + config.unread())
     check_count(len(ids), name)
-    streams, cameras, notes = Streams(go2rtc, expand), [], []
+    streams, cameras = Streams(go2rtc, expand), []
+    notes: list[str] = []
     groups = _groups(config, notes)
     for id in ids:
         if _is_off(config.take("cameras", id, "enabled")):
-            notes.append(f"{dotted(('cameras', id))} is left out, as it is disabled")
+            notes.append(f"the camera {dotted((id,))} is left out, as it is disabled")
         else:
             cameras.append(checked(_Camera(config, id).proposal(streams, expand, groups.get(id))))
     if unused := [dotted((stream,)) for stream in streams.sources if stream not in streams.used]:
-        notes.append(f"go2rtc's streams that no camera detects on: {', '.join(unused)}")
+        notes.append(f"no camera detects on these streams of go2rtc: {', '.join(unused)}")
     return Imported(cameras, notes + config.unread())
 
 

@@ -85,9 +85,9 @@ class Streams:
             except UserError as error:
                 causes.append(str(error))
             else:
-                others = ("go2rtc's other sources for it are not used",) if sources[1:] else ()
+                others = ("its other sources in go2rtc are not used",) if sources[1:] else ()
                 return replace(camera, notes=tuple(dict.fromkeys(camera.notes + others)))
-        raise UserError(causes[0] if causes else "go2rtc has no source for it")
+        raise UserError(causes[0] if causes else "it has no source in go2rtc")
 
     def _source(self, text: str, through: tuple[str, ...]) -> Proposal:
         text = _VARIABLE.sub(self._value, self._expand(text.strip()))
@@ -99,9 +99,11 @@ class Streams:
         if only_sound or "media=audio" in options:
             raise UserError("its source has only sound")
         if keys & {"rotate", "raw"}:
-            raise UserError("go2rtc turns or filters its picture")
+            raise UserError("its picture is turned or filtered by go2rtc")
         known = sorted(key for key in keys if re.fullmatch("[a-z_]{1,16}", key))
-        notes = (f"go2rtc's options are not carried over: {', '.join(known)}",) if known else ()
+        notes = (
+            (f"options of go2rtc that are not carried over: {', '.join(known)}",) if known else ()
+        )
         other = url if url in self.sources and url not in through else self.restreamed(url)
         if other is not None:
             if other in through or len(through) > _MAX_HOPS:
@@ -113,7 +115,7 @@ class Streams:
         scheme, _, rest = url.partition("://")
         if scheme.lower() not in _SCHEMES:
             kind = re.match(r"[a-z]{2,12}:", url) or re.match("ffmpeg:", text)
-            raise UserError(f"oddframe cannot read its {f'`{kind[0]}` ' if kind else ''}source")
+            raise UserError(f"its {f'`{kind[0]}` ' if kind else ''}source cannot be read")
         return at_url(f"{_SCHEMES[scheme.lower()]}://{rest}", notes)
 
     def _value(self, found: re.Match[str]) -> str:
@@ -138,7 +140,7 @@ def read_go2rtc(
         if (sub := _SUB_STREAM.fullmatch(stream[:100])) and not camera.problem:
             mains = (sub[1] + ending for ending in ("", "_main", "-main", ".main", "_hd", "_high"))
             if stream in cameras and (main := next((m for m in mains if m in cameras), None)):
-                notes.append(f"{cameras.pop(main).place} is left out for its sub-stream")
+                notes.append(f"`{cameras.pop(main).place}` is left out for its sub-stream")
                 cameras[stream] = checked(replace(camera, name=sub[1], id=sub[1]))
     first: dict[tuple[str, str], Proposal] = {}
     for stream, camera in list(cameras.items()):
@@ -146,7 +148,7 @@ def read_go2rtc(
             camera if camera.problem else first.setdefault((camera.url, camera.username), camera)
         )
         if known is not camera:
-            notes.append(f"{cameras.pop(stream).place} has the source of {known.place}")
+            notes.append(f"`{cameras.pop(stream).place}` has the source of `{known.place}`")
     if unread := [dotted((key,)) for key in config if key not in ("streams", "env")]:
         notes.append(f"not carried over: {', '.join(unread)}")
     return Imported(list(cameras.values()), notes)

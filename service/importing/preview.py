@@ -32,10 +32,8 @@ def preview(proposals: Sequence[Proposal], cameras: CameraRegistry) -> list[Prop
 
 
 def _shown(proposal: Proposal, present: dict[object, str]) -> ProposedCamera:
-    url, problem, same = "", proposal.problem, None
-    if proposal.variables:
-        problem = problem or f"give the value of {', '.join(proposal.variables)}"
-    elif proposal.url or not problem:
+    url, problem, same = "", proposal.obstacle, None
+    if not proposal.variables:
         try:
             source = proposal.source()
             url, same = source.display, present.get(stream_of(source))

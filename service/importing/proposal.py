@@ -38,6 +38,12 @@ class Proposal:
     problem: str = ""
     variables: tuple[str, ...] = ()
 
+    @property
+    def obstacle(self) -> str:
+        """Why a running service cannot add it, or ""."""
+        lacking = f"give the value of {', '.join(self.variables)}" if self.variables else ""
+        return self.problem or lacking
+
     def fields(self) -> dict[str, Any]:
         """As `CameraRegistry.add` takes them."""
         named = "" if self.name == self.id else self.name

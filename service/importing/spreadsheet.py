@@ -16,7 +16,8 @@ from oddframe.service.importing.proposal import Imported, Proposal, stream_of
 from oddframe.service.importing.workbook import Converted, Number, read_sheets
 
 MAX_ROWS = 5000
-_HEADER_TESTS = (is_header, partial(is_header, least=1))
+# A title can hold a heading or two, so a row with more of them is looked for first.
+_HEADER_TESTS = [partial(is_header, least=least) for least in (4, 3, 2, 1)]
 _EDGES = " \t\r\n\xa0\u200b\u202f\ufeff"
 _NOTHING = {"-", "--", "\u2013", "\u2014", "n/a"}
 _NO = {"no", "n", "false", "0", "off", "disabled", "inactive", "nein", "falsch", "non", "faux"}
@@ -31,18 +32,36 @@ def read_text_table(text: str, name: str) -> Imported:
     tables = (text_table(text, name, test) for test in _HEADER_TESTS)
     if (table := next(filter(None, tables), None)) is None:
         raise _no_header(name)
-    return _read({"": table}, name, [], separated=True)
+    rows = list(table.rows)
+    for line, cells in rows:
+        # An unclosed quote takes the rows below into its cell, passwords and all.
+        for cell in cells:
+            if any(_is_row(below, len(table.header)) for below in cell.splitlines()[1:]):
+                start = line - len(cell.splitlines()) + 1
+                raise UserError(
+                    f'{name}, line {start}: a quote is not closed. Write each " in a value twice, '
+                    "with quotes round the value."
+                )
+    return _read({"": Table(table.header, iter(rows))}, name, [], separated=True)
+
+
+def _is_row(line: str, columns: int) -> bool:
+    return max(map(line.count, ",;\t|")) >= max(columns - 1, 1)
 
 
 def read_workbook(data: bytes, name: str) -> Imported:
     sheets = read_sheets(data, name)
-    for test in _HEADER_TESTS:
-        tables = {title: found for title in sheets if (found := table_in(sheets[title], test))}
-        if tables:
-            unread = [title for title, rows in sheets.items() if rows and title not in tables]
-            notes = [f"the sheet `{title}` has no header of cameras" for title in unread]
-            return _read(tables, name, notes)
-    raise _no_header(name)
+    tables, notes = {}, []
+    for title, rows in sheets.items():
+        # Beside other sheets, a lone "Address" is rather the site's.
+        tests = _HEADER_TESTS[:-1] if sum(map(bool, sheets.values())) > 1 else _HEADER_TESTS
+        if table := next(filter(None, (table_in(rows, test) for test in tests)), None):
+            tables[title] = table
+        elif rows:
+            notes.append(f"the sheet `{title}` has no header of cameras, and is not read")
+    if not tables:
+        raise _no_header(name)
+    return _read(tables, name, notes)
 
 
 def _no_header(name: str) -> UserError:
@@ -55,6 +74,7 @@ def _read(
     tables: dict[str, Table], name: str, notes: list[str], *, separated: bool = False
 ) -> Imported:
     cameras: list[Proposal] = []
+    groups: dict[str, str] = {}
     for title, table in tables.items():
         rows = [row for row in table.rows if _texts(row[1]) != _texts(table.header)]
         if len(rows) > MAX_ROWS:
@@ -68,7 +88,9 @@ def _read(
             place = f"{title}, line {line}" if len(tables) > 1 else f"line {line}"
             filled = {column: text for column, text in enumerate(map(_text, cells)) if text}
             found = {key: next((n for n in at if n in filled), -1) for key, at in columns.items()}
-            row = {key: filled.get(found.get(key, -1), "") for key in MEANINGS}
+            row = {key: _usual(key, filled.get(found.get(key, -1), "")) for key in MEANINGS}
+            # "Outside" and "outside" must be armed together.
+            row["group"] = groups.setdefault(row["group"].casefold(), row["group"])
             if not _is_camera(row, len(filled)):
                 notes.append(f"{place} has no address, so it is not a camera")
             elif line in overlong:
@@ -97,6 +119,12 @@ def _text(cell: str) -> str:
     return "" if text.casefold() in _NOTHING else text
 
 
+def _usual(meaning: str, text: str) -> str:
+    """Full-width letters, and accents stored apart, in their usual form. Never in a password."""
+    as_typed = meaning in ("name", "password") or "@" in text
+    return text if as_typed else normalize("NFKC", text)
+
+
 def _texts(cells: list[str]) -> list[str]:
     return [text for text in map(_text, cells) if text]
 
@@ -117,7 +145,7 @@ def _is_camera(row: dict[str, str], filled: int) -> bool:
     address = row["url"] or row["host"]
     return (
         filled > 2
-        or bool(re.search(r"\w[.:][\w/]|^demo:", address))
+        or bool(re.search(r"\w[.:][\w/:]|^demo:", address))
         or bool(address and row["name"] and not re.fullmatch(r"[0-9]{1,4}", address))
     )
 
@@ -127,7 +155,7 @@ def _camera(row: dict[str, str], place: str) -> Proposal:
     settings = {key: row[key] for key in ("group", "timezone") if row[key]}
     if "group" in settings:
         settings["group"] = plain_name(row["group"])
-        if settings["group"] != normalize("NFC", row["group"]):
+        if settings["group"] != row["group"]:
             notes.append(f"its group is spelled `{settings['group']}`")
     camera = Proposal(str(row["name"]), id=str(row["id"]), settings=settings, place=place)
     try:

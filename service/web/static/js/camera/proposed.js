@@ -1,6 +1,6 @@
 // Cameras that were found or read from a file, to tick and add with one press.
 
-import { ApiError, post } from "../core/api.js";
+import { ApiError } from "../core/api.js";
 import { nameOf, refreshCameras } from "../core/cameras.js";
 import { fill, h, set } from "../core/dom.js";
 import { go } from "../core/route.js";
@@ -8,19 +8,6 @@ import { count, sentence } from "../core/words.js";
 import { form, submit } from "../ui/forms.js";
 import { badge } from "../ui/states.js";
 import { toast } from "../ui/toast.js";
-
-/** An `add` that sends `bodyOf(camera)` for each. It stops when the server is gone. */
-export const oneByOne = (bodyOf) => async (chosen, settle) => {
-  for (const camera of chosen) {
-    try {
-      await post("cameras", bodyOf(camera));
-      settle(camera, "");
-    } catch (error) {
-      if (error.passing || error.status === 401) throw error;
-      settle(camera, error.message);
-    }
-  }
-};
 
 function rowOf(camera) {
   const { id, name, url, place, settings = [], notes = [], problem, present } = camera;
