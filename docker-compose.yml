@@ -14,6 +14,8 @@ x-role: &role
   build: .
   init: true
   restart: unless-stopped
+  # The name of the machine itself, for a recorder or a broker that runs on it.
+  extra_hosts: ["host.docker.internal:host-gateway"]
   env_file:
     - path: .env
       required: false
@@ -23,12 +25,15 @@ x-role: &role
     ODDFRAME_REDIS_PASSWORD_FILE: /secrets/redis/password
     ODDFRAME_TOKEN_FILE: /secrets/admin/token
     ODDFRAME_METRICS_TOKEN_FILE: /secrets/metrics/token
-  depends_on:
+  depends_on: &prepared
+    config:
+      condition: service_completed_successfully
     redis:
       condition: service_healthy
 
 x-mounts:
-  - &config ./deploy:/etc/oddframe:ro
+  - &deploy ./deploy:/deploy:ro
+  - &config config:/etc/oddframe:ro
   - &admin-secret admin-secret:/secrets/admin:ro
   - &metrics-secret metrics-secret:/secrets/metrics:ro
   - &redis-secret redis-secret:/secrets/redis:ro
@@ -52,6 +57,17 @@ services:
       - metrics-secret:/secrets/metrics
       - redis-secret:/secrets/redis
       - grafana-secret:/secrets/grafana
+
+  # Lets the roles read files in deploy/ that only their owner on the host may read, and exits.
+  # It alone runs as root, with no network and one capability.
+  config:
+    <<: *confined
+    build: .
+    network_mode: none
+    user: "0:10001"
+    cap_add: [DAC_OVERRIDE]
+    command: [python, -m, oddframe.service.config.sharing, /deploy, /etc/oddframe]
+    volumes: [*deploy, "config:/etc/oddframe"]
 
   # No persistence: clips would write hundreds of GB a day, and Redis has no only copy of anything.
   # When full it evicts keys that expire, such as clips, and never alert events.
@@ -88,7 +104,7 @@ services:
     <<: *role
     command: [oddframe, serve, --role, api]
     ports: ["127.0.0.1:8000:8000"]
-    volumes: [*config, *admin-secret, *metrics-secret, *redis-secret, "data:/data"]
+    volumes: [*deploy, *config, *admin-secret, *metrics-secret, *redis-secret, "data:/data"]
 
   # The workers publish no port and have no container_name, so they can be scaled. Replicas may
   # share `learned` and `models`.
@@ -96,14 +112,23 @@ services:
     <<: *role
     command: [oddframe, serve, --role, inference]
     volumes:
-      [*config, *admin-secret, *metrics-secret, *redis-secret, "learned:/data", "models:/cache"]
+      - *deploy
+      - *config
+      - *admin-secret
+      - *metrics-secret
+      - *redis-secret
+      - learned:/data
+      - models:/cache
     # Compose stops in reverse, so the API is still there for the alerts that close at shutdown.
-    depends_on: [api]
+    depends_on:
+      <<: *prepared
+      api:
+        condition: service_started
 
   ingest:
     <<: *role
     command: [oddframe, serve, --role, ingest]
-    volumes: [*config, *admin-secret, *metrics-secret, *redis-secret]
+    volumes: [*deploy, *config, *admin-secret, *metrics-secret, *redis-secret]
 
   prometheus:
     <<: *confined
@@ -134,6 +159,7 @@ services:
     depends_on: *after-secrets
 
 volumes:
+  config:
   admin-secret:
   grafana-secret:
   metrics-secret:

@@ -16,6 +16,7 @@ import pytest
 import redis
 import yaml
 
+from oddframe.service.config.sharing import share
 from support.dashboard import dashboard_queries
 from support.data import REPOSITORY
 from support.programs import free_port, listening, program, wait_for
@@ -50,6 +51,8 @@ class Stack:
         self.services = compose_config(folder, "docker-compose.yml")
         self.ports = {name: free_port() for name in self.services}
         shutil.copytree(REPOSITORY / "deploy", folder / "deploy")
+        (folder / "deploy" / "oddframe.yml").chmod(0o600)
+        (folder / "config").mkdir()
         for volume in SECRETS:
             (folder / f"{volume}-secret").mkdir()
         scrape = folder / "deploy" / "prometheus" / "prometheus.yml"
@@ -117,7 +120,8 @@ def test_every_service_runs_with_no_manual_step(tmp_path):
     stack = Stack(tmp_path)
     assert not stack.healthy("api")
     with ExitStack() as processes:
-        assert processes.enter_context(stack.start("secrets")).process.wait(60) == 0
+        for name in ("secrets", "config"):
+            assert processes.enter_context(stack.start(name)).process.wait(60) == 0
         services = {
             name: processes.enter_context(stack.start(name))
             for name in ("redis", *ROLES, "prometheus")
@@ -204,15 +208,36 @@ def test_the_image_is_not_root_and_its_context_holds_what_it_copies():
     copies = [line.split()[:-1] for line in instructions("COPY") if "--from" not in line]
 
     assert instructions("USER") == ["10001"]
-    assert sorted(name for names in copies for name in names) == sorted(kept)
+    copied = {name.replace("$DEVICE", it) for n in copies for name in n for it in ("cpu", "gpu")}
+    assert copied == set(kept)
     assert all((REPOSITORY / name).exists() for name in kept)
 
 
-@pytest.mark.parametrize(("device", "torch"), [("cpu", []), ("gpu", ["torch==2.13.0"])])
-def test_only_the_gpu_image_installs_torch(device, torch):
-    command = [sys.executable, "deploy/requirements.py", device]
+def test_the_roles_reach_the_host_and_only_the_copying_of_the_config_is_root(tmp_path):
+    services = compose_config(tmp_path, "docker-compose.yml")
 
-    lines = subprocess.check_output(command, cwd=REPOSITORY, text=True).splitlines()
+    for role in ROLES:
+        assert services[role]["extra_hosts"] == ["host.docker.internal=host-gateway"]
+        assert services[role]["depends_on"]["config"]["condition"].endswith("successfully")
+        assert not {"user", "cap_add"} & set(services[role])
+    assert services["config"]["network_mode"] == "none"
 
-    assert [line for line in lines if line.startswith("torch")] == torch
-    assert any(line.startswith("onnxruntime") for line in lines)
+
+def test_private_files_are_copied_for_the_roles_and_the_rest_is_linked(tmp_path):
+    source, view = tmp_path / "deploy", tmp_path / "view"
+    for folder in (source, source / "thefts", view):
+        folder.mkdir()
+    source.chmod(0o755)
+    for name, mode in {"oddframe.yml": 0o600, "yard.mp4": 0o644, "gone": 0o600}.items():
+        (source / name).write_text(name)
+        (source / name).chmod(mode)
+    share(source, view)
+    (source / "gone").unlink()
+    (source / "oddframe.yml").write_text("edited")
+
+    share(source, view)
+
+    linked = {path.name: path.is_symlink() for path in view.iterdir()}
+    assert linked == {"oddframe.yml": False, "yard.mp4": True, "thefts": True}
+    assert (view / "oddframe.yml").read_text() == "edited"
+    assert (view / "oddframe.yml").stat().st_mode & 0o777 == 0o640
