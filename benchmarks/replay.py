@@ -1,10 +1,11 @@
 """The speed and memory of `oddframe replay`, and whether cutting a video changes its alerts.
 
-    python benchmarks/replay.py DATA [day] [pieces] [--hours 24] [--keep FOLDER]
+    python benchmarks/replay.py DATA [day] [noisy] [pieces] [--hours 24] [--keep FOLDER]
 
-day      a 360p camera at 25 fps and a constant 800 kb/s, in files of a minute, with the default
-         detectors and a rule. Its view is a real one with a sensor's noise. Every ten minutes a
-         real person is in it for 12 s. It runs for a tenth of `--hours`, and then for all of them.
+day      a 360p camera at 25 fps in files of a minute, with the default detectors and two rules.
+         Its view is a real one with a sensor's noise. Every ten minutes a real person is in it for
+         12 s. It runs for a tenth of `--hours`, and then for all of them.
+noisy    the same for the tenth only, at a constant 800 kb/s and with noise that keeps it awake
 pieces   real footage, whole and cut into files of 20 s, with the same detectors and two rules
 
 Times are of the whole command, the loading of the models included.
@@ -72,14 +73,14 @@ def replayed(folder, scratch):
     return data_dir, took_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def day(data, kept, scratch, hours):
+def day(data, kept, scratch, encoding, lengths_h):
     visit = list(islice(pictures(data / DESK, (640, 360)), VISIT_S * FPS))
     rest = repeat(visit[0], (60 - VISIT_S) * FPS)
-    still = encoded(kept / "still.mp4", repeat(visit[0], 60 * FPS), "h264-constant")
-    busy = encoded(kept / "visit.mp4", chain(visit, rest), "h264-constant")
+    still = encoded(kept / f"still-{encoding}.mp4", repeat(visit[0], 60 * FPS), encoding)
+    busy = encoded(kept / f"visit-{encoding}.mp4", chain(visit, rest), encoding)
     print("| Video | Real time × | By CPU time × | Peak memory | Alerts |\n|---|---|---|---|---|")
-    for minutes in (round(6 * hours), round(60 * hours)):
-        folder = scratch / f"{minutes}-minutes"
+    for minutes in (round(60 * hours) for hours in lengths_h):
+        folder = scratch / f"{encoding}-{minutes}"
         for minute in range(minutes):
             source = busy if minute % VISIT_EVERY_MINUTES == 1 else still
             named(folder, 60 * minute).symlink_to(source)
@@ -104,7 +105,7 @@ def pieces(data, kept, scratch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", default=["day", "pieces"])
+    parser.add_argument("parts", nargs="*", default=["day", "noisy", "pieces"])
     parser.add_argument("--hours", type=float, default=24)
     parser.add_argument("--keep", type=Path, help="Saves the encoded videos for another run.")
     options = parser.parse_args()
@@ -112,7 +113,9 @@ def main():
         scratch = Path(name)
         (kept := (options.keep or scratch).absolute()).mkdir(exist_ok=True)
         if "day" in options.parts:
-            day(options.data, kept, scratch, options.hours)
+            day(options.data, kept, scratch, "h264-variable", (options.hours / 10, options.hours))
+        if "noisy" in options.parts:
+            day(options.data, kept, scratch, "h264-constant", (options.hours / 10,))
         if "pieces" in options.parts:
             pieces(options.data, kept, scratch)
 

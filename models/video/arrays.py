@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from numbers import Real
 
 import numpy as np
 from av import VideoFrame
@@ -37,7 +38,7 @@ def array_clips(
 
 def _checked(item: object, last_s: float, *, bgr: bool) -> tuple[float, VideoFrame]:
     match item:
-        case (float() | int() | np.number() as time, np.ndarray() as pixels):
+        case (Real() as time, np.ndarray() as pixels):
             time_s = float(time)
         case _:
             raise UserError("give a pair of its time in seconds and a numpy array")

@@ -165,18 +165,22 @@ class Codec:
 
 
 class Decoder:
-    """Decodes a container's video on the caller's thread.
+    """Decodes a container's video on the caller's thread. More `threads` each add a frame's delay.
 
     A frame is damaged if the decoder says so, or if it builds on one that was damaged or lost.
     `damaged_frames` counts both kinds, but not those before the first keyframe: joining a stream
     in the middle is no damage.
     """
 
-    def __init__(self, container: InputContainer, hardware: Hardware | None = None) -> None:
+    def __init__(
+        self, container: InputContainer, hardware: Hardware | None = None, threads: int = 1
+    ) -> None:
         self.stream = _video_stream(container)
         self.damaged_frames = 0
         software = self.stream.codec_context
-        software.thread_count = 1
+        software.thread_count = threads
+        if threads > 1:
+            software.thread_type = "FRAME"
         # Otherwise damaged frames vanish, and the picture seems to stand still.
         software.options = {"flags": "+output_corrupt", **LIMITS}
         software.copy_opaque = True

@@ -100,9 +100,9 @@ def open_video(path: Path) -> InputContainer:
         raise VideoError(path, f"it is not a video, or is cut off ({error.strerror})") from None
 
 
-def file_decoder(path: Path, container: InputContainer) -> Decoder:
+def file_decoder(path: Path, container: InputContainer, threads: int = 1) -> Decoder:
     try:
-        return Decoder(container)
+        return Decoder(container, threads=threads)
     except NoVideoError as error:
         raise VideoError(path, str(error)) from None
 

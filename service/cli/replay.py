@@ -1,5 +1,6 @@
 """`oddframe replay`."""
 
+import logging
 import os
 import shlex
 import signal
@@ -66,8 +67,8 @@ def replay(
         problem(text)
     if not listing.recordings:
         raise UserError(f"{name_of(folder)} has no video that can be read and dated")
-    if listing.local and not zone:
-        here = f"this machine's time zone ({time.strftime('%Z')})"
+    if listing.zone and not zone:
+        here = f"this machine's time zone ({listing.zone})"
         print(f"Reading names in {here}; for another, give --timezone.", file=sys.stderr)
     if config and camera not in settings.cameras:
         print(f"{config} has no camera {camera}, so it has no rules or masks.", file=sys.stderr)
@@ -80,6 +81,8 @@ def replay(
         bar.set_description_str(_moment(time_s, zone), refresh=False)
         bar.update(files - bar.n)
 
+    # It warns of each part of a video that falls in a gap. The summary counts those with none.
+    logging.getLogger("oddframe.service.evidence").setLevel(logging.ERROR)
     watcher, began_s = run.Watcher(problem, progress), time.monotonic()
 
     def stop(number: int, frame: object) -> None:
@@ -89,9 +92,7 @@ def replay(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
     with bar:
-        summary = run.replay(
-            settings, recorded, listing.recordings, watcher, configured=bool(config)
-        )
+        summary = run.replay(settings, recorded, listing, watcher, configured=bool(config))
         bar.update(len(listing.recordings) - bar.n if summary.finished else 0)
     print(*_lines(summary, listing, zone, time.monotonic() - began_s), sep="\n")
     if problems:
@@ -137,12 +138,14 @@ def _lines(summary: "Summary", listing: "Listing", zone: tzinfo | None, took_s: 
         f"From {_moment(summary.since_s, zone)} to {_moment(summary.until_s, zone)}: "
         f"{_count(summary.alerts.total(), 'alert')}{kinds and f' ({kinds})'}."
     )
+    if summary.without_video:
+        lines.append(f"{_count(summary.without_video, 'alert')} got no video; each one says why.")
     lines += [f"`{name}` is still learning, and could not alert." for name in summary.learning]
     names = [name_of(path) for path in listing.not_videos[:_NAMED_AT_MOST]]
     more = ", …" if len(listing.not_videos) > len(names) else ""
     left_out = {
         "replayed before": summary.earlier_files,
-        "with only video that another has": summary.repeats,
+        "with only video that another has": summary.repeats + listing.copies,
         "of other cameras": listing.other_cameras,
         f"with no video ({', '.join(names)}{more})": len(listing.not_videos),
     }

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -45,13 +46,14 @@ class Recording:
 
 @dataclass
 class Listing:
-    """`problems` name the videos that cannot be used. `local`: some name gave no zone."""
+    """`problems` name the videos that cannot be used. `zone` was used for a name with none."""
 
     recordings: list[Recording] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     not_videos: list[Path] = field(default_factory=list)
     other_cameras: int = 0
-    local: bool = False
+    copies: int = 0
+    zone: str = ""
 
 
 def list_recordings(folder: Path, camera: str, zone: tzinfo | None, skipped: Path) -> Listing:
@@ -80,7 +82,8 @@ def list_recordings(folder: Path, camera: str, zone: tzinfo | None, skipped: Pat
         own = (*([] if frigate else folders), name.camera if name else "")
         try:
             readings = _readings(name, month_first) if name else []
-            listing.local |= any(each.tzinfo is None for each in readings)
+            if any(each.tzinfo is None for each in readings):
+                listing.zone = str(zone or time.tzname[0])
             start_s = _start_s(path, readings, zone)
             listing.recordings.append(Recording(path, start_s, path.stat().st_size, own, frigate))
         except VideoError as error:
@@ -89,9 +92,15 @@ def list_recordings(folder: Path, camera: str, zone: tzinfo | None, skipped: Pat
             listing.problems.append(f"{name_of(path)}: it cannot be read ({error.strerror})")
     # Of two that start together, the longer comes first.
     every = sorted(listing.recordings, key=lambda each: (each.start_s, -each.size_bytes))
-    listing.recordings = _of_one_camera(every, folder, camera)
-    listing.other_cameras = len(every) - len(listing.recordings)
+    chosen = _of_one_camera(every, folder, camera)
+    listing.recordings = [next(same) for _, same in groupby(chosen, _identity)]
+    listing.other_cameras = len(every) - len(chosen)
+    listing.copies = len(chosen) - len(listing.recordings)
     return listing
+
+
+def _identity(recording: Recording) -> tuple[float, int]:
+    return recording.start_s, recording.size_bytes
 
 
 def _files(folder: Path, skipped: Path, problems: list[str]) -> Iterator[Path]:

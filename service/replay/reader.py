@@ -17,6 +17,7 @@ from dataclasses import dataclass, replace
 import av
 from av.video.stream import VideoStream
 
+from oddframe.models.core.parallel import CORES
 from oddframe.models.video.clip import Clip
 from oddframe.models.video.decoder import Decoder, FrameTimeline, Picture
 from oddframe.models.video.files import FilePackets, VideoError, file_decoder, open_video
@@ -34,6 +35,7 @@ _MAX_DRIFT_S = 5.0
 # The first and the last frame to be shown are among so many packets.
 _REORDERED = 17
 _MAX_UNDECODED = 2_000
+_THREADS = min(CORES, 4)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +73,8 @@ class _Stream:
     ) -> "Iterator[tuple[av.Packet[VideoStream], float]]":
         """One file's packets with their times. Without a `correction_s` it is the first file."""
         head = list(itertools.islice(packets, _REORDERED))
+        if correction_s is not None:
+            head = list(map(_shown, head))
         stamps_s = [_stamp_s(packet) for packet in head if not packet.is_discard]
         first_s = min((each for each in stamps_s if each is not None), default=0.0)
         shift_s = 0.0
@@ -113,7 +117,7 @@ class RecordingReader:
     """
 
     def __init__(self, buffer: PacketBuffer, since_s: float, report: Callable[[str], None]) -> None:
-        self.files = self.repeats = self.damaged_frames = 0
+        self.repeats = 0
         self._buffer, self._report = buffer, report
         self._sampler = ClipSampler()
         self._stream: _Stream | None = None
@@ -142,7 +146,7 @@ class RecordingReader:
         path, end_before_s, shown_before_s = recording.path, self._end_s, self._shown_s
         with ExitStack() as file:
             container = file.enter_context(open_video(path))
-            decoder = file_decoder(path, container)
+            decoder = file_decoder(path, container, _THREADS)
             source = FilePackets(container, decoder.stream)
             packets = (packet for packet in source if packet is not None)
             if (first := next(packets, None)) is None:
@@ -172,11 +176,9 @@ class RecordingReader:
             yield from self._decode(stream, timed)
         self._end_s = max(self._end_s, stream.end_s)
         damaged = stream.decoder.damaged_frames - damaged
-        self.damaged_frames += damaged
-        if repeated := self._end_s < end_before_s + stream.decoder.usual_s:
+        if self._end_s < end_before_s + stream.decoder.usual_s:
             self.repeats += 1
             yield from self._end_stream()
-        self.files += not repeated
         if source.cut_off:
             raise VideoError(path, f"it is cut off or broken after {stream.end_s - start_s:.1f} s")
         unseen = self._shown_s == shown_before_s and not stream.sleeper.asleep
@@ -220,6 +222,16 @@ def _coding(decoder: Decoder) -> object:
     """Take it before decoding, which may change it."""
     context = decoder.stream.codec_context
     return context.name, context.extradata, context.width, context.height, decoder.closes_leaps
+
+
+def _shown(packet: "av.Packet[VideoStream]") -> "av.Packet[VideoStream]":
+    """A file hides its first frames if they build on the file before it, which a stream has."""
+    if not packet.is_discard:
+        return packet
+    copy: av.Packet[VideoStream] = av.Packet(bytes(packet))
+    copy.pts, copy.dts, copy.duration = packet.pts, packet.dts, packet.duration
+    copy.time_base = packet.time_base
+    return copy
 
 
 def _stamp_s(packet: "av.Packet[VideoStream]") -> float | None:

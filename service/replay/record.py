@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from prometheus_client import CollectorRegistry
 
+from oddframe.models.alerting.rules import QUIET_S
 from oddframe.models.core.errors import UserError
+from oddframe.models.video.clip import CLIP_S
 from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.bus.messages import AlertEvent, ScoreItem, SearchClip
 from oddframe.service.bus.requests import VideoRequest
@@ -18,6 +21,8 @@ from oddframe.service.evidence.service import VideoCollector
 from oddframe.service.evidence.videos import VideoAssembler
 from oddframe.service.ingest.packet_buffer import MAX_BYTES, PacketBuffer
 from oddframe.service.ingest.video_exporter import cut
+from oddframe.service.replay.folder import Listing
+from oddframe.service.replay.reader import Gap
 from oddframe.service.replay.resuming import Resumption
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.search.index import SearchIndex
@@ -33,6 +38,7 @@ _SCORES_PER_WRITE = 1_000
 _REORDER_S = 0.5
 # A score that overlaps a stored one by less is the next one.
 _OVERLAP_S = 0.2
+_SETTLES_S = QUIET_S + 2 * CLIP_S
 
 
 class _OneCameraStore(CameraStore):
@@ -50,11 +56,11 @@ class _OneCameraStore(CameraStore):
 class ReplayStore:
     """One camera's record. Scores wait for `flush`, and alerts are stored as they come.
 
-    `now_s` is how far the video has been scored. `done` is what is on the disk.
+    `now_s` is how far the video has been scored. `gap` is its latest. `done` is on the disk.
     """
 
     def __init__(
-        self, settings: Settings, database: Database, camera: Camera, since_s: float
+        self, settings: Settings, database: Database, camera: Camera, listing: Listing
     ) -> None:
         self.scores, self.alerts = ScoreStore(database), AlertStore(database, past=True)
         self._records = _OneCameraStore(database, camera.id)
@@ -65,6 +71,12 @@ class ReplayStore:
             raise UserError(
                 f"{camera.id} has been watched live in {settings.data_dir}, and recordings would "
                 "mix with that; give another --data-dir or another --camera"
+            )
+        done = known.replayed if known and self._reached_s else None
+        if done and listing.zone and done.zone not in ("", listing.zone):
+            raise UserError(
+                f"the names of {camera.id}'s files were read in {done.zone}, and in {listing.zone} "
+                "they would be replayed twice; give the same --timezone, or a new --data-dir"
             )
         close_interrupted(database)
         own = settings.model_copy(update={"cameras": {camera.id: camera}})
@@ -77,11 +89,13 @@ class ReplayStore:
         changes = {"by_hand": None, "address": camera.address, "fixed_objects": fixed}
         self.camera = entry.camera.model_copy(update=changes)
         self._record = entry.record
+        since_s = listing.recordings[0].start_s
         fresh = ReplayRecord(settings={}, at_s=0, since_s=since_s, until_s=since_s)
-        self.done = entry.record.replayed or fresh
-        self._note(settings=portable_settings(camera))
+        self.done = (done and entry.record.replayed) or fresh
+        self._note(settings=portable_settings(camera), zone=listing.zone or self.done.zone)
         self.resumption = Resumption(database, self.alerts, self.camera, self.done)
         self.now_s = -math.inf
+        self.gap = Gap(0.0, 0.0)
 
         self.buffer = PacketBuffer(MAX_BYTES)
         self.buffer.masks = self.camera.privacy_masks
@@ -106,7 +120,7 @@ class ReplayStore:
 
     def send_events(self, events: Sequence[AlertEvent]) -> None:
         for event in events:
-            if sifted := self.resumption.sift(event, self.now_s):
+            if sifted := self.resumption.sift(self._before_gap(event), self.now_s):
                 # An alert that is found open is closed at the time that the record has reached.
                 if sifted.type != "updated":
                     self.flush()
@@ -123,7 +137,7 @@ class ReplayStore:
         buffer = self.buffer
 
         def answer(request: VideoRequest) -> bytes | None:
-            seen = request.end_s <= buffer.latest_s - _REORDER_S
+            seen = request.end_s <= min(buffer.latest_s - _REORDER_S, self.now_s)
             if not seen and request.end_s > gap_until_s:
                 return None
             made, mp4 = cut(buffer, request, 0.0)
@@ -139,6 +153,16 @@ class ReplayStore:
         self._index.add(self._waiting_clips)
         self.scores.add(self._waiting_scores)
         self._waiting_clips, self._waiting_scores = [], []
+
+    def _before_gap(self, event: AlertEvent) -> AlertEvent:
+        """A rule's alert outlasts a gap. If its cause is gone by then, it ends at the gap."""
+        alert, gap = event.alert, self.gap
+        if not (alert.end and alert.start.timestamp() < gap.since_s < gap.until_s - _SETTLES_S):
+            return event
+        if not gap.since_s < alert.end.timestamp() < gap.until_s + _SETTLES_S:
+            return event
+        end = datetime.fromtimestamp(gap.since_s, UTC)
+        return event.model_copy(update={"alert": alert.model_copy(update={"end": end})})
 
     def _note(self, **fields: Any) -> None:
         self.done = self.done.model_copy(update=fields | {"at_s": CLOCK.now()})

@@ -1,20 +1,22 @@
 """One replay: recordings go through the live camera's worker, as fast as they can be scored.
 
-It is all on one thread, and nothing in it goes by the machine's clock but when it saves. So no
-clip is shed, and the alerts do not depend on the machine's speed.
+Reading waits for scoring, and nothing goes by the machine's clock but when to save. So no clip is
+shed, and the alerts do not depend on the machine's speed.
 """
 
 import math
 import time
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from threading import Event
 
 from oddframe.models.core.errors import UserError, name_of
 from oddframe.models.pipeline.engine import Engine
+from oddframe.models.pipeline.saved_states import THINGS_STATE
 from oddframe.models.video.clip import Clip
 from oddframe.models.video.files import VideoError, open_video
 from oddframe.service.bus.base import CameraClip
@@ -27,7 +29,7 @@ from oddframe.service.inference.loader import CheckpointCache, ModelLoaders
 from oddframe.service.inference.states import StateSync
 from oddframe.service.inference.taps import searchable
 from oddframe.service.inference.worker import CameraWorker, InferenceTiming
-from oddframe.service.replay.folder import Recording
+from oddframe.service.replay.folder import Listing, Recording
 from oddframe.service.replay.reader import SEAM_S, Gap, RecordingReader
 from oddframe.service.replay.record import ReplayStore
 from oddframe.service.store.cameras import CameraStore
@@ -38,6 +40,7 @@ from oddframe.service.store.retention import keep_periods, resume_periods
 # A replay that is killed does this much again.
 SAVE_EVERY_S = 15.0
 _POLL_S = 0.05
+_CLIPS_AHEAD = 6
 
 
 @dataclass
@@ -47,10 +50,10 @@ class Summary:
     since_s: float = 0.0
     until_s: float = 0.0
     scored_s: float = 0.0
-    files: int = 0
     earlier_files: int = 0
     repeats: int = 0
     gaps: int = 0
+    without_video: int = 0
     finished: bool = True
     alerts: Counter[str] = field(default_factory=Counter)
     learning: list[str] = field(default_factory=list)
@@ -68,7 +71,7 @@ class Watcher:
 def replay(
     settings: Settings,
     camera: Camera,
-    recordings: list[Recording],
+    listing: Listing,
     watcher: Watcher,
     *,
     configured: bool = True,
@@ -83,10 +86,12 @@ def replay(
         if not configured and known and known.replayed:
             zone = {"timezone": camera.timezone} if camera.timezone else {}
             camera = recorded_camera(camera.id, zone | _given(known.replayed.settings))
-        store = ReplayStore(settings, database, camera, recordings[0].start_s)
-        summary = _Replay(settings, store, watcher).run(recordings)
+        store = ReplayStore(settings, database, camera, listing)
+        summary = _Replay(settings, store, watcher).run(listing.recordings)
         summary.since_s, summary.until_s = store.done.since_s, store.done.until_s
-        summary.alerts.update(each.kind for each in alerts_until(database, camera.id, 0))
+        for alert in alerts_until(database, camera.id, 0):
+            summary.alerts[alert.kind] += 1
+            summary.without_video += alert.clip_status == "failed"
         return summary
 
 
@@ -117,14 +122,15 @@ class _Replay:
         self._begun = max(0, bisect_right(recordings, since_s, key=lambda each: each.start_s) - 1)
         reader = RecordingReader(store.buffer, since_s, self._watcher.problem)
         try:
+            self._forget_things()
             self._start()
-            with closing(reader.read(self._counted(recordings))) as items:
+            with closing(_read_ahead(reader.read(self._counted(recordings)))) as items:
                 summary.finished = self._play(items)
             self._finish(last_file if summary.finished else "")
         finally:
             self._loaders.stop()
             self._states.stop()
-        summary.files, summary.repeats = reader.files, reader.repeats
+        summary.repeats = reader.repeats
         return summary
 
     def _name_missed(self, recordings: list[Recording]) -> int:
@@ -150,6 +156,11 @@ class _Replay:
         for recording in recordings[self._begun :]:
             yield recording
             self._begun += 1
+
+    def _forget_things(self) -> None:
+        """They were saved at a later time than the one at which reading goes on."""
+        folder = self._settings.data_dir / "state" / self._store.camera.key
+        (folder / f"{THINGS_STATE}.safetensors").unlink(missing_ok=True)
 
     def _start(self) -> None:
         """Unlike a live camera, it waits for every model, and one that is missing is an error."""
@@ -180,6 +191,7 @@ class _Replay:
                 self._summary.gaps += item.until_s > self._before_s
                 self._worker.skip(item.until_s - item.since_s)
                 store.cut_videos(item.until_s)
+                store.gap = item
             if self._watcher.stop.is_set():
                 return False
             if time.monotonic() >= save_at:
@@ -218,6 +230,26 @@ class _Replay:
         if problems := self._worker.states.problems():
             raise UserError(problems[0])
         self._store.flush(learned_s=max(self._learned_s, self._store.now_s), last_file=last_file)
+
+
+def _read_ahead(items: Generator[Clip | Gap, None, None]) -> Generator[Clip | Gap, None, None]:
+    """Reads on another thread, but not past a gap: that would drop the video that alerts need."""
+    at_gap = False
+
+    def take() -> Clip | Gap | None:
+        nonlocal at_gap
+        item = None if at_gap else next(items, None)
+        at_gap |= isinstance(item, Gap)
+        return item
+
+    with closing(items), ThreadPoolExecutor(1, "read recordings") as thread:
+        ahead = deque(thread.submit(take) for _ in range(_CLIPS_AHEAD))
+        while (item := ahead.popleft().result()) is not None:
+            yield item
+            if isinstance(item, Gap):
+                wait(ahead)
+                ahead, at_gap = deque(), False
+            ahead.extend(thread.submit(take) for _ in range(_CLIPS_AHEAD - len(ahead)))
 
 
 def _given(settings: dict[str, object]) -> dict[str, object]:

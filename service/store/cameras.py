@@ -72,6 +72,7 @@ class ReplayRecord(Message):
 
     Its video runs from `since_s` to `until_s`, and its saved state has learned up to `learned_s`.
     `last_file` tells the file with which a replay came to its end from any other.
+    `zone` is that in which the files' names were read, if they needed one.
     """
 
     settings: dict[str, Any]
@@ -80,6 +81,7 @@ class ReplayRecord(Message):
     until_s: float = 0.0
     learned_s: float = 0.0
     last_file: str = ""
+    zone: str = ""
 
 
 class CameraRecord(Message):
