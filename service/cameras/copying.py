@@ -18,7 +18,6 @@ _KEYS: dict[Part, tuple[str, ...]] = {
     "arming": ("timezone", "armed", "exit_delay_s", "entry_delay_s", "usual_hours"),
     "rules": ("rules",),
 }
-_WHOLE_WEEK = [{"days": "mon-sun"}]
 
 
 def copy_settings(
@@ -32,7 +31,7 @@ def copy_settings(
     change = source.model_dump(mode="json", include=keys)
     # To a change, null means the config's value, which need not be "none" or "always".
     if "armed" in keys and source.armed is None and base.armed is not None:
-        change["armed"] = _WHOLE_WEEK
+        change["armed"] = "always"
     if "timezone" in keys and source.timezone is None:
         del change["timezone"]
     if "thresholds" in keys:

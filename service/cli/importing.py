@@ -78,14 +78,21 @@ def print_cameras(proposals: Sequence["Proposal"], env_file: Path | None = None)
 
 def _write_variables(config: "CameraConfig", path: Path) -> None:
     values = {name: each.value for name, each in config.variables.items() if each.value}
+    lines = [f"{name}={shlex.quote(value)}\n".encode() for name, value in values.items()]
     try:
+        # A corrected file is imported again, and replacing its earlier result loses nothing.
+        if path.is_file() and not path.is_symlink():
+            with path.open("rb") as earlier:
+                repeated = set(lines).issuperset(earlier)
+            if repeated:
+                path.unlink()
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     except FileExistsError:
-        raise UserError(
-            f"{name_of(path)} exists, and may hold passwords. Name a new file."
-        ) from None
-    with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-        file.writelines(f"{name}={shlex.quote(value)}\n" for name, value in values.items())
+        raise UserError(f"{name_of(path)} holds other values. Name a new file.") from None
+    except OSError as error:
+        raise UserError(f"{name_of(path)}: {error.strerror}. Name another file.") from None
+    with os.fdopen(descriptor, "wb") as file:
+        file.writelines(lines)
 
 
 def _tell(line: str) -> None:

@@ -9,20 +9,29 @@ from oddframe.service.config.source import DEFAULT_PORTS, DEMO
 _ADDRESS = re.compile(r"(?:([A-Za-z][A-Za-z0-9+.-]*)://)?([^/?#]*@)?([^/?#]*)(.*)", re.S)
 _WEB_PORTS = {80: "http", 443: "https"}
 _WEB_STREAM = re.compile(r"mjpe?g|\.cgi|cgi-bin|flv|m3u8", re.I)
+# What people write under "Stream" besides a path: a word, a size, a codec or a channel.
+REMARK = re.compile(
+    r"[^\W\d]+|[^/\s]*\s[^/]*|\d{3,4}[x\xd7*]\d{3,4}\b.*|\d[\d.]*(p|mp|k|fps)?|h\.?26[45]\+?", re.I
+)
+_NO_HOST = re.compile(r"dhcp|tb[acd]|ip([_-]?address)?|none|no|unknown|x+(\.x+)*", re.I)
+_SUBNET = re.compile(r"(?<=\d)/(1[6-9]|2\d|30)$")
 
 
 def url_of(row: Mapping[str, str], notes: list[str]) -> str:
     """Errors quote no cell: one in the wrong column may be a password."""
-    address, path = row["url"] or row["host"], row["path"]
+    listed_host = _SUBNET.sub("", row["host"]) if row["host"].count("/") == 1 else row["host"]
+    address, path = row["url"] or listed_host, row["path"]
     if address.lower() == DEMO:
         return DEMO
-    if "://" in path:
-        address, path = path, ""
-    elif row["host"] and row["url"] and "://" not in address and row["host"] not in address:
+    if listed_host and "://" not in address and listed_host not in address:
         # Beside an IP address, a column such as "Stream" holds the path.
-        if not path and re.fullmatch(r"main|sub|\d", address, re.I):
-            raise UserError("its stream is named but has no path; give one such as /stream2")
-        address, path = row["host"], path or address
+        if not path and REMARK.fullmatch(address):
+            raise UserError("its stream is neither a URL nor a path; give one such as /stream2")
+        address, path = listed_host, path or address
+    if "://" in path or ("." in address and path.startswith((f"{address}/", f"{address}:"))):
+        address, path = path, ""
+    elif re.match(r":\d+/", path):
+        address, path = address + path, ""
     parts = _ADDRESS.fullmatch(address)
     assert parts
     scheme, login, server, rest = parts.groups("")
@@ -62,6 +71,8 @@ def _host_and_port(server: str) -> tuple[str, int | None]:
     found = re.fullmatch(r"(.*?)(?::([0-9]{1,5}))?", server, re.S)
     assert found
     host, port = found[1], int(found[2]) if found[2] else None
+    if _NO_HOST.fullmatch(host):
+        raise UserError("its address is a placeholder; write the camera's IP address or host name")
     if re.fullmatch(r"[0-9., ]+(?:E\+[0-9]+)?", host, re.I):
         # Where a point groups thousands, a spreadsheet takes 192.168.100.101 for one number.
         grouped = f"{int(host):,}" if re.fullmatch("[0-9]{10,12}", host) else host

@@ -14,7 +14,9 @@ _LINK = r"(?:url|uri|link|address|addr)"
 _HEADINGS = {
     "url": (
         rf"(?:rtsp)?(?:sub|secondary|low(?:res)?)(?:stream)?(?:rtsp)?{_LINK}?|(?:rtsp|{_LINK})+sub(?:stream)?",
+        rf"(?:rtsp|stream)+{_LINK}?2{_LINK}?",
         rf"(?:rtsp|stream(?:ing)?|video|feed|source)+{_LINK}?|{_LINK}(?:rtsp|stream)",
+        rf"(?:rtsp|stream)+{_LINK}?1{_LINK}?",
         rf"(?:rtsp)?(?:main|primary)(?:stream)?(?:rtsp)?{_LINK}?|(?:rtsp|{_LINK})+main(?:stream)?",
         r"(?:full)?(?:urls?|uri|link)",
     ),
@@ -26,7 +28,7 @@ _HEADINGS = {
     "port": (r"(?:rtsp|stream)port|portrtsp", r"port(?:number|no|nr)?|puerto"),
     "path": (
         r"(?:rtsp)?sub(?:stream)?path",
-        r"(?:rtsp|stream|url|main)*(?:path|suffix)|pfad|chemin|ruta",
+        r"(?:rtsp|stream|url|main)*(?:path|suffix|pfad)|(?:chemin|ruta)(?:rtsp)?",
     ),
     "protocol": (r"protocol|scheme|protokoll",),
     "username": (

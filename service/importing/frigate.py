@@ -68,7 +68,7 @@ class _Config:
     def _unread(self, keys: Keys) -> Iterator[Keys]:
         for key, value in as_map(self.peek(*keys)).items():
             here = (*keys, key)
-            if value is not None and here not in self._read:
+            if value not in (None, "", [], {}) and here not in self._read:
                 # Object masks lie in `objects`, and should be missed by name.
                 inside = here in self._entered or "objects" in here
                 yield from self._unread(here) if inside and as_map(value) else [here]

@@ -136,19 +136,19 @@ def read_go2rtc(
         place = dotted(("streams", stream))
         cameras[stream] = checked(replace(camera, name=stream, id=stream, place=place))
     notes = []
+    first: dict[tuple[str, str], Proposal] = {}
+    # A stream that only converts another has the longer name, such as `door_h264`.
+    for stream in sorted(cameras, key=len):
+        if not (camera := cameras[stream]).problem:
+            known = first.setdefault((camera.url, camera.username), camera)
+            if known is not camera:
+                notes.append(f"`{cameras.pop(stream).place}` has the source of `{known.place}`")
     for stream, camera in list(cameras.items()):
         if (sub := _SUB_STREAM.fullmatch(stream[:100])) and not camera.problem:
             mains = (sub[1] + ending for ending in ("", "_main", "-main", ".main", "_hd", "_high"))
             if stream in cameras and (main := next((m for m in mains if m in cameras), None)):
                 notes.append(f"`{cameras.pop(main).place}` is left out for its sub-stream")
                 cameras[stream] = checked(replace(camera, name=sub[1], id=sub[1]))
-    first: dict[tuple[str, str], Proposal] = {}
-    for stream, camera in list(cameras.items()):
-        known = (
-            camera if camera.problem else first.setdefault((camera.url, camera.username), camera)
-        )
-        if known is not camera:
-            notes.append(f"`{cameras.pop(stream).place}` has the source of `{known.place}`")
     if unread := [dotted((key,)) for key in config if key not in ("streams", "env")]:
         notes.append(f"not carried over: {', '.join(unread)}")
     return Imported(list(cameras.values()), notes)

@@ -28,7 +28,11 @@ def preview(proposals: Sequence[Proposal], cameras: CameraRegistry) -> list[Prop
     # A camera that takes a recording's id starts from what the recording has learned.
     recordings = set(cameras.ids()) - set(cameras.live_ids())
     named = with_ids(proposals, cameras.records().keys() - recordings)
-    return [_shown(each, present) for each in named]
+    shown = [_shown(each, present) for each in named]
+    for camera in shown:
+        if camera.id in recordings:
+            camera.notes.append(f"it takes over the recording `{camera.id}` and what that learned")
+    return shown
 
 
 def _shown(proposal: Proposal, present: dict[object, str]) -> ProposedCamera:

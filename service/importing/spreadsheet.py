@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 from oddframe.models.core.errors import UserError
 from oddframe.models.datasets.table import TOO_MANY_CELLS, Row, Table, table_in, text_table
-from oddframe.service.importing.address import url_of
+from oddframe.service.importing.address import REMARK, url_of
 from oddframe.service.importing.checking import check_count, checked, plain_name
 from oddframe.service.importing.columns import MEANINGS, find_columns, is_header, label
 from oddframe.service.importing.proposal import Imported, Proposal, stream_of
@@ -19,7 +19,7 @@ MAX_ROWS = 5000
 # A title can hold a heading or two, so a row with more of them is looked for first.
 _HEADER_TESTS = [partial(is_header, least=least) for least in (4, 3, 2, 1)]
 _EDGES = " \t\r\n\xa0\u200b\u202f\ufeff"
-_NOTHING = {"-", "--", "\u2013", "\u2014", "n/a"}
+_NOTHING = {"-", "--", "\u2013", "\u2014", "n/a", "n.a."}
 _NO = {"no", "n", "false", "0", "off", "disabled", "inactive", "nein", "falsch", "non", "faux"}
 # What a spreadsheet leaves of a long number or of text that starts with =, and a hidden password.
 _SPOILED = re.compile(r"\d([.,]\d+)?E\+\d+|#(NAME\?|VALUE!|REF!|N/A|ERROR!)|[*•#]{3,}")
@@ -50,8 +50,8 @@ def _is_row(line: str, columns: int) -> bool:
 
 
 def read_workbook(data: bytes, name: str) -> Imported:
-    sheets = read_sheets(data, name)
-    tables, notes = {}, []
+    sheets, hidden = read_sheets(data, name)
+    tables, notes = {}, [f"the sheet `{title}` is hidden, and is not read" for title in hidden]
     for title, rows in sheets.items():
         # Beside other sheets, a lone "Address" is rather the site's.
         tests = _HEADER_TESTS[:-1] if sum(map(bool, sheets.values())) > 1 else _HEADER_TESTS
@@ -88,6 +88,9 @@ def _read(
             place = f"{title}, line {line}" if len(tables) > 1 else f"line {line}"
             filled = {column: text for column, text in enumerate(map(_text, cells)) if text}
             found = {key: next((n for n in at if n in filled), -1) for key, at in columns.items()}
+            # Under "Sub-stream", a remark such as "none" does not hide the main stream's URL.
+            urls = [n for n in columns.get("url", ()) if n in filled]
+            found["url"] = min(urls, key=lambda n: bool(REMARK.fullmatch(filled[n])), default=-1)
             row = {key: _usual(key, filled.get(found.get(key, -1), "")) for key in MEANINGS}
             # "Outside" and "outside" must be armed together.
             row["group"] = groups.setdefault(row["group"].casefold(), row["group"])
@@ -145,7 +148,7 @@ def _is_camera(row: dict[str, str], filled: int) -> bool:
     address = row["url"] or row["host"]
     return (
         filled > 2
-        or bool(re.search(r"\w[.:][\w/:]|^demo:", address))
+        or bool(re.search(r"\w[.:][\w/:]|^demo:", f"{address} {row['host']}"))
         or bool(address and row["name"] and not re.fullmatch(r"[0-9]{1,4}", address))
     )
 
@@ -161,6 +164,8 @@ def _camera(row: dict[str, str], place: str) -> Proposal:
     try:
         if not (row["url"] or row["host"] or "://" in row["path"]):
             raise UserError("it has no address")
+        if "/" in row["username"] and not row["password"]:
+            raise UserError("its username seems to hold the password; give that its own column")
         url = url_of(row, notes)
         password = _password(row["password"], notes)
     except UserError as error:

@@ -25,8 +25,8 @@ class Converted(str):
     """A cell that was stored as a date, a fraction or a truth value, not as what was typed."""
 
 
-def read_sheets(data: bytes, name: str) -> dict[str, list[Row]]:
-    """By title, without empty rows. A formula gives the value that was saved with it."""
+def read_sheets(data: bytes, name: str) -> tuple[dict[str, list[Row]], list[str]]:
+    """The visible ones by title, and the others' titles. A formula gives its saved value."""
     from openpyxl import load_workbook
 
     try:
@@ -37,7 +37,10 @@ def read_sheets(data: bytes, name: str) -> dict[str, list[Row]]:
         with warnings.catch_warnings(action="ignore"):
             book = load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
             budget = _Budget(name)
-            return {sheet.title: _rows(sheet, budget) for sheet in book.worksheets}
+            sheets = book.worksheets
+            hidden = [sheet.title for sheet in sheets if sheet.sheet_state != "visible"]
+            shown = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+            return {sheet.title: _rows(sheet, budget) for sheet in shown}, hidden
     except UserError:
         raise
     # A damaged workbook raises whatever its parser meets first.
@@ -97,7 +100,8 @@ def _merged(sheet: Any) -> Iterator[tuple[int, int, int]]:
 def _text(cell: Any) -> str:
     value = cell.value
     if value is None or isinstance(value, str):
-        return value or ""
+        # How Excel stores the carriage return of pasted text, which openpyxl leaves as it is.
+        return (value or "").replace("_x000D_", "\r")
     if type(value) in (int, float) and value == int(value):
         padded = re.fullmatch("0{1,64}", cell.number_format or "")
         return Number(str(int(value)).zfill(len(padded[0]) if padded else 0))

@@ -1,10 +1,13 @@
 """Importing a file, and copying settings. No worker runs, so no camera is contacted."""
 
 from base64 import b64encode
+from contextlib import closing
 
 import pytest
 
 from oddframe.service.config.camera import Camera
+from oddframe.service.store.cameras import CameraRecord, CameraStore, ReplayRecord
+from oddframe.service.store.database import Database
 from support.api import running_api
 
 V1 = "/api/v1"
@@ -55,6 +58,18 @@ def test_cameras_get_passwords_that_no_reply_holds(api):
     assert [each.id for each in api.role.cameras()] == ["yard", "door"]
     (entry,) = audited(api, "camera.import")
     assert entry["subject"] == "door"
+
+
+def test_the_preview_says_which_camera_takes_over_a_recording(tmp_path):
+    replayed = ReplayRecord(settings={}, at_s=0, since_s=0)
+    with closing(Database(tmp_path)) as database:
+        CameraStore(database).save({"door": CameraRecord(origin="replay", replayed=replayed)}, ())
+
+    with running_api(tmp_path) as api:
+        yard, door, _ = send(api, "imports/preview", file(TABLE))["cameras"]
+
+    assert (door["id"], yard["notes"]) == ("door", [])
+    assert "takes over the recording `door`" in door["notes"][0]
 
 
 def test_a_variable_comes_from_the_request_and_never_from_the_server(api, monkeypatch):

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from oddframe.models.core.errors import UserError
+from oddframe.service.cli.importing import print_cameras
 from oddframe.service.config.camera import check_camera_id
 from oddframe.service.config.loading import load_settings
 from oddframe.service.importing.files import read_cameras
@@ -17,6 +18,7 @@ from support.service import oddframe
 
 FRIGATE = """
 mqtt: {host: broker.test, password: '{FRIGATE_MQTT}'}
+birdseye: {}
 environment_vars: {FRIGATE_USER: viewer}
 detect: {width: 1280, height: 720, fps: 5}
 objects: {track: [person, car, dog, package]}
@@ -129,6 +131,7 @@ def test_go2rtc_s_streams():
         api: {password: hunter2}
         env: {HOST: hall.test}
         streams:
+          door_h264: ffmpeg:door#video=h264
           door: rtsp://door.test/main
           door_sub: [onvif://door.test, "ffmpeg:rtsp://door.test/sub#video=h264"]
           unifi: rtspx://unifi.test:7441/aB3dE9fGh2K1xYz0
@@ -153,8 +156,9 @@ def test_go2rtc_s_streams():
     )
     assert "hunter2" not in repr(cameras) + notes
     assert notes.splitlines() == [
-        "`streams.door` is left out for its sub-stream",
         "`streams.copy` has the source of `streams.hall`",
+        "`streams.door_h264` has the source of `streams.door`",
+        "`streams.door` is left out for its sub-stream",
         "not carried over: api",
     ]
 
@@ -236,3 +240,17 @@ def test_the_command_s_output_passes_check(tmp_path):
     assert "hunter2" not in result.stdout + result.stderr
     assert (tmp_path / "site.env").stat().st_mode & 0o777 == 0o600
     assert "4 cameras" in checked.stdout, checked.stderr
+
+
+def test_the_env_file_is_replaced_only_if_nothing_is_lost(tmp_path):
+    path = tmp_path / "site.env"
+    door, yard = (Proposal(name, f"rtsp://{name}.test/1", "a", name) for name in ("door", "yard"))
+
+    print_cameras([door], path)
+    print_cameras([door, yard], path)
+    with pytest.raises(UserError, match="holds other values"):
+        print_cameras([yard], path)
+    with pytest.raises(UserError, match="No such file"):
+        print_cameras([yard], tmp_path / "missing/site.env")
+
+    assert path.read_text() == "DOOR_PASSWORD=door\nYARD_PASSWORD=yard\n"

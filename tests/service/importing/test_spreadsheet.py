@@ -63,7 +63,12 @@ def as_excel_takes_it(sheet):
     sheet["F2"].number_format = "000"
     sheet.merge_cells("E2:E3")
     sheet.merge_cells("G2:G3")
+    sheet["D2"] = f"{ROWS[1][3]}_x000D_\n"
     sheet.parent.create_sheet("Read me", 0).append(["Ask for the key at reception"])
+    old = sheet.parent.create_sheet("Last year")
+    old.append(["name", "url"])
+    old.append(["Gone", "rtsp://gone.test/1"])
+    old.sheet_state = "hidden"
 
 
 CLEAN = text_of(ROWS)
@@ -76,6 +81,10 @@ VARIANTS = {
     "title that passes for a header": "Name,Shop,Address,1 High Street\n" + CLEAN,
     "english": headed("Camera Name,IP Address,RTSP Port,Stream Path,User Name,PWD,Group (arming)"),
     "german": headed("Bezeichnung,IP-Adresse,Port,Pfad,Benutzer,Kennwort,Gruppe"),
+    "german with rtsp": headed(
+        "Kameraname,IP-Adresse,RTSP-Port,RTSP-Pfad,Benutzer,Passwort,Gruppe"
+    ),
+    "with a subnet": CLEAN.replace(".120", ".120/24"),
     "path called stream": headed("CAMERA,HOST,PORT,STREAM,LOGIN,PASS,GROUP"),
     "empty margin": text_of([["", *row, ""] for row in ROWS]),
     "trailing separators": CLEAN.replace("outside", "outside,"),
@@ -125,6 +134,13 @@ def test_any_password_arrives_whole_with_any_separator():
         ("url,port\nrtsp://a.test/1,8554", "rtsp://a.test:8554/1"),
         ("url,ip,path\nhttp://a.test,a.test,/live", "rtsp://a.test/live"),
         ("main stream,sub stream\nrtsp://a.test/1,-", "rtsp://a.test/1"),
+        ("main stream,sub stream\nrtsp://a.test/1,none", "rtsp://a.test/1"),
+        ("ip,stream 1,stream 2\na.test,rtsp://a.test/1,rtsp://a.test/2", "rtsp://a.test/2"),
+        ("url,stream\nrtsp://a.test/1,Main", "rtsp://a.test/1"),
+        ("ip,stream\na.test,stream2", "rtsp://a.test/stream2"),
+        ("ip,path\na.test,:8554/1", "rtsp://a.test:8554/1"),
+        ("ip,path\na.test,a.test/1", "rtsp://a.test/1"),
+        ("ip\n10.0.1.20/11", "rtsp://10.0.1.20/11"),
         ("address,ip,path\n1 High Street,a.test,1", "rtsp://a.test/1"),
         ("url,enabled\nrtsp://b.test/1,No\nrtsp://a.test/1,yes", "rtsp://a.test/1"),
     ],
@@ -155,6 +171,9 @@ def test_streams_that_differ_only_in_a_hidden_value_are_two():
         ("b,b.test,554,/1,admin,hun,ter2,", "more cells"),
         ("b,b.test,hunter2,/1,admin,,", "port is not a number"),
         ("b,192.168.1,554,/1,admin,hunter2,", "four numbers"),
+        ("b,DHCP,554,/1,admin,hunter2,", "placeholder"),
+        ("b,rtsp://IP:554/1,,,admin,hunter2,", "placeholder"),
+        ("b,b.test,554,/1,admin / hunter2,,", "seems to hold the password"),
         ("b,,554,/1,admin,hunter2,", "no address"),
         ("b,b.test,554,/1,admin,1.23457E+11,", "changed by the spreadsheet"),
         ("b,b.test,554,/1,admin,********,", "hidden"),
@@ -170,6 +189,11 @@ def test_a_bad_row_says_why_and_spares_the_others(row, cause):
     assert others == MEANT
     assert cause in problem
     assert "ter2" not in problem
+
+
+@pytest.mark.parametrize("remark", ["sub", "Yes", "2", "640x360/15", "1080p", "H.264", "see NVR"])
+def test_a_remark_on_the_stream_is_not_taken_for_its_path(remark):
+    assert "neither a URL nor a path" in meaning(f"ip,sub-stream\na.test,{remark}")[0]
 
 
 def test_a_password_that_became_a_date_is_refused():
