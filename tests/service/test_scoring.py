@@ -1,5 +1,6 @@
 import re
 from datetime import UTC, datetime
+from fractions import Fraction
 from itertools import count, islice
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def test_frames_score_as_the_video_that_they_come_from(tmp_path):
 
 def test_a_stream_is_read_only_as_far_as_needed():
     times = count()
-    steps = analyzer().frames((number / 10, PICTURE[:201, :301, 0]) for number in times)
+    steps = analyzer().frames((Fraction(number, 10), PICTURE[:201, :301, 0]) for number in times)
 
     assert scores(islice(steps, 3))
     assert next(times) == 48
