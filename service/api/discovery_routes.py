@@ -2,8 +2,6 @@
 
 import secrets
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -89,14 +87,6 @@ def discovery_routes(
     limit = RequestLimit(MAX_AT_ONCE, "searches for cameras")
     kept: deque[dict[str, tuple[str, Proposal]]] = deque(maxlen=_KEPT_ANSWERS)
 
-    @contextmanager
-    def turn() -> Iterator[None]:
-        limit.take()
-        try:
-            yield
-        finally:
-            limit.give_back()
-
     def known() -> dict[str, str]:
         return {each.id: each.view for each in cameras.for_workers() if "://" in each.view}
 
@@ -105,7 +95,7 @@ def discovery_routes(
         """Sends a multicast probe, with no login, on each network of the API's machine."""
         from oddframe.service.discovery import multicast
 
-        with turn():
+        with limit:
             access.audit(who, "camera.discover", "")
             found, more = multicast.find_devices()
         hosts = [urlsplit(url).hostname for url in known().values()]
@@ -131,7 +121,7 @@ def discovery_routes(
         from oddframe.service.discovery.connection import Login
 
         addresses = parse_addresses(body.addresses)
-        with turn():
+        with limit:
             hosts = ", ".join(f"{each.host}:{each.port}" for each in addresses)
             access.audit(who, "camera.ask", hosts)
             answers = asking.ask_devices(addresses, Login(body.username, body.password), known())

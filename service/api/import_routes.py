@@ -119,11 +119,8 @@ def import_routes(
 
     @contextmanager
     def reading(file: CameraFile) -> Iterator[Imported]:
-        limit.take()
-        try:
+        with limit:
             yield read_cameras(file.content, file.name)
-        finally:
-            limit.give_back()
 
     def add(id: str, camera: Proposal, who: Principal) -> Outcome:
         if camera.obstacle:

@@ -86,12 +86,8 @@ class Previews:
 
     def of(self, camera: Camera, until: datetime) -> Preview:
         """`camera` has the settings to try."""
-        self._limit.take()
-        try:
-            with self._one_at_a_time:
-                return self._preview(camera, until)
-        finally:
-            self._limit.give_back()
+        with self._limit, self._one_at_a_time:
+            return self._preview(camera, until)
 
     def _preview(self, camera: Camera, until: datetime) -> Preview:
         until_s = until.timestamp()

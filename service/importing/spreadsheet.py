@@ -20,6 +20,7 @@ MAX_ROWS = 5000
 _HEADER_TESTS = [partial(is_header, least=least) for least in (4, 3, 2, 1)]
 _EDGES = " \t\r\n\xa0\u200b\u202f\ufeff"
 _NOTHING = {"-", "--", "\u2013", "\u2014", "n/a", "n.a."}
+_DITTO = {*'"\u201c\u201d\u3003', "''", '-"-', "ditto", "dito", "same", "as above", "same as above"}
 _NO = {"no", "n", "false", "0", "off", "disabled", "inactive", "nein", "falsch", "non", "faux"}
 # What a spreadsheet leaves of a long number or of text that starts with =, and a hidden password.
 _SPOILED = re.compile(r"\d([.,]\d+)?E\+\d+|#(NAME\?|VALUE!|REF!|N/A|ERROR!)|[*•#]{3,}")
@@ -164,6 +165,8 @@ def _camera(row: dict[str, str], place: str) -> Proposal:
     try:
         if not (row["url"] or row["host"] or "://" in row["path"]):
             raise UserError("it has no address")
+        if dittos := [key for key in row if row[key].casefold() in _DITTO]:
+            raise UserError(f"its {dittos[0]} refers to the row above; write it out")
         if "/" in row["username"] and not row["password"]:
             raise UserError("its username seems to hold the password; give that its own column")
         url = url_of(row, notes)

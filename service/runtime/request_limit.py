@@ -18,3 +18,9 @@ class RequestLimit:
 
     def give_back(self) -> None:
         self._free.release()
+
+    def __enter__(self) -> None:
+        self.take()
+
+    def __exit__(self, *error: object) -> None:
+        self.give_back()

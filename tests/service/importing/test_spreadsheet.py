@@ -174,6 +174,8 @@ def test_streams_that_differ_only_in_a_hidden_value_are_two():
         ("b,DHCP,554,/1,admin,hunter2,", "placeholder"),
         ("b,rtsp://IP:554/1,,,admin,hunter2,", "placeholder"),
         ("b,b.test,554,/1,admin / hunter2,,", "seems to hold the password"),
+        ('b,b.test,554,/1,admin,"""",', "password refers to the row above"),
+        ("b,b.test,554,/1,Same as above,hunter2,", "username refers to the row above"),
         ("b,,554,/1,admin,hunter2,", "no address"),
         ("b,b.test,554,/1,admin,1.23457E+11,", "changed by the spreadsheet"),
         ("b,b.test,554,/1,admin,********,", "hidden"),
