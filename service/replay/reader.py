@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from typing import cast
 
 import av
 from av.video.stream import VideoStream
@@ -228,7 +229,7 @@ def _shown(packet: "av.Packet[VideoStream]") -> "av.Packet[VideoStream]":
     """A file hides its first frames if they build on the file before it, which a stream has."""
     if not packet.is_discard:
         return packet
-    copy: av.Packet[VideoStream] = av.Packet(bytes(packet))
+    copy = cast("av.Packet[VideoStream]", av.Packet(bytes(packet)))
     copy.pts, copy.dts, copy.duration = packet.pts, packet.dts, packet.duration
     copy.time_base = packet.time_base
     return copy
