@@ -72,7 +72,8 @@ class ReplayStore:
                 f"{camera.id} has been watched live in {settings.data_dir}, and recordings would "
                 "mix with that; give another --data-dir or another --camera"
             )
-        done = known.replayed if known and self._reached_s else None
+        replayed_before = bool(known and known.replayed and known.replayed.learned_s)
+        done = known.replayed if known and (self._reached_s or replayed_before) else None
         if done and listing.zone and done.zone not in ("", listing.zone):
             raise UserError(
                 f"the names of {camera.id}'s files were read in {done.zone}, and in {listing.zone} "
