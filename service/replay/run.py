@@ -19,6 +19,7 @@ from oddframe.models.pipeline.engine import Engine
 from oddframe.models.pipeline.saved_states import THINGS_STATE
 from oddframe.models.video.clip import Clip
 from oddframe.models.video.files import VideoError, open_video
+from oddframe.service.backup.upgrade import back_up_before_migration
 from oddframe.service.bus.base import CameraClip
 from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.cameras.recorded import recorded_camera
@@ -79,6 +80,7 @@ def replay(
     """Unless the camera is `configured`, it keeps the settings of its last replay."""
     with ExitStack() as stack:
         stack.enter_context(claim_data_dir(settings))
+        back_up_before_migration(settings.data_dir)
         database = stack.enter_context(closing(Database(settings.data_dir)))
         resume_periods(database)
         stack.callback(keep_periods, database)

@@ -25,7 +25,7 @@ from oddframe.service.search.index import SearchIndex
 from oddframe.service.search.searcher import SearchScope, best_clips
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.cameras import CameraStore
-from oddframe.service.store.database import Database
+from oddframe.service.store.database import MIGRATIONS, Database
 from oddframe.service.store.retention import Retention, resume_periods
 from oddframe.service.store.scores import ScoreStore, load_recording
 from oddframe.service.store.videos import find_video
@@ -180,6 +180,15 @@ def test_a_gap_is_a_hole_and_the_alert_before_it_keeps_its_video(trial, tmp_path
     assert (summary.gaps, scored_s(tmp_path / "data")) == (1, (7220, 60))
     [(_, label, _, end_s, video)] = outline(tmp_path / "data")
     assert (label, video) == ("loitering", "stored") and end_s <= 40
+
+
+def test_an_older_data_directory_is_backed_up_before_it_is_migrated(trial, tmp_path):
+    Database(tmp_path / "data", MIGRATIONS[:-1]).close()
+    shutil.copy(trial.files[-1], named(tmp_path / "cut", 0))
+
+    replay(tmp_path / "cut", tmp_path / "data")
+
+    assert list((tmp_path / "data").rglob("*.tar*"))
 
 
 def test_recordings_are_as_old_as_their_replay(trial, tmp_path, monkeypatch):
