@@ -31,7 +31,7 @@ export function standingOf(tile) {
     text,
     veil,
   });
-  if (status === "recorded") return say(6, "recorded", "quiet", "clock", "Recording", true);
+  if (status === "recorded") return say(6, "recorded", "quiet", "clock", "Replayed", true);
   if (status === "offline") return say(2, "faulty", "bad", "offline", "Offline", true);
   if (seen && !isDismissed(seen)) return say(0, "alerting", "warn", "alert", "Alert");
   if (tamper) return say(1, "faulty", "bad", "tamper", capital(tamper));
