@@ -8,6 +8,8 @@ as long as it shows the same view.
 from collections.abc import Mapping
 from typing import Any
 
+from oddframe.models.core.types import Polygon
+from oddframe.service.cameras.identity import drawn_masks
 from oddframe.service.config.camera import (
     CAMERA_KEYS,
     EDITABLE_KEYS,
@@ -31,11 +33,17 @@ def recorded_camera(id: str, settings: Mapping[str, Any]) -> Camera:
 
 
 def recorded_cameras(records: Mapping[str, CameraRecord]) -> dict[str, Camera]:
+    """One that the config has dropped is its recordings again, with the config's last masks."""
     return {
-        id: recorded_camera(id, record.replayed.settings)
+        id: recorded_camera(id, record.replayed.settings | {"privacy_masks": _file_masks(record)})
         for id, record in records.items()
         if record.replayed and not record.removed and record.origin != "api"
     }
+
+
+def _file_masks(record: CameraRecord) -> list[Polygon]:
+    drawn = drawn_masks(record)
+    return [mask for mask in record.masks if mask not in drawn]
 
 
 def inherited_settings(record: CameraRecord) -> dict[str, Any]:

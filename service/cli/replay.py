@@ -75,7 +75,8 @@ def replay(
 
     # A log gets a line now and then, and not one a second.
     every_s = 1 if sys.stderr.isatty() else 30
-    bar = tqdm(total=len(listing.recordings), unit="file", mininterval=every_s, miniters=0, delay=1)
+    total = len(listing.recordings)
+    bar = tqdm(total=total, unit="file", mininterval=every_s, miniters=0, leave=False)
 
     def progress(files: int, time_s: float) -> None:
         bar.set_description_str(_moment(time_s, zone), refresh=False)
@@ -93,7 +94,6 @@ def replay(
         signal.signal(number, stop)
     with bar:
         summary = run.replay(settings, recorded, listing, watcher, configured=bool(config))
-        bar.update(len(listing.recordings) - bar.n if summary.finished else 0)
     print(*_lines(summary, listing, zone, time.monotonic() - began_s), sep="\n")
     if problems:
         print(f"{_count(len(problems), 'file')} could not be used in full; each is named above.")
@@ -126,7 +126,7 @@ def _settings(
 
 
 def _lines(summary: "Summary", listing: "Listing", zone: tzinfo | None, took_s: float) -> list[str]:
-    lines = ["Nothing new to replay."]
+    lines = ["Nothing new to replay. To try other settings on these files, give a new --data-dir."]
     if summary.scored_s:
         gaps = f", with {_count(summary.gaps, 'gap')}" if summary.gaps else ""
         lines = [

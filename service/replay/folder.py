@@ -29,7 +29,8 @@ _EARLIEST_S = datetime(2001, 1, 1, tzinfo=UTC).timestamp()
 _AHEAD_S = 86_400.0
 # A file's own time settles what its name leaves open, if it is this near to one reading.
 _NEAR_S = 900.0
-_RENAME = "put its start in its name, as in yard_2026-05-04_10-00-20+0200.mp4"
+# Without the T, an offset with a minus would be read as a serial number.
+_RENAME = "put its start in its name, as in yard_2026-05-04T10-00-20+0200.mp4"
 _DATE_FOLDER = re.compile(r"\d\d|(19|20)\d\d|.*(19|20)\d\d[-_.]?\d\d[-_.]?\d\d.*")
 
 
@@ -112,6 +113,9 @@ def _files(folder: Path, skipped: Path, problems: list[str]) -> Iterator[Path]:
         # A NAS keeps its own thumbnails and deleted files under such names.
         shown = (name for name in folders if not name.startswith((".", "@", "#")))
         folders[:] = sorted(name for name in shown if Path(parent, name).resolve() != skipped)
+        for path in (Path(parent, name) for name in folders):
+            if not path.resolve().is_relative_to(folder.resolve()):
+                problems.append(f"{name_of(path)}: it is a link to another folder; replay that one")
         paths = (Path(parent, name) for name in sorted(files) if not name.startswith("."))
         yield from (path for path in paths if path.is_file() or not path.exists())
 

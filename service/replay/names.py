@@ -19,11 +19,12 @@ from pathlib import PurePath
 _DATE = r"(?P<year>(?:19|20)\d\d)(?P<dash>[-_./]?)(?P<month>\d\d)(?P=dash)(?P<day>\d\d)"
 _LOOSE_DATE = r"(?P<year>(?:19|20)\d\d)[-_.](?P<month>\d\d?)[-_.](?P<day>\d\d?)(?!\d)"
 _YEAR_LAST = r"(?P<month>\d\d?)[-_.](?P<day>\d\d?)[-_.](?P<year>(?:19|20)\d\d)"
+_HALF = r"(?:[\s_-]?(?P<half>[aApP])\.?[mM](?![A-Za-z]))?"
 _TIME = (
     r"(?P<between>[-_.,T ]{0,3}|\ at\ )(?P<hour>\d\d|\d(?=\D))(?P<colon>[-_.:h]?)(?P<minute>\d\d)"
     r"(?:(?:(?P=colon)|m)(?P<second>\d\d)s?"
     r"(?:(?:\.|(?<=-\d\d)-(?=\d{6})|(?=\d{3}(?!\d)))(?P<fraction>\d{1,6}))?)?(?!\d)"
-    r"(?:\s?(?P<half>[aApP])[mM](?![a-z]))?"
+    rf"{_HALF}"
 )
 _YEAR_FIRST = [re.compile(rf"(?<!\d){date}{_TIME}") for date in (_DATE, _LOOSE_DATE)]
 _EITHER_ORDER = re.compile(rf"(?<!\d){_YEAR_LAST}{_TIME}")
@@ -32,7 +33,7 @@ _FRIGATE = re.compile(r"/(\d{4})-(\d\d)-(\d\d)/(\d\d)/([^/]+)/(\d\d)\.(\d\d)\.mp
 _DATED_FOLDER = re.compile(rf".*/{_DATE}(?:[AP]M)?/")
 # Six digits alone may be a serial number, which is low.
 _TIME_ALONE = re.compile(
-    r"(?<!\d)(?:\d\d([-_.:])\d\d\1\d\d|\d{6}(?=[-_]\d{6}(?!\d))|^(?!000)\d{6}$)(?!\d)"
+    r"(?<!\d)(?:\d\d([-_.:])\d\d\1\d\d|\d{6}(?=[-_]\d{6}(?!\d))|^(?!000)\d{6}$)(?!\d)" + _HALF
 )
 _NAMED_ZONE = re.compile(r"(?:[ _-]?(?:UTC|GMT)|Z)(?![A-Za-z])(?:([+-])(\d\d?)[:_.]?(\d\d)?)?")
 _OFFSET = re.compile(r"([+-])(0\d|1[0-4])[:_]?(00|30|45)(?!\d)")
@@ -74,15 +75,15 @@ def read_name(path: PurePath) -> Name | None:
         return Name(_unix(found), _camera(stem, found))
     folder, found = _DATED_FOLDER.match(f"{path.parent.as_posix()}/"), _TIME_ALONE.search(stem)
     if folder and found:
-        digits = "".join(folder.group("year", "month", "day")) + re.sub(r"\D", "", found[0])
-        with suppress(ValueError):
-            return Name(datetime.fromisoformat(f"{digits[:8]}T{digits[8:]}"), _camera(stem, found))
+        date = "".join(folder.group("year", "month", "day"))
+        if (whole := _YEAR_FIRST[0].match(f"{date}_{found[0]}")) and (written := _written(whole)):
+            return Name(written, _camera(stem, found))
     return None
 
 
 def _written(found: re.Match[str], month: str = "month", day: str = "day") -> datetime | None:
     hour = int(found["hour"])
-    if found["half"]:
+    if found["half"] and hour <= 12:
         hour = hour % 12 + 12 * (found["half"] in "pP")
     date = int(found["year"]), int(found[month]), int(found[day])
     second, microsecond = int(found["second"] or 0), int((found["fraction"] or "").ljust(6, "0"))

@@ -67,6 +67,40 @@ def test_the_names_of_common_recorders(tmp_path, name, fraction_s):
     assert recording.start_s == MOMENT.timestamp() + fraction_s
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "y_2026-05-04_10-00-20_PM.mp4",
+        "2026-05-04 10.00.20 p.m..mp4",
+        "2026-05-04/10-00-20 PM.mp4",
+        "20260504_220020_AM1.mp4",
+    ],
+)
+def test_an_evening_is_not_taken_for_the_morning(tmp_path, name):
+    [recording] = listed(tmp_path, name).recordings
+
+    assert recording.start_s == MOMENT.timestamp() + 12 * 3600
+
+
+def test_the_suggested_name_holds_with_a_western_offset(tmp_path):
+    video(undated := tmp_path / "export.mp4")
+    [problem] = listed(tmp_path).problems
+
+    undated.rename(tmp_path / problem.split()[-1].replace("+0200", "-0500"))
+
+    assert listed(tmp_path).recordings[0].start_s == MOMENT.timestamp() + 7 * 3600
+
+
+def test_a_link_to_a_folder_elsewhere_is_named(tmp_path):
+    (tmp_path / "nvr/today").mkdir(parents=True)
+    (tmp_path / "nvr/latest").symlink_to("today")
+    (tmp_path / "nvr/archive").symlink_to(tmp_path)
+
+    [problem] = listed(tmp_path / "nvr").problems
+
+    assert "archive: it is a link" in problem
+
+
 def test_any_time_in_any_usual_layout_is_read_back(tmp_path):
     layouts = ["c_%Y-%m-%d_%H-%M-%S", "c%Y%m%d%H%M%S", "%Y%m%dT%H%M%S", "%Y/%m/%d/%H.%M.%S"]
     layouts += ["7-%Y.%m.%d %I.%M.%S %p", "c_%Y_%m_%d_%Hh%Mm%Ss"]

@@ -237,6 +237,17 @@ def test_a_live_camera_takes_over_at_its_own_address(trial, tmp_path, how):
         replay(trial.root / "cut", tmp_path)
 
 
+def test_a_live_cameras_masks_outlast_its_move_from_the_config_to_the_console(trial, tmp_path):
+    shutil.copytree(trial.data, tmp_path, dirs_exist_ok=True)
+    url = "rtsp://127.0.0.1/yard"
+    live = Camera(id="yard", url=url, privacy_masks=[[0.5, 0.5, 1, 1]])
+    with closing(Database(tmp_path)) as database:
+        for cameras in ({"yard": live}, {}, {}):
+            registry = CameraRegistry(Settings(cameras=cameras), CameraStore(database), time.time)
+
+        assert registry.add("yard", {"url": url}).camera.privacy_masks == live.privacy_masks
+
+
 def test_the_command_names_bad_files_and_serve_shows_the_result_and_tells_nobody(trial, tmp_path):
     data, config = tmp_path / "oddframe-data", tmp_path / "site.yaml"
     with http_receiver() as receiver:
@@ -274,4 +285,6 @@ def test_the_command_names_bad_files_and_serve_shows_the_result_and_tells_nobody
     (tmp_path / "cut/export.mp4").write_text("no video")
     done = oddframe(*command, "--data-dir", "other", "--timezone", "Europe/Berlin", cwd=tmp_path)
     assert done.returncode == 1 and "export.mp4: it is not a video" in done.stderr
+    # The progress bar is wiped, so that the summary does not run on from it.
+    assert done.stderr.splitlines()[-1].isspace()
     assert "From 2026-05-04 10:00:00 to 2026-05-04 10:03:00" in done.stdout

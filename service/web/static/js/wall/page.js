@@ -18,7 +18,7 @@ const GROUPS = [
   ["partly", "partly watched", "warn", "info"],
   ["learning", "learning", "info", "learn"],
   ["watching", "watched", "good", "check"],
-  ["recorded", "from recordings", "quiet", "clock"],
+  ["recorded", "replayed", "quiet", "clock"],
 ];
 // Up to this many tiles are large, and get the larger picture.
 const FEW = 6;
