@@ -1,4 +1,10 @@
-# Nothing serves, and the API's pod idles with its volume, for `oddframe restore`. See docs/operations.md.
+# Nothing serves, and the API's pod idles with its volume, for `oddframe restore`.
+#   kubectl -n oddframe exec deploy/api -- oddframe backup - > site.tar
+# To restore that into an empty volume, as docs/operations.md describes:
+#   kubectl apply -k deploy/kubernetes/restore
+#   kubectl -n oddframe rollout status deploy/api
+#   kubectl -n oddframe exec -i deploy/api -- oddframe restore - < site.tar
+#   kubectl apply -k deploy/kubernetes/base
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../base]
