@@ -15,6 +15,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import Receive, Scope, Send
 
 from oddframe.models.core.alert_kinds import AlertKindName
+from oddframe.models.core.errors import UserError
 from oddframe.models.core.types import Box, ObjectClass
 from oddframe.service.access.principal import Principal
 from oddframe.service.alerts.masking import Privacy
@@ -25,6 +26,7 @@ from oddframe.service.api.paging import Page, TimeWindow, to_cursor
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.evidence.service import Evidence
 from oddframe.service.runtime.errors import Forbidden, NotFound
+from oddframe.service.store.alert_lists import AlertFilter
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.audit import record
 from oddframe.service.store.database import Database, Transaction
@@ -107,17 +109,35 @@ def alert_routes(alerts: AlertStore, privacy: Privacy) -> APIRouter:
         review: ReviewState | None = None,
         awaiting: bool | None = None,
         held: bool | None = None,
+        rule: Annotated[str | None, Query(max_length=200, description="A rule's name.")] = None,
+        object: Annotated[ObjectClass | None, Query(description="A class that it saw.")] = None,
+        protected: bool | None = None,
+        by: Annotated[
+            Literal["number", "start"],
+            Query(description="`start` orders them by time, which suits replayed recordings."),
+        ] = "number",
         beyond: Annotated[
             int | None,
             Query(ge=0, lt=10**18, description="Only alerts past this `number`, in that order."),
         ] = None,
     ) -> Page[StoredAlert]:
-        """They come in the order in which they were raised, whatever their times."""
+        """By default they come in the order in which they were raised, whatever their times."""
+        if beyond is not None and by == "start":
+            raise UserError("beyond: it needs the order by number; with by=start, use `cursor`")
         if beyond is not None and window.after is None:
             window = replace(window, after=(0, beyond))
-        items, more = alerts.page(
-            window, camera or None, kind, state, review, who.cameras, awaiting=awaiting, held=held
+        wanted = AlertFilter(
+            cameras=who.cameras,
+            kind=kind,
+            state=state,
+            review=review,
+            rule=rule,
+            object=object,
+            awaiting=awaiting,
+            held=held,
+            protected=protected,
         )
+        items, more = alerts.find(window, wanted.of_camera(camera or None), by_start=by == "start")
         return Page(items=items, next=to_cursor(more))
 
     @router.get("/{id}", summary="Get an alert", responses=refusals(404))

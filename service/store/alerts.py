@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from oddframe.models.core.alert_kinds import ALERT_KINDS
 from oddframe.service.bus.messages import Alert, AlertEvent, TrackPoint
 from oddframe.service.store import lessons, responses, tracks
+from oddframe.service.store.alert_lists import AlertFilter, find_page, rule_names
 from oddframe.service.store.database import Database
 from oddframe.service.store.media import SnapshotStore
-from oddframe.service.store.stored_alert import AWAITING, StoredAlert, read_alert
+from oddframe.service.store.stored_alert import StoredAlert, read_alert
 from oddframe.service.store.window import Position, Window, to_us
 
 EventType = Literal["opened", "updated", "closed"]
@@ -161,49 +161,21 @@ class AlertStore:
         state: str | None = None,
         review: str | None = None,
         among: Collection[str] | None = None,
-        *,
-        awaiting: bool | None = None,
-        held: bool | None = None,
     ) -> tuple[list[StoredAlert], Position | None]:
         """In the order of their raising, of the cameras `among` if given; and the next page."""
-        cameras = among if camera is None else [camera] if among is None or camera in among else []
-        kinds = [kind] if kind else list(ALERT_KINDS) if review else None
-        chosen = {
-            column: values
-            for column, values in (
-                ("camera", cameras),
-                ("review", [review] if review else None),
-                ("kind", kinds),
-            )
-            if values is not None
-        }
-        # Open alerts are few and the rest are nearly all, which the planner cannot know.
-        # For each value in a list, SQLite reads the index only as far as could make the page.
-        columns = "_".join(chosen).replace("review_kind", "review")
-        index = "open" if state == "open" else columns and f"of_{columns}"
-        conditions = [f"{name} IN ({','.join('?' * len(each))})" for name, each in chosen.items()]
-        if state == "open":
-            conditions.append("state = 'open'")
-        elif state is not None:
-            # Asking each row for its state would mean leaving the index.
-            conditions.append("+number NOT IN (SELECT number FROM alerts WHERE state = 'open')")
-        for wanted, condition, few in ((awaiting, AWAITING, "awaited"), (held, "held", "held")):
-            if wanted is not None:
-                conditions.append(condition if wanted else f"NOT ({condition})")
-                index = few if wanted else index
-        if cameras is not None and not cameras:
-            return [], None
+        wanted = AlertFilter(cameras=among, kind=kind, state=state, review=review)
+        return self.find(window, wanted.of_camera(camera))
+
+    def find(
+        self, window: Window, wanted: AlertFilter, *, by_start: bool = False
+    ) -> tuple[list[StoredAlert], Position | None]:
         with self._database.read() as db:
-            rows, more = window.by_number(
-                db,
-                "alerts",
-                "SELECT start_us, number FROM alerts "
-                f"{f'INDEXED BY alerts_{index}' if index else 'NOT INDEXED'} "
-                f"WHERE {' AND '.join(conditions) or 'true'}",
-                [value for each in chosen.values() for value in each],
-            )
-            alerts = [read_alert(db, number) for _, number in rows]
-        return list(filter(None, alerts)), more
+            numbers, more = find_page(db, window, wanted, by_start=by_start)
+            return [alert for number in numbers if (alert := read_alert(db, number))], more
+
+    def rule_names(self, cameras: Collection[str] | None) -> list[str]:
+        with self._database.read() as db:
+            return rule_names(db, cameras)
 
     def last_seq(self) -> int:
         with self._database.read() as db:
