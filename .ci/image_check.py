@@ -198,6 +198,7 @@ def check_alert():
     ask("api", f"{path}/verdict", {"value": "real"})
     wait_for("the alert's video is not whole", lambda: ask("api", f"{path}/clip")["final"])
     oddframe("export judged", "api")
+    assert "1 real" in oddframe("report", "api")
 
 
 def check_ending():

@@ -27,6 +27,7 @@ from oddframe.service.store.cameras import ArmingRecord, AuditRow, CameraRecord,
 
 _DEMO_ID = "demo"
 _LEAST_STEP_S = 0.001
+_KEPT_KEYS = {"key", "view_key", "name", "timezone", "false_alerts_per_day"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -352,7 +353,7 @@ class CameraRegistry:
             return CameraEntry(id, origin, record, None, fault)
         camera = _identified(camera, record)
         record = at_address(record, camera.address)
-        record = record.but(**camera.model_dump(include={"key", "view_key", "name"}))
+        record = record.but(**camera.model_dump(include=_KEPT_KEYS))
         return CameraEntry(id, origin, record, camera, RECORDED if origin == "replay" else "")
 
     def _publish(self) -> None:

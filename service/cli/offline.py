@@ -24,6 +24,7 @@ from oddframe.models.core.settings import (
     RULES,
     PipelineSettings,
 )
+from oddframe.service.runtime.spreadsheet import as_text
 
 if TYPE_CHECKING:
     from oddframe.service.config.settings import Settings
@@ -155,7 +156,7 @@ def score(
         try:
             results = engine.replay(settings, track(clips, video) if show_progress else clips)
             for step in map(step_of, results):
-                out.writerows((_as_text(video), *row)[: len(columns)] for row in rows(step))
+                out.writerows((as_text(video), *row)[: len(columns)] for row in rows(step))
                 sys.stdout.flush()
         except VideoError as error:
             print(f"error: {error}", file=sys.stderr)
@@ -184,10 +185,10 @@ def _started_at(settings: PipelineSettings, start: str | None) -> PipelineSettin
 def _score_rows(step: "Step") -> Iterator[tuple[str, ...]]:
     for item in step.scores:
         yield (
-            _as_text(item.detector),
+            as_text(item.detector),
             *(f"{item.start_s:.3f}", f"{item.end_s:.3f}"),
             *(f"{item.score:.8f}", f"{item.threshold:.8f}"),
-            _as_text(item.label),
+            as_text(item.label),
             str(item.skipped).lower(),
             *_explained(item),
         )
@@ -197,7 +198,7 @@ def _alert_rows(step: "Step") -> Iterator[tuple[str, ...]]:
     for item in step.alerts:
         if item.type == "closed":
             measures = (f"{item.opened_s:.3f}", f"{item.end_s:.3f}", f"{item.peak:.8f}")
-            yield _as_text(item.detector), *measures, _as_text(item.label), *_explained(item)
+            yield as_text(item.detector), *measures, as_text(item.label), *_explained(item)
 
 
 def _object_rows(step: "Step") -> Iterator[tuple[str, ...]]:
@@ -209,12 +210,7 @@ def _object_rows(step: "Step") -> Iterator[tuple[str, ...]]:
 def _explained(item: "Score | Alert") -> tuple[str, str]:
     boxes = [[round(float(side), 3) for side in box] for box in item.boxes]
     mark = " (unchecked)" if item.reason and item.unchecked else ""
-    return json.dumps(boxes), _as_text(item.reason + mark)
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+    return json.dumps(boxes), as_text(item.reason + mark)
 
 
 def evaluate(

@@ -29,6 +29,8 @@ _MOVING = (
         f"UPDATE {table} SET camera = :new WHERE camera = :old"
         for table in ("series", "signatures", "lessons", "judged_objects", "audit")
     ),
+    "UPDATE OR REPLACE scored_spans SET camera = :new WHERE camera = :old",
+    "UPDATE OR REPLACE forgotten SET camera = :new WHERE camera = :old",
     "UPDATE tokens SET cameras = replace(cameras, json_quote(:old), json_quote(:new))",
     "DELETE FROM mutes WHERE camera = :old",
     # Whoever has cached what verdicts taught each camera must read it again.
@@ -89,7 +91,8 @@ class CameraRecord(Message):
 
     `settings` are those given through the API, with no defaults filled in: all of an added
     camera's, or the changes to one from the config file. `key`, `address` and `view_key` are as in
-    `Camera`, and empty until it is first resolved. `name` and `masks` are those last in force.
+    `Camera`, and empty until it is first resolved. `name`, `timezone`, `false_alerts_per_day` and
+    `masks` are those last in force.
     `former_masks` has its earlier addresses, each with the masks that were drawn when it left.
     `on_worker`: before format 5 an ingest worker defined it, and the API has not had it since.
     """
@@ -105,6 +108,8 @@ class CameraRecord(Message):
     # Oldest first; the last is in force.
     deployments: tuple[tuple[Assignment, ...], ...] = ((),)
     name: str | None = None
+    timezone: str | None = None
+    false_alerts_per_day: float | None = None
     masks: tuple[Polygon, ...] = ()
     former_masks: dict[str, tuple[Polygon, ...]] = Field(default_factory=dict)
     on_worker: bool = False

@@ -33,6 +33,7 @@ from oddframe.service.store.media import (
     note,
 )
 from oddframe.service.store.scores import ScoreStore
+from oddframe.service.store.spans import forget_until
 
 GB = 1e9
 _DAY_S = 86_400
@@ -94,12 +95,15 @@ class Retention:
             )
         )
         old = (
-            (number, id)
+            (number, id, stamps_s[0])
             for number, id, *stamps_s in candidates
             if all(stamp_s is None or stamp_s in expiry for stamp_s in stamps_s)
         )
         rows = list(islice(old, _PER_STEP))
-        for number, id in rows:
+        for number, id, end_s in rows:
+            # One that a wrong clock has stamped with a later time says nothing of the days before.
+            if end_s is not None and end_s < expiry.before_s:
+                forget_until(db, number, (end_s + 1) * 1_000_000)
             delete_alert(db, self._media, number, id)
         return len(rows)
 

@@ -17,6 +17,7 @@ from oddframe.service.bus.messages import ScoreItem
 from oddframe.service.runtime.clock import CLOCK, STEP_S, Expiry, Range
 from oddframe.service.store.cameras import replayed_spans
 from oddframe.service.store.database import Database, StoreError
+from oddframe.service.store.spans import add_spans
 from oddframe.service.store.stored_alert import kind_in
 from oddframe.service.store.window import Position, Window, from_us, to_us
 
@@ -95,6 +96,7 @@ class ScoreStore:
                 ),
             ).rowcount
             _count(db, added)
+            add_spans(db, scores)
 
         self._database.write(insert, vital=False)
 
