@@ -33,6 +33,7 @@ from oddframe.service.api.listener import listen, local_url, serving
 from oddframe.service.api.notification_routes import notification_routes
 from oddframe.service.api.process_routes import ApiMetrics, process_routes
 from oddframe.service.api.reference import reference_routes
+from oddframe.service.api.report_routes import report_routes
 from oddframe.service.api.review_feed import ReviewFeed
 from oddframe.service.api.search_routes import search_routes
 from oddframe.service.api.sockets import AlertFeed, ScoreFeed, Sockets
@@ -367,6 +368,7 @@ def create_app(
         evidence_routes(alerts, api.evidence, cameras, database, api.review),
         review_routes(api.review, alerts),
         search_routes(api.search.searcher, cameras, alerts),
+        report_routes(database, cameras, api.health.timing.unix),
         notification_routes(api.notify, cameras),
         wall_routes(
             api.wall, cameras, api.scores, api.states, database, access, api.health.timing.unix

@@ -17,13 +17,14 @@ from oddframe.service.cli.models import models
 from oddframe.service.cli.offline import evaluate, score
 from oddframe.service.cli.remote import deploy, rollback, token
 from oddframe.service.cli.replay import replay
+from oddframe.service.cli.report import report
 from oddframe.service.cli.serve import serve
 from oddframe.service.cli.train import methods, train
 
 # Typer's own tracebacks can show local variables, and those can hold passwords.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _COMMANDS: tuple[Callable[..., None], ...] = (
-    *(serve, probe, discover, check, bench, backup, restore, models),
+    *(serve, probe, discover, check, report, bench, backup, restore, models),
     *(replay, score, methods, train, evaluate, export, deploy, rollback),
 )
 for command in _COMMANDS:

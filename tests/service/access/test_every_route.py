@@ -27,6 +27,7 @@ LISTS = {("GET", "/metrics")} | {
     ("GET", f"{V1}/{path}")
     for path in ("cameras", "alerts", "wall", "search", "mute", "arming", "review/changes")
 }
+LISTS |= {("GET", f"{V1}/report"), ("GET", f"{V1}/report.csv")}
 SINGLES = {
     ("GET", f"{V1}/{path}")
     for path in (
@@ -35,6 +36,7 @@ SINGLES = {
             for end in ("", "/scores", "/picture.jpg", "/timeline", "/tuning", "/live", "/hours")
         ),
         *(f"alerts/{{id}}{end}" for end in ("", "/snapshot.jpg", "/clip", "/clip.mp4", "/tracks")),
+        "cameras/{id}/false-alerts",
         "search/thumbnails/{camera}/{clip}.jpg",
     )
 }
