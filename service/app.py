@@ -376,7 +376,7 @@ def create_app(
         access_routes(access.tokens, database, cameras),
     )
     feeds = api.alert_feed, api.review_feed, api.score_feed
-    app.include_api(Sockets(registry, feeds).router, bearer=False)
+    app.include_api(Sockets(registry, feeds, api.wall.live).router, bearer=False)
     app.include_router(link_routes(api.notify, api.review, cameras))
     app.include_router(reference_routes(app))
     app.include_router(web_routes())

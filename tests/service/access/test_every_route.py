@@ -47,7 +47,7 @@ REVIEWING = {
     for path in ("alerts/{id}/verdict", "alerts/{id}/protected", "mute")
 } | {("POST", f"{V1}/arming"), ("POST", f"{V1}/alerts/{{id}}/notes")}
 REVIEWING.add(("PUT", f"{V1}/alerts/{{id}}/acknowledged"))
-VIEWING = OWN | LISTS | SINGLES | SOCKETS
+VIEWING = OWN | LISTS | SINGLES | SOCKETS | {("WS", f"{V1}/ws/cameras/{{id}}/live")}
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +94,7 @@ def status(api, route, headers):
     if route[0] != "WS":
         return ask(api, route, headers).status_code
     try:
-        with api.websocket(route[1].removeprefix(f"{V1}/ws/"), headers):
+        with api.websocket(route[1].removeprefix(f"{V1}/ws/").replace("{id}", "yard"), headers):
             return 101
     except InvalidStatus as error:
         return error.response.status_code
