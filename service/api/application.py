@@ -31,6 +31,10 @@ rising `seq`; `after=SEQ` replays what came later, and `camera=ID` filters.
 * `/api/v1/ws/alerts`: `seq`, `type` (`opened`, `updated` or `closed`) and an alert's fields.
 * `/api/v1/ws/reviews`: `seq` and an alert that was acknowledged, judged, released or called off.
 * `/api/v1/ws/scores`: `seq` and a score's fields.
+
+`/api/v1/ws/cameras/ID/live` sends binary messages: a line of JSON, then data. Its `kind` is \
+`start` (an MP4's header), `key` or `delta` (its fragments), `picture` (a JPEG) or `things`. \
+`pictures=true` asks for no MP4.
 """
 
 POLICY = "default-src 'none'; base-uri 'none'; form-action 'none'"

@@ -5,11 +5,13 @@ between them.
 """
 
 import asyncio
+import collections
 import json
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from threading import Lock
 from typing import Annotated, Protocol
@@ -18,19 +20,24 @@ from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
 from prometheus_client import CollectorRegistry, Counter, Gauge
 from starlette.concurrency import run_in_threadpool
 
+from oddframe.models.core.errors import UserError
 from oddframe.service.access.principal import Principal
 from oddframe.service.api.auth import Who
-from oddframe.service.api.errors import refusal
+from oddframe.service.api.errors import refusal, refused
 from oddframe.service.bus.messages import ScoreItem
+from oddframe.service.history.live import LiveStreams, Viewer
 from oddframe.service.runtime.async_signal import AsyncSignal
 from oddframe.service.runtime.clock import CLOCK
+from oddframe.service.runtime.errors import NotFound
 from oddframe.service.store.alerts import AlertMessage, AlertStore
 
 RECENT_SCORES = 10_000
 _SCORES_PER_READ = 500
 
 MAX_CLIENTS = 256
+MAX_VIEWERS = 64
 SEND_TIMEOUT_S = 10.0
+_LIVE = "live"
 _NO_CAMERA = ""
 
 After = Annotated[int | None, Query(ge=0, lt=1 << 63)]
@@ -153,11 +160,13 @@ class ScoreFeed:
 
 
 class Sockets:
-    """The websocket routes, one for each feed, with a limit on their clients."""
+    """The websocket routes, for each feed and for live video, with a limit on their clients."""
 
-    def __init__(self, registry: CollectorRegistry, feeds: Collection[Feed]) -> None:
+    def __init__(
+        self, registry: CollectorRegistry, feeds: Collection[Feed], live: LiveStreams
+    ) -> None:
         self.router = APIRouter(prefix="/ws")
-        self._count = 0
+        self._counts = collections.Counter[str]()
         self._clients = Gauge(
             "oddframe_websocket_clients", "Connected clients", ["stream"], registry=registry
         )
@@ -175,50 +184,80 @@ class Sockets:
         )
         for feed in feeds:
             self._add_route(feed)
+        self._add_live_route(live)
 
     def _add_route(self, feed: Feed) -> None:
-        clients = self._clients.labels(feed.name)
-        refused = self._dropped.labels(feed.name, "limit")
-        stalled = self._dropped.labels(feed.name, "stalled")
-        self._missed.labels(feed.name)
+        self._add_counters(feed.name)
 
         @self.router.websocket(f"/{feed.name}")
         async def follow(
             socket: WebSocket, who: Who, after: After = None, camera: Cameras = None
         ) -> None:
-            if self._count >= MAX_CLIENTS:
-                refused.inc()
-                reply = refusal(429, f"there are {MAX_CLIENTS} websocket clients, the limit")
-                return await socket.send_denial_response(reply)
-            self._count += 1
+            # Fixed before the handshake ends, so a client gets all that happens once connected.
+            # A position beyond the log, as after restoring a backup, would hide what comes next.
+            last = await feed.last_seq()
+            position = last if after is None else min(after, last)
+            send = partial(self._send, socket, feed, position, _followed(who, camera))
+            await self._serve(socket, feed.name, send)
+
+    def _add_live_route(self, live: LiveStreams) -> None:
+        self._add_counters(_LIVE)
+
+        @self.router.websocket("/cameras/{id}/live")
+        async def watch(socket: WebSocket, id: str, who: Who, pictures: bool = False) -> None:
             try:
-                with clients.track_inprogress(), suppress(WebSocketDisconnect):
-                    await self._serve(socket, feed, after, _followed(who, camera))
-            except TimeoutError:
-                # No closing frame: it would wait behind what the client has not read.
-                stalled.inc()
-            finally:
-                self._count -= 1
+                who.require(id)
+                viewer = live.viewer(id, pictures=pictures)
+            except UserError as error:
+                return await socket.send_denial_response(refused(error))
+            await self._serve(socket, _LIVE, partial(self._send_live, socket, live, viewer))
+
+    def _add_counters(self, name: str) -> None:
+        self._clients.labels(name)
+        self._missed.labels(name)
+        for cause in ("limit", "stalled"):
+            self._dropped.labels(name, cause)
 
     async def _serve(
-        self, socket: WebSocket, feed: Feed, after: int | None, cameras: Collection[str]
+        self, socket: WebSocket, name: str, send: Callable[[], Coroutine[None, None, None]]
     ) -> None:
-        # Fixed before the handshake ends, so a client gets all that happens once it is connected.
-        # A position beyond the log, as after restoring a backup, would hide what comes next.
-        last = await feed.last_seq()
-        position = last if after is None else min(after, last)
-        await socket.accept()
-        tasks = [
-            asyncio.create_task(self._send(socket, feed, position, cameras)),
-            asyncio.create_task(_until_closed(socket)),
-        ]
+        full = self._counts.total() >= MAX_CLIENTS and f"{MAX_CLIENTS} websocket clients"
+        if name == _LIVE and self._counts[name] >= MAX_VIEWERS:
+            full = f"{MAX_VIEWERS} viewers of live video"
+        if full:
+            self._dropped.labels(name, "limit").inc()
+            return await socket.send_denial_response(refusal(429, f"there are {full}, the limit"))
+        self._counts[name] += 1
+        tasks = []
         try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            with self._clients.labels(name).track_inprogress(), suppress(WebSocketDisconnect):
+                await socket.accept()
+                tasks = [asyncio.create_task(send()), asyncio.create_task(_until_closed(socket))]
+                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                for task in done:
+                    task.result()
+        except TimeoutError:
+            # No closing frame: it would wait behind what the client has not read.
+            self._dropped.labels(name, "stalled").inc()
         finally:
+            self._counts[name] -= 1
             for task in tasks:
                 task.cancel()
-        for task in done:
-            task.result()
+
+    async def _send_live(self, socket: WebSocket, live: LiveStreams, viewer: Viewer) -> None:
+        with live.watching(viewer), viewer.signal.listen() as news, suppress(NotFound):
+            while True:
+                news.clear()
+                message, missed = live.next(viewer)
+                if message is None:
+                    await news.wait()
+                    continue
+                if missed:
+                    self._missed.labels(_LIVE).inc(missed)
+                async with asyncio.timeout(SEND_TIMEOUT_S):
+                    await socket.send_bytes(message)
+                await asyncio.sleep(0)
+        await socket.close(reason="the camera was removed")
 
     async def _send(
         self, socket: WebSocket, feed: Feed, position: int, cameras: Collection[str]

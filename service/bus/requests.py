@@ -18,6 +18,11 @@ VIDEO_POLL_S = 0.25
 NOTHING_SEEN = "the camera sent no video at that time, or the service was restarted"
 # A worker that can answer a `SentenceRequest` keeps its backbone's fingerprint posted here.
 SENTENCE_BACKBONE = "search:reader"
+# The same for things. It is empty while the model is missing.
+THING_READER = "search:things"
+# The queue of parcels that answer a `LiveRequest`. Video that has paused for longer is not live.
+LIVE_PARTS = "live"
+LIVE_SILENCE_S = 3.0
 
 _PICTURE_HEADER = TypeAdapter(tuple[float, tuple[LiveObject, ...] | None])
 
@@ -138,3 +143,44 @@ class CheckpointRequest(Request):
 
     def subject(self) -> str:
         return self.digest
+
+
+class LiveRequest(Request):
+    """The API's request to ingest for a camera's live video. `LivePart`s answer it, as parcels.
+
+    Another `stream` starts again from the latest keyframe. `masks` add to ingest's.
+    """
+
+    topic = "live"
+    lifetime_s = answer_lifetime_s = 3.0
+
+    stream: str
+    camera: str
+    camera_key: str
+    pictures: bool
+    masks: tuple[Polygon, ...]
+
+    def subject(self) -> str:
+        return self.stream
+
+
+class LivePart(Message):
+    """The header of a stream's part, which `number` counts from 0.
+
+    A `start` opens an MP4 of `codec`, to be shown at `size`. Each `key` or `delta` after it holds
+    that MP4's next fragments, and playing can begin at a `key`. A `picture` is a JPEG.
+    """
+
+    stream: str
+    number: int
+    kind: Literal["start", "key", "delta", "picture"]
+    codec: str | None = None
+    size: VideoSize | None = None
+
+    def pack(self, data: bytes) -> bytes:
+        return self.model_dump_json().encode() + b"\n" + data
+
+    @classmethod
+    def unpack(cls, parcel: bytes) -> tuple[Self, bytes]:
+        header, _, data = parcel.partition(b"\n")
+        return cls.model_validate_json(header), data

@@ -48,6 +48,15 @@ class LivePicture:
     objects: list[LiveObject] | None
 
 
+@dataclass(frozen=True, slots=True)
+class SeenThings:
+    """What a camera recognised in a frame that is `age_s` old. None if nobody looked."""
+
+    captured_s: float
+    age_s: float
+    objects: list[LiveObject] | None
+
+
 @dataclass(slots=True)
 class _HeldPicture:
     """A picture as it came, and what was last made of it, for the inputs in `shown_for`.
@@ -90,6 +99,16 @@ class LivePictures:
             raise NotFound("there is no picture of this camera yet; its status says why")
         return shown
 
+    def things(self, camera: str) -> SeenThings | None:
+        """Those of the newest picture, but for what a mask hides. It does not wait for one."""
+        self._want(camera, "small")
+        if (held := self._newest(camera, "small")[0]) is None:
+            return None
+        found, masks = held.answer.objects, self._cameras.masks(camera)
+        objects = None if found is None else unmasked(found, masks)
+        age_s = self._timing.monotonic() - held.captured_at
+        return SeenThings(held.answer.captured_s, age_s, objects)
+
     def is_stale(self, camera: str, condition: CameraCondition) -> bool:
         """Every scored clip leaves a frame, so this is known with no picture made."""
         held = filter(None, (self._held.get((camera, size)) for size in _SIZES))
@@ -119,6 +138,10 @@ class LivePictures:
     def _fetch(
         self, camera: str, size: PictureSize, caption: bool
     ) -> tuple[LivePicture | None, bool]:
+        held, posted = self._newest(camera, size)
+        return self._show(camera, held, caption) if held else None, posted
+
+    def _newest(self, camera: str, size: PictureSize) -> tuple[_HeldPicture | None, bool]:
         """The newest picture, and whether one is on the bus."""
         posted = None
         # The last picture is of most use when something is down.
@@ -130,7 +153,14 @@ class LivePictures:
             held = self._held.get((camera, size))
             if held is None:
                 held = next(filter(None, (self._held.get((camera, s)) for s in _SIZES)), None)
-        return self._show(camera, held, caption) if held else None, posted is not None
+        return held or self._last_replayed(camera), posted is not None
+
+    def _last_replayed(self, camera: str) -> _HeldPicture | None:
+        entry = self._cameras.find(camera)
+        replayed = entry.record.replayed if entry and entry.origin == "replay" else None
+        if not (replayed and replayed.picture):
+            return None
+        return _HeldPicture(PictureAnswer(replayed.until_s, replayed.picture), -math.inf)
 
     def _keep(self, camera: str, size: PictureSize, answer: PictureAnswer) -> None:
         held = self._held.get((camera, size))

@@ -14,6 +14,7 @@ from oddframe.service.bus.base import Bus
 from oddframe.service.bus.messages import Alert, CameraStatus, ScoreItem
 from oddframe.service.cameras.registry import CameraEntry, CameraRegistry
 from oddframe.service.config.settings import Settings
+from oddframe.service.history.live import LiveStreams
 from oddframe.service.history.pictures import LivePictures
 from oddframe.service.history.preview import Previews
 from oddframe.service.history.probe import ConnectionTester
@@ -142,6 +143,7 @@ class Wall:
         arming: ArmingControl,
     ) -> None:
         self.pictures = LivePictures(bus, cameras, health)
+        self.live = LiveStreams(bus, cameras, self.pictures)
         self.previews = Previews(database)
         self.prober = ConnectionTester(
             cameras, CameraStore(database), runs_ingest=settings.runs("ingest")
@@ -155,12 +157,13 @@ class Wall:
         self._reread_at = 0.0
         health.on_scores = traces.hear
         tidying = Loop("drop old traces", lambda: traces.keep_only({*cameras.ids()}), _TIDY_EVERY_S)
-        self.loops = [self.pictures.loop, tidying]
+        self.loops = [self.pictures.loop, self.live.loop, tidying]
 
     def forget(self, camera: str) -> None:
         """The camera is gone, or has another source."""
         self._traces.forget(camera)
         self.pictures.forget(camera)
+        self.live.forget(camera)
 
     def hear_alerts(self) -> None:
         self._reread_at = 0.0

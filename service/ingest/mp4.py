@@ -164,7 +164,7 @@ def _encode(
 ) -> VideoSize:
     """Pictures are stretched to `size`, or else to the largest."""
     layouts = {packet.format.layout for packet in excerpt.packets if packet.format}
-    stencils = {layout: _stencil(layout, masks) for layout in layouts} if masks else {}
+    stencils = {layout: stencil(layout, masks) for layout in layouts} if masks else {}
     rows, width = max((layout.shape for layout in layouts), key=math.prod)
     width, height = size or (width, rows * 2 // 3)
     stream = container.add_stream("libx264", 15, _ENCODING, width=width, height=height)
@@ -225,7 +225,7 @@ def _frames(
         yield from ((frame, packets[frame.pts]) for frame in frames if frame.pts is not None)
 
 
-def _stencil(
+def stencil(
     layout: Layout, masks: Sequence[Polygon]
 ) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
     """What clips get in place of the masked bytes of an I420 picture, and which those are."""

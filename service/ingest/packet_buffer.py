@@ -40,7 +40,7 @@ MAX_BYTES = 40 << 20
 # Only cameras with an alert take this much, and only while its video is owed.
 HELD_FACTOR = 3
 # What Python spends on a packet besides its data.
-PACKET_BYTES = 200
+PACKET_BYTES = 280
 MAX_ENCODED_SIDE = 1280
 # H.264 and H.265 hold back at most 16 frames, each of which may come as two fields.
 MAX_REORDERED = 34
@@ -87,6 +87,8 @@ class Packet:
     """One compressed frame. It has no `format` until it has come out of the decoder, intact.
 
     `rank` is then its place in the order of display, and `time_s` when it was seen, in even time.
+    For live video, `stamp_s` is the stream's own time of display, `reordered` how many frames its
+    decoder holds back, and `due_at` when it may be shown, by `time.monotonic`.
     """
 
     data: bytes
@@ -94,13 +96,17 @@ class Packet:
     format: FrameFormat | None = None
     rank: int = -1
     time_s: float = 0.0
+    stamp_s: float | None = None
+    reordered: int = 0
+    due_at: float = 0.0
 
 
 class PacketCopier:
     """Copies one stream's packets. H.264 comes out in Annex B, each keyframe with its settings."""
 
     def __init__(self, stream: VideoStream) -> None:
-        context = stream.codec_context
+        self._context = context = stream.codec_context
+        self._time_base = float(stream.time_base or 0)
         self._raw = context.name == "rawvideo"
         self._filter = None
         self._settings = b""
@@ -134,7 +140,8 @@ class PacketCopier:
                 self._settings = b"".join(_PARAMETER_SET.findall(data))
             else:
                 data = self._settings + data
-        return Packet(data, key)
+        stamp_s = None if packet.pts is None else packet.pts * self._time_base
+        return Packet(data, key, stamp_s=stamp_s, reordered=self._context.reorder_depth)
 
     def _filtered(self, packet: "av.Packet[VideoStream]") -> "Sequence[av.Packet[Any]]":
         if self._filter is None:
@@ -167,13 +174,15 @@ class PacketBuffer:
 
     Only adding forgets anything, so a camera that has gone silent keeps the last that it saw.
     Video from `held_from_s` on is owed to an alert, and gets more room. All times are even: a step
-    of the clock is not in them.
+    of the clock is not in them. `shown` is what was last decoded. Somebody looks at the camera
+    until `watched_until`, by `time.monotonic`.
     """
 
     def __init__(self, bytes_at_360p: int = BYTES_AT_360P) -> None:
         self.masks: tuple[Polygon, ...] = ()
         self.held_from_s = math.inf
-        self.latest_s = -math.inf
+        self.latest_s = self.watched_until = -math.inf
+        self.shown: tuple[CodecParameters, FrameFormat] | None = None
         self.size_bytes = 0
         self.overflowed = False
         self._bytes_at_360p = self._max_bytes = bytes_at_360p
@@ -211,6 +220,26 @@ class PacketBuffer:
         """As they stand now, oldest first. The packets are shared, not copied."""
         with self._lock:
             return [replace(group, packets=group.packets.copy()) for group in self._groups]
+
+    def after(
+        self, place: tuple[PacketGroup, int] | None, now: float
+    ) -> list[tuple[PacketGroup, int, int]]:
+        """Groups, each with the range of its packets that follow `place` and are due.
+
+        Without a place, they are those from the latest keyframe on.
+        """
+        runs = []
+        with self._lock:
+            for group in reversed(self._groups):
+                end = len(group.packets)
+                while end and group.packets[end - 1].due_at > now:
+                    end -= 1
+                reached = place is not None and group is place[0]
+                if end:
+                    runs.append((group, place[1] if place and reached else 0, end))
+                if reached or (runs and place is None):
+                    return runs[::-1]
+        return runs[:1]
 
     def _forget(self, now_s: float) -> None:
         while self._groups:
@@ -270,4 +299,5 @@ class PacketRecorder:
             playable = self._coding.codec == "h264" and seen[1] in _PLAIN_FORMATS
             known = self._format = FrameFormat(*seen, layout, playable and not layout.turns)
             self._buffer.fit(frame.width, frame.height)
+            self._buffer.shown = self._coding, known
         return known

@@ -7,7 +7,8 @@
     mask      `_mask_and_send` blacks out the privacy masks
     send      `ClipSender` puts the clips on the bus
 
-Beside that, the compressed packets go into a `PacketBuffer`, from which alerts' videos are cut.
+Beside that, the compressed packets go into a `PacketBuffer`, from which alerts' videos are cut,
+and which `live.py` follows.
 Next, `inference/role.py` takes the clips from the bus.
 """
 
@@ -24,6 +25,7 @@ from oddframe.models.core.timing import timed
 from oddframe.models.video.clip import CLIP_FPS, CLIP_S, Clip
 from oddframe.models.video.decoder import Picture
 from oddframe.models.video.sampler import ClipSampler
+from oddframe.models.video.sleep import MAX_KEYFRAME_S
 from oddframe.models.video.zones import black_out
 from oddframe.service.bus.base import CLIPS_PER_CAMERA, Bus, BusError, CameraClip
 from oddframe.service.config.source import Source
@@ -45,6 +47,8 @@ from oddframe.service.runtime.loop import Loop
 _RETRY_SHARE = 0.1
 _KEYFRAME_WAITS = 4
 _CAUGHT_UP = 0.1
+# A rest between reads saves CPU, and delays live video.
+_WATCHED_REST_S = 0.1
 # FFmpeg's own waits end well before this. The resolver's cannot be limited.
 _STUCK_S = 180.0
 
@@ -135,7 +139,7 @@ class CameraReader:
     def _play(self, connection: CameraConnection) -> None:
         timing = timing_for(paced=connection.paced, stamped=connection.stamped)
         started_s, damaged, skipped = time.monotonic(), 0, 0
-        last, after_damage, keyed = None, False, False
+        last, after_damage, keyed, opened_at = None, False, False, started_s
         arrivals = Arrivals() if connection.stamped and not connection.paced else None
         recorder = PacketRecorder(self._buffer, connection.coding)
         for pictures in connection:
@@ -150,6 +154,11 @@ class CameraReader:
                 self._health.skipped()
                 skipped, started_s = connection.skipped_frames, time.monotonic()
             if packet := connection.packet:
+                packet.due_at = now = time.monotonic()
+                if connection.asleep and connection.paced:
+                    # A recording is then read ahead, as far as its next keyframe.
+                    ahead_s = opened_at + connection.media_s - now
+                    packet.due_at += min(max(0.0, ahead_s), MAX_KEYFRAME_S)
                 recorder.add(packet, CLOCK.now())
                 if packet.key and not keyed:
                     keyed, started_s = True, time.monotonic()
@@ -190,7 +199,8 @@ class CameraReader:
             if arrivals and packet and not connection.behind:
                 due_in_s = math.inf if connection.asleep else self._sampler.due_s - CLOCK.now()
                 if rest_s := arrivals.rest_s(due_in_s):
-                    time.sleep(rest_s)
+                    watched = time.monotonic() < self._buffer.watched_until
+                    time.sleep(min(rest_s, _WATCHED_REST_S) if watched else rest_s)
         if not connection.recorded:
             raise CameraError("the camera closed the stream; check its network link")
         if last is None:

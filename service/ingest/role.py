@@ -16,6 +16,7 @@ from oddframe.service.config.camera import Camera
 from oddframe.service.config.source import Source, tls_server
 from oddframe.service.ingest.connection import Timeouts
 from oddframe.service.ingest.health import CameraCounters, CameraHealth
+from oddframe.service.ingest.live import LiveSender
 from oddframe.service.ingest.packet_buffer import PacketBuffer
 from oddframe.service.ingest.reader import CameraReader, ClipSender
 from oddframe.service.ingest.tls import CertificatePins
@@ -85,6 +86,7 @@ class IngestRole:
         self._sender = ClipSender(bus)
         self._pins = CertificatePins({})
         self._exporter = VideoExporter(bus, self._buffers, CLOCK.now)
+        self._live = LiveSender(bus, self._buffers_by_key, registry)
         self._owned: dict[str, _OwnedCamera] = {}
         self._lock = threading.Lock()
         self._started = False
@@ -94,6 +96,7 @@ class IngestRole:
         self._leases.start(self._loop.wake)
         self._sender.start()
         self._exporter.start()
+        self._live.loop.start()
         self._loop.start()
 
     def stop(self) -> None:
@@ -113,6 +116,7 @@ class IngestRole:
                 return
             self._loop.stop()
             readers = [owned.reader for owned in self._owned.values() if owned.reader]
+        self._live.loop.stop()
         for reader in readers:
             reader.stop()
         deadline_s = time.monotonic() + _STOP_S
@@ -129,6 +133,10 @@ class IngestRole:
     def _buffers(self) -> dict[str, PacketBuffer]:
         with self._lock:
             return {camera: owned.buffer for camera, owned in self._owned.items()}
+
+    def _buffers_by_key(self) -> dict[tuple[str, str], PacketBuffer]:
+        with self._lock:
+            return {(id, owned.key): owned.buffer for id, owned in self._owned.items()}
 
     def _step(self) -> None:
         if self._loop.stopping:

@@ -18,7 +18,7 @@ _HEADERS = {
     # With trusted types required, the browser refuses to parse any string as HTML.
     "Content-Security-Policy": (
         f"{POLICY}; script-src 'self'; style-src 'self'; connect-src 'self'; "
-        "img-src 'self' data:; media-src 'self'; require-trusted-types-for 'script'"
+        "img-src 'self' data:; media-src 'self' blob:; require-trusted-types-for 'script'"
     ),
     # Asked for again each time, or an upgrade would mix old modules with new ones.
     "Cache-Control": "no-cache",

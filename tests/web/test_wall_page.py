@@ -38,7 +38,7 @@ def test_the_pressing_come_first_but_no_tile_moves_under_the_pointer(site):
     expect(names).to_have_text(["dead", "calm", "fight", "new", "yard"])
     expect(tile(page, "dead").locator(".veil")).to_have_text("OfflineIt refused the login.")
     expect(tile(page, "new")).to_contain_text("Learning 40%")
-    expect(tile(page, "calm")).to_contain_text("Calm20%")
+    expect(tile(page, "calm")).to_contain_text("CalmUsual")
     expect(tile(page, "calm").locator(".veil")).to_be_empty()
     assert tile(page, "calm").locator("canvas").evaluate(LIT)
 

@@ -194,5 +194,11 @@ export function sketch(state, titleOf, { onChange, nameFor, mayRemove } = {}) {
   });
   // Names and handles keep their size on the screen, whatever the picture's.
   new ResizeObserver(render).observe(layer.element);
-  return { element: layer.element, fit: layer.fit, render, finish, removeSelected };
+  /** Live video calls it often, and drawing the shapes anew would lose a press on one. */
+  function fit(width, height) {
+    if (layer.element.getAttribute("viewBox") === `0 0 ${width} ${height}`) return;
+    layer.fit(width, height);
+    render();
+  }
+  return { element: layer.element, fit, render, finish, removeSelected };
 }

@@ -45,14 +45,14 @@ export function zonesPanel(id, stored, tuner, signal) {
   const [tools, advice, problem] = [h(".row"), h("p.hint", { role: "status" }), h("div")];
   const retools = refiller(tools);
   const picture = livePictures("recognised", signal).add(id, screen, showPicture);
-  screen.append(picture.canvas, ...things.layers, cover.element, drawing.element);
+  screen.append(picture.canvas, ...things.layers, cover.element, drawing.element, cover.mark);
 
   function showPicture() {
     const tile = cameras.byId.get(id);
+    picture.plays = tile && tile.status !== "recorded";
     if (tile) cover.show(tile, picture);
     things.show(picture, picture.capturedAt && !picture.stale && !cameras.lost);
     drawing.fit(picture.canvas.width, picture.canvas.height);
-    drawing.render();
   }
 
   function restart(editing = null) {

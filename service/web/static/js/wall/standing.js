@@ -5,7 +5,7 @@ import { capital } from "../core/words.js";
 
 // A camera counts as unusual for this many steps of its trace, so it does not bob up and down.
 const RECENT_STEPS = 6;
-const UNUSUAL_FROM = 0.8;
+export const UNUSUAL_FROM = 0.8;
 
 const isUnusual = ({ trace, unusual }) =>
   Math.max(unusual, ...trace.slice(-RECENT_STEPS)) >= UNUSUAL_FROM;

@@ -1,6 +1,10 @@
 // One camera on the wall.
 
+import { placesOf } from "../camera/shapes.js";
+import { sketch } from "../camera/sketch.js";
+import { liveThings } from "../camera/things.js";
 import { trace } from "../charts/trace.js";
+import { get, path } from "../core/api.js";
 import { arming, armingWords } from "../core/arming.js";
 import { cameras, nameOf } from "../core/cameras.js";
 import { h, refiller, set } from "../core/dom.js";
@@ -9,8 +13,33 @@ import { SECOND, duration } from "../core/time.js";
 import { titleOf } from "../review/labels.js";
 import { icon } from "../ui/icons.js";
 import { badge } from "../ui/states.js";
-import { gapOf } from "./standing.js";
+import { UNUSUAL_FROM, gapOf } from "./standing.js";
 import { presentStanding, veil } from "./veil.js";
+
+/** How near the camera is to alerting. An alert opens at 1. */
+function levelOf(unusual) {
+  if (unusual === null || cameras.lost) return "–";
+  return unusual >= 1 ? "Very high" : unusual >= UNUSUAL_FROM ? "High" : "Usual";
+}
+
+/** The things, zones and lines over a tile that plays. */
+function overlays(id, picture) {
+  const state = { shapes: [] };
+  const [things, drawing] = [liveThings(), sketch(state, () => "")];
+  const element = h(".layer", { "aria-hidden": "true" }, things.layers, drawing.element);
+  get(path`cameras/${id}`).then(
+    (camera) => {
+      state.shapes = placesOf(camera);
+      drawing.render();
+    },
+    () => {},
+  );
+  function show() {
+    things.show(picture, true);
+    drawing.fit(picture.canvas.width, picture.canvas.height);
+  }
+  return { element, show };
+}
 
 export function wallTile(id, pictures) {
   const element = h("li.tile", { "data-camera": id });
@@ -27,11 +56,12 @@ export function wallTile(id, pictures) {
   const link = h(
     "a",
     { href: href(["cameras", id]) },
-    h(".screen", picture.canvas, cover.element, marks, gap, progress),
+    h(".screen", picture.canvas, cover.element, cover.mark, marks, gap, progress),
     h(".caption", h("h2.grow", name), state),
     chart,
   );
   element.append(link, call);
+  let drawn;
 
   function show() {
     const tile = cameras.byId.get(id);
@@ -54,7 +84,11 @@ export function wallTile(id, pictures) {
           icon("forward"),
         ),
     );
+    picture.plays = Boolean(alert);
     cover.show(tile, picture);
+    if (picture.playing && !drawn) cover.element.before((drawn = overlays(id, picture)).element);
+    if (!picture.playing) drawn = drawn?.element.remove();
+    drawn?.show();
     const armed = arming.byId.get(id);
     const unarmed = armed && !["armed", "triggered"].includes(armed.state) && armingWords(armed);
     remarks([tile.group, unarmed?.text], () => [
@@ -66,12 +100,10 @@ export function wallTile(id, pictures) {
     const learning = tile.learning !== null && ["learning", "partly"].includes(group);
     set(progress, { hidden: !learning, value: tile.learning });
     if (!picture.visible) return;
-    const share =
-      tile.unusual === null || cameras.lost ? "–" : `${Math.round(100 * tile.unusual)}%`;
-    relevel(share, () => share);
+    relevel(levelOf(tile.unusual), () => levelOf(tile.unusual));
     line.show(tile.trace);
     set(chart, {
-      title: `The score as a share of its threshold, over the last ${duration(tile.trace.length * cameras.stepS * SECOND)}`,
+      title: `How unusual the view was, over the last ${duration(tile.trace.length * cameras.stepS * SECOND)}`,
     });
   }
   return { id, element, show };

@@ -5,11 +5,15 @@ import { h, refiller } from "../core/dom.js";
 import { when } from "../core/time.js";
 import { sentence } from "../core/words.js";
 import { icon } from "../ui/icons.js";
+import { badge } from "../ui/states.js";
 import { UNKNOWN, standingOf } from "./standing.js";
+
+const PLAYING = { video: "Live", pictures: "Live pictures", none: "Waiting for video" };
 
 export const presentStanding = (tile) => (cameras.lost ? UNKNOWN : standingOf(tile));
 
-function wordsFor(tile, { capturedAt, stale, missing }) {
+function wordsFor(tile, { capturedAt, stale, missing, playing }) {
+  if (playing) return null;
   const standing = presentStanding(tile);
   const last = capturedAt && `Last picture ${when(capturedAt)}`;
   if (cameras.lost) return { ...standing, text: "Not live", detail: last };
@@ -21,11 +25,13 @@ function wordsFor(tile, { capturedAt, stale, missing }) {
 }
 
 export function veil() {
-  const element = h(".veil");
-  const refill = refiller(element);
+  const [element, mark] = [h(".veil"), h(".playing")];
+  const [refill, remark] = [element, mark].map(refiller);
   function show(tile, picture) {
     const words = wordsFor(tile, picture);
     picture.canvas.classList.toggle("old", Boolean(words && picture.capturedAt));
+    const text = picture.streamed && !words && PLAYING[picture.playing ?? "none"];
+    remark(text, () => text && badge(picture.playing ? "good" : "quiet", "live", text));
     refill(
       words,
       () =>
@@ -39,5 +45,5 @@ export function veil() {
         ),
     );
   }
-  return { element, show };
+  return { element, mark, show };
 }
