@@ -28,9 +28,17 @@ from pydantic import (
 
 from oddframe.models.core.alert_kinds import ALERT_KINDS
 from oddframe.models.core.errors import suggest
+from oddframe.models.core.schedule import DAY_MINUTES
 from oddframe.service.config.camera import Camera, CameraId
 from oddframe.service.config.rules import Name, check_object
-from oddframe.service.config.schedule import MAX_PERIODS, NEEDS_ZONE, Period, TimeZone, schedule_of
+from oddframe.service.config.schedule import (
+    MAX_PERIODS,
+    NEEDS_ZONE,
+    Minute,
+    Period,
+    TimeZone,
+    schedule_of,
+)
 
 MAX_RECEIVERS = 32
 MAKE_SECRET = "make one with: echo whsec_$(openssl rand -base64 32)"
@@ -125,6 +133,8 @@ class Receiver(BaseModel):
     repeats: int = Field(default=1, ge=0, le=20)
     escalate_to: str | None = Field(default=None, min_length=1, max_length=64)
     escalations_only: bool = False
+    report_at: Minute | None = None
+    report_only: bool = False
 
     @field_validator("cameras", "groups", "rules", "labels", "objects", "kinds", "schedule")
     @classmethod
@@ -146,6 +156,20 @@ class Receiver(BaseModel):
         if given and not info.data.get("acknowledge_within_s"):
             raise ValueError("say how long to wait first; add `acknowledge_within_s: 120`")
         return given
+
+    @field_validator("report_at")
+    @classmethod
+    def _local(cls, minute: int | None, info: ValidationInfo) -> int | None:
+        if minute is not None and not info.data.get("timezone"):
+            raise ValueError(NEEDS_ZONE.replace("a schedule", "a report's time"))
+        return minute and minute % DAY_MINUTES
+
+    @field_validator("report_only")
+    @classmethod
+    def _reported(cls, only: bool, info: ValidationInfo) -> bool:
+        if only and info.data.get("report_at") is None:
+            raise ValueError("it would get nothing; add `report_at: 07:00`")
+        return only
 
     @model_validator(mode="after")
     def _zoned(self) -> Self:
@@ -171,7 +195,7 @@ class Receiver(BaseModel):
 
     def wants(self, kind: str, label: str, objects: Collection[str] | None) -> bool:
         """`objects` is None if nobody looked for them, and then any may have been there."""
-        if kind not in self.kinds:
+        if kind not in self.kinds or self.report_only:
             return False
         labelled = _plain(label) in (self.labels or ())
         if ALERT_KINDS[kind].fault:

@@ -27,7 +27,7 @@ RATE_LIMIT_WAIT_S = 30.0
 MAX_WAIT_S = 3600.0
 LOGIN_WAIT_S = 120.0
 
-_TYPES = {"test": NotifyType.INFO, "closed": NotifyType.SUCCESS}
+_TYPES = {"test": NotifyType.INFO, "report": NotifyType.INFO, "closed": NotifyType.SUCCESS}
 
 # Slack says these with status 200.
 _BAD_TOKEN = r"invalid_auth|not_authed|token_revoked|token_expired|account_inactive|missing_scope"

@@ -65,7 +65,8 @@ class MqttChannel(NotificationChannel):
         if jpeg and notification.camera in self._names:
             # First, so that an automation finds it there.
             self._picture(connection, notification.camera, notification.alert)
-        connection.publish({self._topics.alerts: notification.body}, retain=False)
+        topic = self._topics.report if notification.step == "report" else self._topics.alerts
+        connection.publish({topic: notification.body}, retain=False)
 
     def tend(self) -> str:
         changed = self._panels.commanded or self._standing() != self._shown

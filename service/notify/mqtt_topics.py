@@ -20,6 +20,7 @@ class MqttTopics:
         self._node = _safe(receiver.topic)
         self.status = f"{receiver.topic}/status"
         self.alerts = f"{receiver.topic}/alerts"
+        self.report = f"{receiver.topic}/report"
         self.birth = f"{receiver.discovery_prefix}/status"
 
     def of(self, camera: str, leaf: str) -> str:

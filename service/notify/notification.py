@@ -13,11 +13,12 @@ import cv2
 import numpy as np
 
 from oddframe.models.video.jpeg import encode_jpeg
+from oddframe.service.reports.figures import Figures, Report
 from oddframe.service.store.stored_alert import StoredAlert
 
 TIMEOUT_S = 15.0
 
-Step = Literal["opened", "updated", "closed", "repeated", "escalated", "test"]
+Step = Literal["opened", "updated", "closed", "repeated", "escalated", "test", "report"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +47,7 @@ def notification_of(
 ) -> Notification:
     """Its id depends on the event alone, so it is the same if the log is read a second time."""
     event = f"{alert.id}/{step}/{alert.revision if step == 'updated' else more.get('repeat', '')}"
-    id = f"msg_{hashlib.sha256(event.encode()).hexdigest()[:32]}"
+    id = _id_of(event)
     data = alert.model_dump(mode="json", include=set(StoredAlert.model_fields)) | {
         "camera_name": camera_name,
         "url": public_url and f"{public_url}/#/alerts/{quote(alert.id, '')}",
@@ -65,6 +66,19 @@ def joined(
     return Notification(first.id, first.step, "", "", first.kind, json.dumps(body))
 
 
+def report_notification(
+    receiver: str, report: Report, today: Figures, now: datetime, public_url: str | None
+) -> Notification:
+    """`today` has the time since the report's last day."""
+    id = _id_of(f"report/{receiver}/{report.until}")
+    days = f"since={report.since}&until={report.until}"
+    data = report.model_dump(mode="json") | {
+        "today": today.model_dump(mode="json"),
+        "url": public_url and f"{public_url}/#/reports?{days}",
+    }
+    return Notification(id, "report", "", "", "", _body(id, "report", now, data))
+
+
 def trial_notification(now: datetime, public_url: str | None) -> Notification:
     id = f"msg_{uuid4().hex}"
     return Notification(id, "test", "", "", "", _body(id, "test", now, {"url": public_url}))
@@ -77,10 +91,14 @@ def trial_picture() -> bytes:
     return encode_jpeg(picture, 95)
 
 
+def _id_of(event: str) -> str:
+    return f"msg_{hashlib.sha256(event.encode()).hexdigest()[:32]}"
+
+
 def _body(id: str, step: Step, now: datetime, data: dict[str, Any]) -> str:
     payload = {
         "id": id,
-        "type": "test" if step == "test" else f"alert.{step}",
+        "type": step if step in ("test", "report") else f"alert.{step}",
         "timestamp": now.isoformat().replace("+00:00", "Z"),
         "data": data,
     }

@@ -20,6 +20,7 @@ from oddframe.service.config.settings import Settings
 from oddframe.service.notify.delivery import DeliveryResult, DeliveryWorker
 from oddframe.service.notify.escalation import Subscriptions, follow_up, hand_over
 from oddframe.service.notify.links import Links
+from oddframe.service.notify.morning import queue_report
 from oddframe.service.notify.mutes import Mutes
 from oddframe.service.notify.notification import NotificationChannel, trial_notification
 from oddframe.service.notify.outbox import MAX_AGE_S, NotificationOutbox
@@ -36,6 +37,7 @@ from oddframe.service.store.notifications import retire_others
 
 # Alerts wake the queueing at once. This is how late a repeat, or the end of a silence, can be.
 ENQUEUE_EVERY_S = 1.0
+REPORTS_EVERY_S = 5.0
 _GOODBYE_S = 2.0
 
 log = logging.getLogger(__name__)
@@ -58,7 +60,8 @@ class Notifier(Loop, Collector):
         monotonic: Callable[[], float] = time.monotonic,
     ) -> None:
         super().__init__("queue notifications", self.enqueue, ENQUEUE_EVERY_S)
-        self.loops: list[Loop] = [self]
+        # A thread of their own, so that no alert waits while a report is worked out.
+        self.loops = [self, Loop("queue morning reports", self.queue_reports, REPORTS_EVERY_S)]
         self.mutes = Mutes(database, clock, monotonic)
         self.links = Links(database, alerts, settings.public_url, clock)
         self.registry = ReceiverRegistry(settings, database)
@@ -194,6 +197,10 @@ class Notifier(Loop, Collector):
         for worker in self.workers.values():
             if len(worker.outbox):
                 worker.wake()
+
+    def queue_reports(self) -> None:
+        for subscription in self._subscriptions().values():
+            queue_report(subscription, self._database, self._clock.utc(), self._url)
 
     def _subscriptions(self) -> Subscriptions:
         return {name: worker.subscription for name, worker in self.workers.items()}

@@ -53,7 +53,8 @@ class NotificationOutbox:
 
     `followed` has the open alerts that concern the receiver: their camera, and the revision
     that it was last given, or None if it has not been told. `delayed` has those that are held for
-    an entry delay. Hold `lock` to change these, `follow_ups` or `cursor`.
+    an entry delay. `reported` is the day of the last morning report that was due. Hold `lock` to
+    change these, `follow_ups` or `cursor`.
     """
 
     def __init__(self, database: Database, name: str, log_end: int) -> None:
@@ -67,6 +68,7 @@ class NotificationOutbox:
         self.cursor: int = state.get("cursor", log_end)
         self.followed: dict[str, tuple[str, int | None]] = state.get("followed", {})
         self.delayed: list[str] = state.get("delayed", [])
+        self.reported: str | None = state.get("reported")
         self.follow_ups = {id: FollowUp(**each) for id, each in state.get("follow_ups", {}).items()}
         # Its receiver is being removed, so nothing more is sent or stored.
         self.closed = False
@@ -160,6 +162,7 @@ class NotificationOutbox:
                     "followed": self.followed,
                     "standing": self._standing,
                     "delayed": self.delayed,
+                    "reported": self.reported,
                     "follow_ups": {id: vars(each) for id, each in self.follow_ups.items()},
                 }
             )

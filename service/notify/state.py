@@ -31,6 +31,8 @@ class ReceiverState(BaseModel):
     repeats: int = 0
     escalate_to: str | None = None
     escalations_only: bool = False
+    report_at: str | None = Field(default=None, description="When it gets the morning report.")
+    report_only: bool = False
     on_duty: bool = Field(default=False, description="Its schedule lets notifications through now.")
     status: Literal["ok", "failing"]
     problem: str = Field(description="Why the last attempt failed, if it did.")

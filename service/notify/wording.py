@@ -8,6 +8,8 @@ from typing import Any
 
 from oddframe.service.config.receiver import Receiver
 from oddframe.service.notify.notification import Notification
+from oddframe.service.reports import wording as reports
+from oddframe.service.reports.figures import Figures, Report
 
 UNCHECKED = "Unchecked: the object detector was not running, so a false alarm is more likely"
 # Some services cut a message at 1,024 characters, and the links come last.
@@ -21,6 +23,8 @@ def words(notification: Notification, receiver: Receiver) -> tuple[str, list[str
     data, step = notification.data, notification.step
     if step == "test":
         return "Test from oddframe", list(filter(None, ["Alerts will arrive here.", data["url"]]))
+    if step == "report":
+        return _report_words(data)
     alerts: Sequence[Data] = data.get("alerts", [data])
     first, several = alerts[0], len(alerts) > 1
     who = f"{len(alerts)} cameras" if several else first["camera_name"]
@@ -47,6 +51,16 @@ def words(notification: Notification, receiver: Receiver) -> tuple[str, list[str
     link = data.get("acknowledge_url")
     lines = [*map(_inert, lines), data["url"], f"Acknowledge: {link}" if link else ""]
     return _inert(title), list(filter(None, lines))
+
+
+def _report_words(data: Data) -> tuple[str, list[str]]:
+    report, today = Report.model_validate(data), Figures.model_validate(data["today"])
+    lines = reports.summary(report)
+    if today.expected_s:
+        lines.append(f"Since midnight: {reports.alerts(today).lower()}")
+        lines[-1] += f"; watched {reports.watched(today)}"
+    title = f"Camera report for {reports.period(report)}"
+    return title, list(filter(None, [*map(_inert, lines), data["url"]]))
 
 
 def local_time(time: datetime, receiver: Receiver) -> str:

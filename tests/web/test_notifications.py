@@ -67,7 +67,7 @@ def test_a_receiver_is_added_changed_without_its_secrets_tested_and_removed(site
         page.get_by_label("Name", exact=True).fill("guards")
         page.get_by_label("Type").select_option("webhook")
         page.get_by_label("URL").fill(receiver.webhook().webhook.get_secret_value())
-        for section in ("Which alerts", "When", "If nobody acknowledges"):
+        for section in ("Which alerts", "When, and the morning report", "If nobody acknowledges"):
             page.locator("summary", has_text=section).click()
         page.get_by_label("outside").check()
         page.get_by_label("Person").check()

@@ -122,23 +122,41 @@ function filterPart(receiver) {
   };
 }
 
-function schedulePart({ settings = {}, timezone }) {
+function schedulePart({ settings = {}, timezone, report_at: reportAt, report_only: reportOnly }) {
   const given = Boolean(settings.schedule);
   const limited = h("input", { type: "checkbox", checked: given, onchange });
   const periods = periodFields("schedule", settings.schedule);
+  const reports = h("input", { type: "checkbox", checked: Boolean(reportAt), onchange });
+  const at = h("input", { type: "time", name: "report_at", value: reportAt ?? "07:00" });
+  const alone = h("input", { type: "checkbox", checked: reportOnly });
+  const report = h(
+    ".stack",
+    { hidden: !reportAt },
+    field("Report at", at, "Yesterday's alerts and time watched, on this receiver's cameras."),
+    h("label.check", alone, "Send only the report, and no alerts"),
+  );
   const zone = zoneField(
     settings.timezone,
-    "For the schedule and the times in messages. The site's, if empty.",
+    "For the schedule, the report and the times in messages. The site's, if empty.",
   );
   function onchange() {
     periods.element.hidden = !limited.checked;
-    if (limited.checked) zone.input.value ||= timezone ?? ownZone();
+    report.hidden = !reports.checked;
+    at.required = reports.checked;
+    if (limited.checked || reports.checked) zone.input.value ||= timezone ?? ownZone();
   }
   periods.element.hidden = !given;
   const only = h("label.check", limited, "Only at certain times");
+  const daily = h("label.check", reports, "Send a report each morning");
+  const content = [only, periods.element, daily, report, zone.element];
   return {
-    element: section("When", given, only, periods.element, zone.element),
-    values: () => ({ schedule: limited.checked ? periods.value() : null, timezone: zone.value() }),
+    element: section("When, and the morning report", given || Boolean(reportAt), content),
+    values: () => ({
+      schedule: limited.checked ? periods.value() : null,
+      timezone: zone.value(),
+      report_at: reports.checked ? at.value : null,
+      report_only: (reports.checked && alone.checked) || null,
+    }),
   };
 }
 

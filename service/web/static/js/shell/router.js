@@ -8,6 +8,7 @@ import { latestOnly } from "../core/poll.js";
 import { currentRoute, unsaved } from "../core/route.js";
 import { session } from "../core/session.js";
 import { importPage } from "../importing/page.js";
+import { reportsPage } from "../reports/page.js";
 import { reviewPage } from "../review/page.js";
 import { searchPage } from "../search/page.js";
 import { settingsPage } from "../settings/page.js";
@@ -23,6 +24,7 @@ const PAGES = new Map([
   ["import", { build: importPage, section: "", admin: true }],
   ["alerts", { build: reviewPage, section: "alerts" }],
   ["search", { build: searchPage, section: "search" }],
+  ["reports", { build: reportsPage, section: "reports" }],
   ["settings", { build: settingsPage, section: "settings", admin: true }],
 ]);
 

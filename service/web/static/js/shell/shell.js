@@ -25,6 +25,7 @@ const SECTIONS = [
   ["", "Cameras", "wall"],
   ["alerts", "Review", "review"],
   ["search", "Search", "search"],
+  ["reports", "Reports", "learn"],
   ["settings", "Settings", "settings"],
 ];
 const MOST_COUNTED = 99;
