@@ -5,6 +5,8 @@ export const MINUTE = 60 * SECOND;
 export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
 
+export const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone ?? "UTC";
+
 let skewMs = 0;
 
 /** The Date header is good to about two seconds, so a smaller difference is left alone. */

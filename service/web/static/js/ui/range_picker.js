@@ -3,11 +3,9 @@
 import { ApiError } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { PERIODS, fromFields, namedRanges, rangeKeys, rangeOf, toFields } from "../core/range.js";
-import { minute, now, when } from "../core/time.js";
+import { ZONE, minute, now, when } from "../core/time.js";
 import { ask } from "./dialog.js";
 import { field } from "./forms.js";
-
-const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone.replaceAll("_", " ");
 
 function inWords({ from, to }) {
   if (from && to) return `${when(from, minute)} to ${when(to, minute)}`;
@@ -29,7 +27,7 @@ function askForRange({ from, to }, onPick) {
       ".range-fields",
       inputs.map((input, n) => field(labels[n], input)),
     ),
-    h("p.hint", `A date alone means that whole day. Times are those of ${ZONE}.`),
+    h("p.hint", `A date alone means that whole day. Times are those of ${ZONE.replaceAll("_", " ")}.`),
   ];
   ask("Go to a time", fields, "Show", async () => {
     const range = fromFields(...inputs.map((input) => input.value));
