@@ -167,7 +167,12 @@ class DeployedView(BaseModel):
 
 
 class FixedObjectView(BaseModel):
-    """A thing that rules and the usual hours leave out for as long as it stands just there."""
+    """A thing that rules and the usual hours leave out for as long as it stands just there.
+
+    It had not moved in a `rule` or `hours` alert that was a false alarm. The newest 32, of a
+    camera's last 200 such verdicts, outlast their alerts. Undo, a later `real` verdict on the same
+    thing, a reset of learning and `DELETE /cameras/{id}/fixed-objects` remove it.
+    """
 
     kind: ObjectClass = Field(serialization_alias="class")
     box: Box

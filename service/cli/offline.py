@@ -230,7 +230,19 @@ def evaluate(
     object_model: ObjectModelOption = DEFAULT_OBJECT_MODEL,
     device: DeviceOption = "auto",
 ) -> None:
-    """Measure a detector on the test split, with the code that runs live."""
+    """Measure a detector on the test split, with the code that runs live.
+
+    The figures, by their keys in --json, where `intervals` has their ranges:
+
+    caught_share: incidents with any alert open during them, or within 2 s.
+    false_alerts_per_hour: for each hour of normal footage; tampering is apart.
+    delay_s: the median video time from an incident's start to its alert.
+    frame_auc, frame_ap: ROC area (micro) and average precision of all frames.
+    macro_auc: the mean of the videos' own ROC areas.
+    video_auc: the ROC area of videos ranked by their highest score.
+    false_alarm_rate: the share of normal videos' frames above 0.5.
+    false_alarm_rate_at_threshold: the same at the detector's threshold.
+    """
     from oddframe.models.datasets.reading import read_dataset
     from oddframe.models.datasets.video import select
     from oddframe.models.evaluation import measure, wording
