@@ -20,13 +20,14 @@ from oddframe.service.alerts.recorder import AlertRecorder
 from oddframe.service.alerts.review import Review
 from oddframe.service.alerts.watchdog import Watchdog
 from oddframe.service.api.access_routes import access_routes, session_routes
-from oddframe.service.api.alert_routes import alert_routes, evidence_routes, review_routes
+from oddframe.service.api.alert_routes import alert_routes
 from oddframe.service.api.application import HttpApp
 from oddframe.service.api.arming_routes import arming_routes
 from oddframe.service.api.authenticator import SHORT_TOKEN_CHARS, Authenticator
 from oddframe.service.api.camera_routes import camera_routes, certificate_routes
 from oddframe.service.api.checkpoint_routes import checkpoint_routes
 from oddframe.service.api.discovery_routes import discovery_routes
+from oddframe.service.api.evidence_routes import evidence_routes
 from oddframe.service.api.import_routes import import_routes
 from oddframe.service.api.link_routes import link_routes
 from oddframe.service.api.listener import listen, local_url, serving
@@ -35,6 +36,7 @@ from oddframe.service.api.process_routes import ApiMetrics, process_routes
 from oddframe.service.api.reference import reference_routes
 from oddframe.service.api.report_routes import report_routes
 from oddframe.service.api.review_feed import ReviewFeed
+from oddframe.service.api.review_routes import review_routes
 from oddframe.service.api.search_routes import search_routes
 from oddframe.service.api.sockets import AlertFeed, ScoreFeed, Sockets
 from oddframe.service.api.wall_routes import wall_routes
@@ -365,7 +367,9 @@ def create_app(
         certificate_routes(cameras, api.certificates, access),
         checkpoint_routes(api.deployments, access),
         alert_routes(alerts, api.privacy),
-        evidence_routes(alerts, api.evidence, cameras, database, api.review),
+        evidence_routes(
+            alerts, api.evidence, cameras, database, api.review, api.privacy, api.settings.timezone
+        ),
         review_routes(api.review, alerts),
         search_routes(api.search.searcher, cameras, alerts),
         report_routes(database, cameras, api.health.timing.unix),

@@ -170,7 +170,7 @@ class ScoreJudge:
         return replace(
             score,
             threshold=threshold,
-            reason=f"{score.label}, by this camera's threshold" if unexplained else score.reason,
+            reason=f"{score.label}, at this camera's sensitivity" if unexplained else score.reason,
         )
 
 

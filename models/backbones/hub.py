@@ -29,6 +29,9 @@ MODELS = {
     ),
     "facebook/detr-resnet-50": HubModel("1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"),
     "microsoft/resnet-50": HubModel("34c2154c194f829b11125337b98c8f5f9965ff19"),
+    "google/siglip2-base-patch16-224": HubModel(
+        "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2", ("tokenizer.json", "model.safetensors")
+    ),
 }
 OFFLINE_REMEDY = "With no internet, set HF_HOME to a folder that `oddframe models` filled"
 

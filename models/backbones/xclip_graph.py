@@ -1,12 +1,6 @@
 """X-CLIP's video tower, written as an ONNX graph straight from its weights.
 
-Writing the graph, where an exporter would trace it, needs no torch, and lets each layer be
-quantised in the way that suits it:
-
-- Weights are int8 per output channel, after moving part of each input channel's range into them
-  (SmoothQuant, Xiao et al. 2023).
-- Activations are scaled per call, and a call holds one clip, so a clip's embedding never depends
-  on another's. GELU outputs, where a few tokens dwarf the rest, are scaled per token.
+- A call holds one clip, so a clip's embedding never depends on another's.
 - It sees every second one of the model's 8 frames, twice. Equal frames stay equal through the
   layers, so each is computed once. That halves the work, and costs less accuracy than dropping
   patches does.
@@ -23,11 +17,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
-from oddframe.models.backbones.onnx_runtime import CONTRIB, GraphWriter, run_build
+from oddframe.models.backbones.int8_transformer import Int8Transformer, measure_ranges
+from oddframe.models.backbones.onnx_runtime import CONTRIB, run_build
+from oddframe.models.backbones.tensors import Tensors
 from oddframe.models.backbones.xclip_weights import FRAMES, MEAN, PATCH, SIDE, STD, XClipWeights
 from oddframe.models.core.atomic import write_atomically
 from oddframe.models.core.progress import track
@@ -35,7 +30,7 @@ from oddframe.models.core.types import Floats
 
 DISTINCT_FRAMES = FRAMES // 2
 _GRID = SIDE // PATCH
-_LAYERS, _WIDTH, _HEADS = 12, 768, 12
+_LAYERS, _WIDTH = 12, 768
 
 
 def to_patches(view: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -45,20 +40,14 @@ def to_patches(view: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return cut.transpose(0, 1, 3, 2, 4).reshape(DISTINCT_FRAMES, _GRID**2, -1)
 
 
-class XClipGraph(GraphWriter):
-    """Writes the graph. `ranges` holds the largest value of each input channel, for the layers that
-    are calibrated.
+class XClipGraph(Int8Transformer):
+    """Writes the graph."""
 
-    `weight_levels` is 63 on processors whose 8-bit multiply-add overflows, and else 127.
-    """
+    # The integration layer is too small for int8 to save anything.
+    _in_float = ("mit.",)
 
-    def __init__(
-        self, weights: XClipWeights, ranges: Mapping[str, Floats], weight_levels: int
-    ) -> None:
-        self._weights, self._ranges, self._levels = weights, ranges, weight_levels
-        super().__init__()
-        self._norms: dict[str, tuple[str, Floats, Floats]] = {}
-        self.layer_inputs: dict[str, str] = {}
+    def __init__(self, weights: Tensors, ranges: Mapping[str, Floats], weight_levels: int) -> None:
+        super().__init__(weights, ranges, weight_levels)
         self.embedding = self._integrate(self._frames())
 
     def serialise(self, outputs: list[str]) -> bytes:
@@ -103,68 +92,10 @@ class XClipGraph(GraphWriter):
         weight = np.asarray(kernel.reshape(_WIDTH, -1) / 255, np.float32)
         return self.op("Add", self._integer_product("patches", 1, 128, weight), bias)
 
-    def _attend(self, x: str, name: str, keep: int | None = None, heads: int = _HEADS) -> str:
-        fused = self._linear(x, *(f"{name}.{part}_proj" for part in "qkv"))
-        q, k, v = outputs = [f"{fused}.{part}" for part in "qkv"]
-        self.nodes.append(helper.make_node("Split", [fused], outputs, axis=-1, num_outputs=3))
-        q = q if keep is None else self._first(q, keep)
-        x = self.op("MultiHeadAttention", q, k, v, num_heads=heads, domain=CONTRIB)
-        return self._linear(x, name + ".out_proj")
-
     def _mlp(self, x: str, name: str) -> str:
         hidden = self._linear(self._norm(x, name + "layer_norm2"), name + "mlp.fc1")
         hidden = self.op("QuickGelu", hidden, alpha=1.702, domain=CONTRIB)
         return self.op("Add", x, self._linear(hidden, name + "mlp.fc2", after_gelu=True))
-
-    def _linear(self, x: str, *names: str, after_gelu: bool = False) -> str:
-        weight = np.concatenate([self._weights[name + ".weight"] for name in names])
-        bias = np.concatenate([self._weights[name + ".bias"] for name in names])
-        self.layer_inputs[names[0]] = x
-        # The integration layer is too small for int8 to save anything.
-        if names[0].startswith("mit."):
-            return self.op("Add", self.op("MatMul", x, weight.T), bias)
-        if names[0] in self._ranges:
-            shift = np.sqrt((self._ranges[names[0]] + 1e-3) / (np.abs(weight).max(0) + 1e-5))
-            x, weight = self._divided(x, shift), weight * shift
-        if not after_gelu:
-            levels, scales = self._quantise(weight)
-            zeros = np.zeros(len(scales), np.int8)
-            return self.op("DynamicQuantizeMatMul", x, levels, scales, zeros, bias, domain=CONTRIB)
-        # GELU dips to -0.17 at most, so few of the 256 levels need to lie below zero.
-        zero = 37
-        dip = self.op("Mul", self.op("ReduceMin", x, [-1]), np.float32((zero - 255) / zero))
-        top = self.op("Max", self.op("ReduceMax", x, [-1]), dip, np.float32(1e-6))
-        unit = self.op("Mul", x, self.op("Reciprocal", top))
-        step = 1 / (255 - zero)
-        x = self.op("QuantizeLinear", unit, np.float32(step), np.uint8(zero))
-        product = self._integer_product(x, step, zero, weight)
-        return self.op("Add", self.op("Mul", product, top), bias)
-
-    def _integer_product(self, x: str, step: float, zero: int, weight: Floats) -> str:
-        levels, scales = self._quantise(weight)
-        inputs = (x, levels, np.float32(step), scales, np.uint8(zero))
-        return self.op("MatMulIntegerToFloat", *inputs, domain=CONTRIB)
-
-    def _quantise(self, weight: Floats) -> tuple[NDArray[np.int8], Floats]:
-        scales = np.abs(weight).max(1) / self._levels + 1e-12
-        return np.round(weight.T / scales).astype(np.int8), scales
-
-    def _norm(self, x: str, name: str) -> str:
-        weight, bias = self._weights[name + ".weight"], self._weights[name + ".bias"]
-        output = self.op("LayerNormalization", x, weight, bias, epsilon=1e-5)
-        self._norms[output] = (x, weight, bias)
-        return output
-
-    def _divided(self, x: str, by: Floats) -> str:
-        """After a layer norm, this is folded into a new one. Nothing then reads the old."""
-        if x not in self._norms:
-            return self.op("Mul", x, 1 / by)
-        source, weight, bias = self._norms[x]
-        self.nodes = [node for node in self.nodes if x not in node.output]
-        return self.op("LayerNormalization", source, weight / by, bias / by, epsilon=1e-5)
-
-    def _first(self, x: str, tokens: int) -> str:
-        return self.op("Slice", x, [0], [tokens], [1])
 
 
 def calibration_view(seed: int) -> NDArray[np.uint8]:
@@ -186,17 +117,10 @@ def build(folder: Path, out: Path, weight_levels: int) -> None:
     weights, views = XClipWeights(folder), 4
     steps = iter(track(range(views + 2), "Building the int8 backbone, once"))
     next(steps)
-    rough = XClipGraph(weights, {}, weight_levels)
-    names = rough.layer_inputs
-    session = onnxruntime.InferenceSession(rough.serialise(list(names.values())))
-    del rough
-    ranges: dict[str, Floats] = {}
-    for seed in range(views):
-        next(steps)
-        values = session.run(None, {"patches": to_patches(calibration_view(seed))})
-        for name, value in zip(names, values, strict=True):
-            ranges[name] = np.maximum(np.abs(value).max((0, 1)), ranges.get(name, 0))
-    del session
+    inputs = (
+        to_patches(calibration_view(seed)) for seed, _ in zip(range(views), steps, strict=False)
+    )
+    ranges = measure_ranges(XClipGraph(weights, {}, weight_levels), inputs)
     for _ in steps:
         graph = XClipGraph(weights, ranges, weight_levels)
         write_atomically(out, graph.serialise([graph.embedding]))

@@ -2,14 +2,13 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 
 from oddframe.models.backbones.hub import MODELS, OFFLINE_REMEDY, HubError, download
+from oddframe.models.backbones.tensors import Tensors
 from oddframe.models.core.errors import UserError
 from oddframe.models.core.settings import DEFAULT_BACKBONE
 
@@ -36,12 +35,11 @@ class BackboneError(UserError):
         )
 
 
-class XClipWeights:
-    """X-CLIP's files. It reads a tensor at a time, so the 786 MB are never in memory together."""
+class XClipWeights(Tensors):
+    """X-CLIP's files."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.path = folder / "model.safetensors"
+        super().__init__(folder)
         if missing := [name for name in FILES if not (folder / name).is_file()]:
             raise BackboneError(f"lacks {', '.join(missing)} in {folder}")
         try:
@@ -50,26 +48,6 @@ class XClipWeights:
             raise BackboneError(f"cannot be read from {self.path} ({error})") from None
         if not fits:
             raise BackboneError(f"must be the base model with 32-pixel patches; {folder} is not")
-
-    def __getitem__(self, name: str) -> NDArray[np.float32]:
-        with safe_open(self.path, "numpy") as file:
-            return np.asarray(file.get_tensor(name), np.float32)
-
-    def group(self, prefix: str) -> dict[str, NDArray[np.float32]]:
-        """The tensors whose names start so, by the rest of their names."""
-        with safe_open(self.path, "numpy") as file:
-            names = file.keys()
-            return {
-                name.removeprefix(prefix): np.asarray(file.get_tensor(name), np.float32)
-                for name in names
-                if name.startswith(prefix)
-            }
-
-    def rows(self, name: str, places: Sequence[int]) -> NDArray[np.float32]:
-        """A few rows of a large table."""
-        with safe_open(self.path, "numpy") as file:
-            table = file.get_slice(name)
-            return np.concatenate([table[place : place + 1] for place in places], dtype=np.float32)
 
     def fingerprint(self) -> str:
         """Tells one training of the model from another, wherever its files lie."""

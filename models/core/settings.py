@@ -14,6 +14,8 @@ DEFAULT_BACKBONE = "microsoft/xclip-base-patch32"
 DEFAULT_OBJECT_MODEL = "facebook/detr-resnet-50"
 # In place of a model, it turns objects off.
 NO_OBJECT_MODEL = "none"
+DEFAULT_SEARCH_MODEL = "google/siglip2-base-patch16-224"
+NO_SEARCH_MODEL = NO_OBJECT_MODEL
 DEFAULT_PROMPTS = ("people fighting, punching and wrestling", "a fallen person")
 MAX_PROMPTS = 32
 MAX_PROMPT_CHARS = 200

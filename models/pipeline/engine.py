@@ -40,6 +40,9 @@ class Engine:
     None while another thread does.
     """
 
+    # False if another process runs them for it.
+    holds_networks = True
+
     def __init__(
         self,
         backbone: str = DEFAULT_BACKBONE,

@@ -44,8 +44,10 @@ def watched_cells(zones: Zones, hidden: Cells | None, rows: int, columns: int) -
     """None means everywhere."""
     if zones == Zones():
         return None
-    watched = _drawn(zones.watch, rows, columns) if zones.watch else np.ones((rows, columns), bool)
-    watched &= ~_drawn(zones.ignore, rows, columns)
+    watched = (
+        drawn_cells(zones.watch, rows, columns) if zones.watch else np.ones((rows, columns), bool)
+    )
+    watched &= ~drawn_cells(zones.ignore, rows, columns)
     return watched if hidden is None else watched & ~hidden
 
 
@@ -53,14 +55,14 @@ def watched_cells(zones: Zones, hidden: Cells | None, rows: int, columns: int) -
 def watched_area(zones: Zones) -> int:
     """A bit for each cell of a coarse grid, to compare one set of zones with another."""
     cells = watched_cells(
-        zones, _drawn(zones.masks, _AREA_SIDE, _AREA_SIDE), _AREA_SIDE, _AREA_SIDE
+        zones, drawn_cells(zones.masks, _AREA_SIDE, _AREA_SIDE), _AREA_SIDE, _AREA_SIDE
     )
     return WHOLE_AREA if cells is None else int.from_bytes(np.packbits(cells).tobytes())
 
 
 def masked_cells(masks: Sequence[Polygon], rows: int, columns: int) -> Cells:
     """With one more all round, which takes what scaling has smeared."""
-    return _widened(_drawn(masks, rows, columns))
+    return _widened(drawn_cells(masks, rows, columns))
 
 
 def _masked_blocks(clip: Clip, masks: Sequence[Polygon]) -> Cells:
@@ -68,7 +70,7 @@ def _masked_blocks(clip: Clip, masks: Sequence[Polygon]) -> Cells:
     return masked_cells(masks, clip.height // 2, clip.width // 2)
 
 
-def _drawn(polygons: Sequence[Polygon], rows: int, columns: int) -> Cells:
+def drawn_cells(polygons: Sequence[Polygon], rows: int, columns: int) -> Cells:
     canvas = np.zeros((rows, columns), np.uint8)
     # One at a time: drawn together, the overlap of two would be a hole.
     for polygon in polygons:

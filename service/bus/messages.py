@@ -15,10 +15,14 @@ from oddframe.service.config.camera import Assignment
 CameraStatus = Literal["connecting", "online", "degraded", "offline", "recorded"]
 
 SEARCH_CLIPS = "search:clips"
+# Things on their way to the model that embeds them, and the name of its space in the index.
+SEARCH_VIEWS = "search:views"
+THING_SPACE = "siglip2-base-1"
 # Posted by an API that keeps nothing, so that no picture is made or sent for it.
 UNWANTED = "search:unwanted"
 
 MAX_DIMENSIONS = 4096
+PATH_BYTES = 128
 MAX_THUMBNAIL_BYTES = 256 << 10
 # For each alert: eight things through the longest video, in about 300 kB of the database.
 MAX_TRACK_POINTS = 12_000
@@ -32,7 +36,10 @@ class Message(BaseModel):
 
 
 class ScoreItem(Message):
-    """One detector's score for one span of one camera. One in `shadow` opens no alert."""
+    """One detector's score for one span of one camera. One in `shadow` opens no alert.
+
+    `overloaded`: some of the recent clips of its camera were kept from a network.
+    """
 
     camera: str
     detector: str
@@ -43,6 +50,7 @@ class ScoreItem(Message):
     skipped: bool
     learning: bool = False
     shadow: bool = False
+    overloaded: bool = False
     label: str = ""
     reason: str = ""
     boxes: tuple[tuple[float, float, float, float], ...] = ()
@@ -218,24 +226,44 @@ class InferenceReport(Message):
 Report = IngestReport | InferenceReport
 
 
-class SearchClip(Message):
-    """What search keeps of one clip.
+class SearchThing(Message):
+    """What search knows of a thing, beyond what it knows of a clip.
 
-    The embedding is `vector`, as int8, times `scale`. `backbone` is a fingerprint.
-    `alarm` is how far the clip's highest score was over its threshold, or under it if negative.
+    Its thumbnail shows the `window` of the picture at `seen_us`. `path` has a bit for each of
+    32 by 32 cells, set where its feet have been. `baseline` is the `AppearanceModel`'s.
     """
+
+    kind: ObjectClass
+    seen_us: int = Field(ge=0, lt=_LATEST_US)
+    window: Box
+    path: bytes = Field(min_length=PATH_BYTES, max_length=PATH_BYTES)
+    baseline: float = Field(default=0, ge=-1, le=1)
+
+
+class SearchView(Message):
+    """A clip, or a `thing`'s time in view. `box` is in shares of the whole picture."""
 
     format: Literal[1] = 1
     camera: str
     camera_key: str = ""
     start_us: int = Field(ge=0, lt=_LATEST_US)
     end_us: int = Field(ge=0, lt=_LATEST_US)
+    box: Box
+    thumbnail: bytes = Field(max_length=MAX_THUMBNAIL_BYTES)
+    thing: SearchThing | None = None
+
+
+class SearchClip(SearchView):
+    """What search keeps of one.
+
+    The embedding is `vector`, as int8, times `scale`. `backbone` is a fingerprint.
+    `alarm` is how far the clip's highest score was over its threshold, or under it if negative.
+    """
+
     backbone: str = Field(max_length=64)
     vector: bytes = Field(min_length=1, max_length=MAX_DIMENSIONS)
     scale: float = Field(ge=0, le=1)
     alarm: float = Field(ge=-1, le=1)
-    box: Box
-    thumbnail: bytes = Field(max_length=MAX_THUMBNAIL_BYTES)
 
 
 def quantised(embedding: NDArray[np.float32]) -> tuple[bytes, float]:

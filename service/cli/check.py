@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, echo
 
 from oddframe.models.core.errors import UserError, name_of
-from oddframe.models.core.settings import NO_OBJECT_MODEL
+from oddframe.models.core.settings import DEFAULT_SEARCH_MODEL, NO_OBJECT_MODEL, NO_SEARCH_MODEL
 from oddframe.service.config.source import parse_source, tls_server
 
 if TYPE_CHECKING:
@@ -75,6 +75,7 @@ def _count(number: int, noun: str) -> str:
 
 def _check_files(settings: "Settings", config: Path) -> None:
     """What loading leaves for later. `serve` runs without its models; a check does not pass."""
+    from oddframe.models.backbones.appearance import find_search_model
     from oddframe.models.backbones.backbone import check_backbone
     from oddframe.models.backbones.object_detector import check_object_model
     from oddframe.service.config.tokens import read_secret
@@ -86,6 +87,9 @@ def _check_files(settings: "Settings", config: Path) -> None:
         if settings.runs("inference"):
             key = "backbone"
             check_backbone(settings.backbone)
+            key = "search_model"
+            if settings.search_model not in (DEFAULT_SEARCH_MODEL, NO_SEARCH_MODEL):
+                find_search_model(settings.search_model)
             key = "object_model"
             check_object_model(settings.object_model)
             ruled = [camera.id for camera in settings.cameras.values() if camera.rules]
@@ -108,6 +112,7 @@ def _summary(settings: "Settings") -> Iterator[str]:
     yield f"token: {'given' if settings.token else settings.token_file or 'generated'}"
     yield f"backbone: {settings.backbone}, device {settings.device}"
     yield f"object model: {settings.object_model}"
+    yield f"search model: {settings.search_model}"
     for camera in settings.cameras.values():
         yield from _camera(camera)
     for name, receiver in settings.notifications.items():

@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument
 
 from oddframe.models.core.errors import UserError
+from oddframe.models.core.settings import DEFAULT_SEARCH_MODEL
 from oddframe.service.cli.data import Config
 
 
@@ -25,6 +26,9 @@ def models(
     folder.mkdir(parents=True, exist_ok=True)
     found = {}
     for name, model in MODELS.items():
+        # It is larger than the others together.
+        if name == DEFAULT_SEARCH_MODEL != settings.search_model:
+            continue
         try:
             found[name] = download(name, model.files)
         except HubError as error:

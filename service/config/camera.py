@@ -36,6 +36,7 @@ from oddframe.models.core.settings import (
     Zones,
 )
 from oddframe.models.core.types import FixedObject
+from oddframe.service.config.recorder import RecorderUrl
 from oddframe.service.config.rules import MAX_RULES, Name, RuleSettings, check_rules, resolved_rules
 from oddframe.service.config.schedule import NEEDS_ZONE, Period, Periods, TimeZone, schedule_of
 from oddframe.service.config.shapes import MAX_SHAPES, LineShape, Shape, Shapes
@@ -98,7 +99,8 @@ AlertRate = Annotated[float, AfterValidator(_check_rate)]
 T = TypeVar("T")
 Tunable = Annotated[T, Editable.BY_PATCH_OR_TUNING]
 Patchable = Annotated[T, Editable.BY_PATCH]
-Delay = Annotated[float, Field(ge=0, le=600, allow_inf_nan=False)]
+MAX_DELAY_S = 600
+Delay = Annotated[float, Field(ge=0, le=MAX_DELAY_S, allow_inf_nan=False)]
 
 
 def _check_distinct(detectors: Sequence[str]) -> None:
@@ -147,6 +149,9 @@ class CameraDefaults(BaseModel):
         default=0, description="To disarm before anybody is told."
     )
     usual_hours: Patchable[bool] = Field(default=True, description="Alert at an unusual hour.")
+    recorder_url: Patchable[RecorderUrl | None] = Field(
+        default=None, description="Its recorder at a time, with {camera}, {start} and {end}."
+    )
 
     @field_validator("armed")
     @classmethod

@@ -92,7 +92,7 @@ def _file_values(document: ConfigDocument) -> dict[str, Any]:
             continue
         path = beside(document, value)
         is_path = value.startswith((".", "~")) or _is(Path.exists, path)
-        is_model = key in ("backbone", "object_model") and value != NO_OBJECT_MODEL
+        is_model = key in ("backbone", "object_model", "search_model") and value != NO_OBJECT_MODEL
         if key.endswith(("_dir", "_file")) or (is_model and is_path):
             values[key] = str(path)
     return values

@@ -7,7 +7,11 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
-from oddframe.models.core.settings import DEFAULT_BACKBONE, DEFAULT_OBJECT_MODEL
+from oddframe.models.core.settings import (
+    DEFAULT_BACKBONE,
+    DEFAULT_OBJECT_MODEL,
+    DEFAULT_SEARCH_MODEL,
+)
 from oddframe.service.config.camera import Camera, CameraDefaults, NodeName
 from oddframe.service.config.receiver import PublicUrl, Receiver
 from oddframe.service.config.schedule import TimeZone
@@ -113,6 +117,7 @@ class Settings(BaseModel):
     metrics_token_file: Path | None = None
     backbone: str = Field(default=DEFAULT_BACKBONE, min_length=1)
     object_model: str = Field(default=DEFAULT_OBJECT_MODEL, min_length=1)
+    search_model: str = Field(default=DEFAULT_SEARCH_MODEL, min_length=1)
     device: Annotated[str, AfterValidator(_check_device)] = "auto"
     hwaccel: Annotated[str, AfterValidator(_check_hwaccel)] = "off"
     processes: Annotated[int | Literal["auto"], BeforeValidator(_check_processes)] = "auto"

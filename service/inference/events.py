@@ -34,7 +34,9 @@ _CONTINUES_S = 30.0
 _MOST_OBJECTS = 32
 
 
-def score_item(camera: str, detector: str, score: Score, shadow: bool = False) -> ScoreItem:
+def score_item(
+    camera: str, detector: str, score: Score, shadow: bool = False, *, overloaded: bool = False
+) -> ScoreItem:
     return ScoreItem(
         camera=camera,
         detector=detector,
@@ -45,6 +47,7 @@ def score_item(camera: str, detector: str, score: Score, shadow: bool = False) -
         skipped=score.skipped,
         learning=score.learning,
         shadow=shadow,
+        overloaded=overloaded,
         label=score.label,
         reason=score.reason,
         boxes=score.boxes,

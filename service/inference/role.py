@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry
 
-from oddframe.models.core.settings import NO_OBJECT_MODEL
+from oddframe.models.core.settings import NO_OBJECT_MODEL, NO_SEARCH_MODEL
 from oddframe.models.core.timing import timed
 from oddframe.models.detectors.catalogue import built_in_with
 from oddframe.models.pipeline.camera import Result
@@ -42,6 +42,7 @@ from oddframe.service.inference.shedding import (
 )
 from oddframe.service.inference.states import StateSync
 from oddframe.service.inference.taps import PictureTap, SearchTap
+from oddframe.service.inference.things import ThingIndexer, ThingTap
 from oddframe.service.inference.worker import CameraWorker, InferenceTiming
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.runtime.loop import Loop
@@ -93,6 +94,10 @@ class InferenceRole:
         self._cache = CheckpointCache(settings.data_dir / "deployed", bus, self._timing.tick_s)
         self._pictures = PictureTap(bus, registry)
         self._search = SearchTap(bus, self._engine, registry)
+        self._things = ThingTap(bus, registry)
+        indexes = self._engine.holds_networks and settings.search_model != NO_SEARCH_MODEL
+        indexer = bus, settings.search_model, self._things.dropped, self._timing.backbone_retry_s
+        self._indexers = [ThingIndexer(*indexer)] if indexes else []
         self._states = StateSync(settings.data_dir / "state", bus.state_exchange())
         self._owned = OwnedCameras(
             self._leases, self._states, self._output, self._new_worker, self._pictures.forget
@@ -117,7 +122,7 @@ class InferenceRole:
         if not self._cameras() and built_in_with("embedding") & defaults:
             self._backbone.want()
         self._want_objects(not self._cameras() and bool(built_in_with("objects") & defaults))
-        taps = self._pictures, self._search
+        taps = self._pictures, self._search, self._things, *self._indexers
         for part in (self._output.outbox, self._leases, self._states, self._cache, *taps):
             part.start()
         self._scorer.start()
@@ -127,7 +132,7 @@ class InferenceRole:
         for loop in (self._scorer, self._reporter, self._backbone, self._objects, self._cache):
             loop.stop()
         self._scorer.join(_STOP_TIMEOUT_S)
-        taps = self._pictures, self._search
+        taps = self._pictures, self._search, self._things, *self._indexers
         for part in (*taps, self._output.outbox, self._states, self._leases):
             part.stop()
 
@@ -212,6 +217,7 @@ class InferenceRole:
         problems += filter(
             None, [self._engine.problem, self._states.problem, self._output.outbox.problem]
         )
+        problems += [each.problem for each in self._indexers if each.problem]
         reports = []
         for name, worker in self._workers.items():
             flags = {"objects_loading": self._awaits_objects, "unwatched": name in self.unwatched}
@@ -333,6 +339,7 @@ class InferenceRole:
             self._output.latency.observe(max(0.0, CLOCK.now() - job.captured_at_s))
             self._pictures.see(camera, result)
             self._search.see(job.worker.camera, result)
+            self._things.see(job.worker.camera, result)
 
 
 def _reads_objects(camera: Camera) -> bool:

@@ -148,8 +148,10 @@ class CameraWorker:
         view = self.camera.view_key + self.pipeline.observer.view_epoch
         events = self._alerts.take(result.changes, clip, descriptors, view, objects, live)
         self._output.send_events(events)
+        overloaded = self.shedder.overloaded
         return [
-            score_item(self.camera.id, name, score, name in shadow) for name, score in result.scores
+            score_item(self.camera.id, name, score, name in shadow, overloaded=overloaded)
+            for name, score in result.scores
         ]
 
     def change(self, camera: Camera) -> None:

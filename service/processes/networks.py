@@ -106,6 +106,8 @@ class _LinkedObjectDetector(ObjectDetector):
 class LinkedEngine(Engine):
     """A further process's engine. It loads no network, and its results are the first one's."""
 
+    holds_networks = False
+
     def __init__(self, link: Link, object_model: str) -> None:
         super().__init__(device="cpu", object_model=object_model)
         self._link = link

@@ -25,7 +25,7 @@ from oddframe.service.replay.folder import Listing
 from oddframe.service.replay.reader import Gap
 from oddframe.service.replay.resuming import Resumption
 from oddframe.service.runtime.clock import CLOCK
-from oddframe.service.search.index import SearchIndex
+from oddframe.service.search.index import SearchIndex, camera_key
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.cameras import CameraRecord, CameraStore, ReplayRecord
 from oddframe.service.store.database import Database
@@ -128,9 +128,15 @@ class ReplayStore:
                 self.alerts.record([sifted])
                 self._owes_video = True
 
+    def things_reached_us(self) -> int:
+        """The end of the last of this camera's things that an earlier run has indexed."""
+        key = camera_key(self._record.search_key)
+        rows = (each.rows(0, each.count) for each in self._index.segments if each.things)
+        return max((int(x["end_us"][x["camera"] == key].max(initial=0)) for x in rows), default=0)
+
     def send_clip(self, clip: SearchClip) -> None:
         stored_s = max(self._reached_s.values(), default=0.0)
-        if self._searches and clip.start_us / 1e6 > stored_s - _OVERLAP_S:
+        if self._searches and (clip.thing or clip.start_us / 1e6 > stored_s - _OVERLAP_S):
             self._waiting_clips.append(clip.model_copy(update={"camera": self._record.search_key}))
 
     def cut_videos(self, gap_until_s: float = -math.inf) -> None:

@@ -33,6 +33,7 @@ from oddframe.service.inference.worker import CameraWorker, InferenceTiming
 from oddframe.service.replay.folder import Listing, Recording
 from oddframe.service.replay.reader import SEAM_S, Gap, RecordingReader
 from oddframe.service.replay.record import ReplayStore
+from oddframe.service.replay.things import ReplayedThings
 from oddframe.service.store.cameras import CameraStore
 from oddframe.service.store.database import Database
 from oddframe.service.store.replays import alerts_until
@@ -113,6 +114,7 @@ class _Replay:
         self._frozen = store.camera.model_copy(update={"learning": "frozen"})
         self._summary = Summary()
         self._begun = 0
+        self._things = ReplayedThings(settings, store)
 
     def run(self, recordings: list[Recording]) -> Summary:
         store, summary, last = self._store, self._summary, recordings[-1]
@@ -215,6 +217,7 @@ class _Replay:
         store.now_s = span.end_s
         if found := searchable(camera, result, self._engine.backbone):
             store.send_clip(found.search_clip())
+        self._things.see(result)
         store.send_scores(worker.publish(result, clip))
         self._summary.scored_s += max(0.0, span.end_s - max(span.start_s, self._before_s))
 
@@ -222,6 +225,7 @@ class _Replay:
         runners = self._worker.pipeline.detectors.runners if self._worker.pipeline else []
         self._summary.learning = [each.spec.name for each in runners if each.status == "learning"]
         self._worker.release()
+        self._things.flush()
         self._store.cut_videos(math.inf)
         self._note_learned(last_file)
 

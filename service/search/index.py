@@ -19,10 +19,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.models.core.atomic import write_atomically
-from oddframe.service.bus.messages import SearchClip
+from oddframe.service.bus.messages import PATH_BYTES, SearchClip, SearchThing
 from oddframe.service.runtime.clock import CLOCK, Expiry
 
-FORMAT = 1
+# Of a segment of clips, and of one of things, whose rows are longer.
+FORMAT, THING_FORMAT = 1, 2
 HEADER = "header.json"
 # A clip's id is its segment's number times this, plus its row.
 MAX_ROWS = 1 << 20
@@ -37,6 +38,16 @@ ROW = np.dtype(
         ("jpeg_at", "<u8"),
         ("jpeg_bytes", "<u4"),
         ("jpeg_crc", "<u4"),
+    ]
+)
+THING_ROW = np.dtype(
+    [
+        *ROW.descr,
+        ("kind", "S8"),
+        ("seen_us", "<i8"),
+        ("window", "<f4", (4,)),
+        ("baseline", "<f4"),
+        ("path", "<u8", (PATH_BYTES // 8,)),
     ]
 )
 Rows = NDArray[np.void]
@@ -55,7 +66,7 @@ def camera_key(camera: str) -> int:
 
 
 class Segment:
-    """One backbone's clips of up to an hour.
+    """One backbone's clips, or `things`, of up to an hour.
 
     The folder's name is its `number`, which is higher than any before it.
     One thread appends while others read. Reads of a segment that is being deleted find nothing.
@@ -65,22 +76,31 @@ class Segment:
     def __init__(self, folder: Path) -> None:
         """Raises `ValueError` for a header that is newer or damaged."""
         match header := json.loads((folder / HEADER).read_bytes()):
-            case {"format": int(version)} if version != FORMAT:
-                raise ValueError(f"it has format {version}, and this oddframe reads {FORMAT}")
+            case {"format": int(version)} if version not in (FORMAT, THING_FORMAT):
+                raise ValueError(f"it has format {version}, and this oddframe reads {THING_FORMAT}")
             case {"backbone": str(name), "dimensions": int(width), "begun_s": int(at)} if width > 0:
                 self.backbone, self.dimensions, self.begun_s = name, width, at
             case _:
                 raise ValueError(f"its {HEADER} is damaged")
         self.folder, self.number = folder, int(folder.name)
         self.replayed = bool(header.get("replayed"))
+        self.things = header.get("format") == THING_FORMAT
+        self._row = THING_ROW if self.things else ROW
         self._measure()
 
     @classmethod
     def begin(
-        cls, folder: Path, backbone: str, dimensions: int, now_s: int, replayed: bool = False
+        cls,
+        folder: Path,
+        backbone: str,
+        dimensions: int,
+        now_s: int,
+        replayed: bool = False,
+        *,
+        things: bool = False,
     ) -> Self:
         header = {
-            "format": FORMAT,
+            "format": THING_FORMAT if things else FORMAT,
             "backbone": backbone,
             "dimensions": dimensions,
             "begun_s": now_s,
@@ -97,10 +117,11 @@ class Segment:
 
     def append(self, clips: Sequence[SearchClip]) -> None:
         """After an `OSError` the files are out of step, so nothing more may be appended."""
-        rows, at = np.empty(len(clips), ROW), self._jpeg_bytes
+        rows, at = np.empty(len(clips), self._row), self._jpeg_bytes
         for place, each in enumerate(clips):
             head = camera_key(each.camera), each.start_us, each.end_us, each.scale, each.alarm
-            rows[place] = (*head, each.box, at, len(each.thumbnail), zlib.crc32(each.thumbnail))
+            jpeg = at, len(each.thumbnail), zlib.crc32(each.thumbnail)
+            rows[place] = (*head, each.box, *jpeg, *_columns(each.thing))
             at += len(each.thumbnail)
         contents = (
             b"".join(each.thumbnail for each in clips),
@@ -115,8 +136,8 @@ class Segment:
             self._measure()
 
     def rows(self, first: int, count: int) -> Rows:
-        data = self._read("rows", first * ROW.itemsize, count * ROW.itemsize)
-        return np.frombuffer(data, ROW, len(data) // ROW.itemsize)
+        data = self._read("rows", first * self._row.itemsize, count * self._row.itemsize)
+        return np.frombuffer(data, self._row, len(data) // self._row.itemsize)
 
     def vectors(self, first: int, count: int) -> NDArray[np.int8]:
         """`(count, dimensions)`, or fewer. Not mapped: that would count as the process's memory."""
@@ -148,7 +169,7 @@ class Segment:
         paths = [self.folder / name for name in _FILES]
         jpegs, vectors, rows = (path.stat().st_size if path.exists() else 0 for path in paths)
         self._jpeg_bytes, self.size_bytes = jpegs, jpegs + vectors + rows
-        self.count = min(vectors // self.dimensions, rows // ROW.itemsize)
+        self.count = min(vectors // self.dimensions, rows // self._row.itemsize)
 
 
 class SearchIndex:
@@ -167,7 +188,7 @@ class SearchIndex:
         self._max_bytes = max_bytes
         self._steps = CLOCK.steps
         self._segment_bytes = min(_SEGMENT_BYTES, max_bytes / _SEGMENTS_AT_LEAST)
-        self._growing: dict[tuple[str, int], Segment] = {}
+        self._growing: dict[tuple[str, int, bool], Segment] = {}
         self.refused: list[str] = []
         self.appended = 0
         paths = [path for path in folder.glob("*") if path.name.isdecimal()]
@@ -238,11 +259,11 @@ class SearchIndex:
             and segment.count + _CLIPS_PER_WRITE <= MAX_ROWS
         )
 
-    def _begin(self, backbone: str, dimensions: int, now_s: int) -> Segment:
+    def _begin(self, backbone: str, dimensions: int, things: bool, now_s: int) -> Segment:
         # From the time, so that a clip's id is not given again after all have been deleted.
         self._last_number = max(self._last_number + 1, now_s)
         folder = self._folder / str(self._last_number)
-        segment = Segment.begin(folder, backbone, dimensions, now_s, self._replayed)
+        segment = Segment.begin(folder, backbone, dimensions, now_s, self._replayed, things=things)
         self.segments += (segment,)
         return segment
 
@@ -263,5 +284,11 @@ class SearchIndex:
             return None
 
 
-def _space(clip: SearchClip) -> tuple[str, int]:
-    return clip.backbone, len(clip.vector)
+def _space(clip: SearchClip) -> tuple[str, int, bool]:
+    return clip.backbone, len(clip.vector), clip.thing is not None
+
+
+def _columns(thing: SearchThing | None) -> tuple[object, ...]:
+    if thing is None:
+        return ()
+    return thing.kind, thing.seen_us, thing.window, thing.baseline, np.frombuffer(thing.path, "<u8")

@@ -13,7 +13,7 @@ from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.settings import Settings
 from oddframe.service.runtime.loop import Loop
 from oddframe.service.search.index import SearchIndex
-from oddframe.service.search.searcher import Searcher, SentenceVectors
+from oddframe.service.search.searcher import Searcher
 from oddframe.service.store.database import Database
 
 # Search stops this far short of a full disk, so that alerts and their videos never meet one of
@@ -38,7 +38,7 @@ class Search:
             retention_s=settings.search_retention_days * 86400,
             max_bytes=settings.search_max_gb * 1e9,
         )
-        self.searcher = Searcher(index, SentenceVectors(bus), cameras.search_key)
+        self.searcher = Searcher(index, bus, cameras, database)
         self.loops = [Loop("keep clips for search", self._take, TAKE_EVERY_S)]
         self._settings = settings
         self._bus = bus

@@ -1,11 +1,13 @@
-"""What a replay that goes on needs to know of the alerts that it has stored."""
+"""What is read back of the alerts that a replay has stored."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from oddframe.service.bus.messages import Alert, AlertEvent
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.cameras import CameraStore
 from oddframe.service.store.database import Database
+from oddframe.service.store.media import SnapshotStore
 from oddframe.service.store.stored_alert import StoredAlert, read_alert
 
 
@@ -18,6 +20,18 @@ def alerts_until(database: Database, camera: str, since_s: float) -> list[Stored
             [camera, since_s],
         )
         return [alert for (number,) in rows.fetchall() if (alert := read_alert(db, number))]
+
+
+def latest_snapshot(database: Database, camera: str) -> tuple[float, bytes] | None:
+    """The start and the picture of the last alert that has one, without any newer mask."""
+    query = (
+        "SELECT number, start_us FROM alerts WHERE camera = ? AND +snapshot = 'stored' "
+        "ORDER BY number DESC LIMIT 1"
+    )
+    for number, start_us in database.rows(query, [camera]):
+        with suppress(OSError):
+            return start_us / 1e6, SnapshotStore(database).path(number).read_bytes()
+    return None
 
 
 def close_interrupted(database: Database) -> None:

@@ -16,6 +16,7 @@ import psutil
 import pytest
 
 from oddframe.models.backbones.hub import MODELS
+from oddframe.models.core.settings import DEFAULT_SEARCH_MODEL
 from support.data import REPOSITORY
 from support.programs import free_port, program, wait_for
 from support.service import TOKEN, oddframe, running
@@ -56,7 +57,7 @@ def test_systemd_finds_no_mistake_and_little_exposure(tmp_path):
 def gathered(tmp_path):
     done = oddframe("models", folder := tmp_path / "models")
     assert done.returncode == 0, done.stderr
-    assert all(name in done.stderr for name in MODELS)
+    assert [name for name in MODELS if name not in done.stderr] == [DEFAULT_SEARCH_MODEL]
     yield folder
     # pytest would keep the gigabyte.
     shutil.rmtree(folder)

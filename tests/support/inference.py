@@ -29,7 +29,7 @@ class Rig:
         self.cameras, self.events, self._next = list(cameras), [], {}
         self.bus, self.registry = MemoryBus(clip_lifetime_s=600), CollectorRegistry()
         self.role = InferenceRole(
-            Settings(data_dir=folder, object_model=object_model),
+            Settings(data_dir=folder, object_model=object_model, search_model="none"),
             self.bus,
             lambda: self.cameras,
             self.registry,

@@ -29,7 +29,7 @@ def clean_environment(**variables):
 
     There are no objects unless a test asks for them, as their detector is slow to load.
     """
-    variables = {"ODDFRAME_OBJECT_MODEL": "none"} | variables
+    variables = {"ODDFRAME_OBJECT_MODEL": "none", "ODDFRAME_SEARCH_MODEL": "none"} | variables
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("ODDFRAME_")}
     return {key: str(value) for key, value in (inherited | variables).items() if value is not None}
 

@@ -22,7 +22,7 @@ from oddframe.service.replay import run
 from oddframe.service.replay.folder import list_recordings
 from oddframe.service.runtime.clock import CLOCK
 from oddframe.service.search.index import SearchIndex
-from oddframe.service.search.searcher import SearchScope, best_clips
+from oddframe.service.search.scan import SearchScope, best_clips
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.cameras import CameraStore
 from oddframe.service.store.database import MIGRATIONS, Database
@@ -89,9 +89,10 @@ def replay(folder, data_dir, progress=lambda watcher, after_s: None, zone=UTC):
     problems = []
     watcher = run.Watcher(problems.append, lambda _, time_s: progress(watcher, time_s - START_S))
     listing = list_recordings(folder, "yard", zone, data_dir)
+    settings = Settings(data_dir=data_dir, search_model="none")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(run, "Engine", RedFinder)
-        return run.replay(Settings(data_dir=data_dir), CAMERA, listing, watcher), problems
+        return run.replay(settings, CAMERA, listing, watcher), problems
 
 
 def scored_s(data_dir):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from oddframe.service.runtime.clock import Clock
-from oddframe.service.search import searcher
+from oddframe.service.search import scan
 from oddframe.service.search.index import SEGMENT_S, SearchIndex
-from oddframe.service.search.searcher import GAP_US, HIT, SearchScope, best_clips, moments
+from oddframe.service.search.scan import GAP_US, HIT, SearchScope, best_clips, moments
 from support.search import AN_HOUR_AGO_US, CLIP_US, WHITE, sighting, unit
 
 DAY_S = 86400
@@ -38,8 +38,8 @@ def spans(hits, slack=0.1):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_scan_in_blocks_finds_what_comparing_all_at_once_does(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(searcher, "BEST_CLIPS", 20)
-    monkeypatch.setattr(searcher, "_BLOCK_BYTES", 512 * 37)
+    monkeypatch.setattr(scan, "BEST_CLIPS", 20)
+    monkeypatch.setattr(scan, "_BLOCK_BYTES", 512 * 37)
     random = np.random.default_rng(seed)
     vectors = random.normal(size=(901, 512)).astype("f4")
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)

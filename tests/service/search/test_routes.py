@@ -15,8 +15,8 @@ from oddframe.service.bus.requests import SENTENCE_BACKBONE, SentenceRequest
 from oddframe.service.config.camera import Camera
 from oddframe.service.inference.taps import SearchTap, SentenceEncoder
 from oddframe.service.runtime.clock import CLOCK, Expiry
-from oddframe.service.search import searcher, service
-from oddframe.service.search.searcher import SearchUnavailableError, SentenceVectors
+from oddframe.service.search import sentences, service
+from oddframe.service.search.sentences import SearchUnavailableError, SentenceVectors
 from oddframe.service.store.window import from_us
 from support.api import event, running_api
 from support.programs import wait_for
@@ -215,7 +215,7 @@ def test_searches_past_the_limit_are_refused_and_a_silent_worker_is_given_up(tmp
         api.bus.requests.answer(request, unit().tobytes())
         assert waiting.result().status_code == 200
 
-        monkeypatch.setattr(searcher, "ANSWER_WITHIN_S", 0.05)
+        monkeypatch.setattr(sentences, "ANSWER_WITHIN_S", 0.05)
         assert api.http.get(f"{SEARCH}?q=dog").status_code == 503
 
 

@@ -1,102 +1,75 @@
-// Footage by description, or by likeness to an alert.
+// Footage by description, or by likeness to an alert or to another result.
 
 import { get } from "../core/api.js";
-import { cameraChoices } from "../core/cameras.js";
 import { fill, h } from "../core/dom.js";
-import { go, href } from "../core/route.js";
+import { rangeFilters } from "../core/range.js";
+import { href } from "../core/route.js";
 import { session } from "../core/session.js";
-import { DAY, HOUR, iso, now } from "../core/time.js";
-import { button, select, submit } from "../ui/forms.js";
-import { empty, load } from "../ui/states.js";
+import { button } from "../ui/forms.js";
+import { empty, load, notice } from "../ui/states.js";
+import { searchForm } from "./filters.js";
 import { resultCard } from "./result.js";
 import { saveAsPrompt } from "./saving.js";
 
 const PAGE = 48;
-const PERIODS = new Map([
-  ["", ["Any time", 0]],
-  ["hour", ["Last hour", HOUR]],
-  ["day", ["Last 24 hours", DAY]],
-  ["week", ["Last 7 days", 7 * DAY]],
-]);
-const EXAMPLES = ["a person carrying a box", "people fighting", "a white car", "someone running"];
+const KEYS = ["q", "like", "like_result", "camera", "group", "zone", "object"];
+const EXAMPLES = ["a white van", "a person in a blue jacket", "a bicycle", "people fighting"];
 
-function searchForm(query, again) {
-  const words = h("input.grow", {
-    type: "search",
-    "aria-label": "Describe the footage",
-    placeholder: "Describe the footage, in English",
-    maxlength: 200,
-    value: query.q,
-    autofocus: !query.q && !query.like,
-  });
-  const camera = select(cameraChoices(query.camera), query.camera, { "aria-label": "Camera" });
-  const periods = [...PERIODS].map(([id, [title]]) => [id, title]);
-  const period = select(periods, query.period, { "aria-label": "Period" });
-  function search(event) {
-    event.preventDefault();
-    const q = words.value.trim();
-    const next = { q, like: q ? null : query.like, camera: camera.value, period: period.value };
-    if (href(["search"], next) === location.hash) again();
-    else go(["search"], next);
+/** `matches` is the server's: null if it cannot tell whether anything fits. */
+function summary({ q, like }, matches) {
+  const words = ["“", h("bdi", q), "”"];
+  if (matches === false) {
+    const caveat = " It can miss what is small, dark or far away.";
+    return h(".grow", notice("info", "info", h("strong", "Nothing matches ", words, "."), caveat));
   }
-  camera.onchange = period.onchange = search;
-  return h(
-    "form.row.search",
-    { role: "search", onsubmit: search },
-    words,
-    camera,
-    period,
-    submit("Search"),
-  );
+  if (matches) return h("p.hint.grow", "Things that look like ", words, ", best first.");
+  const alert = like && h("a", { href: href(["alerts", like], { review: "all" }) }, "this alert");
+  const about = q ? ["Footage most like ", words] : ["Footage like ", alert || "that result"];
+  return h("p.hint.grow", about, ", best first. The nearest is shown even if nothing fits well.");
 }
 
-async function results({ q, like, camera, period }, signal) {
-  const lengthMs = PERIODS.get(period)?.[1];
-  const filters = { q, like, camera, since: lengthMs ? iso(now() - lengthMs) : null, limit: PAGE };
-  const grid = h("ul.results", { "aria-label": "Results" });
+async function results(query, signal) {
+  const chosen = Object.fromEntries(KEYS.map((key) => [key, query[key]]));
+  const filters = { ...chosen, ...rangeFilters(query), limit: PAGE };
+  const found = h("ul.results", { "aria-label": "Results" });
+  const others = h("ul.results", { "aria-label": "Nearest footage" });
+  const rest = h("section.stack", h("h2", "The nearest of the rest"), others);
   let cursor;
   async function fetchPage() {
     // The first search after a start waits for the model that reads it.
     const page = await get("search", { ...filters, cursor }, { signal, timeoutMs: 60_000 });
-    grid.append(...page.items.map(resultCard));
+    for (const item of page.items)
+      (page.matches === null || item.matches ? found : others).append(resultCard(item, query));
+    found.hidden = !found.hasChildNodes();
+    rest.hidden = !others.hasChildNodes();
     cursor = page.next;
     more.hidden = !cursor;
+    return page;
   }
   const more = button("Show more", fetchPage);
-  await fetchPage();
-  const about = like
-    ? ["Footage like ", h("a", { href: href(["alerts", like], { review: "all" }) }, "this alert")]
-    : ["Footage most like “", h("bdi", q), "”"];
+  const { items, matches } = await fetchPage();
   const save =
-    q &&
+    query.q &&
     session.admin &&
-    button("Save as a prompt", () => saveAsPrompt(q, camera), { symbol: "bell" });
+    button("Save as a prompt", () => saveAsPrompt(query.q, query.camera), { symbol: "bell" });
+  const advice = "Search keeps what moved, for a limited time. Try a longer period or fewer filters.";
   return [
-    h(
-      ".row",
-      h("p.hint.grow", about, ", best first. The nearest is shown even if nothing fits well."),
-      save,
-    ),
-    grid.hasChildNodes()
-      ? [grid, h(".foot", more)]
-      : empty(
-          "search",
-          "No footage found",
-          "Only clips in which something moved are kept. Try a longer period, or all cameras.",
-        ),
+    h(".row.summary", summary(query, matches), save),
+    items.length ? [found, rest, h(".foot", more)] : empty("search", "No footage found", advice),
   ];
 }
 
 export function searchPage({ query, signal }) {
   const found = h(".stack");
   function show() {
-    if (query.q || query.like) return load(fill(found), () => results(query, signal), signal);
+    if (query.q || query.like || query.like_result)
+      return load(fill(found), () => results(query, signal), signal);
     const examples = EXAMPLES.map((q) =>
       h("a.button", { href: href(["search"], { ...query, q }) }, q),
     );
-    const text = "Describe what you are looking for, across all cameras and days.";
+    const text = "Describe what something looks like, or what happened.";
     return fill(found, empty("search", "Search the footage", text, h(".row.examples", examples)));
   }
   show();
-  return h(".page", h("h1", "Search"), searchForm(query, show), found);
+  return h(".page", h("h1", "Search"), searchForm(query, show, signal), found);
 }
