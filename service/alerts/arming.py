@@ -19,7 +19,7 @@ from pydantic import BaseModel, Field
 
 from oddframe.models.core.schedule import ByHand
 from oddframe.service.cameras.registry import CameraRegistry
-from oddframe.service.config.camera import Camera
+from oddframe.service.config.camera import MAX_DELAY_S, Camera
 from oddframe.service.store.cameras import ArmingRecord, AuditRow
 from oddframe.service.store.database import Database
 from oddframe.service.store.intrusions import recent_intrusions
@@ -34,7 +34,6 @@ Sees = Callable[[str], bool]
 TRIGGERED_S = 120.0
 # No token can have this name.
 SCHEDULE = "(schedule)"
-_LONGEST_DELAY_S = 600.0
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +41,13 @@ log = logging.getLogger(__name__)
 class ArmingStatus(BaseModel):
     """How one camera, or several together, are armed."""
 
-    state: ArmingState = Field(description="Only several cameras can be `partly_armed`.")
+    state: ArmingState = Field(
+        description="`exit_delay`: armed by hand, with effect from `until`. `entry_delay`: an "
+        "alert is held back until `until`. `triggered`: an `hours` alert, or one of a "
+        "`when: armed` rule, is open or closed under two minutes ago; disarming, acknowledging or "
+        "a false-alarm verdict ends that. Several cameras have the latest of these three that any "
+        "has, and are otherwise `partly_armed` if they differ."
+    )
     by: str | None = Field(description="Who set it by hand. Null while the schedule decides.")
     since: datetime | None = Field(description="When it was set by hand.")
     until: datetime | None = Field(
@@ -144,7 +149,7 @@ class ArmingControl(Collector):
     def read_alerts(self) -> None:
         now_s, by_camera = self._unix(), defaultdict(list)
         known = [alert.number for alerts in self._alerts.values() for alert in alerts]
-        since_s = now_s - _LONGEST_DELAY_S - TRIGGERED_S
+        since_s = now_s - MAX_DELAY_S - TRIGGERED_S
         for alert in recent_intrusions(self._database, since_s, known):
             if now_s < _quiet_at_s(alert):
                 by_camera[alert.camera].append(alert)

@@ -51,6 +51,10 @@ _WHY_NO_VIDEO = {
     "deleted": "the video was deleted, for its age or to make room",
 }
 _GONE = "the video is no longer on the server's disk"
+_SHOWS_MASKED = (
+    "The video is older than one of the camera's privacy masks and does not hide it. "
+    "Look at it before you pass it on."
+)
 _GROWING = "The video was still being recorded. A later download will hold a longer one."
 
 ViewerZone = Annotated[
@@ -120,8 +124,11 @@ def evidence_routes(
 ) -> APIRouter:
     router = APIRouter(prefix="/alerts", tags=["evidence"], responses=refusals(404))
 
+    def lacks_a_mask(video: StoredVideo, alert: StoredAlert) -> bool:
+        return not video.masks.issuperset(cameras.masks(alert.camera))
+
     def withheld(video: StoredVideo, alert: StoredAlert, who: Principal) -> bool:
-        return not who.admin and not video.masks.issuperset(cameras.masks(alert.camera))
+        return not who.admin and lacks_a_mask(video, alert)
 
     def zone_of(alert: StoredAlert, viewers: str | None) -> ZoneInfo | None:
         entry = cameras.find(alert.camera)
@@ -234,6 +241,8 @@ def evidence_routes(
         alert, jpeg = visible_alert(alerts, id, who), privacy.snapshot(id)
         video, file = (clip.url and open_video(alert, who, files)) or (None, None)
         caveats = _video_caveats(clip, included=video is not None)
+        if video and lacks_a_mask(video, alert):
+            caveats.append(_SHOWS_MASKED)
         if not jpeg:
             caveats.append(f"There is no picture: {_WHY_NO_SNAPSHOT[alert.snapshot_status]}.")
         incident = Incident(

@@ -9,8 +9,9 @@ from fastapi import APIRouter, Query, Response
 from oddframe.service.api.auth import Who
 from oddframe.service.api.errors import refusals
 from oddframe.service.cameras.registry import CameraRegistry
+from oddframe.service.config.schedule import TimeZone
 from oddframe.service.reports.areas import FalseAlertArea, false_alert_area
-from oddframe.service.reports.building import build_report, report_days
+from oddframe.service.reports.building import build_report, in_zone, report_days
 from oddframe.service.reports.figures import Report
 from oddframe.service.reports.table import as_csv
 from oddframe.service.runtime.errors import Conflict
@@ -18,6 +19,7 @@ from oddframe.service.store.database import Database
 
 Since = Annotated[date | None, Query(description="The first day. A week in all, if left out.")]
 Until = Annotated[date | None, Query(description="The last day. Today, if left out.")]
+Zone = Annotated[TimeZone | None, Query(description="Of the days. Each camera's own, or UTC.")]
 
 
 def report_routes(
@@ -26,9 +28,10 @@ def report_routes(
     router = APIRouter(tags=["reports"])
 
     @router.get("/report", summary="Alerts, verdicts and time watched, by camera and day")
-    def get_report(who: Who, since: Since = None, until: Until = None) -> Report:
-        """Days are those of each camera's `timezone`, or of UTC. Up to 366 of them."""
-        return build_report(database, since, until, datetime.fromtimestamp(unix(), UTC), who.sees)
+    def get_report(who: Who, since: Since = None, until: Until = None, timezone: Zone = None) -> Report:
+        """Up to 366 days, and 100,000 days of all cameras together."""
+        now = datetime.fromtimestamp(unix(), UTC)
+        return build_report(database, since, until, now, who.sees, timezone)
 
     @router.get(
         "/report.csv",
@@ -36,8 +39,8 @@ def report_routes(
         response_class=Response,
         responses={200: {"content": {"text/csv": {}}}},
     )
-    def get_report_csv(who: Who, since: Since = None, until: Until = None) -> Response:
-        report = get_report(who, since, until)
+    def get_report_csv(who: Who, since: Since = None, until: Until = None, timezone: Zone = None) -> Response:
+        report = get_report(who, since, until, timezone)
         name = f"oddframe-report_{report.since}_{report.until}.csv"
         # Without the mark, Excel reads it in the machine's own code page.
         return Response(
@@ -52,13 +55,13 @@ def report_routes(
         responses=refusals(404, 409),
     )
     def get_false_alerts(
-        id: str, who: Who, since: Since = None, until: Until = None
+        id: str, who: Who, since: Since = None, until: Until = None, timezone: Zone = None
     ) -> FalseAlertArea:
         who.require(id)
         if (camera := cameras.get(id).camera) is None:
             raise Conflict(f"{id} is not running; its `detail` says why")
         now = datetime.fromtimestamp(unix(), UTC)
-        days = report_days(since, until, now, [cameras.get(id).record])
-        return false_alert_area(database, camera, days[0], days[-1])
+        days = report_days(since, until, now, [in_zone(cameras.get(id).record, timezone)])
+        return false_alert_area(database, camera, days[0], days[-1], timezone)
 
     return router

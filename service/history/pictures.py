@@ -24,6 +24,8 @@ from oddframe.service.bus.requests import PictureAnswer, PictureRequest, Picture
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.runtime.errors import NotFound
 from oddframe.service.runtime.loop import Loop
+from oddframe.service.store.database import Database
+from oddframe.service.store.replays import latest_snapshot
 
 STALE_S = 10.0
 WANTED_S = 15.0
@@ -73,9 +75,12 @@ class _HeldPicture:
 class LivePictures:
     """Asks inference for the live pictures that somebody looks at, and keeps the last of each."""
 
-    def __init__(self, bus: Bus, cameras: CameraRegistry, health: HealthTracker) -> None:
+    def __init__(
+        self, bus: Bus, database: Database, cameras: CameraRegistry, health: HealthTracker
+    ) -> None:
         self.loop = Loop("ask for live pictures", self._ask, _RENEW_EVERY_S)
         self._requests = bus.requests
+        self._database = database
         self._cameras = cameras
         self._health = health
         self._timing = health.timing
@@ -100,13 +105,13 @@ class LivePictures:
         return shown
 
     def things(self, camera: str) -> SeenThings | None:
-        """Those of the newest picture, but for what a mask hides. It does not wait for one."""
+        """Those of the newest picture if it is live, but for what a mask hides. It never waits."""
         self._want(camera, "small")
-        if (held := self._newest(camera, "small")[0]) is None:
+        held = self._newest(camera, "small")[0]
+        if held is None or (age_s := self._timing.monotonic() - held.captured_at) > STALE_S:
             return None
         found, masks = held.answer.objects, self._cameras.masks(camera)
         objects = None if found is None else unmasked(found, masks)
-        age_s = self._timing.monotonic() - held.captured_at
         return SeenThings(held.answer.captured_s, age_s, objects)
 
     def is_stale(self, camera: str, condition: CameraCondition) -> bool:
@@ -139,6 +144,7 @@ class LivePictures:
         self, camera: str, size: PictureSize, caption: bool
     ) -> tuple[LivePicture | None, bool]:
         held, posted = self._newest(camera, size)
+        held = held or self._replayed(camera)
         return self._show(camera, held, caption) if held else None, posted
 
     def _newest(self, camera: str, size: PictureSize) -> tuple[_HeldPicture | None, bool]:
@@ -153,14 +159,15 @@ class LivePictures:
             held = self._held.get((camera, size))
             if held is None:
                 held = next(filter(None, (self._held.get((camera, s)) for s in _SIZES)), None)
-        return held or self._last_replayed(camera), posted is not None
+        return held, posted is not None
 
-    def _last_replayed(self, camera: str) -> _HeldPicture | None:
+    def _replayed(self, camera: str) -> _HeldPicture | None:
+        """A camera that has only recordings shows its last alert."""
         entry = self._cameras.find(camera)
-        replayed = entry.record.replayed if entry and entry.origin == "replay" else None
-        if not (replayed and replayed.picture):
+        found = entry and entry.origin == "replay" and latest_snapshot(self._database, camera)
+        if not found or decode_image(found[1], grey=True) is None:
             return None
-        return _HeldPicture(PictureAnswer(replayed.until_s, replayed.picture), -math.inf)
+        return _HeldPicture(PictureAnswer(*found), -math.inf)
 
     def _keep(self, camera: str, size: PictureSize, answer: PictureAnswer) -> None:
         held = self._held.get((camera, size))

@@ -142,7 +142,7 @@ class Wall:
         health: HealthTracker,
         arming: ArmingControl,
     ) -> None:
-        self.pictures = LivePictures(bus, cameras, health)
+        self.pictures = LivePictures(bus, database, cameras, health)
         self.live = LiveStreams(bus, cameras, self.pictures)
         self.previews = Previews(database)
         self.prober = ConnectionTester(

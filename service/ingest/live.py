@@ -100,9 +100,11 @@ class _Pictures:
         frame = None
         for packet in packets[-1:] if self._independent else packets:
             frame = self._decode(packet) or frame
-        due = time.monotonic() - self._made_at >= _PICTURE_EVERY_S
+        now = time.monotonic()
+        # On a busy machine, decoding can take so long that its result is no longer live.
+        due = now - self._made_at >= _PICTURE_EVERY_S and now - packets[-1].due_at < LIVE_SILENCE_S
         if due and frame and (frame.width, frame.height) == self._format.size:
-            self._made_at = time.monotonic()
+            self._made_at = now
             pixels = np.empty(self._layout.shape, np.uint8)
             self._layout.draw(frame, pixels)
             np.copyto(pixels, self._stencil[0], where=self._stencil[1])
@@ -183,7 +185,11 @@ class LiveStream:
             if passes:
                 self._maker = _Video(format, newest.packets[0])
             elif self._decoders.acquire(blocking=False):
-                self._maker = _Pictures(coding, format, tuple(masks), self._decoders)
+                try:
+                    self._maker = _Pictures(coding, format, tuple(masks), self._decoders)
+                except BaseException:
+                    self._decoders.release()
+                    raise
             else:
                 return self._lost.labels("limit").inc()
         self._place = newest, end

@@ -2,6 +2,9 @@
 
 The day is saved with its notification, so a crash neither loses nor doubles one. After an outage
 the report that is due goes late, and also covers the days that were missed, up to a week.
+
+Its days are the receiver's, for every camera. A camera's own day may not be over yet, and the rest
+of it would then be in no report.
 """
 
 from datetime import date, datetime, timedelta
@@ -30,9 +33,10 @@ def queue_report(
     notification = None
     if last and last < due:
         since = max(last, due - USUAL_DAYS * _DAY)
-        report = build_report(database, since, due - _DAY, now, subscription.watches)
-        today = build_report(database, due, local.date(), now, subscription.watches)
-        notification = report_notification(subscription.name, report, today.total, now, public_url)
+        name, zone = subscription.name, receiver.timezone
+        report = build_report(database, since, due - _DAY, now, subscription.watches, zone)
+        today = build_report(database, due, local.date(), now, subscription.watches, zone)
+        notification = report_notification(name, report, today.total, zone, now, public_url)
     with outbox.lock:
         if notification:
             outbox.add(notification, now.timestamp())

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 from uuid import uuid4
 
 import cv2
@@ -67,11 +67,11 @@ def joined(
 
 
 def report_notification(
-    receiver: str, report: Report, today: Figures, now: datetime, public_url: str | None
+    receiver: str, report: Report, today: Figures, timezone: str | None, now: datetime, public_url: str | None
 ) -> Notification:
     """`today` has the time since the report's last day."""
     id = _id_of(f"report/{receiver}/{report.until}")
-    days = f"since={report.since}&until={report.until}"
+    days = urlencode({"since": report.since, "until": report.until, "timezone": timezone})
     data = report.model_dump(mode="json") | {
         "today": today.model_dump(mode="json"),
         "url": public_url and f"{public_url}/#/reports?{days}",

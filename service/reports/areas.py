@@ -1,8 +1,11 @@
 """Where in the picture a camera's false alerts come from, and whether an ignore zone would do.
 
-The area is drawn round the boxes that cover the spot which most false alerts share. Alerts from
-before the camera was reset or turned show another view, and those in places that are not watched
-any more cannot come again, so both are left out.
+The area is drawn round the alerts that cover the spot which most false alerts share. It takes in the
+way that their things went, or a runner would only alert a step further on. Ways expire with the
+video, and an older alert has just the boxes of its peak.
+
+Alerts from before the camera was reset or turned show another view, and those in places that are
+not watched any more cannot come again, so both are left out.
 """
 
 from collections.abc import Sequence
@@ -47,9 +50,9 @@ class FalseAlertArea(BaseModel):
 
 
 def false_alert_area(
-    database: Database, camera: Camera, since: date, until: date
+    database: Database, camera: Camera, since: date, until: date, timezone: str | None = None
 ) -> FalseAlertArea:
-    edges = day_edges(since, until, camera.timezone)
+    edges = day_edges(since, until, timezone or camera.timezone)
     with database.read() as db:
         view_us = max(round(camera.reset_at_s * 1e6), stored.last_turned_us(db, camera.id))
         within = max(view_us, edges[0]), edges[-1]
@@ -66,7 +69,7 @@ def false_alert_area(
         result.why_not = "too few false alerts in the watched view to tell where they come from"
         return result
     covered = [_drawn(boxes) & watched for _, boxes in false]
-    area = _around_peak([box for _, boxes in false for box in boxes], np.sum(covered, axis=0))
+    area = _around_peak([boxes for _, boxes in false], np.sum(covered, axis=0))
     zone = _drawn([area])
     inside = sum(_share(cells, zone) >= _INSIDE for cells in covered)
     if _share(watched, zone) > _MOST_OF_VIEW:
@@ -80,13 +83,13 @@ def false_alert_area(
     return result
 
 
-def _around_peak(boxes: Sequence[Box], heat: NDArray[np.int64]) -> Box:
-    """A few large boxes must not widen it."""
-    row, column = np.unravel_index(heat.argmax(), heat.shape)
-    cells = _in_cells(boxes)
-    near = cells[(cells[:, :2] <= (column, row)).all(1) & (cells[:, 2:] > (column, row)).all(1)]
-    low = np.percentile(near[:, :2], _EDGE_PERCENTILE, axis=0, method="higher") - 1
-    high = np.percentile(near[:, 2:], 100 - _EDGE_PERCENTILE, axis=0, method="lower") + 1
+def _around_peak(alerts: Sequence[Sequence[Box]], heat: NDArray[np.int64]) -> Box:
+    """A few large alerts must not widen it."""
+    spot = np.unravel_index(heat.argmax(), heat.shape)[::-1]
+    over = (c[(c[:, :2] <= spot).all(1) & (c[:, 2:] > spot).all(1)] for c in map(_in_cells, alerts))
+    lows, highs = zip(*((c[:, :2].min(0), c[:, 2:].max(0)) for c in over if len(c)), strict=True)
+    low = np.percentile(lows, _EDGE_PERCENTILE, axis=0, method="higher") - 1
+    high = np.percentile(highs, 100 - _EDGE_PERCENTILE, axis=0, method="lower") + 1
     left, top, right, bottom = (np.clip([*low, *high], 0, _SIDE) / _SIDE).tolist()
     return left, top, right, bottom
 

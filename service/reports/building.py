@@ -2,8 +2,8 @@
 
 A camera is expected to be watched from its first score or alert until now, or until its last if it
 was removed. Of a replay, only what was recorded is expected. It was watched while a detector that
-could alert scored it, unless it was tampered with or its rules did not run. So every outage counts
-against it, and that of the service too.
+could alert scored it, unless it was tampered with, its rules did not run, or overload kept clips
+from its other detectors. So every outage counts against it, and that of the service too.
 """
 
 from bisect import bisect_left, bisect_right
@@ -25,7 +25,7 @@ from oddframe.service.reports.figures import (
 from oddframe.service.store import reports as stored
 from oddframe.service.store.cameras import CameraRecord, CameraStore
 from oddframe.service.store.database import Database, Transaction
-from oddframe.service.store.spans import SEAM_US, Span, merged, read_spans
+from oddframe.service.store.spans import SEAM_US, Scoring, Span, merged, read_spans
 from oddframe.service.store.window import to_us
 
 MAX_DAYS = 366
@@ -44,9 +44,14 @@ def build_report(
     until: date | None,
     now: datetime,
     sees: Callable[[str], bool] = lambda camera: True,
+    timezone: str | None = None,
 ) -> Report:
-    """Without dates, the last seven days, or the days of the recordings if there are only those."""
-    records = {id: each for id, each in CameraStore(database).records().items() if sees(id)}
+    """Without dates, the last seven days, or the days of the recordings if there are only those.
+
+    Days are those of `timezone`, or else each camera's own.
+    """
+    stored_records = CameraStore(database).records().items()
+    records = {id: in_zone(each, timezone) for id, each in stored_records if sees(id)}
     days = report_days(since, until, now, list(records.values()))
     if len(days) * len(records) > MAX_CAMERA_DAYS:
         most = MAX_CAMERA_DAYS // len(records)
@@ -70,6 +75,10 @@ def build_report(
         cameras=cameras,
         noisiest=[each.camera for each in sorted(noisy, key=_noise, reverse=True)[:NOISIEST]],
     )
+
+
+def in_zone(record: CameraRecord, timezone: str | None) -> CameraRecord:
+    return record.but(timezone=timezone) if timezone else record
 
 
 @lru_cache(maxsize=16)
@@ -122,11 +131,11 @@ def _tally_days(
 ) -> list[Tally | None]:
     """None for a day on which the camera was not there."""
     within = edges[0], edges[-1]
-    usable = read_spans(db, camera, within, usable=True)
+    muted, full, overloaded = (read_spans(db, camera, within, each) for each in Scoring)
     replayed_us = round(record.replayed.until_s * 1e6) if record.replayed else _NEVER_US
     there = []
     if record.replayed:
-        scored = merged(usable + read_spans(db, camera, within, usable=False), SEAM_US)
+        scored = merged(muted + full + overloaded, SEAM_US)
         there = [(start, end) for start, end in scored if start <= replayed_us]
     if lost.spans_us > lost.since_us:
         there.append((lost.since_us, lost.spans_us))
@@ -138,22 +147,24 @@ def _tally_days(
         there.append((extent[0], min(extent[1] if gone else now_us, now_us - _LAG_US)))
     there = merged(there)
     expected = _without(there, [(_NEVER_US - 1, lost.spans_us)])
-    unwatched = _without(expected, usable) + stored.read_blind(db, camera, within)
-    watched = _without(expected, merged(unwatched))
+    unscored = _without(expected, merged(full + overloaded) if overloaded else full)
+    seen = _without(expected, merged(unscored + stored.read_blind(db, camera, within)))
+    watched = _without(seen, overloaded)
 
     alerts = stored.read_alerts(db, camera, within)
     starts = [alert.start_us for alert in alerts]
     tallies: list[Tally | None] = []
-    times = zip(*(_by_day(spans, edges) for spans in (there, expected, watched)), strict=True)
-    for (low, high), (there_us, expected_us, watched_us) in zip(
-        pairwise(edges), times, strict=True
+    times = (_by_day(spans, edges) for spans in (there, expected, seen, watched))
+    for (low, high), there_us, expected_us, seen_us, watched_us in zip(
+        pairwise(edges), *times, strict=True
     ):
         own = alerts[bisect_left(starts, low) : bisect_left(starts, high)]
         known = low >= lost.alerts_us
         tally = Tally(watched_us=watched_us, expected_us=expected_us, alerts_known=known)
+        tally.overloaded_us = seen_us - watched_us
         tally.complete = known and expected_us == there_us
         if known:
-            tally.counted_us = watched_us + there_us - expected_us
+            tally.counted_us = seen_us + there_us - expected_us
             for alert in own:
                 tally.count(alert, live=alert.start_us > replayed_us)
         tallies.append(tally if own or there_us else None)

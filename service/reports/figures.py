@@ -36,6 +36,7 @@ class Figures(BaseModel):
     acknowledge_median_s: float | None = Field(description="From the start, of the acknowledged.")
     acknowledge_longest_s: float | None
     watched_s: float = Field(description="Scored by a detector that could alert, in a sound view.")
+    overloaded_s: float = Field(description="Not in `watched_s`, as some detectors lost clips.")
     expected_s: float = Field(description="The time that has passed while the camera was there.")
     watched_share: float | None
     complete: bool = Field(description="False if some of the time is not known, and is left out.")
@@ -77,6 +78,7 @@ class Tally:
     counts: Counter[str] = field(default_factory=Counter)
     waits_s: list[float] = field(default_factory=list)
     watched_us: int = 0
+    overloaded_us: int = 0
     expected_us: int = 0
     counted_us: int = 0
     alerts_known: bool = True
@@ -117,6 +119,7 @@ class Tally:
         }
         return (of_alerts if self.alerts_known else dict.fromkeys(of_alerts)) | {
             "watched_s": self.watched_us / 1e6,
+            "overloaded_s": self.overloaded_us / 1e6,
             "expected_s": self.expected_us / 1e6,
             "watched_share": self.watched_us / self.expected_us if self.expected_us else None,
             "complete": self.complete,
@@ -129,6 +132,7 @@ def summed(tallies: Iterable[Tally]) -> Tally:
         total.counts.update(each.counts)
         total.waits_s += each.waits_s
         total.watched_us += each.watched_us
+        total.overloaded_us += each.overloaded_us
         total.expected_us += each.expected_us
         total.counted_us += each.counted_us
         total.complete &= each.complete

@@ -8,6 +8,7 @@ from oddframe.service.reports.figures import CameraReport, Figures, Report
 
 UNKNOWN = "not known"
 _WELL_WATCHED = 0.99
+_TOLD_OVERLOAD = 0.01
 _NAMED = 3
 _NAME_CHARS = 40
 
@@ -71,6 +72,9 @@ def summary(report: Report) -> list[str]:
         lines.append(f"{total.unacknowledged} never acknowledged")
     known = total.watched_share is not None
     lines.append(f"Watched {watched(total)} of the time" if known else f"Time watched: {UNKNOWN}")
+    if total.overloaded_s >= _TOLD_OVERLOAD * total.expected_s > 0:
+        share = total.overloaded_s / total.expected_s
+        lines.append(f"The server was overloaded for {share:.0%}, which does not count as watched")
     shares = [(each.watched_share, each) for each in cameras if each.watched_share is not None]
     worst = [each for share, each in sorted(shares, key=lambda x: x[0]) if share < _WELL_WATCHED]
     by_id = {each.camera: each for each in cameras}

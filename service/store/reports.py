@@ -5,7 +5,7 @@ import sqlite3
 from typing import NamedTuple
 
 from oddframe.models.core.types import Box
-from oddframe.service.store.spans import Span
+from oddframe.service.store.spans import Scoring, Span
 from oddframe.service.store.stored_alert import VerdictValue
 
 _LATEST_BOXES = 500
@@ -79,7 +79,7 @@ def read_extent(db: sqlite3.Connection, camera: str, after_us: int) -> Span | No
     One that has never connected has an offline alert.
     """
     sources = [
-        *(("scored_spans", f"usable = {usable}", "end_us") for usable in (0, 1)),
+        *(("scored_spans", f"scoring = {each:d}", "end_us") for each in Scoring),
         ("alerts", "true", f"coalesce({_END_US}, start_us)"),
     ]
     starts, ends = [], []
@@ -104,11 +104,22 @@ def last_turned_us(db: sqlite3.Connection, camera: str) -> int:
 def read_boxes(
     db: sqlite3.Connection, camera: str, review: VerdictValue, within: Span
 ) -> list[tuple[str | None, list[Box]]]:
-    """The latest alerts with that verdict and a box: the id, if it has a picture, and the boxes."""
+    """The latest alerts with that verdict and a box: the id, if it has a picture, and the boxes.
+
+    Those are the ones at its peak, and one round the way that each of its things went meanwhile.
+    """
     rows = db.execute(
-        "SELECT iif(snapshot = 'stored', id, NULL), json_extract(body, '$.boxes') FROM alerts "
+        "SELECT iif(snapshot = 'stored', id, NULL), json_extract(body, '$.boxes'), "
+        f"number, start_us, coalesce({_END_US}, ?) FROM alerts "
         "INDEXED BY alerts_by_camera WHERE camera = ? AND start_us >= ? AND start_us < ? "
         "AND review = ? AND json_array_length(body, '$.boxes') ORDER BY start_us DESC LIMIT ?",
-        [camera, *within, review, _LATEST_BOXES],
+        [within[1], camera, *within, review, _LATEST_BOXES],
+    ).fetchall()
+    ways = (
+        "SELECT min(left_edge) / 1e3, min(top_edge) / 1e3, max(right_edge) / 1e3, "
+        "max(bottom_edge) / 1e3 FROM track_points "
+        "WHERE alert = ? AND time_ms BETWEEN ? / 1000 AND ? / 1000 GROUP BY track"
     )
-    return [(id, list(map(tuple, json.loads(boxes)))) for id, boxes in rows]
+    return [
+        (id, [*map(tuple, json.loads(boxes)), *db.execute(ways, keys)]) for id, boxes, *keys in rows
+    ]

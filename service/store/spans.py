@@ -3,6 +3,7 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from enum import IntEnum
 
 from oddframe.service.bus.messages import ScoreItem
 from oddframe.service.store.window import to_us
@@ -12,8 +13,21 @@ Span = tuple[int, int]
 
 # Scores that follow each other may lie a frame apart.
 SEAM_US = 100_000
+# An overloaded server may also drop every other clip, and that must not make a row of each.
+_OVERLOAD_SEAM_US = 30_000_000
 
-_OWN = "camera = :camera AND usable = :usable"
+
+class Scoring(IntEnum):
+    """How a span was scored. `MUTED`: by a detector that was learning or in shadow."""
+
+    MUTED = 0
+    FULL = 1
+    OVERLOADED = 2
+
+
+# Naming each lets the key be used for the time that follows it.
+_ANY = f"scoring IN {tuple(map(int, Scoring))}"
+_OWN = "camera = :camera AND scoring = :scoring"
 # Spans do not overlap, so only the last one that starts earlier can reach into a stretch.
 _TOUCHING = f"""{_OWN} AND start_us <= :high AND end_us >= :low AND start_us >= coalesce(
     (SELECT max(start_us) FROM scored_spans WHERE {_OWN} AND start_us <= :low), :low
@@ -39,26 +53,28 @@ def add_spans(db: sqlite3.Connection, scores: Sequence[ScoreItem]) -> None:
     """Scores may be late or repeated."""
     fresh = defaultdict(list)
     for item in scores:
-        usable = not (item.learning or item.shadow)
-        fresh[item.camera, usable].append((to_us(item.start), to_us(item.end)))
-    for (camera, usable), spans in fresh.items():
-        for start, end in merged(spans, SEAM_US):
+        live = Scoring.OVERLOADED if item.overloaded else Scoring.FULL
+        scoring = Scoring.MUTED if item.learning or item.shadow else live
+        fresh[item.camera, scoring].append((to_us(item.start), to_us(item.end)))
+    for (camera, scoring), spans in fresh.items():
+        seam_us = _OVERLOAD_SEAM_US if scoring is Scoring.OVERLOADED else SEAM_US
+        for start, end in merged(spans, seam_us):
             keys = {
                 "camera": camera,
-                "usable": usable,
-                "low": start - SEAM_US,
-                "high": end + SEAM_US,
+                "scoring": scoring,
+                "low": start - seam_us,
+                "high": end + seam_us,
             }
             joined = db.execute(
                 f"DELETE FROM scored_spans WHERE {_TOUCHING} RETURNING start_us, end_us", keys
             ).fetchall()
-            [span] = merged([*joined, (start, end)], SEAM_US)
-            db.execute("INSERT INTO scored_spans VALUES (?, ?, ?, ?)", [camera, usable, *span])
+            [span] = merged([*joined, (start, end)], seam_us)
+            db.execute("INSERT INTO scored_spans VALUES (?, ?, ?, ?)", [camera, scoring, *span])
 
 
-def read_spans(db: sqlite3.Connection, camera: str, within: Span, *, usable: bool) -> list[Span]:
-    """In order. `usable`: those of scores that could alert, or else those of the others."""
-    keys = {"camera": camera, "usable": usable, "low": within[0], "high": within[1]}
+def read_spans(db: sqlite3.Connection, camera: str, within: Span, scoring: Scoring) -> list[Span]:
+    """In order."""
+    keys = {"camera": camera, "scoring": scoring, "low": within[0], "high": within[1]}
     query = f"SELECT start_us, end_us FROM scored_spans WHERE {_TOUCHING} ORDER BY start_us"
     return db.execute(query, keys).fetchall()
 
@@ -70,13 +86,12 @@ def forget_until(db: sqlite3.Connection, alert: int, until_us: int) -> None:
     ).fetchall()
     db.execute(
         "INSERT INTO forgotten SELECT ?1, min(?2, coalesce(min(start_us), ?2)), ?3, ?3 "
-        "FROM scored_spans WHERE camera = ?1 AND usable IN (0, 1) AND start_us < ?2 "
+        f"FROM scored_spans WHERE camera = ?1 AND {_ANY} AND start_us < ?2 "
         "ON CONFLICT DO UPDATE SET since_us = min(since_us, excluded.since_us), "
         "alerts_us = max(alerts_us, ?3), spans_us = max(spans_us, ?3)",
         [camera, start_us, until_us],
     )
     db.execute(
-        "DELETE FROM scored_spans WHERE camera = ?1 AND usable IN (0, 1) "
-        "AND start_us < ?2 AND end_us < ?2",
+        f"DELETE FROM scored_spans WHERE camera = ?1 AND {_ANY} AND start_us < ?2 AND end_us < ?2",
         [camera, until_us],
     )

@@ -44,7 +44,7 @@ def console(browser, base, place="", token=TOKENS.admin, device=DESKTOP):
         if not url.startswith((base, base.replace("http", "ws", 1), "data:")):
             faults.append(f"a request left for {url}")
 
-    with browser.new_context(locale="en-GB", timezone_id="UTC", **device) as context:
+    with browser.new_context(locale="en-GB", **{"timezone_id": "UTC", **device}) as context:
         context.set_default_timeout(PATIENCE_MS)
         if token:
             assert context.request.post(f"{base}api/v1/session", data={"token": token}).ok

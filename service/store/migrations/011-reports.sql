@@ -1,12 +1,12 @@
 -- From this format on, a camera's record also has its time zone and its `false_alerts_per_day`.
 
--- The unbroken stretches in which a camera was scored. `usable`: by a detector that could alert.
+-- The unbroken stretches in which a camera was scored. `scoring` is a `spans.Scoring`.
 CREATE TABLE scored_spans (
     camera TEXT NOT NULL,
-    usable INTEGER NOT NULL,
+    scoring INTEGER NOT NULL,
     start_us INTEGER NOT NULL,
     end_us INTEGER NOT NULL,
-    PRIMARY KEY (camera, usable, start_us)
+    PRIMARY KEY (camera, scoring, start_us)
 ) WITHOUT ROWID;
 
 -- What a report cannot know of a camera that was there from `since_us`: its alerts before
@@ -20,19 +20,19 @@ CREATE TABLE forgotten (
 
 -- Spans from the scores that are here, unless reading those would hold up the start for minutes.
 INSERT INTO scored_spans
-SELECT camera, usable, min(start_us), max(end_us) FROM (
-    SELECT *, sum(fresh) OVER (PARTITION BY camera, usable ORDER BY start_us) AS run FROM (
+SELECT camera, scoring, min(start_us), max(end_us) FROM (
+    SELECT *, sum(fresh) OVER (PARTITION BY camera, scoring ORDER BY start_us) AS run FROM (
         SELECT *, start_us > 100000 + coalesce(max(end_us) OVER (
-            PARTITION BY camera, usable ORDER BY start_us
+            PARTITION BY camera, scoring ORDER BY start_us
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
         ), 0) AS fresh FROM (
-            SELECT camera, NOT (learning OR shadow) AS usable, start_us,
+            SELECT camera, NOT (learning OR shadow) AS scoring, start_us,
                 start_us + length_us AS end_us
             FROM series JOIN scores ON series = id
             WHERE (SELECT scores FROM score_count) <= 3000000 AND length_us > 0
         )
     )
-) GROUP BY camera, usable, run;
+) GROUP BY camera, scoring, run;
 
 -- Scores may have expired. So may alerts, if there are fewer than were ever raised.
 INSERT INTO forgotten

@@ -27,7 +27,7 @@ LISTS = {("GET", "/metrics")} | {
     ("GET", f"{V1}/{path}")
     for path in ("cameras", "alerts", "wall", "search", "mute", "arming", "review/changes")
 }
-LISTS |= {("GET", f"{V1}/report"), ("GET", f"{V1}/report.csv")}
+LISTS |= {("GET", f"{V1}/{path}") for path in ("report", "report.csv", "review/rules")}
 SINGLES = {
     ("GET", f"{V1}/{path}")
     for path in (
@@ -37,10 +37,13 @@ SINGLES = {
         ),
         *(f"alerts/{{id}}{end}" for end in ("", "/snapshot.jpg", "/clip", "/clip.mp4", "/tracks")),
         "cameras/{id}/false-alerts",
+        "alerts/{id}/handover.zip",
         "search/thumbnails/{camera}/{clip}.jpg",
     )
 }
 SOCKETS = {("WS", f"{V1}/ws/{feed}") for feed in ("alerts", "reviews", "scores")}
+# These name a hidden camera's alert among the refused, as they do an absent one.
+SEVERAL = {("POST", f"{V1}/review/{path}") for path in ("verdicts", "undo")}
 REVIEWING = {
     (method, f"{V1}/{path}")
     for method in ("PUT", "DELETE")
@@ -65,7 +68,7 @@ def routes(site):
     for route in iter_route_contexts(site.app.routes):
         path = route.path_format or route.starlette_route.path_format
         found |= {(method, path) for method in route.methods or ["WS"] if method != "HEAD"}
-    assert found >= PUBLIC | VIEWING | REVIEWING
+    assert found >= PUBLIC | VIEWING | REVIEWING | SEVERAL
     return sorted(found)
 
 
@@ -84,6 +87,8 @@ def ask(api, route, headers, camera="yard", **query):
     body = {"value": "real"} if "verdict" in path else {"note": "seen"} if "notes" in path else {}
     if path.endswith("/mute") and method != "GET":
         body, query = {"minutes": 60, "camera": camera}, {"camera": camera}
+    if route in SEVERAL:
+        body["alerts"] = [f"{camera}-alert"]
     if path.endswith("/arming"):
         body = {"action": "arm", "camera": camera}
     query = {"q": "box", "after": 0, **query}
@@ -130,7 +135,7 @@ def test_a_viewer_only_looks_and_a_reviewer_only_reviews(site, routes):
 
     reviewer = site.token("reviewer", may_review=True)
     opened = {route for route in routes if status(site, route, reviewer) != 403}
-    assert opened == PUBLIC | VIEWING | REVIEWING
+    assert opened == PUBLIC | VIEWING | REVIEWING | SEVERAL
 
 
 def test_a_hidden_camera_looks_like_one_that_does_not_exist(site, guard):

@@ -24,7 +24,9 @@ def test_no_generated_request_gets_a_server_error(tmp_path, monkeypatch):
         session.trust_env = False
         # With no worker to read a new sentence, a search would rightly answer 503.
         described = api.role.search.searcher.described
-        monkeypatch.setattr(api.role.search.searcher, "described", lambda _: described("box"))
+        monkeypatch.setattr(
+            api.role.search.searcher, "described", lambda _, among: described("box", among)
+        )
         schema = schemathesis.openapi.from_dict(api.get("/openapi.json"))
         operations = [each.ok() for each in schema.get_all_operations()]
         kept = [each for each in operations if each.definition.raw["operationId"] not in OUTGOING]

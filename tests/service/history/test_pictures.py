@@ -12,13 +12,17 @@ from oddframe.models.core.types import ObjectFrame, TrackedObject
 from oddframe.models.perception.observation import Observation
 from oddframe.models.pipeline.camera import Result
 from oddframe.models.video.clip import Clip, Span
+from oddframe.models.video.jpeg import decode_image, encode_jpeg
 from oddframe.service.bus.messages import IngestReport
 from oddframe.service.bus.redis import RedisBus
 from oddframe.service.bus.requests import PictureAnswer, PictureRequest
 from oddframe.service.config.camera import Camera
 from oddframe.service.history import pictures
 from oddframe.service.inference.taps import PictureTap
-from support.api import running_api
+from oddframe.service.store.alerts import AlertStore
+from oddframe.service.store.cameras import CameraRecord, CameraStore, ReplayRecord
+from oddframe.service.store.database import Database
+from support.api import at, event, running_api
 from support.programs import wait_for
 from support.redis_server import redis_server
 
@@ -159,3 +163,22 @@ def test_the_live_view_has_the_things_of_its_picture_but_none_that_is_masked_or_
     api.clock.now_s += 60
     live = api.get(f"{CAMERAS}/yard/live")
     assert (live["stale"], live["objects"]) == (True, None)
+
+
+def test_a_replayed_camera_shows_its_last_alert_masked_and_as_not_live(tmp_path):
+    settings = {"privacy_masks": [[0, 0, 0.5, 1]]}
+    replayed = ReplayRecord(settings=settings, at_s=time.time(), since_s=0)
+    with closing(Database(tmp_path)) as database:
+        CameraStore(database).save({"yard": CameraRecord(origin="replay", replayed=replayed)}, ())
+        for number, shade in enumerate((90, 200, None)):
+            jpeg = shade and encode_jpeg(np.full((90, 160, 3), shade, np.uint8))
+            AlertStore(database, past=True).record(
+                [event(str(number), closed=True, jpeg=jpeg, start=at(number))]
+            )
+    with running_api(tmp_path) as api:
+        reply = api.http.get(f"{CAMERAS}/yard/picture.jpg", params={"caption": False})
+
+    picture = decode_image(reply.content, grey=True)
+    assert picture[:, :78].max() < 12 and picture[:, 90:].min() > 190
+    assert reply.headers["X-Oddframe-Stale"] == "true"
+    assert datetime.fromisoformat(reply.headers["X-Oddframe-Captured-At"]) == at(1)

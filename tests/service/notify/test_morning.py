@@ -53,7 +53,7 @@ def test_people_get_plain_words_on_their_own_cameras(site):
     owner = person(**BERLIN, cameras=["yard"], report_only=True)
     site.start(owner=owner)
     site.notifier.queue_reports()
-    scored(site.database, NOON - timedelta(hours=12), 18 * HOUR_S)
+    scored(site.database, NOON - timedelta(hours=14), 18 * HOUR_S)
     for n in range(2):
         raised(site.database, f"f{n}", at(n), review="false_alarm", answered_s=40)
     raised(site.database, "night", NOON + timedelta(hours=14))
@@ -70,10 +70,22 @@ def test_people_get_plain_words_on_their_own_cameras(site):
             "Least watched: @\u200byard (75%)",
             "Noisiest: @\u200byard (2 false)",
             "More false alerts than set: @\u200byard",
-            "Since midnight: 1 alert: 1 not judged; watched 0%",
-            "https://cams.example/#/reports?since=2026-05-04&until=2026-05-04",
+            "Since then, 1 alert: 1 not judged; watched 0%",
+            "https://cams.example/#/reports?since=2026-05-04&until=2026-05-04&timezone=Europe%2FBerlin",
         ],
     )
+
+
+def test_no_hour_is_left_out_for_a_camera_whose_own_day_is_not_over(site):
+    owner = machine(timezone="Australia/Sydney", report_at="07:00")
+    site.cameras = {"yard": Camera(id="yard", url="demo:")}
+    site.start(owner=owner)
+    site.notifier.queue_reports()
+    # An hour after the report of the 5th has gone, it is still the 4th for a camera in UTC.
+    pass_hours(site, 10, owner=owner)
+    raised(site.database, "late", NOON + timedelta(hours=10))
+    pass_hours(site, 24, owner=owner)
+    assert [each.data["total"]["alerts"] for each in site.got] == [0, 1]
 
 
 def test_every_kind_of_receiver_gets_it(tmp_path):

@@ -1,14 +1,19 @@
 import random
+import time
 from contextlib import closing
 from datetime import timedelta
 
 import pytest
 
-from oddframe.service.config.camera import Camera
+from oddframe.service.bus.messages import CameraClip
 from oddframe.service.reports.areas import false_alert_area
+from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.database import Database
 from support.api import NOON, at
+from support.inference import camera, running
+from support.programs import wait_for
 from support.reporting import raised
+from support.scenes import clips_of, texture, walker
 
 TREE = (0.7, 0.1, 0.85, 0.3)
 
@@ -25,8 +30,7 @@ def judged(database, boxes, review="false_alarm", start=NOON):
 
 
 def area(database, **fields):
-    camera = Camera(id="yard", url="demo:", **fields)
-    return false_alert_area(database, camera, NOON.date(), NOON.date())
+    return false_alert_area(database, camera("yard", **fields), NOON.date(), NOON.date())
 
 
 def test_one_spot_is_offered_with_the_real_alerts_and_rules_that_it_would_hide(database):
@@ -56,6 +60,38 @@ def test_nothing_is_offered_where_a_zone_would_not_help(database, boxes, why):
     judged(database, boxes)
     found = area(database)
     assert found.area is None and why in found.why_not and found.boxes
+
+
+def test_the_offered_zone_stops_a_runner_whose_alerts_all_peak_in_one_place(database, tmp_path):
+    """Somebody strolls at the foot of the picture, and another sprints across every 16 s."""
+
+    def sprints(rig, clips, start):
+        """The alerts that these clips open."""
+        before = len(rig.events)
+        for clip in clips[start:]:
+            rig.bus.streams.put_clip(CameraClip("yard", clip, time.time()))
+            wait_for(lambda clip=clip: rig.count("scored", "yard") > clip.index)
+        return {each.alert.id for each in rig.events[before:] if each.type == "opened"}
+
+    def pictures():
+        runner = texture(5, 24, 48)
+        for number, picture in enumerate(walker(176, top=170)):
+            left, top = number % 160 * 12, 20 if number < 1600 else 100
+            if number >= 640 and left < 296:
+                picture[top : top + 48, left : left + 24] = runner
+            yield picture
+
+    clips = clips_of(pictures())
+    with running(tmp_path, camera("yard")) as rig:
+        false = sprints(rig, clips[:70], 0)
+        AlertStore(database, past=True).record(rig.events)
+        database.write(lambda db: db.execute("UPDATE alerts SET review = 'false_alarm'"))
+        day = rig.events[0].alert.start.date()
+        found = false_alert_area(database, camera("yard"), day, day)
+        assert found.false_inside == len(false) == 3
+        rig.cameras = [camera("yard", ignore_zones=[found.area])]
+        assert not sprints(rig, clips[:100], 70)
+        assert sprints(rig, clips, 100), "outside the zone"
 
 
 def test_alerts_of_an_earlier_view_are_left_out(database):

@@ -3,6 +3,7 @@ import io
 import json
 import random
 import statistics
+import tarfile
 from collections import defaultdict
 from contextlib import closing
 from datetime import UTC, date, datetime, timedelta
@@ -25,8 +26,11 @@ from oddframe.service.store.retention import Retention
 from oddframe.service.store.scores import ScoreStore
 from oddframe.service.store.window import Window
 from support.api import TOKENS, running_api, score
+from support.data import DATA
+from support.inference import camera, running
 from support.reporting import raised, scored
 
+RELEASED = DATA.parent / "released" / "36ee49f"
 MAY = datetime(2026, 5, 1, tzinfo=UTC)
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 
@@ -53,14 +57,16 @@ def test_the_figures_are_those_that_the_alerts_and_minutes_give(database, seed):
     draw, first, minutes = random.Random(seed), datetime(2026, 10, 22, tzinfo=UTC), 6 * 1440
     zones = {"a": "Europe/Berlin", "b": "Asia/Kathmandu", "c": None}
     define(database, **{id: {"timezone": zone} for id, zone in zones.items()})
-    good = {id: set() for id in zones}
+    good, shed = ({id: set() for id in zones} for _ in range(2))
     for id in zones:
         scored(database, first, 60, id, learning=True)
         for n in range(40):
             at, length = draw.randrange(1, minutes), draw.randrange(1, 500)
-            muted = draw.choice([{}, {}, {}, {"learning": True}, {"shadow": True}])
-            scored(database, first + at * MINUTE, 60 * length, id, detector=f"d{n}", **muted)
-            good[id] |= set() if muted else set(range(at, at + length))
+            flag = draw.choice(["", "", "", "learning", "shadow", "overloaded"])
+            flags = {flag: True} if flag else {}
+            scored(database, first + at * MINUTE, 60 * length, id, detector=f"d{n}", **flags)
+            good[id] |= set(range(at, at + length)) if flag in ("", "overloaded") else set()
+            shed[id] |= set(range(at, at + length)) if flag == "overloaded" else set()
         for n in range(60):
             kind = draw.choice(["anomaly"] * 4 + ["rule", "hours", "offline", "tamper"])
             fields = draw.choice(
@@ -88,7 +94,9 @@ def test_the_figures_are_those_that_the_alerts_and_minutes_give(database, seed):
                 watched -= set(range((each.start - first) // MINUTE, (each.end - first) // MINUTE))
         by_day = defaultdict(list)
         for minute in range(minutes):
-            by_day[(first + minute * MINUTE).astimezone(zone).date()].append(minute in watched)
+            how = "overloaded" if minute in shed[camera.camera] else "watched"
+            day = (first + minute * MINUTE).astimezone(zone).date()
+            by_day[day].append(how if minute in watched else "missed")
         assert [day.day for day in camera.days] == list(by_day)
         for day in camera.days:
             own = [each for each in alerts if each.start.astimezone(zone).date() == day.day]
@@ -104,7 +112,8 @@ def check(figures, alerts, minutes):
     false = [each for each in told if each.review == "false_alarm"]
     real = [each for each in told if each.review == "real"]
     waits = [(a.acknowledged.at - a.start).total_seconds() for a in told if a.acknowledged]
-    rate = sum(each.kind == "anomaly" for each in false) / max(1, sum(minutes) / 1440)
+    days = (len(minutes) - minutes.count("missed")) / 1440
+    rate = sum(each.kind == "anomaly" for each in false) / max(1, days)
     expected = {
         "alerts": len(told),
         "real": len(real),
@@ -118,7 +127,8 @@ def check(figures, alerts, minutes):
         "unacknowledged": len(told) - len(waits),
         "acknowledge_median_s": statistics.median(waits) if waits else None,
         "acknowledge_longest_s": max(waits, default=None),
-        "watched_share": sum(minutes) / len(minutes),
+        "watched_share": minutes.count("watched") / len(minutes),
+        "overloaded_s": 60 * minutes.count("overloaded"),
     }
     assert figures.model_dump(include=set(expected)) == pytest.approx(expected)
 
@@ -134,6 +144,19 @@ def test_time_watched_outlives_its_scores_and_a_stopped_service_counts_against_i
         pass
     shares = {day: each.watched_share for day, each in days_of(database).items()}
     assert shares == {1: pytest.approx(1 / 12), 2: 0, 3: 0, 4: 0}
+
+
+def test_an_overloaded_worker_does_not_count_as_watching(database, tmp_path):
+    define(database, door={})
+    with running(tmp_path, camera(detectors=["scene", "events"]), engine=Tiny(), shed_after_s=-60) as rig:
+        rig.feed(12)
+        scores = rig.bus.streams.take_scores(0)
+    # Every other clip is lost too.
+    ScoreStore(database).add([each.model_copy(update={"learning": False}) for each in scores[8::2]])
+    end = scores[-1].end
+    total = build_report(database, end.date(), end.date(), end + timedelta(seconds=10)).total
+    assert total.watched_share == 0 and total.overloaded_s > 0.9 * total.expected_s
+    assert database.rows("SELECT count(*) FROM scored_spans") == [(1,)]
 
 
 def test_a_camera_that_never_connected_and_one_whose_rules_do_not_run_are_not_watched(database):
@@ -172,6 +195,24 @@ def test_an_upgrade_keeps_what_its_scores_show_and_does_not_guess_the_rest(tmp_p
     with closing(Database(tmp_path)) as database:
         days = [(each.alerts, each.watched_share) for each in days_of(database).values()]
     assert days == [(1, None), (0, None), (0, 0.25), (0, 0)]
+
+
+@pytest.mark.skipif(not RELEASED.is_dir(), reason="needs released/36ee49f, beside FOOTAGE_DIR")
+def test_the_released_database_is_reported_after_its_upgrade(tmp_path):
+    """It has 105.6 s and 102.4 s of scores that could alert, and an alert on each camera."""
+    with tarfile.open(RELEASED / "backup.tar") as tar:
+        (tmp_path / "oddframe.db").write_bytes(tar.extractfile("data/oddframe.db").read())
+    day = date(2026, 12, 31)
+    with running_api(tmp_path, cameras={"demo": Camera(id="demo", url="demo:")}) as api:
+        report = build_report(api.role.database, day, day, datetime(2027, 1, 2, tzinfo=UTC))
+    demo, yard = report.cameras
+    assert (demo.real, demo.false, demo.watched_s) == (1, 0, 105.6)
+    assert (yard.name, yard.false, yard.watched_s) == ("Yard, north", 1, 102.4)
+    assert (yard.false_alerts_per_day, yard.false_anomalies_per_day) == (2, 1)
+    # The verdict was the only answer there was, and the evening after the backup was not watched.
+    assert yard.acknowledge_median_s == pytest.approx(15.468)
+    assert yard.expected_s == pytest.approx(1798761600 - 1798751984.806217)
+    assert report.total.complete
 
 
 def test_a_removed_camera_counts_until_it_went_and_its_successor_starts_afresh(database):

@@ -2,6 +2,7 @@
 
 import { path, post } from "../core/api.js";
 import { h, refiller } from "../core/dom.js";
+import { detectorTitle, levelInWords } from "../core/scores.js";
 import { session } from "../core/session.js";
 import { sentence } from "../core/words.js";
 import { confirmLoss } from "../ui/dialog.js";
@@ -27,13 +28,13 @@ const stageOf = (report, { status }) =>
 
 function detectorRow({ name, status, progress, detail, shadow }, scores) {
   const latest = scores.find((each) => each.detector === name && each.shadow === shadow);
-  const numbers = latest && `${latest.score.toFixed(2)} of ${latest.threshold.toFixed(2)}`;
+  const figures = latest && `${name} ${latest.score.toFixed(2)} of ${latest.threshold.toFixed(2)}`;
   return h(
     "li",
     h(
       ".row",
-      h("strong.grow", name, shadow && " (shadow)"),
-      h("span.hint", { title: "Score and threshold" }, numbers),
+      h("strong.grow", detectorTitle(name), shadow && " (shadow)"),
+      h("span.hint", { title: session.admin && figures }, latest && levelInWords(latest)),
       badge(...STAGES[status]),
     ),
     status === "learning" &&

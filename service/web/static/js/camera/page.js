@@ -5,7 +5,8 @@ import { cameras, nameOf, refreshCameras } from "../core/cameras.js";
 import { h, refiller } from "../core/dom.js";
 import { KINDS } from "../core/kinds.js";
 import { poll } from "../core/poll.js";
-import { go, href } from "../core/route.js";
+import { rangeOf } from "../core/range.js";
+import { currentRoute, go, href } from "../core/route.js";
 import { session } from "../core/session.js";
 import { parseTime } from "../core/time.js";
 import { sentence } from "../core/words.js";
@@ -161,12 +162,14 @@ async function content(id, at, signal) {
     picture.element,
     h(".stack", warning, certificateNotice(camera, signal), healthCard(id, stored)),
   );
+  const ranged = Object.values(rangeOf(currentRoute().query)).some(Boolean);
+  const ofThePast = at || ranged || onlyRecorded;
   const rules =
     tuner &&
     h(".camera-settings", rulesCard(stored, picture.canvas), armingCard(id, stored, signal));
   return [
     heading,
-    at || onlyRecorded ? [history, present, rules] : [present, history, rules],
+    ofThePast ? [history, present, rules] : [present, history, rules],
     tuner && weekCard(id, stored, signal),
     settings,
   ];

@@ -56,7 +56,7 @@ export function sensitivityCard(id, tuner, signal) {
     ? `Thresholds follow this, but for those that are fixed: ${fixed}.`
     : "Each detector's threshold follows this.";
   const words = h("strong", rateInWords(saved));
-  if (!session.admin) return card("Sensitivity", hint, words);
+  if (!session.admin) return card("Sensitivity", "An admin sets how readily it alerts.", words);
 
   let rates = ratesWith(saved);
   const chosen = () => rates[slider.value];

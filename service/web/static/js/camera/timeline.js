@@ -5,15 +5,19 @@ import { fetchSeries } from "../charts/series.js";
 import { clamp, fill, h, set } from "../core/dom.js";
 import { KINDS } from "../core/kinds.js";
 import { debounce, poll } from "../core/poll.js";
-import { href } from "../core/route.js";
+import { rangeKeys, rangeOf } from "../core/range.js";
+import { currentRoute, href, note } from "../core/route.js";
 import { DAY, HOUR, MINUTE, SECOND, moment, now, when } from "../core/time.js";
 import { sentence } from "../core/words.js";
 import { titleOf } from "../review/labels.js";
 import { button } from "../ui/forms.js";
+import { rangePicker } from "../ui/range_picker.js";
+import { toast } from "../ui/toast.js";
 import { listenToGestures } from "./gestures.js";
 import { isDismissed } from "../wall/standing.js";
 
 const SHORTEST_MS = 30 * SECOND;
+const FIRST_MS = 10 * MINUTE;
 const LONGEST_MS = 90 * DAY;
 const REFRESH_MS = 3 * SECOND;
 const PRESETS = [
@@ -31,21 +35,33 @@ const markOf = (camera) => (alert) => ({
   href: href(["alerts", alert.id], { review: "all", camera }),
 });
 
+/** The end and the length that show a range. An end of null follows the present. */
+function viewOf(keys) {
+  const { from, to } = rangeOf(keys);
+  const end = to && to < now() ? to : null;
+  const length = from ? (end ?? now()) - from : to ? DAY : FIRST_MS;
+  if (length <= 0) toast("That time has not come yet, so the present is shown", { failed: true });
+  if (length > LONGEST_MS)
+    toast(`Only the last ${LONGEST_MS / DAY} days of that range are shown`, { failed: true });
+  return [end, clamp(length, SHORTEST_MS, LONGEST_MS)];
+}
+
 /**
- * It follows the present, unless `at` is a time to look at, or the camera is `onlyRecorded`.
- * `recorded` is the start and end of its replayed recordings, if it has any.
+ * It follows the present, unless `at` is a time to look at, the address has a range, or the camera
+ * is `onlyRecorded`. `recorded` is the start and end of its replayed recordings, if it has any.
  */
 export function timeline(camera, at, signal, recorded, onlyRecorded) {
   const label = "Timeline. The arrow keys move it, and plus and minus zoom.";
   const chart = scoreChart(220, { tabindex: 0, role: "group", "aria-label": label }, signal);
   const range = h("p.hint.range");
   const remark = h("p.hint", { role: "status" });
-  let lengthMs = 10 * MINUTE;
+  let lengthMs = FIRST_MS;
   // Null while it follows the present.
   let endMs = null;
   let data = { series: [], marks: [], known: [0, 0] };
   let pointedAt = null;
   let fetched = {};
+  let keys = currentRoute().query;
 
   function bounds() {
     const to = endMs ?? now();
@@ -77,7 +93,7 @@ export function timeline(camera, at, signal, recorded, onlyRecorded) {
         signal,
       );
       [data, fetched] = [{ ...scores, marks: alerts.map(markOf(camera)) }, asked];
-      const nothing = !scores.series.length && "Nothing was scored in this time.";
+      const nothing = !scores.series.length && "Nothing was watched in this time.";
       fill(
         remark,
         moreAlerts ? "Only the newest alerts are marked. Zoom in for the others." : nothing,
@@ -89,11 +105,18 @@ export function timeline(camera, at, signal, recorded, onlyRecorded) {
     if (!gestures.busy() && !chart.surface.querySelector("a:focus")) draw();
   }
 
-  function look(end, length) {
+  /** `picked` are the address's keys for this view, if the picker has given them. */
+  function look(end, length, picked) {
     lengthMs = length;
     endMs = end === null || end >= now() ? null : end;
+    const seconds = (time) => endMs && Math.round(time / SECOND) * SECOND;
+    keys = picked ?? rangeKeys(seconds(endMs - lengthMs), seconds(endMs));
     draw();
     fetchSoon();
+  }
+  function noteRange() {
+    picker.show(keys);
+    if (!signal.aborted) note(["cameras", camera], keys);
   }
   function zoom(factor, share) {
     const length = clamp(lengthMs * factor, SHORTEST_MS, LONGEST_MS);
@@ -120,7 +143,13 @@ export function timeline(camera, at, signal, recorded, onlyRecorded) {
   const whole = recorded && [recorded[1], clamp(recorded[1] - recorded[0], SHORTEST_MS, LONGEST_MS)];
   if (whole && onlyRecorded) [endMs, lengthMs] = whole;
   if (at) [endMs, lengthMs] = [Math.min(at + MINUTE, now()), 2 * MINUTE];
-  const fetchSoon = debounce(poll(refresh, REFRESH_MS, signal), 150);
+  if (Object.values(rangeOf(keys)).some(Boolean)) [endMs, lengthMs] = viewOf(keys);
+  const picker = rangePicker(keys, (picked) => look(...viewOf(picked), picked), "Go to a time");
+  const hurry = poll(refresh, REFRESH_MS, signal);
+  const fetchSoon = debounce(() => {
+    noteRange();
+    hurry();
+  }, 150);
   draw();
 
   const tools = h(
@@ -133,7 +162,7 @@ export function timeline(camera, at, signal, recorded, onlyRecorded) {
   );
   return h(
     "section.card.timeline",
-    h("header.heading", h(".grow", h("h2", "Timeline"), range), tools),
+    h("header.heading", h(".grow", h("h2", "Timeline"), range), picker.element, tools),
     chart.element,
     remark,
   );

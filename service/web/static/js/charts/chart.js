@@ -1,11 +1,13 @@
 // Scores over time, a line for each detector, with its threshold, the holes and the alerts.
 
 import { clamp, fill, h, refiller, set, svg } from "../core/dom.js";
+import { detectorTitle, levelInWords } from "../core/scores.js";
+import { session } from "../core/session.js";
 import { MINUTE, SECOND, clock, minute, when } from "../core/time.js";
 import { holesOf, linePath, runsOf } from "./runs.js";
 import { ticksOf } from "./ticks.js";
 
-const LEFT = 30;
+const LEFT = 34;
 const TOP = 24;
 const BOTTOM = 22;
 const OWN_COLOUR = ["scene", "events", "prompts"];
@@ -15,6 +17,12 @@ const SIGNS = { warn: "!", bad: "×", quiet: "–" };
 
 // A point that is longer than this holds several scores, and shows the highest.
 const LONGEST_SCORE_MS = 1.6 * SECOND;
+
+const LEVELS = { 0: "low", 1: "high" };
+
+// An admin's choice, which holds for every chart until the console is loaded again.
+let figuresWanted = false;
+const inFigures = () => figuresWanted && session.admin;
 
 const isPartial = ({ scored }) => scored < 1;
 
@@ -35,16 +43,20 @@ const hatch = () =>
 
 /** What the points at one time say. `hits` are [name, point] pairs. */
 function readoutOf(time, hits) {
-  if (!hits.length) return [when(time), "not scored"];
+  if (!hits.length) return [when(time), "not watched"];
   const { start, end } = hits[0][1];
-  const scores = hits.map(([name, { score }]) => `${name} ${score.toFixed(2)}`);
+  const scores = hits.map(([name, point]) =>
+    inFigures()
+      ? `${name} ${point.score.toFixed(2)} of ${point.threshold.toFixed(2)}`
+      : `${detectorTitle(name)}: ${levelInWords(point)}`,
+  );
   if (end - start <= LONGEST_SCORE_MS) return [when(time), ...scores];
   const precision = end - start < MINUTE ? clock : minute;
   const scored = Math.max(...hits.map(([, point]) => point.scored ?? 1));
   return [
     `Peak of ${when(start, precision)} to ${precision(end)}`,
     ...scores,
-    ...(scored < 1 ? [`only ${Math.floor(100 * scored)}% of this time was scored`] : []),
+    ...(scored < 1 ? [`only ${Math.floor(100 * scored)}% of this time was watched`] : []),
   ];
 }
 
@@ -72,9 +84,10 @@ export function scoreChart(height, attributes, signal) {
   };
 
   function drawAxes() {
+    const title = (level) => (inFigures() ? String(level) : LEVELS[level]);
     const levels = [0, 0.5, 1].map((level) => [
       svg("path", { d: `M${LEFT} ${y(level)}h${width}` }),
-      svg("text", { x: LEFT - 7, y: y(level) + 4, "text-anchor": "end" }, String(level)),
+      svg("text", { x: LEFT - 6, y: y(level) + 4, "text-anchor": "end" }, title(level)),
     ]);
     const ticks = ticksOf(shown.from, shown.to, width / 75)
       .filter(({ time }) => x(time) >= 0 && x(time) < width - 26)
@@ -123,8 +136,14 @@ export function scoreChart(height, attributes, signal) {
       "aria-checked": `${!hidden.has(name)}`,
       onclick,
     };
-    return h(`button.plain.key.${colourOf(name)}`, state, h("i"), name);
+    return h(`button.plain.key.${colourOf(name)}`, state, h("i"), detectorTitle(name));
   }
+
+  function toggleFigures() {
+    figuresWanted = !figuresWanted;
+    draw(shown);
+  }
+  const figures = h("button.plain.key", { type: "button", onclick: toggleFigures }, "Figures");
 
   function draw(next) {
     shown = next;
@@ -138,6 +157,7 @@ export function scoreChart(height, attributes, signal) {
       points.filter(({ start }) => !whole.has(start)).sort((a, b) => a.start - b.start),
     );
     drawAxes();
+    figures.ariaPressed = inFigures();
     fill(
       set(plot, { x: LEFT, width, height }),
       holes.map((hole) => svg("rect.hole", band(...hole))),
@@ -149,9 +169,10 @@ export function scoreChart(height, attributes, signal) {
       [series.map(({ name }) => name), partial.length > 0],
       () => [
         series.map(keyOf),
-        h("span.key.dashed", h("i"), "threshold"),
-        h("span.key.hatched", h("i"), "not scored"),
-        partial.length > 0 && h("span.key.shaded", h("i"), "partly scored"),
+        h("span.key.dashed", h("i"), "alert level"),
+        h("span.key.hatched", h("i"), "not watched"),
+        partial.length > 0 && h("span.key.shaded", h("i"), "partly watched"),
+        session.admin && figures,
       ],
     );
   }

@@ -46,11 +46,16 @@ const waitOf = ({ acknowledge_median_s: medianS, unacknowledged: never }) => [
 ];
 
 /** Rounded down, so that 100% is all. */
-function watchedOf({ watched_share: share, watched_s: watchedS, expected_s: expectedS }) {
+function watchedOf(figures) {
+  const { watched_share: share, overloaded_s: overloadedS } = figures;
   if (share === null) return [UNKNOWN];
-  const missedS = expectedS - watchedS;
-  const missed = missedS >= 1 && `${duration(missedS * SECOND)} missed`;
-  return [`${Math.floor(share * 1000 + 1e-9) / 10}%`, missed, share < WELL_WATCHED];
+  const told = (seconds, word) => seconds >= 1 && `${duration(seconds * SECOND)} ${word}`;
+  const words = joined(
+    told(figures.expected_s - figures.watched_s - overloadedS, "missed"),
+    told(overloadedS, "overloaded"),
+    !figures.complete && "part not known",
+  );
+  return [`${Math.floor(share * 1000 + 1e-9) / 10}%`, words, share < WELL_WATCHED];
 }
 
 function cellsOf(figures) {

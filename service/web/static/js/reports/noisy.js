@@ -46,9 +46,9 @@ function offer(camera, found, onAdded) {
     onAdded();
   }
   const words = [
-    "Nothing that happens in the outlined area of ",
+    "Motion in the outlined area of ",
     h("bdi", camera.name),
-    " will raise an alert. The zone can be changed or removed on the camera's page.",
+    " will raise no alert, even an intruder's. The zone can be changed or removed on the camera's page.",
   ];
   const content = () => [pictureOf(camera.camera, found), h("p", words), warningsOf(found)];
   const confirm = () => ask("Ignore this area?", content(), "Add ignore zone", add);

@@ -14,7 +14,8 @@ const ALPHABET = new Intl.Collator(undefined, { numeric: true });
 const MEANING =
   "Judged false is a share of the alerts that somebody judged. False a day counts anomalies only, " +
   "as the setting does not govern rules. Acknowledged in is the median, from an alert's start. " +
-  "A camera is not watched while it is offline, learning, covered or frozen, or oddframe is down.";
+  "A camera is not watched while it is offline, learning, covered or frozen, or oddframe is " +
+  "down or overloaded.";
 const PARTIAL = "Part of this period is not on record any more, and is left out of the totals.";
 
 /** Whole days, unlike the ranges of other pages: a report's days are its cameras' own. */
@@ -32,10 +33,10 @@ function periods() {
   ].map(([title, ...days]) => [days.join(" "), title]);
 }
 
-function periodPicker({ since = "", until = "" }) {
+function periodPicker({ since = "", until = "" }, timezone) {
   const choices = periods();
   const chosen = choices.find(([days]) => days === `${since} ${until}`)?.[0];
-  const pick = ([first, last]) => go(["reports"], { since: first, until: last });
+  const pick = ([first, last]) => go(["reports"], { since: first, until: last, timezone });
   const usual = select(chosen ? choices : [["", "Other days"], ...choices], chosen, {
     onchange: () => pick(usual.value.split(" ")),
   });
@@ -54,42 +55,44 @@ function periodPicker({ since = "", until = "" }) {
   );
 }
 
-function contentOf(report, signal) {
-  const { since, until, total, noisiest } = report;
+function contentOf(report, days, signal) {
+  const { total, noisiest } = report;
   const cameras = report.cameras.toSorted((a, b) => ALPHABET.compare(a.name, b.name));
   if (!cameras.length) return empty("learn", "Nothing to report", "No camera was there then.");
   const cardOf = (id) =>
     noisyCard(
       cameras.find(({ camera }) => camera === id),
-      { since, until },
+      days,
       signal,
     );
   const zones = [...new Set(cameras.map(({ timezone }) => timezone.replaceAll("_", " ")))];
-  const days = `Days are those of ${zones.length > 1 ? "each camera's own zone" : zones[0]}.`;
+  const zone = `Days are those of ${zones.length > 1 ? "each camera's own zone" : zones[0]}.`;
   return [
     !total.complete && notice("info", "info", PARTIAL),
     totals(total),
     noisiest.length > 0 && [h("h2", "Noisiest cameras"), h(".noisiest", noisiest.map(cardOf))],
-    card("By camera and day", days, cameraTable(cameras), h("p.hint", MEANING)),
+    card("By camera and day", zone, cameraTable(cameras), h("p.hint", MEANING)),
   ];
 }
 
 export function reportsPage({ query, signal }) {
-  const asked = { since: query.since, until: query.until };
+  const { timezone } = query;
+  const asked = { since: query.since, until: query.until, timezone };
   const [period, actions, picker] = [h("p.hint.grow"), h(".row.unprinted"), h("div")];
   const content = h(".stack");
   async function show() {
-    fill(picker, periodPicker(asked));
+    fill(picker, periodPicker(asked, timezone));
     const report = await get("report", asked, { signal, timeoutMs: 60_000 });
-    const csv = urlOf("report.csv", { since: report.since, until: report.until });
+    const days = { since: report.since, until: report.until, timezone };
+    const csv = urlOf("report.csv", days);
     fill(period, periodOf(report));
-    fill(picker, periodPicker(report));
+    fill(picker, periodPicker(report, timezone));
     fill(
       actions,
       button("Print", () => print()),
       h("a.button", { href: csv, download: true }, icon("download"), "CSV"),
     );
-    return contentOf(report, signal);
+    return contentOf(report, days, signal);
   }
   load(content, show, signal);
   return h(".page.report", h(".heading", h("h1", "Report"), period, actions), picker, content);

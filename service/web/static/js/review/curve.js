@@ -12,7 +12,7 @@ const MARGIN_MS = 8 * SECOND;
 const LONGEST_MS = 10 * MINUTE;
 
 export function alertCurve(onSeek, signal) {
-  const chart = scoreChart(150, { role: "img", "aria-label": "Scores around the alert" }, signal);
+  const chart = scoreChart(150, { role: "img", "aria-label": "Activity around the alert" }, signal);
   const problem = h("p.hint");
   let from;
   let to;
@@ -49,7 +49,7 @@ export function alertCurve(onSeek, signal) {
         fill(problem);
         return true;
       } catch (error) {
-        fill(problem, `The scores could not be loaded. ${sentence(error.message)}`);
+        fill(problem, `The chart could not be loaded. ${sentence(error.message)}`);
         return false;
       }
     },

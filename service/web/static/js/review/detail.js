@@ -7,7 +7,9 @@ import { KINDS } from "../core/kinds.js";
 import { announce, news } from "../core/news.js";
 import { poll } from "../core/poll.js";
 import { href } from "../core/route.js";
-import { duration, moment, now } from "../core/time.js";
+import { detectorInWords, detectorTitle, strengthInWords } from "../core/scores.js";
+import { session } from "../core/session.js";
+import { ZONE, duration, moment, now } from "../core/time.js";
 import { sentence } from "../core/words.js";
 import { button } from "../ui/forms.js";
 import { icon } from "../ui/icons.js";
@@ -32,6 +34,7 @@ const hasCurve = ({ kind }) => KINDS[kind].scored || KINDS[kind].fault;
 function summary(alert) {
   const { camera, kind, start, end, peak, threshold, detector } = alert;
   const others = alert.detectors.filter((each) => each !== detector);
+  const scored = peak !== null && threshold !== null;
   const name = h("bdi", nameOf(camera));
   const facts = [
     kind === "rule" && "Rule",
@@ -41,10 +44,15 @@ function summary(alert) {
     moment(start),
     end && `lasted ${duration(Date.parse(end) - Date.parse(start))}`,
     alert.objects.length > 0 && `saw ${whatItSaw(alert)}`,
-    peak !== null &&
-      threshold !== null &&
-      `${detector} ${peak.toFixed(2)}, threshold ${threshold.toFixed(2)}`,
-    others.length > 0 && `also found by ${others.join(", ")}`,
+    scored && `${detectorTitle(detector ?? "score")}: ${strengthInWords(alert)}`,
+    others.length > 0 && `also flagged: ${others.map(detectorInWords).join(", ")}`,
+    scored &&
+      session.admin &&
+      h(
+        "details",
+        h("summary", "Figures"),
+        `${detector} ${peak.toFixed(2)}, threshold ${threshold.toFixed(2)}`,
+      ),
   ];
   const badges = [ongoingBadge, answerBadge, reviewBadge, protectedBadge].map((badge) =>
     badge(alert),
@@ -86,13 +94,20 @@ export function alertDetail(id, { known, sudden }, hooks, signal) {
     "Find similar",
     h("kbd", { "aria-hidden": "true" }, "S"),
   );
-  const download = h(
+  // A browser that does not know its zone gives a name that is no place's.
+  const zone = { timezone: /^(?!Etc\/Unknown).*\/|^UTC$/.test(ZONE) ? ZONE : null };
+  const download = h("a.button", { download: true, hidden: true }, icon("download"), "Video");
+  const handover = h(
     "a.button",
-    { download: `alert-${id}.mp4`, hidden: true },
+    {
+      download: true,
+      href: urlOf(path`alerts/${id}/handover.zip`, zone),
+      title: "One file with the video, the picture, and a page with times, verdicts and checksums",
+    },
     icon("download"),
-    "Download",
+    "Hand over",
   );
-  const tools = h(".row.tools", verdict.protect, similar, boxes, download);
+  const tools = h(".row.tools", verdict.protect, similar, boxes, download, handover);
   const content = [head, screen.element, verdict.element, curve.element, tools];
   const element = h("article.card.detail", { "aria-label": "Alert" }, loading());
   let alert;
@@ -111,7 +126,7 @@ export function alertDetail(id, { known, sudden }, hooks, signal) {
     verdict.show(alert);
     set(boxes, { hidden: !(alert.boxes.length || tracks.any()) || !clip?.url });
     set(similar, { hidden: KINDS[alert.kind].fault });
-    set(download, { hidden: !clip?.url, href: clip?.url && urlOf(clip.url) });
+    set(download, { hidden: !clip?.url, href: clip?.url && urlOf(clip.url, zone) });
   }
 
   let changes = 0;

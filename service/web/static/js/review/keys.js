@@ -20,6 +20,8 @@ const JUDGING = [
   ["U", "Undo your verdict on this alert, or else your last"],
   ["N", "Write a note; Enter saves it"],
   ["P", "Protect from deletion"],
+  ["X", "Tick this alert; R and F then judge all that are ticked"],
+  ["*", "Tick all, or none"],
 ];
 // Any other key that is held down acts once, or it would judge alerts that nobody has seen.
 const REPEATING = ["j", "k", "arrowdown", "arrowup", "arrowleft", "arrowright"];
@@ -40,7 +42,8 @@ export function listenToKeys(actions, signal) {
   function onKey(event) {
     const key = event.key.toLowerCase();
     // A clicked button keeps the focus, and Space would press it again. Enter still does.
-    const taken = `input, select, dialog${key === " " ? ", button:not(.review *)" : ""}`;
+    const spaced = key === " " ? ", .tick, button:not(.review *)" : "";
+    const taken = `input:not(.tick *), select, dialog${spaced}`;
     if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest(taken)) return;
     const action = actions()[key];
     if (!action || (event.target.matches("video") && /^( |arrow(left|right))$/.test(key))) return;

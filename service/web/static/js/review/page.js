@@ -1,18 +1,17 @@
 // The review queue: filters, the list, and the selected alert.
 
-import { cameras, historyChoices } from "../core/cameras.js";
-import { fill, h, refiller } from "../core/dom.js";
-import { KINDS } from "../core/kinds.js";
+import { fill, h } from "../core/dom.js";
 import { latestOnly } from "../core/poll.js";
-import { go, guardLeaving, href, note } from "../core/route.js";
-import { attempt, button, select } from "../ui/forms.js";
+import { guardLeaving, href, note } from "../core/route.js";
+import { session } from "../core/session.js";
+import { attempt, button } from "../ui/forms.js";
 import { icon } from "../ui/icons.js";
 import { empty } from "../ui/states.js";
 import { toast } from "../ui/toast.js";
 import { alertDetail } from "./detail.js";
+import { filterBar, filtersOf } from "./filters.js";
 import { hasOwnVerdict } from "./history.js";
 import { listenToKeys, showKeys } from "./keys.js";
-import { REVIEWS } from "./labels.js";
 import { alertQueue } from "./queue.js";
 import { pressGuard, undoVerdict } from "./verdict.js";
 
@@ -35,46 +34,9 @@ const NOTHING = {
   all: ["review", "No alerts", "Alerts appear here as they happen."],
 };
 
-function filterBar(query, review, signal) {
-  const tabs = Object.keys(NOTHING).map((name) => {
-    const link = {
-      href: href(["alerts"], { ...query, review: name }),
-      "aria-current": name === review && "page",
-    };
-    return h("a", link, REVIEWS[name]?.title ?? "All");
-  });
-  const choice = (key, label, choices) =>
-    select(choices, query[key] ?? "", {
-      "aria-label": label,
-      onchange: ({ target }) => go(["alerts"], { ...query, [key]: target.value }),
-    });
-  const kinds = Object.entries(KINDS).map(([kind, { title }]) => [kind, title]);
-  const camera = choice("camera", "Camera", []);
-  const reoffer = refiller(camera);
-  function offerCameras() {
-    const choices = historyChoices(query.camera);
-    const option = ([id, name]) => new Option(name, id, false, id === (query.camera ?? ""));
-    reoffer(choices, () => choices.map(option));
-  }
-  offerCameras();
-  cameras.addEventListener("change", offerCameras, { signal });
-  return h(
-    ".heading.filters",
-    h("h1", "Review"),
-    h("nav.tabs", { "aria-label": "Verdict" }, tabs),
-    camera,
-    choice("kind", "Kind", [["", "All kinds"], ...kinds]),
-    button("Keys", showKeys, { key: "?", look: ".keys" }),
-  );
-}
-
 export function reviewPage({ id, query, signal }) {
   const review = Object.hasOwn(NOTHING, query.review) ? query.review : "pending";
-  const filters = {
-    review: review === "all" ? null : review,
-    camera: query.camera,
-    kind: query.kind,
-  };
+  const filters = filtersOf(query, review);
   const pane = h(".pane");
   const fresh = latestOnly(signal);
   const judged = [];
@@ -93,7 +55,7 @@ export function reviewPage({ id, query, signal }) {
       },
       onChange: ([first]) => !selected && first && WIDE.matches && choose(first.id, false),
       whenEmpty: () =>
-        query.camera || query.kind
+        Object.keys(filters).some((key) => key !== "review")
           ? empty(
               "search",
               "No alerts match",
@@ -109,6 +71,7 @@ export function reviewPage({ id, query, signal }) {
     drafts: new Map(),
     canUndo: () => judged.length > 0,
     async onJudged(alert) {
+      queue.several.forgetLast();
       if (hasOwnVerdict(alert)) judged.push(alert.id);
       const unjudged = (each) =>
         !each.verdict && (!filters.review || each.review === filters.review);
@@ -160,7 +123,12 @@ export function reviewPage({ id, query, signal }) {
   const page = h(".page.review", filterBar(query, review, signal), split);
   const [down, up] = [1, -1].map((by) => () => attempt(queue.element, move(by)));
   listenToKeys(
-    () => ({ ...detail?.keys(), j: down, arrowdown: down, k: up, arrowup: up, "?": showKeys }),
+    () => ({
+      ...detail?.keys(),
+      // On a phone the alert covers the list, and with it what is ticked.
+      ...(session.may_review && queue.element.offsetParent && queue.several.keys(selected)),
+      ...{ j: down, arrowdown: down, k: up, arrowup: up, "?": showKeys },
+    }),
     signal,
   );
   guardLeaving(() => hooks.drafts.size > 0 && "A note is not saved.", signal);

@@ -6,20 +6,24 @@ import { arrange, fill, h, refiller, set } from "../core/dom.js";
 import { KINDS } from "../core/kinds.js";
 import { news } from "../core/news.js";
 import { poll } from "../core/poll.js";
+import { session } from "../core/session.js";
 import { MINUTE, when } from "../core/time.js";
 import { button } from "../ui/forms.js";
 import { icon } from "../ui/icons.js";
 import { failure, loading } from "../ui/states.js";
 import { answerBadge, answerOf } from "./acknowledge.js";
+import { matches } from "./filters.js";
 import { isOlder } from "./history.js";
 import { ongoingBadge, protectedBadge, reviewBadge, titleOf } from "./labels.js";
+import { BOTTOM, TOP, fetchedRanges, orderFor, placeOf } from "./order.js";
+import { severalAlerts } from "./several.js";
 
 const PAGE = 50;
 const RETRY_MS = 2000;
 // A queue that is left open for weeks starts again from its first page.
 const MOST_ROWS = 2000;
 
-function rowOf(id, { hrefOf, onPick }) {
+function rowOf(id, { hrefOf, onPick }, tickBox) {
   const picture = h(".thumb");
   const text = h(".about");
   const onclick = (event) => {
@@ -29,7 +33,7 @@ function rowOf(id, { hrefOf, onPick }) {
   };
   const link = h("a", { href: hrefOf(id), onclick }, picture, text);
   const [repicture, retext] = [picture, text].map(refiller);
-  const row = { element: h("li", link), link };
+  const row = { element: h("li", tickBox, link), link };
   row.show = (alert) => {
     row.alert = alert;
     const { snapshot_url: url, state, kind, review, camera, start } = alert;
@@ -52,23 +56,6 @@ function rowOf(id, { hrefOf, onPick }) {
   return row;
 }
 
-/** Ranges of alert numbers that have been fetched whole. A link to an old alert leaves a gap. */
-function fetchedRanges() {
-  let ranges = [];
-  return {
-    around: (number) => ranges.find(({ low, high }) => low <= number && number <= high),
-    add(...ends) {
-      const [low, high] = [Math.min(...ends), Math.max(...ends)];
-      const joined = ranges.filter((each) => each.low <= high && low <= each.high);
-      ranges = ranges.filter((each) => !joined.includes(each));
-      ranges.push({
-        low: Math.min(low, ...joined.map((each) => each.low)),
-        high: Math.max(high, ...joined.map((each) => each.high)),
-      });
-    },
-  };
-}
-
 /** `hooks` are hrefOf(id), onPick(id), onChange(alerts) and whenEmpty(). */
 export function alertQueue(filters, hooks, signal) {
   const list = h("ul", { "aria-label": "Alerts" });
@@ -79,49 +66,64 @@ export function alertQueue(filters, hooks, signal) {
   let loaded = false;
   let stale = true;
   let selected;
+  let order;
 
-  const matches = (alert) =>
-    Object.entries(filters).every(([key, value]) => !value || alert[key] === value);
+  const several = severalAlerts(() =>
+    alerts.filter((alert) => matches(alert, filters)).map(({ id }) => id),
+  );
+  const place = (alert) => placeOf(alert, order);
+  const learnOrder = async () => (order ??= await orderFor(filters.camera, signal));
 
   const isNews = ({ id, revision }) => !rows.has(id) || rows.get(id).alert.revision < revision;
 
-  /** How far the list is whole from an alert's number. `by` is 1 for older, and -1 for newer. */
-  const edge = (number, by) => fetched.around(number)?.[by > 0 ? "low" : "high"] ?? number;
+  /** How far the list is whole from a place. `by` is 1 for older, and -1 for newer. */
+  const edge = (from, by) => fetched.around(from)?.[by > 0 ? "low" : "high"] ?? from;
+  const end = (by) => (by > 0 ? BOTTOM : TOP);
 
   function keep(alert) {
-    if (!rows.has(alert.id)) rows.set(alert.id, rowOf(alert.id, hooks));
+    if (!rows.has(alert.id)) {
+      const label = `Tick ${titleOf(alert)}, ${when(alert.start)}`;
+      const tickBox = session.may_review && several.boxFor(alert.id, label);
+      rows.set(alert.id, rowOf(alert.id, hooks, tickBox));
+    }
     const row = rows.get(alert.id);
     if (!row.alert || !isOlder(alert, row.alert)) row.show(alert);
   }
 
   function gapBelow(row, next) {
-    const { number } = row.alert;
-    if (!next || edge(number, 1) <= next.alert.number) return [];
-    const load = () => fetchPage(edge(number, 1), 1);
+    if (!next || edge(row.place, 1) <= next.place) return [];
+    const load = () => fetchPage(edge(row.place, 1), 1);
     return (row.gap ??= h("li.foot", button("Load the alerts between", load)));
   }
 
   function render() {
-    const ordered = [...rows.values()].sort((a, b) => b.alert.number - a.alert.number);
+    for (const row of rows.values()) row.place = place(row.alert);
+    const ordered = [...rows.values()].sort((a, b) => (a.place < b.place ? 1 : -1));
     alerts = ordered.map((row) => row.alert);
     arrange(
       list,
-      ordered.flatMap((row, place) => [row.element].concat(gapBelow(row, ordered[place + 1]))),
+      ordered.flatMap((row, n) => [row.element].concat(gapBelow(row, ordered[n + 1]))),
     );
     for (const [id, row] of rows) set(row.link, { "aria-current": id === selected && "true" });
+    several.show();
     if (!loaded) return;
-    fill(foot, Number.isFinite(oldestEdge()) ? older : !rows.size && hooks.whenEmpty());
+    fill(foot, oldestEdge() !== BOTTOM ? older : !rows.size && hooks.whenEmpty());
     hooks.onChange(alerts);
   }
 
   async function fetchPage(from, by) {
-    const top = from === Infinity;
-    const query = { beyond: top ? null : from, order: by > 0 ? "newest" : "oldest", limit: PAGE };
+    const top = from === TOP;
+    const query = {
+      by: await learnOrder(),
+      cursor: top ? null : from,
+      order: by > 0 ? "newest" : "oldest",
+      limit: PAGE,
+    };
     const { items, next } = await get("alerts", { ...filters, ...query }, { signal });
     // More than a page of new alerts may have been missed.
-    const newest = top && fetched.around(Infinity);
-    if (newest) newest.high = alerts[0]?.number ?? 0;
-    fetched.add(from, next ? items.at(-1).number : -by * Infinity);
+    const newest = top && fetched.around(TOP);
+    if (newest) newest.high = alerts[0] ? place(alerts[0]) : BOTTOM;
+    fetched.add(from, next ? place(items.at(-1)) : end(by));
     loaded ||= top;
     // A verdict given while this page was on its way is newer than it.
     items.filter(isNews).forEach(keep);
@@ -132,7 +134,7 @@ export function alertQueue(filters, hooks, signal) {
     async () => {
       if (!stale) return;
       stale = false;
-      await fetchPage(Infinity, 1).catch((error) => {
+      await fetchPage(TOP, 1).catch((error) => {
         stale = true;
         if (!signal.aborted && !loaded) fill(foot, failure(error, hurry));
       });
@@ -145,17 +147,18 @@ export function alertQueue(filters, hooks, signal) {
     hurry();
   }
 
-  const oldestEdge = () => edge(alerts.at(-1)?.number ?? Infinity, 1);
+  const oldestEdge = () => edge(alerts.length ? place(alerts.at(-1)) : TOP, 1);
   const older = button("Load older alerts", () => fetchPage(oldestEdge(), 1));
 
   function hear({ type, detail: alert }) {
-    const inView = !loaded || alert.id === selected || fetched.around(alert.number);
+    const inView = !loaded || alert.id === selected || fetched.around(place(alert));
     // The log's copy of a revision can be older than a verdict on it.
     const known = rows.has(alert.id);
-    if (known ? type === "logged" && !isNews(alert) : !(inView && matches(alert))) return;
+    if (known ? type === "logged" && !isNews(alert) : !(inView && matches(alert, filters))) return;
     keep(alert);
     if (rows.size > MOST_ROWS) {
       rows.clear();
+      several.clear();
       fetched = fetchedRanges();
       loaded = false;
       refresh();
@@ -168,18 +171,20 @@ export function alertQueue(filters, hooks, signal) {
   poll(() => rows.forEach((row) => row.show(row.alert)), MINUTE, signal);
 
   /** The selected alert may be outside the filters, or deleted. */
-  async function selectedNumber() {
-    if (!selected) return Infinity;
+  async function selectedPlace() {
+    await learnOrder();
+    if (!selected) return TOP;
     try {
-      return (rows.get(selected)?.alert ?? (await get(path`alerts/${selected}`))).number;
+      return place(rows.get(selected)?.alert ?? (await get(path`alerts/${selected}`)));
     } catch (error) {
-      if (error.status === 404) return Infinity;
+      if (error.status === 404) return TOP;
       throw error;
     }
   }
 
   return {
-    element: h(".queue", list, foot),
+    element: h(".queue", session.may_review && several.element, list, foot),
+    several,
     find: (id) => rows.get(id)?.alert,
     mark(id) {
       const focused = list.contains(document.activeElement);
@@ -190,11 +195,13 @@ export function alertQueue(filters, hooks, signal) {
     },
     /** The nearest alert from the selected one, `by` 1 or -1, that is `wanted`. */
     async neighbour(by, wanted = () => true) {
-      const from = await selectedNumber();
-      const beyond = ({ number }) => by * number < by * from && by * number >= by * edge(from, by);
+      const from = await selectedPlace();
+      const within = (each, last) =>
+        by > 0 ? last <= each && each < from : from < each && each <= last;
+      const beyond = (alert) => within(place(alert), edge(from, by));
       const look = () =>
         alerts.filter((alert) => beyond(alert) && wanted(alert)).at(by > 0 ? 0 : -1);
-      if (!look() && edge(from, by) !== -by * Infinity) await fetchPage(edge(from, by), by);
+      if (!look() && edge(from, by) !== end(by)) await fetchPage(edge(from, by), by);
       return look();
     },
   };

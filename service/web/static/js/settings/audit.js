@@ -11,6 +11,7 @@ import { table } from "../ui/table.js";
 
 const ACTIONS = new Map([
   ["alert.acknowledge", "Acknowledged an alert"],
+  ["alert.handover", "Downloaded a hand-over"],
   ["alert.note", "Wrote a note"],
   ["alert.protect", "Protected an alert"],
   ["alert.unprotect", "Took protection off an alert"],

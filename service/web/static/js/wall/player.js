@@ -10,6 +10,8 @@ const SPARE_S = 0.15;
 const HURRY_OVER_S = 0.15;
 const JUMP_OVER_S = 0.7;
 const WAITS_KEPT = 80;
+// A longer wait was a break, and is no reason to stay behind.
+const LONGEST_WAIT_S = 1.1;
 const KEPT_S = 90;
 
 export const canPlay = (codec) => Boolean(Source?.isTypeSupported(`video/mp4; codecs="${codec}"`));
@@ -27,7 +29,7 @@ export function player(codec, canvas, onFrame, onError) {
     const { buffered } = buffer;
     if (!buffered.length || video.seeking) return;
     const [start, end] = [buffered.start(buffered.length - 1), buffered.end(buffered.length - 1)];
-    const place = end - SPARE_S - Math.max(0, ...waits);
+    const place = end - SPARE_S - Math.max(0, ...waits.filter((wait) => wait < LONGEST_WAIT_S));
     const late = place - video.currentTime;
     if (late > JUMP_OVER_S || video.currentTime < start) video.currentTime = Math.max(start, place);
     else if (late > HURRY_OVER_S) video.playbackRate = 1.25;

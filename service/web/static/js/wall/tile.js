@@ -103,7 +103,7 @@ export function wallTile(id, pictures) {
     relevel(levelOf(tile.unusual), () => levelOf(tile.unusual));
     line.show(tile.trace);
     set(chart, {
-      title: `How unusual the view was, over the last ${duration(tile.trace.length * cameras.stepS * SECOND)}`,
+      title: `Activity over the last ${duration(tile.trace.length * cameras.stepS * SECOND)}. The dashed line is the alert level.`,
     });
   }
   return { id, element, show };

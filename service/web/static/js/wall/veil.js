@@ -13,6 +13,9 @@ const PLAYING = { video: "Live", pictures: "Live pictures", none: "Waiting for v
 export const presentStanding = (tile) => (cameras.lost ? UNKNOWN : standingOf(tile));
 
 function wordsFor(tile, { capturedAt, stale, missing, playing }) {
+  // A camera can go on sending the same frame.
+  if (tile.tamper === "frozen" && tile.status === "online" && !cameras.lost)
+    return { tone: "bad", symbol: "tamper", text: "Frozen picture" };
   if (playing) return null;
   const standing = presentStanding(tile);
   const last = capturedAt && `Last picture ${when(capturedAt)}`;
