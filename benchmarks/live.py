@@ -41,7 +41,8 @@ ENCODINGS: dict[str, dict[str, Any]] = {
 
 READ_NUMBERS = """([seconds, bits]) => new Promise(done => {
   const row = new OffscreenCanvas(bits, 1).getContext("2d", {willReadFrequently: true});
-  const [canvas, seen, until] = [document.querySelector(".zones canvas"), [], Date.now() + 1000 * seconds];
+  const canvas = document.querySelector(".zones canvas");
+  const [seen, until] = [[], Date.now() + 1000 * seconds];
   (function look() {
     row.drawImage(canvas, 0, 4, canvas.width, 8, 0, 0, bits, 1);
     const {data} = row.getImageData(0, 0, bits, 1);
@@ -79,7 +80,9 @@ def deployed(kind: str, folder: Path, camera: dict[str, Any]) -> Iterator[tuple[
         if kind == "redis":
             redis = stack.enter_context(redis_server())
             pids.append(redis.process.pid)
-            roles = [["--role", role, "--redis", redis.url] for role in ("inference", "ingest", "api")]
+            roles = [
+                ["--role", role, "--redis", redis.url] for role in ("inference", "ingest", "api")
+            ]
             roles[-1] += ["--config", config]
         for arguments in roles:
             service = stack.enter_context(serve(Path(tempfile.mkdtemp(dir=folder)), *arguments))
@@ -92,7 +95,9 @@ def cpu_s(pid: int) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     lists = Path(f"/proc/{pid}/task").glob("*/children")
     children = [int(child) for each in lists for child in each.read_text().split()]
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_s, children))
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK") + sum(
+        map(cpu_s, children)
+    )
 
 
 def percent_of_core(port: int, pids: list[int], viewers: int, seconds: float) -> float:
@@ -150,7 +155,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for camera in arguments.camera:
             video = numbered_video(Path(folder, f"{camera}.mp4"), camera)
-            rows += [measure(each, camera, video, arguments.seconds) for each in arguments.deployment]
+            rows += [
+                measure(each, camera, video, arguments.seconds) for each in arguments.deployment
+            ]
     print(
         "| Deployment | Camera | Delay, median (s) | p95 | Frames a second | First frame (s) "
         "| % of a core, unwatched | Added by one viewer | By each of ten |"

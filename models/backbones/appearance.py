@@ -1,9 +1,9 @@
 """What things look like, in SigLIP 2's space, on the CPU.
 
 A cosine says little by itself: a blurred car is far from every sentence, and a sharp one near to
-all that name a vehicle. So each picture has a `baseline`, from its cosine to the best of some everyday
-descriptions, and a sentence counts by its lead over that. A white car then loses "a red car" to
-"a white car", and "a forklift" to "a car". `benchmarks/appearance.py` measures it.
+all that name a vehicle. So each picture has a `baseline`, from its cosine to the best of some
+everyday descriptions, and a sentence counts by its lead over that. A white car then loses "a red
+car" to "a white car", and "a forklift" to "a car". `benchmarks/appearance.py` measures it.
 """
 
 from functools import cached_property

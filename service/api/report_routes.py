@@ -28,7 +28,9 @@ def report_routes(
     router = APIRouter(tags=["reports"])
 
     @router.get("/report", summary="Alerts, verdicts and time watched, by camera and day")
-    def get_report(who: Who, since: Since = None, until: Until = None, timezone: Zone = None) -> Report:
+    def get_report(
+        who: Who, since: Since = None, until: Until = None, timezone: Zone = None
+    ) -> Report:
         """Up to 366 days, and 100,000 days of all cameras together."""
         now = datetime.fromtimestamp(unix(), UTC)
         return build_report(database, since, until, now, who.sees, timezone)
@@ -39,7 +41,9 @@ def report_routes(
         response_class=Response,
         responses={200: {"content": {"text/csv": {}}}},
     )
-    def get_report_csv(who: Who, since: Since = None, until: Until = None, timezone: Zone = None) -> Response:
+    def get_report_csv(
+        who: Who, since: Since = None, until: Until = None, timezone: Zone = None
+    ) -> Response:
         report = get_report(who, since, until, timezone)
         name = f"oddframe-report_{report.since}_{report.until}.csv"
         # Without the mark, Excel reads it in the machine's own code page.

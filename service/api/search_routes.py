@@ -137,7 +137,7 @@ def search_routes(searcher: Searcher, cameras: CameraRegistry, alerts: AlertStor
         sentence, after = (q or "").strip(), _place(cursor)
         if bool(sentence) + bool(like) + (like_result is not None) != 1:
             raise UserError(
-                "search either by a description (q), by an alert (like) or by a result (like_result)"
+                "search by either a description (q), an alert (like) or a result (like_result)"
             )
         if since and until and since > until:
             raise UserError("since is later than until; swap them")

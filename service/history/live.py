@@ -13,6 +13,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from threading import Lock
 
+from pydantic_core import to_jsonable_python
+
 from oddframe.service.bus.base import Bus
 from oddframe.service.bus.requests import LIVE_PARTS, LIVE_SILENCE_S, LivePart, LiveRequest
 from oddframe.service.cameras.registry import CameraRegistry
@@ -207,6 +209,6 @@ class LiveStreams:
         if seen is None or seen.captured_s == stream.things_s:
             return False
         stream.things_s = seen.captured_s
-        objects = seen.objects and [each.model_dump(mode="json") for each in seen.objects]
+        objects = to_jsonable_python(seen.objects, by_alias=True)
         stream.things = _message(kind="things", objects=objects, age_s=round(seen.age_s, 3))
         return True

@@ -98,6 +98,8 @@ class InferenceRole:
         indexes = self._engine.holds_networks and settings.search_model != NO_SEARCH_MODEL
         indexer = bus, settings.search_model, self._things.dropped, self._timing.backbone_retry_s
         self._indexers = [ThingIndexer(*indexer)] if indexes else []
+        self._taps: list[PictureTap | SearchTap | ThingTap | ThingIndexer]
+        self._taps = [self._pictures, self._search, self._things, *self._indexers]
         self._states = StateSync(settings.data_dir / "state", bus.state_exchange())
         self._owned = OwnedCameras(
             self._leases, self._states, self._output, self._new_worker, self._pictures.forget
@@ -122,8 +124,7 @@ class InferenceRole:
         if not self._cameras() and built_in_with("embedding") & defaults:
             self._backbone.want()
         self._want_objects(not self._cameras() and bool(built_in_with("objects") & defaults))
-        taps = self._pictures, self._search, self._things, *self._indexers
-        for part in (self._output.outbox, self._leases, self._states, self._cache, *taps):
+        for part in (self._output.outbox, self._leases, self._states, self._cache, *self._taps):
             part.start()
         self._scorer.start()
         self._reporter.start()
@@ -132,8 +133,7 @@ class InferenceRole:
         for loop in (self._scorer, self._reporter, self._backbone, self._objects, self._cache):
             loop.stop()
         self._scorer.join(_STOP_TIMEOUT_S)
-        taps = self._pictures, self._search, self._things, *self._indexers
-        for part in (*taps, self._output.outbox, self._states, self._leases):
+        for part in (*self._taps, self._output.outbox, self._states, self._leases):
             part.stop()
 
     def readiness(self) -> Readiness:

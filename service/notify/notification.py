@@ -67,7 +67,12 @@ def joined(
 
 
 def report_notification(
-    receiver: str, report: Report, today: Figures, timezone: str | None, now: datetime, public_url: str | None
+    receiver: str,
+    report: Report,
+    today: Figures,
+    timezone: str | None,
+    now: datetime,
+    public_url: str | None,
 ) -> Notification:
     """`today` has the time since the report's last day."""
     id = _id_of(f"report/{receiver}/{report.until}")

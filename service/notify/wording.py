@@ -57,7 +57,9 @@ def _report_words(data: Data) -> tuple[str, list[str]]:
     report, today = Report.model_validate(data), Figures.model_validate(data["today"])
     lines = reports.summary(report)
     if today.expected_s:
-        lines.append(f"Since then, {reports.alerts(today).lower()}; watched {reports.watched(today)}")
+        lines.append(
+            f"Since then, {reports.alerts(today).lower()}; watched {reports.watched(today)}"
+        )
     title = f"Camera report for {reports.period(report)}"
     return title, list(filter(None, [*map(_inert, lines), data["url"]]))
 

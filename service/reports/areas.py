@@ -1,7 +1,7 @@
 """Where in the picture a camera's false alerts come from, and whether an ignore zone would do.
 
-The area is drawn round the alerts that cover the spot which most false alerts share. It takes in the
-way that their things went, or a runner would only alert a step further on. Ways expire with the
+The area is drawn round the alerts that cover the spot which most false alerts share. It takes in
+the way that their things went, or a runner would only alert a step further on. Ways expire with the
 video, and an older alert has just the boxes of its peak.
 
 Alerts from before the camera was reset or turned show another view, and those in places that are
@@ -119,4 +119,4 @@ def _drawn(boxes: Sequence[Box]) -> Cells:
 
 
 def _share(cells: Cells, within: Cells) -> float:
-    return float(np.count_nonzero(cells & within) / max(1, np.count_nonzero(cells)))
+    return int((cells & within).sum()) / max(1, int(cells.sum()))

@@ -29,7 +29,8 @@ _ACTION = re.compile(
     r"crash(es|ed|ing)?(?! helmet)|colli(de|ding|sion)\w*|accidents?|speeding|reversing|"
     r"rob(s|bed|bing|bery)?|steal\w*|theft|shoplift\w*|burglar\w*|break(s|ing)?|smash\w*|"
     r"vandal\w*|throw\w*|shoot\w*|hug(s|ging)?|danc\w+|open(s|ing)|enter\w*|leav(e|es|ing)|"
-    r"crowds?|panic\w*|smoke|flames?|explo(de|sion)\w*|flood\w*|fire(?! ?(engine|truck|fighter)))\b",
+    r"crowds?|panic\w*|smoke|flames?|explo(de|sion)\w*|flood\w*|"
+    r"fire(?! ?(engine|truck|fighter)))\b",
     re.IGNORECASE,
 )
 

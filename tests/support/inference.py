@@ -2,9 +2,11 @@
 
 from contextlib import contextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 
 from prometheus_client import CollectorRegistry
 
+from oddframe.models.pipeline.engine import Engine
 from oddframe.service.bus.memory import MemoryBus
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
@@ -20,6 +22,27 @@ PATIENT = InferenceTiming(
 
 def camera(name="door", **fields):
     return Camera(**{"id": name, "url": f"rtsp://h/{name}", "detectors": ["scene"]} | fields)
+
+
+class HollowEngine(Engine):
+    """Its backbone loads at once and never runs. `asked` tells whether each clip might use it."""
+
+    def __init__(self):
+        super().__init__()
+        self.asked = []
+
+    def load_backbone(self, prompts=()):
+        self._backbone = SimpleNamespace(fingerprint="tiny", dimensions=1, batches=True)
+
+    def process(self, batch, budgets):
+        self.asked.extend(budget.backbone for budget in budgets)
+        return Engine().process(batch)
+
+    def pipeline(self, *arguments):
+        return Engine().pipeline(*arguments)
+
+    def start_detectors(self, pipeline, backbone):
+        pass
 
 
 class Rig:

@@ -129,7 +129,7 @@ def test_the_page_says_what_is_missing_and_a_later_mask_holds(tmp_path):
 def test_any_cameras_name_gives_a_plain_file_name_and_header():
     rng = random.Random(0)
     for _ in range(300):
-        name = "".join(rng.choices("aZ9é門 ./\\:*?\"<>|%;\r\n\0\u202e🙂", k=rng.randrange(90)))
+        name = "".join(rng.choices('aZ9é門 ./\\:*?"<>|%;\r\n\0\u202e🙂', k=rng.randrange(90)))
         stem = file_stem(name, NOON)
         assert re.fullmatch(r"\w[\w-]*_2026-05-04_12-00-00\+0000", stem)
         assert len(stem.encode()) < 100

@@ -41,21 +41,29 @@ def asked(api):
 def send(api, number, *kinds, width=1):
     """As ingest would. Each part's data is its number, padded to `width`."""
     [request] = wait_for(lambda: asked(api))
-    headers = [LivePart(stream=request.stream, number=n, kind=k) for n, k in enumerate(kinds, number)]
-    api.bus.streams.put_parcels(LIVE_PARTS, [each.pack(b"%*d" % (width, each.number)) for each in headers])
+    headers = [
+        LivePart(stream=request.stream, number=n, kind=k) for n, k in enumerate(kinds, number)
+    ]
+    api.bus.streams.put_parcels(
+        LIVE_PARTS, [each.pack(b"%*d" % (width, each.number)) for each in headers]
+    )
 
 
 def test_viewers_share_the_cameras_own_video_for_as_long_as_they_watch(tmp_path):
     video = write_video(tmp_path / "a.mp4", 50, fps=25, options={"bf": "2"})
-    with mediamtx() as rtsp, publish(video, rtsp.url()) as url, site(tmp_path, url) as api:
-        with ingest(api) as role:
-            with watch(api) as early, watch(api) as other:
-                header, frames = played(early, 30)
-                with watch(api) as late:
-                    assert played(late, 5)[1][0].key_frame
-                assert len(played(other, 30)[1]) >= 30
-                assert len(asked(api)) == 1
-            wait_for(lambda: not asked(api) and not role._live._streams)
+    with (
+        mediamtx() as rtsp,
+        publish(video, rtsp.url()) as url,
+        site(tmp_path, url) as api,
+        ingest(api) as role,
+    ):
+        with watch(api) as early, watch(api) as other:
+            header, frames = played(early, 30)
+            with watch(api) as late:
+                assert played(late, 5)[1][0].key_frame
+            assert len(played(other, 30)[1]) >= 30
+            assert len(asked(api)) == 1
+        wait_for(lambda: not asked(api) and not role._live._streams)
 
     assert header["size"] == [160, 120] and header["codec"].startswith("avc1.")
     assert np.diff([frame.time for frame in frames[:-3]]) == pytest.approx(0.04, abs=0.002)

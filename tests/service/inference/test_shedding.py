@@ -5,9 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from oddframe.models.pipeline.camera import Result
-from oddframe.models.pipeline.engine import Engine
 from oddframe.service.inference.shedding import OVERLOADED, LoadShedder, share_served
-from support.inference import camera, running
+from support.inference import HollowEngine, camera, running
 from support.programs import wait_for
 
 CLIP_S = 1.6
@@ -72,23 +71,10 @@ def test_a_camera_that_was_still_has_a_look_in_hand_but_cannot_hoard():
 def test_scene_scores_every_late_clip_and_the_reports_say_that_the_backbone_did_not(
     tmp_path, late_in
 ):
-    class Tiny(Engine):
-        def load_backbone(self, prompts=()):
-            self._backbone = SimpleNamespace(fingerprint="tiny", dimensions=1, batches=True)
-
-        def process(self, batch, budgets):
-            asked.extend(budget.backbone for budget in budgets)
-            return Engine().process(batch)
-
-        def pipeline(self, *arguments):
-            return Engine().pipeline(*arguments)
-
-        def start_detectors(self, pipeline, backbone):
-            pass
-
-    asked, both = [], camera(detectors=["scene", "prompts"])
+    engine, both = HollowEngine(), camera(detectors=["scene", "prompts"])
+    asked = engine.asked
     after_s, unread_s = (-60, 0) if late_in == "the queue" else (600, 300)
-    with running(tmp_path, both, engine=Tiny(), shed_after_s=after_s) as rig:
+    with running(tmp_path, both, engine=engine, shed_after_s=after_s) as rig:
         put_clip = rig.bus.streams.put_clip
         rig.bus.streams.put_clip = lambda item: put_clip(replace(item, unread_s=unread_s))
         wait_for(lambda: rig.role.readiness().ready)

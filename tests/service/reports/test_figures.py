@@ -27,7 +27,8 @@ from oddframe.service.store.scores import ScoreStore
 from oddframe.service.store.window import Window
 from support.api import TOKENS, running_api, score
 from support.data import DATA
-from support.inference import camera, running
+from support.inference import HollowEngine, running
+from support.inference import camera as defined
 from support.reporting import raised, scored
 
 RELEASED = DATA.parent / "released" / "36ee49f"
@@ -148,7 +149,9 @@ def test_time_watched_outlives_its_scores_and_a_stopped_service_counts_against_i
 
 def test_an_overloaded_worker_does_not_count_as_watching(database, tmp_path):
     define(database, door={})
-    with running(tmp_path, camera(detectors=["scene", "events"]), engine=Tiny(), shed_after_s=-60) as rig:
+    with running(
+        tmp_path, defined(detectors=["scene", "events"]), engine=HollowEngine(), shed_after_s=-60
+    ) as rig:
         rig.feed(12)
         scores = rig.bus.streams.take_scores(0)
     # Every other clip is lost too.

@@ -41,7 +41,9 @@ def passes(alert, wanted):
         "object": [each.kind for each in alert.objects],
     }
     return all(
-        alert.camera in value if key == "cameras" else value in facts.get(key, [vars(alert).get(key)])
+        alert.camera in value
+        if key == "cameras"
+        else value in facts.get(key, [vars(alert).get(key)])
         for key, value in asdict(wanted).items()
         if value is not None
     )
