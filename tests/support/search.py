@@ -6,10 +6,15 @@ from typing import get_args
 
 import cv2
 import numpy as np
+import pytest
 
-from oddframe.service.bus.messages import SearchClip, quantised
+from oddframe.models.backbones.appearance import SearchModelError, find_search_model
+from oddframe.models.core.settings import DEFAULT_SEARCH_MODEL
+from oddframe.models.perception.best_views import Visit
+from oddframe.service.bus.messages import THING_SPACE, SearchClip, SearchThing, quantised
 from oddframe.service.bus.requests import (
     SENTENCE_BACKBONE,
+    THING_READER,
     PictureAnswer,
     PictureRequest,
     PictureSize,
@@ -38,6 +43,16 @@ def sighting(index, camera="yard", embedding=None, first_us=AN_HOUR_AGO_US, **fi
     return SearchClip(camera=camera, vector=vector, scale=scale, **times, **usual | fields)
 
 
+def thing(index, camera="yard", kind="vehicle", came_from=None, box=(0.6, 0.4, 0.8, 0.6), **shares):
+    """It has walked to its `box`, and matches a word of which it has more than 0.13."""
+    visit, seen_us = Visit(0, 0), AN_HOUR_AGO_US + index * CLIP_US
+    for each in (came_from or box, box):
+        visit.walk(each, 0)
+    path, window = np.packbits(visit.path).tobytes(), (0.25, 0.25, 1, 1)
+    own = SearchThing(kind=kind, seen_us=seen_us, window=window, path=path, baseline=0.1)
+    return sighting(index, camera, unit(**shares), backbone=THING_SPACE, box=box, thing=own)
+
+
 def wordy_engine(fingerprint="one", dimensions=512):
     asked = []
 
@@ -58,12 +73,14 @@ def show(bus, camera, captured_s, jpeg=WHITE, objects=None):
         bus.requests.answer(request, PictureAnswer(captured_s, jpeg, objects).pack())
 
 
-def understand(bus, *sentences):
-    """Answers as a worker would to which each of them means a box."""
-    bus.requests.post(SENTENCE_BACKBONE, b"one", 86_400)
+def understand(bus, *sentences, things=False):
+    """Answers as a worker would to which each of them means a box, unless it is another word."""
+    reader, space = (THING_READER, THING_SPACE) if things else (SENTENCE_BACKBONE, "one")
+    bus.requests.post(reader, space.encode(), 86_400)
     for sentence in sentences:
-        request = _LastingSentence(backbone="one", sentence=sentence.lower())
-        bus.requests.answer(request, unit(box=1).tobytes())
+        request = _LastingSentence(backbone=space, sentence=sentence.lower())
+        meaning = unit(**{sentence if sentence in WORDS else "box": 1})
+        bus.requests.answer(request, meaning.tobytes())
 
 
 class _LastingPicture(PictureRequest):
@@ -72,3 +89,10 @@ class _LastingPicture(PictureRequest):
 
 class _LastingSentence(SentenceRequest):
     answer_lifetime_s = 86_400
+
+
+def search_model_folder():
+    try:
+        return find_search_model(DEFAULT_SEARCH_MODEL).folder
+    except SearchModelError as error:
+        pytest.skip(str(error))

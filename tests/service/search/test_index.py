@@ -124,7 +124,7 @@ def test_the_oldest_clips_go_to_keep_within_the_size(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("header", "cause"), [(json.dumps({"format": 2}), "has format 2"), ("[]", "damaged")]
+    ("header", "cause"), [(json.dumps({"format": 3}), "has format 3"), ("[]", "damaged")]
 )
 def test_a_segment_that_cannot_be_read_is_named_and_left_alone(tmp_path, header, cause):
     opened(tmp_path).add([sighting(0)])
