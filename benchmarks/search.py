@@ -3,7 +3,8 @@
 python benchmarks/search.py FIGHTS_FOLDER [CLIPS]
 
 Both go through the API role and its route, with a real worker reading the sentences. The many
-clips are the data set's embeddings with noise, on 50 cameras over five days. Memory needs Linux.
+clips are the data set's embeddings with noise, on 50 cameras over five days. As many things are
+then added, with random vectors, and a mask and a zone on every camera. Memory needs Linux.
 """
 
 import sys
@@ -21,6 +22,8 @@ from fastapi.testclient import TestClient
 from prometheus_client import CollectorRegistry
 from sklearn.metrics import average_precision_score
 
+from oddframe.models.backbones.siglip_graph import WIDTH
+from oddframe.models.core.settings import DEFAULT_SEARCH_MODEL
 from oddframe.models.datasets.reading import read_dataset
 from oddframe.models.datasets.video import LabelledVideo
 from oddframe.models.detectors.prompts import ORDINARY
@@ -28,12 +31,20 @@ from oddframe.models.pipeline.engine import Engine
 from oddframe.models.training.feature_cache import extract
 from oddframe.service.app import ApiRole, create_app
 from oddframe.service.bus.memory import MemoryBus
-from oddframe.service.bus.messages import SEARCH_CLIPS, SearchClip, quantised
+from oddframe.service.bus.messages import (
+    PATH_BYTES,
+    SEARCH_CLIPS,
+    THING_SPACE,
+    SearchClip,
+    SearchThing,
+    quantised,
+)
 from oddframe.service.bus.requests import SENTENCE_BACKBONE
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import Settings
 from oddframe.service.config.tokens import Tokens
 from oddframe.service.inference.taps import SearchTap
+from oddframe.service.inference.things import ThingIndexer, ThingTap
 from oddframe.service.store.window import to_us
 
 SENTENCE = "people fighting"
@@ -45,20 +56,25 @@ SEARCHES = 40
 
 @contextmanager
 def service(engine: Engine) -> Iterator[tuple[ApiRole, TestClient]]:
-    cameras = {name: Camera(id=name, url=f"rtsp://{name}.invalid/") for name in CAMERAS}
+    shapes = {"zones": {"gate": [0, 0, 0.5, 1]}, "privacy_masks": [[0.9, 0, 1, 0.2]]}
+    cameras = {name: Camera(id=name, url=f"rtsp://{name}.invalid/", **shapes) for name in CAMERAS}
     bus, registry = MemoryBus(), CollectorRegistry()
     with tempfile.TemporaryDirectory() as folder:
         api = ApiRole(Settings(data_dir=Path(folder), cameras=cameras), bus, registry)
         worker = SearchTap(bus, engine, registry)
+        dropped = ThingTap(bus, registry).dropped
+        indexer = ThingIndexer(bus, DEFAULT_SEARCH_MODEL, dropped, 60)
         app = create_app(Tokens("benchmark", "metrics"), registry, {"api": api}, api)
         api.start()
         worker.start()
+        indexer.start()
         try:
             while not bus.requests.is_posted(SENTENCE_BACKBONE):
                 time.sleep(0.05)
             yield api, TestClient(app, headers={"Authorization": "Bearer benchmark"})
         finally:
             worker.stop()
+            indexer.stop()
             bus.close()
             api.stop()
 
@@ -124,6 +140,15 @@ def many(backbone: str, embeddings: np.ndarray, clips: int) -> Iterator[SearchCl
         yield search_clip(backbone, CAMERAS[camera], start_us + step % 20 * CLIP_US, row)
 
 
+def things(count: int) -> Iterator[SearchClip]:
+    random = np.random.default_rng(0)
+    vectors = random.normal(0, WIDTH**-0.5, (4099, WIDTH)).astype(np.float32)
+    path = bytes([255] * PATH_BYTES)
+    own = SearchThing(kind="vehicle", seen_us=FIRST_US, window=(0, 0, 1, 1), path=path)
+    for clip in many(THING_SPACE, vectors, count):
+        yield clip.model_copy(update={"thing": own, "box": (0.2, 0.4, 0.3, 0.6)})
+
+
 def timed(client: TestClient, queries: Iterable[dict[str, str]]) -> str:
     times_s = []
     for params in queries:
@@ -148,6 +173,20 @@ def speed(engine: Engine, embeddings: np.ndarray, clips: int) -> None:
         print(f"  memory over the empty index's, at its peak: {memory_mb('VmHWM') - empty_mb} MB")
         new = ({"q": f"a person carrying {count} boxes"} for count in range(SEARCHES))
         print("  new sentence:  ", timed(client, new))
+        made = things(clips)
+        while some := list(islice(made, 1024)):
+            api.search.index.add(some)
+        first = search(client, q="a van", among="things")[0]["id"]
+        print(f"and {clips} things")
+        for name, params in (
+            ("things", {"among": "things"}),
+            ("in a zone", {"object": "vehicle", "zone": "gate"}),
+            ("both kinds", {}),
+        ):
+            new = ({"q": f"a van with {n} {name}", **params} for n in range(SEARCHES))
+            print(f"  new sentence, {name}:", timed(client, new))
+        print("  more like one:", timed(client, [{"like_result": first}] * SEARCHES))
+        print(f"  memory over the empty index's, at its peak: {memory_mb('VmHWM') - empty_mb} MB")
 
 
 def text_tower(engine: Engine) -> None:
