@@ -134,7 +134,8 @@ def measure(deployment: str, camera: str, video: Path, seconds: float) -> str:
         settings = {"url": url, "detectors": ["scene"], "privacy_masks": masks}
         folder = Path(tempfile.mkdtemp(dir=video.parent))
         api, pids = stack.enter_context(deployed(deployment, folder, settings))
-        time.sleep(5)
+        # The models load meanwhile.
+        time.sleep(25)
         idle, one, ten = (percent_of_core(api.port, pids, count, seconds) for count in (0, 1, 10))
         taken_s, rate, first_s = delays(api.port, sent_s, seconds)
     median, p95 = np.percentile(taken_s, [50, 95])

@@ -26,7 +26,7 @@ from oddframe.service.runtime.loop import Loop
 # A minute between keyframes, at 4 Mb/s.
 MAX_KEPT_BYTES = 32 << 20
 
-_TAKE_EVERY_S = 0.08
+_TAKE_EVERY_S = 0.18
 _ASK_EVERY_S = 1.0
 _THINGS_EVERY_S = 0.3
 

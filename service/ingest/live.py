@@ -6,7 +6,6 @@ them. What may not or cannot be passed on is decoded here a second time, into ma
 
 import copy
 import itertools
-import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -41,8 +40,8 @@ MAX_DECODED = 8
 PICTURE_SIDE = 960
 
 _LISTEN_EVERY_S = 0.25
-_SEND_EVERY_S = 0.1
-_PICTURE_EVERY_S = 0.15
+# Waking costs more than the bytes do. This is also the time between pictures.
+_SEND_EVERY_S = 0.2
 _PICTURE_QUALITY = 70
 _BEHIND_S = 1.0
 
@@ -94,17 +93,14 @@ class _Pictures:
         self._layout = copy.copy(format.layout)
         self._stencil = stencil(self._layout, masks)
         self._decoders = decoders
-        self._made_at = -math.inf
 
     def parts(self, packets: Sequence[Packet]) -> Iterator[_Part]:
         frame = None
         for packet in packets[-1:] if self._independent else packets:
             frame = self._decode(packet) or frame
-        now = time.monotonic()
         # On a busy machine, decoding can take so long that its result is no longer live.
-        due = now - self._made_at >= _PICTURE_EVERY_S and now - packets[-1].due_at < LIVE_SILENCE_S
-        if due and frame and (frame.width, frame.height) == self._format.size:
-            self._made_at = now
+        live = time.monotonic() - packets[-1].due_at < LIVE_SILENCE_S
+        if live and frame and (frame.width, frame.height) == self._format.size:
             pixels = np.empty(self._layout.shape, np.uint8)
             self._layout.draw(frame, pixels)
             np.copyto(pixels, self._stencil[0], where=self._stencil[1])

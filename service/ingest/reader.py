@@ -48,7 +48,7 @@ _RETRY_SHARE = 0.1
 _KEYFRAME_WAITS = 4
 _CAUGHT_UP = 0.1
 # A rest between reads saves CPU, and delays live video.
-_WATCHED_REST_S = 0.1
+_WATCHED_REST_S = 0.2
 # FFmpeg's own waits end well before this. The resolver's cannot be limited.
 _STUCK_S = 180.0
 
