@@ -7,6 +7,7 @@ clips are the data set's embeddings with noise, on 50 cameras over five days. As
 then added, with random vectors, and a mask and a zone on every camera. Memory needs Linux.
 """
 
+import logging
 import sys
 import tempfile
 import time
@@ -208,6 +209,8 @@ def text_tower(engine: Engine) -> None:
 
 
 def main(folder: str, clips: str = "1000000") -> None:
+    # The cameras are all offline.
+    logging.disable(logging.WARNING)
     engine = Engine()
     backbone, videos = engine.load_backbone(), []
     for each in extract(read_dataset(Path(folder)), backbone):
