@@ -28,7 +28,7 @@ from oddframe.models.video.files import read_clips
 from oddframe.models.video.jpeg import decode_image
 from oddframe.service.bus.messages import quantised
 from oddframe.service.search.searcher import MATCHING_LEAD
-from oddframe.service.search.sentences import names_action
+from oddframe.service.search.sentences import look_of
 
 
 def follow(engine, path):
@@ -84,7 +84,7 @@ def first_results(thing, sentence, things, queries):
     print(f"  {1000 * (time.process_time() - began_s) / len(things):.0f} ms of CPU a thing")
     firsts = []
     for (query, half, without), right in queries.items():
-        assert not names_action(query)
+        assert look_of(query) == (query.lower(), "lead", None)
         leads = np.array(vectors) @ sentence(query) - baselines
         leads[[video == without for (video, _), _ in things]] = -np.inf
         firsts.append((query, half, bool(right), things[leads.argmax()][0] in right, leads.max()))

@@ -17,13 +17,13 @@ from oddframe.models.core.types import ObjectClass, Polygon
 from oddframe.service.access.principal import Principal
 from oddframe.service.api.auth import Who, visible_alert
 from oddframe.service.api.errors import Refusal, refusals
-from oddframe.service.api.paging import DEFAULT_PAGE, Cursor, Limit, Page, Time, to_cursor
+from oddframe.service.api.paging import DEFAULT_PAGE, Cursor, Limit, Page, Time
 from oddframe.service.cameras.registry import CameraRegistry
 from oddframe.service.config.recorder import recorder_link
 from oddframe.service.runtime.errors import NotFound
 from oddframe.service.search.scan import FOR_EVER, SearchScope
 from oddframe.service.search.searcher import Among, Place, Searcher, SearchHit
-from oddframe.service.search.sentences import NoTextModelError, SearchUnavailableError, names_action
+from oddframe.service.search.sentences import NoTextModelError, SearchUnavailableError
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.window import from_us, to_us
 
@@ -66,8 +66,9 @@ class FootagePage(Page[Footage]):
 
     matches: bool | None = Field(
         description="False: no thing fits `q`, and the items are only the nearest. Null if no "
-        "things were compared with a description."
+        "things were compared with a description, or it cannot be judged."
     )
+    left_out: str | None = Field(description="Why things could not be searched, if so.")
 
 
 def search_routes(searcher: Searcher, cameras: CameraRegistry, alerts: AlertStore) -> APIRouter:
@@ -150,17 +151,17 @@ def search_routes(searcher: Searcher, cameras: CameraRegistry, alerts: AlertStor
             kind=kind,
             zones=zones,
         )
+        left_out = None
         with _turn(turns):
             if like:
                 queries = [searcher.like(visible_alert(alerts, like, who))]
             elif like_result is not None:
                 queries = [searcher.like_result(like_result, searched(who, None, None))]
             else:
-                queries = searcher.described(
-                    sentence, _among(sentence, "things" if kind else among)
-                )
+                queries, left_out = searcher.described(sentence, "things" if kind else among)
             hits, more, matches = searcher.page(queries, scope, limit, after, but=like_result)
-        return FootagePage(items=list(map(footage, hits)), next=to_cursor(more), matches=matches)
+        items, cursor = list(map(footage, hits)), "_".join(map(str, more)) if more else None
+        return FootagePage(items=items, next=cursor, matches=matches, left_out=left_out)
 
     @router.get(
         "/thumbnails/{camera}/{clip}.jpg",
@@ -196,13 +197,9 @@ def _turn(turns: Semaphore) -> Iterator[None]:
 def _place(cursor: str | None) -> Place | None:
     if not cursor:
         return None
-    if not (match := re.fullmatch(r"([0-9]{1,19})_([0-9]{1,6})", cursor)):
+    if not (match := re.fullmatch(r"([0-9]{1,19})_([0-9]{1,19})_([0-9]{1,6})", cursor)):
         raise UserError("cursor: pass the `next` of the previous page as it is")
-    return int(match[1]), int(match[2])
-
-
-def _among(sentence: str, chosen: Among | None) -> list[Among]:
-    return [chosen] if chosen else ["clips"] if names_action(sentence) else ["things", "clips"]
+    return int(match[1]), int(match[2]), int(match[3])
 
 
 def _video(alert: str, offset_s: float) -> FootageVideo:

@@ -79,7 +79,7 @@ def best_clips(
     expired = list(scope.expiry.ranges_us()) if scope.expiry else []
     for segment, first, rows in _blocks(segments):
         ids = segment.number * MAX_ROWS + first + np.arange(len(rows))
-        # A thing counts for as long as it was in view.
+        # A thing counts for all of its visit. One that rests has a short one each day.
         latest_us = rows["end_us" if segment.things else "start_us"]
         wanted = (latest_us >= scope.since_us) & (rows["start_us"] < scope.until_us)
         if scope.kind:

@@ -36,7 +36,7 @@ from oddframe.service.search.scan import (
     moments,
     peak_of,
 )
-from oddframe.service.search.sentences import SearchUnavailableError, SentenceVectors
+from oddframe.service.search.sentences import Look, SearchUnavailableError, SentenceVectors, look_of
 from oddframe.service.store.database import Database
 from oddframe.service.store.footage import VideoPlace, video_showing
 from oddframe.service.store.window import to_us
@@ -50,8 +50,8 @@ MATCHING_LEAD = 0.03
 _NO_RESULT = "there is no such result, or it is no longer kept; search again"
 
 Among = Literal["things", "clips"]
-# The newest entry when the first page was made, and how many results have been listed.
-Place = tuple[int, int]
+# The newest clip and thing when the first page was made, and how many results have been listed.
+Place = tuple[int, int, int]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -64,6 +64,7 @@ class SearchQuery:
     described: bool = False
     without: CameraSpan | None = None
     kind: ObjectClass | None = None
+    look: Look | None = None
 
 
 class _Ranked(NamedTuple):
@@ -104,25 +105,31 @@ class Searcher:
         self._index, self._cameras, self._database = index, cameras, database
         self._sentences = {things: SentenceVectors(bus, things=things) for things in (True, False)}
 
-    def described(self, sentence: str, among: Sequence[Among]) -> list[SearchQuery]:
-        """A model that is missing, or still loading, is an error only if no other can answer."""
+    def described(self, sentence: str, among: Among | None) -> tuple[list[SearchQuery], str | None]:
+        """Also why some were left out. That is an error only if no model can answer."""
+        look = look_of(sentence) or (Look(sentence, None) if among == "things" else None)
 
-        def ask(things: bool) -> SearchQuery | SearchUnavailableError:
+        def ask(look: Look | None) -> SearchQuery | SearchUnavailableError:
             try:
-                return SearchQuery(*self._sentences[things].vector(sentence), things, True)
+                space = self._sentences[bool(look)].vector(look.text if look else sentence)
             except SearchUnavailableError as error:
                 return error
+            return SearchQuery(
+                *space, bool(look), True, kind=look.kind if look else None, look=look
+            )
 
-        wanted = [each == "things" for each in among]
-        if not any(segment.things for segment in self._index.segments):
-            wanted = [things for things in wanted if not things]
+        wanted: list[Look | None] = [] if among == "things" else [None]
+        if look and among != "clips" and any(each.things for each in self._index.segments):
+            wanted.insert(0, look)
         with ThreadPoolExecutor(2) as threads:
             answers = list(threads.map(ask, wanted))
         queries = [each for each in answers if isinstance(each, SearchQuery)]
-        for error in () if queries else answers:
-            assert isinstance(error, SearchUnavailableError)
-            raise error
-        return queries
+        errors = [each for each in answers if isinstance(each, SearchUnavailableError)]
+        if errors and not queries:
+            raise errors[0]
+        # A site need not run X-CLIP, and a look does not need it.
+        lacks_things = bool(errors) and not queries[0].things
+        return queries, str(errors[0]) if lacks_things else None
 
     def like(self, alert: Alert) -> SearchQuery:
         end_us = to_us(alert.end) if alert.end else FOR_EVER
@@ -161,19 +168,16 @@ class Searcher:
     ) -> SearchPage:
         """Later pages leave out what has come since the first, which would shift the ranks."""
         segments = self._index.segments
-        own = [[each for each in segments if _is_in_space(each, query)] for query in queries]
-        newest = [each[-1].number * MAX_ROWS + each[-1].count - 1 for each in own if each]
-        last_id, listed = after or (max(newest, default=0), 0)
+        *last_ids, listed = after or (_newest(segments, False), _newest(segments, True), 0)
         ids = {self._cameras.search_key(camera): camera for camera in scope.cameras}
         masks = self.places(scope.cameras, self._cameras.masks)
-        scope = replace(
-            scope, cameras=tuple(ids), expiry=self._index.expiry, last_id=last_id, masks=masks
-        )
+        scope = replace(scope, cameras=tuple(ids), expiry=self._index.expiry, masks=masks)
         wanted = listed + limit + 1
-        lists = [
-            list(islice((x for x in _ranked(query, of, scope) if x.moment.clip_id != but), wanted))
-            for query, of in zip(queries, own, strict=True)
-        ]
+        lists = []
+        for query in queries:
+            own = [each for each in segments if _is_in_space(each, query)]
+            ranked = _ranked(query, own, replace(scope, last_id=last_ids[query.things]))
+            lists.append(list(islice((x for x in ranked if x.moment.clip_id != but), wanted)))
         judged = [each[0].matches for each in lists if each and each[0].matches is not None]
         best = _merged(lists)[listed:wanted]
         names = {camera_key(key): camera for key, camera in ids.items()}
@@ -182,7 +186,7 @@ class Searcher:
             # Its segment may have been deleted since the scan.
             if located := self._index.locate(each.moment.clip_id):
                 found.append(_hit(names[int(located[1]["camera"])], each, *located))
-        more = (last_id, listed + limit) if len(best) > limit else None
+        more = (last_ids[0], last_ids[1], listed + limit) if len(best) > limit else None
         return SearchPage(found, more, any(judged) if judged else None)
 
     def video(self, hit: SearchHit) -> VideoPlace | None:
@@ -228,15 +232,19 @@ class Searcher:
         return None if masks and masks.cover(np.array([row]))[0] else (camera, segment, row)
 
 
+def _newest(segments: Sequence[Segment], things: bool) -> int:
+    ids = (each.number * MAX_ROWS + each.count - 1 for each in segments if each.things == things)
+    return max(ids, default=0)
+
+
 def _is_in_space(segment: Segment, query: SearchQuery) -> bool:
     space = query.backbone, len(query.vector), query.things
     return (segment.backbone, segment.dimensions, segment.things) == space
 
 
 def _ranked(query: SearchQuery, segments: list[Segment], scope: SearchScope) -> Iterator[_Ranked]:
-    judged = query.things and query.described
     scope = replace(scope, without=query.without, kind=scope.kind or query.kind)
-    hits = best_clips(segments, query.vector, scope, lead=judged)
+    hits = best_clips(segments, query.vector, scope, lead=bool(query.look))
     if query.things:
         hits = hits[np.argsort(-hits["match"], kind="stable")]
         found: Iterable[Moment] = (
@@ -249,7 +257,8 @@ def _ranked(query: SearchQuery, segments: list[Segment], scope: SearchScope) -> 
         if query.described:
             even = MATCHING_LEAD if query.things else _EVEN_LEAD
             score = float(sigmoid(np.asarray((moment.match - even) / _LEAD_STEP)))
-        yield _Ranked(moment, score, moment.match >= MATCHING_LEAD if judged else None)
+        judged = {"lead": moment.match >= MATCHING_LEAD, "kind": scope.kind == query.kind}
+        yield _Ranked(moment, score, judged.get((query.look and query.look.judged_by) or ""))
 
 
 def _merged(lists: list[list[_Ranked]]) -> list[_Ranked]:

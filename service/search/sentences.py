@@ -3,10 +3,12 @@
 import re
 import time
 from functools import lru_cache
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from oddframe.models.core.types import ObjectClass
 from oddframe.service.bus.base import Bus, BusError
 from oddframe.service.bus.requests import SENTENCE_BACKBONE, THING_READER, SentenceRequest
 
@@ -26,17 +28,55 @@ _ACTION = re.compile(
     r"\b(fight(s|ing)?|fought|brawl\w*|scuffl\w+|punch\w*|kick\w*|hit(s|ting)?|attack\w*|"
     r"assault\w*|violen\w+|argu\w+|run(s|ning)?(?! (shoe|short))|ran|chas(e|es|ed|ing)|flee\w*|"
     r"fall(s|en|ing)?|fell|collaps\w+|slip(s|ped|ping)?|climb\w*|jump(s|ed|ing)?|crawl\w*|"
-    r"crash(es|ed|ing)?(?! helmet)|colli(de|ding|sion)\w*|accidents?|speeding|reversing|"
+    r"crash(es|ed|ing)?(?! helmet)|colli(de|ding|sion)\w*|accidents?|"
     r"rob(s|bed|bing|bery)?|steal\w*|theft|shoplift\w*|burglar\w*|break(s|ing)?|smash\w*|"
-    r"vandal\w*|throw\w*|shoot\w*|hug(s|ging)?|danc\w+|open(s|ing)|enter\w*|leav(e|es|ing)|"
+    r"vandal\w*|throw\w*|shoot\w*|hug(s|ging)?|danc\w+|open(s|ing)|"
     r"crowds?|panic\w*|smoke|flames?|explo(de|sion)\w*|flood\w*|"
     r"fire(?! ?(engine|truck|fighter)))\b",
-    re.IGNORECASE,
 )
 
+# Nor can it show these, but the rest of the sentence is a look.
+_ORDINARY = re.compile(
+    r"\b((who|that) )?((is|was|are|were) )?(walk(s|ing)|stand(s|ing)|driv(es|ing)|pass(es|ing)|"
+    r"enter(s|ing)|leav(es|ing)|arriv(es|ing)|speeding|reversing|waiting|parked|parking(?! \w))"
+    r"( (by|past|in|out|away|around|off)$)?\b|\b((at|last) night|yesterday|today)\b"
+)
+_COLOUR = re.compile(
+    r"\b(white|black|gr[ae]y|silver|red|blue|green|yellow|orange|brown|pink|purple)\b"
+)
+# A general word always loses to a closer description, so a lead cannot judge it. The first words
+# name the whole class, and the second a part of it.
+_GENERAL: dict[ObjectClass, tuple[str, str]] = {
+    "person": (
+        "persons?|people|(some|any)(body|one)|humans?|pedestrians?|intruders?",
+        "(wo)?m[ae]n|child(ren)?|kids?|boys?|girls?|guys?|lady",
+    ),
+    "vehicle": ("vehicles?", "cars?|vans?|trucks?|lorry|lorries"),
+    "bicycle": ("bicycles?", "bikes?|cyclists?"),
+    "animal": ("animals?", "pets?"),
+    "bag": ("bags?", "luggage"),
+}
 
-def names_action(sentence: str) -> bool:
-    return bool(_ACTION.search(sentence))
+
+class Look(NamedTuple):
+    """What a sentence asks of things. With no `judged_by`, nobody can tell whether one matches."""
+
+    text: str
+    judged_by: Literal["lead", "kind"] | None
+    kind: ObjectClass | None = None
+
+
+def look_of(sentence: str) -> Look | None:
+    """None if it names only an action."""
+    sentence = " ".join(sentence.lower().rstrip(".?! ").split())
+    text = " ".join(_ORDINARY.sub("", sentence).split())
+    if _ACTION.search(sentence):
+        return Look(text, None) if _COLOUR.search(sentence) else None
+    noun = re.sub(r"^(an?|the|any|some|all) ", "", text)
+    for kind, (whole, part) in _GENERAL.items():
+        if re.fullmatch(f"{whole}|{part}", noun):
+            return Look(text, "kind" if re.fullmatch(whole, noun) else None, kind)
+    return Look(text, "lead") if text else None
 
 
 class SearchUnavailableError(Exception):

@@ -23,10 +23,11 @@ def furnished_api(data_dir):
         )
         understand(api.bus, "box")
         for id in CAMERAS:
+            api.commit(event(f"{id}-rule", camera=id, kind="rule", label=f"at {id}", closed=True))
             api.commit(event(f"{id}-alert", camera=id, start=start, jpeg=WHITE, label=f"in {id}"))
             api.bus.streams.put_scores([api.clock.score(camera=id)])
             show(api.bus, id, api.clock.unix())
-        wait_for(lambda: len(api.bus.requests.asked(VideoRequest) or ()) == len(CAMERAS))
+        wait_for(lambda: len(api.bus.requests.asked(VideoRequest) or ()) >= len(CAMERAS))
         for order in api.bus.requests.asked(VideoRequest):
             api.bus.requests.answer(
                 order, VideoAnswer(start_s=order.start_s, end_s=order.end_s).pack(b"mp4")

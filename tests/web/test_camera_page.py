@@ -85,7 +85,7 @@ def test_the_timeline_shows_a_gap_as_a_hole_and_zooms_pans_and_leads_to_alerts(s
     hole = page.locator(".hole").first.bounding_box()["width"]
     assert hole / surface.bounding_box()["width"] == pytest.approx(80 / 600, abs=0.02)
     page.locator(".hole").first.hover()
-    expect(page.locator(".readout")).to_contain_text("not scored")
+    expect(page.locator(".readout")).to_contain_text("not watched")
 
     box = surface.bounding_box()
     drag(page, (400, box["y"] + 100), (500, box["y"] + 100))

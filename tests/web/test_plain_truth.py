@@ -18,16 +18,19 @@ def test_a_partly_scored_span_is_marked_and_its_value_is_called_a_peak(site):
     page = site.open("cameras/yard")
     press(page, "24 h")
     surface = page.locator(".surface")
-    expect(page.locator(".legend")).to_contain_text("partly scored")
+    expect(page.locator(".legend")).to_contain_text("partly watched")
 
     def point_at(hours_ago):
         width = surface.bounding_box()["width"]
         surface.hover(position={"x": 30 + (width - 30) * (1 - hours_ago / 24), "y": 100})
 
     point_at(2.5)
-    expect(page.locator(".readout")).to_have_text(re.compile(r"Peak of .*0\.25 · only [45]\d%"))
+    expect(page.locator(".readout")).to_have_text(re.compile(r"Peak of .*calm · only [45]\d%"))
     point_at(3.5)
-    expect(page.locator(".readout")).to_have_text(re.compile(r"Peak of .*scene 0\.25$"))
+    expect(page.locator(".readout")).to_have_text(re.compile(r"Peak of .*activity: calm$"))
+    press(page, "Figures")
+    point_at(3.6)
+    expect(page.locator(".readout")).to_have_text(re.compile(r"Peak of .*scene 0\.25 of 0\.50$"))
 
 
 def test_a_link_with_an_offset_opens_the_timeline_at_its_time(site):

@@ -63,3 +63,15 @@ def test_the_alerts_of_one_rule_are_judged_together_and_undone_together(site, de
     expect(rows).to_have_count(1)
     page.get_by_label("Protection").select_option("true")
     expect(page.get_by_text("No alerts match")).to_be_visible()
+
+
+def test_an_alert_that_a_colleague_judges_meanwhile_is_unticked(site):
+    site = site({"yard": {}})
+    site.api.commit(event("a", start=site.time(30)), event("b", start=site.time(20)))
+    page = site.open("alerts")
+    page.get_by_label("Tick all").click()
+    expect(page.get_by_text("2 ticked")).to_be_visible()
+
+    site.api.http.put("/api/v1/alerts/a/verdict", json={"value": "real"})
+
+    expect(page.get_by_text("1 ticked")).to_be_visible()

@@ -1,8 +1,9 @@
-from datetime import timedelta
+import re
+from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 
-from support.browser import PHONE, press, visit
+from support.browser import DESKTOP, PHONE, press, visit
 from support.reporting import raised, scored
 
 NAME = "<b>Yard</b> " + "W" * 80
@@ -56,3 +57,14 @@ def test_a_receiver_is_given_the_morning_report(site):
     page.get_by_label("Report at").fill("06:30")
     press(page, "Save")
     expect(page.get_by_text("Every day at 06:30 (UTC)")).to_be_visible()
+
+
+def test_where_no_camera_has_a_zone_the_days_are_the_viewers(site):
+    site = site({"yard": {}})
+    raised(site.api.role.database, "a", datetime(2026, 5, 5, 2, tzinfo=UTC), 9, "real")
+    device = DESKTOP | {"timezone_id": "America/Los_Angeles"}
+
+    page = site.open("reports?since=2026-05-04&until=2026-05-04", device=device)
+
+    expect(page.get_by_text("Days are those of America/Los Angeles")).to_be_visible()
+    expect(page.locator(".totals")).to_contain_text(re.compile(r"Alerts\s*1"))

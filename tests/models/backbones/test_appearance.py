@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModel
+from transformers import SiglipConfig, SiglipModel
 
 from oddframe.models.backbones import siglip_graph
 from oddframe.models.backbones.appearance import (
@@ -20,7 +20,8 @@ from support.search import search_model_folder
 def test_the_int8_graphs_agree_with_the_published_model():
     folder, box = search_model_folder(), (0.3, 0.2, 0.7, 0.8)
     jpeg = encode_jpeg(frame_picture(next(read_clips(footage("walkers/walkers.mp4"))).frames[0]))
-    model, published = AppearanceModel(), AutoModel.from_pretrained(folder)
+    config = SiglipConfig(text_config={"vocab_size": 256_000})
+    model, published = AppearanceModel(), SiglipModel.from_pretrained(folder, config=config)
     cuts = [cut_thing(decode_image(jpeg), box, square=each) for each in (True, False)]
     pixels = torch.tensor(np.stack(cuts)).permute(0, 3, 1, 2) / 127.5 - 1
     ids = siglip_graph.tokenizer(folder).encode("a photo of a red van.").ids

@@ -131,7 +131,8 @@ def test_a_viewer_only_looks_and_a_reviewer_only_reviews(site, routes):
     before = site.everything(f"{V1}/audit")
     viewer = site.token("viewer")
     assert {route for route in routes if status(site, route, viewer) != 403} == PUBLIC | VIEWING
-    assert site.everything(f"{V1}/audit")[1:] == before
+    handover, _, *earlier = site.everything(f"{V1}/audit")
+    assert (handover["action"], earlier) == ("alert.handover", before)
 
     reviewer = site.token("reviewer", may_review=True)
     opened = {route for route in routes if status(site, route, reviewer) != 403}

@@ -1,6 +1,7 @@
 import random
 from contextlib import ExitStack, contextmanager
 from itertools import islice, pairwise
+from socket import SO_RCVBUF, SOL_SOCKET, create_connection
 
 import numpy as np
 import pytest
@@ -66,7 +67,8 @@ def test_viewers_share_the_cameras_own_video_for_as_long_as_they_watch(tmp_path)
         wait_for(lambda: not asked(api) and not role._live._streams)
 
     assert header["size"] == [160, 120] and header["codec"].startswith("avc1.")
-    assert np.diff([frame.time for frame in frames[:-3]]) == pytest.approx(0.04, abs=0.002)
+    # The first packet of an RTSP session has no time.
+    assert np.diff([frame.time for frame in frames[5:-3]]) == pytest.approx(0.04, abs=0.002)
     assert not any(frame.is_corrupt for frame in frames)
 
 
@@ -165,7 +167,10 @@ def test_a_slow_viewer_skips_to_a_keyframe_and_a_lost_part_starts_the_stream_aga
 def test_a_viewer_who_reads_nothing_delays_nobody_and_is_dropped(tmp_path, monkeypatch):
     monkeypatch.setattr(sockets, "SEND_TIMEOUT_S", 1.0)
     with site(tmp_path) as api, watch(api) as quick:
-        with api.websocket("cameras/yard/live", max_queue=1, close_timeout=0):
+        narrow = create_connection(("127.0.0.1", api.port))
+        narrow.setsockopt(SOL_SOCKET, SO_RCVBUF, 4096)
+        options = {"sock": narrow, "max_queue": 1, "compression": None, "close_timeout": 0}
+        with api.websocket("cameras/yard/live", **options):
             for number in range(40):
                 send(api, number, "picture", width=500_000)
                 assert int(next(parts(quick))[1]) == number

@@ -166,10 +166,11 @@ def test_the_live_view_has_the_things_of_its_picture_but_none_that_is_masked_or_
 
 
 def test_a_replayed_camera_shows_its_last_alert_masked_and_as_not_live(tmp_path):
-    settings = {"privacy_masks": [[0, 0, 0.5, 1]]}
-    replayed = ReplayRecord(settings=settings, at_s=time.time(), since_s=0)
+    replayed = ReplayRecord(settings={}, at_s=time.time(), since_s=0)
+    masks = [[(0, 0), (0.5, 0), (0.5, 1), (0, 1)]]
+    record = CameraRecord(origin="replay", replayed=replayed, masks=masks, key="yard-0123456789ab")
     with closing(Database(tmp_path)) as database:
-        CameraStore(database).save({"yard": CameraRecord(origin="replay", replayed=replayed)}, ())
+        CameraStore(database).save({"yard": record}, ())
         for number, shade in enumerate((90, 200, None)):
             jpeg = shade and encode_jpeg(np.full((90, 160, 3), shade, np.uint8))
             AlertStore(database, past=True).record(

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from oddframe.service.bus.messages import CameraClip
+from oddframe.service.bus.base import CameraClip
 from oddframe.service.reports.areas import false_alert_area
 from oddframe.service.store.alerts import AlertStore
 from oddframe.service.store.database import Database

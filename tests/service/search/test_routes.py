@@ -264,7 +264,7 @@ def test_bad_requests_say_what_is_wrong(api):
         assert (reply.status_code, word in reply.json()["detail"]) == (status, True), query
     keep(api, sighting(0))
     assert find(api, q="\0 箱", since="0001-01-01T00:00:00+23:00", until="9999-12-31T00:00:00Z")
-    assert api.get(SEARCH, q="box", cursor="9" * 19 + "_0")["items"]
+    assert api.get(SEARCH, q="box", cursor="9" * 19 + "_0_0")["items"]
     assert api.http.get(f"{SEARCH}/thumbnails/yard/{'9' * 30}.jpg").status_code == 404
 
 

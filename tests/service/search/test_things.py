@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from oddframe.service.bus.requests import THING_READER, VideoAnswer, VideoRequest
 from oddframe.service.config.camera import Camera
 from oddframe.service.config.recorder import recorder_link
-from oddframe.service.search.sentences import names_action
+from oddframe.service.search.sentences import look_of
 from oddframe.service.store.window import from_us, to_us
 from support.api import NOON, event, running_api
 from support.media import write_video
@@ -65,19 +65,45 @@ def test_things_that_match_come_first_and_it_is_said_when_none_does(api):
 
 
 @pytest.mark.parametrize(
-    ("sentence", "action"),
+    ("sentence", "look"),
     [
-        ("People Fighting", True),
-        ("somebody who climbs the fence", True),
-        ("a car on fire", True),
-        ("a fire engine", False),
-        ("a man in running shoes", False),
-        ("a rider in a white crash helmet", False),
-        ("a white van", False),
+        ("People Fighting", None),
+        ("somebody who climbs the fence", None),
+        ("a car on fire", None),
+        ("walking", None),
+        ("a fire engine", ("a fire engine", "lead", None)),
+        ("a man in running shoes", ("a man in running shoes", "lead", None)),
+        ("a parked white van", ("a white van", "lead", None)),
+        ("a white van leaving last night", ("a white van", "lead", None)),
+        ("a man in red running", ("a man in red running", None, None)),
+        ("Somebody walking by?", ("somebody", "kind", "person")),
+        ("a van", ("a van", None, "vehicle")),
     ],
 )
-def test_an_action_is_told_from_a_look(sentence, action):
-    assert names_action(sentence) == action
+def test_an_action_is_told_from_a_look(sentence, look):
+    assert look_of(sentence) == look
+
+
+def test_a_class_by_its_name_always_matches_and_a_general_word_is_never_denied(api):
+    keep(api, thing(0, kind="person"), thing(10))
+    understand(api.bus, "a person", "a van", things=True)
+
+    person, van = (api.get(SEARCH, q=q, among="things") for q in ("a person", "a van"))
+
+    assert (numbers(person["items"]), person["matches"]) == ([0], True)
+    assert (numbers(van["items"]), van["matches"]) == ([10], None)
+    assert api.get(SEARCH, q="a person", object="vehicle")["matches"] is False
+
+
+def test_pages_do_not_repeat_while_better_things_arrive(api):
+    keep(api, thing(0, dog=0.5), thing(10, dog=0.4))
+    keep(api, sighting(100))
+    first = api.get(SEARCH, q="dog", limit=1)
+    keep(api, thing(20, dog=0.9))
+
+    rest = api.get(SEARCH, q="dog", cursor=first["next"])
+
+    assert numbers(first["items"] + rest["items"]) == [0, 10, 100]
 
 
 def test_filters_by_object_zone_and_group(api):
@@ -177,7 +203,8 @@ def test_clips_keep_their_format_and_are_found_without_the_model_of_things(tmp_p
     with running_api(tmp_path, cameras=CAMERAS) as api:
         understand(api.bus, "dog")
         assert not api.bus.requests.is_posted(THING_READER)
-        assert find(api, q="dog") == [0]
+        page = api.get(SEARCH, q="dog")
+        assert (numbers(page["items"]), "SigLIP" in page["left_out"]) == ([0], True)
         refusal = api.http.get(SEARCH, params={"q": "dog", "object": "vehicle"})
         assert (refusal.status_code, "search_model" in refusal.text) == (409, True)
 

@@ -139,7 +139,7 @@ def test_pages_of_scores_hold_each_score_once(database, limit, newest_first):
     found = walk(lambda w: store.page("yard", None, w), limit=limit, newest_first=newest_first)
 
     assert [s.start for s in found] == sorted((s.start for s in scores), reverse=newest_first)
-    expected = {s.model_dump_json(exclude={"boxes", "reason"}) for s in scores}
+    expected = {s.model_dump_json(exclude={"boxes", "reason", "overloaded"}) for s in scores}
     assert {s.model_dump_json() for s in found} == expected
 
 

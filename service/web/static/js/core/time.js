@@ -6,6 +6,8 @@ export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
 
 export const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone ?? "UTC";
+// A browser that does not know its zone gives a name that is no place's.
+export const KNOWN_ZONE = /^(?!Etc\/Unknown).*\/|^UTC$/.test(ZONE) ? ZONE : null;
 
 let skewMs = 0;
 

@@ -1,9 +1,9 @@
 // Whether the system earns its keep: alerts, verdicts, answers and time watched.
 
-import { get, urlOf } from "../core/api.js";
+import { get, getAll, urlOf } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { go } from "../core/route.js";
-import { DAY, iso, now } from "../core/time.js";
+import { DAY, KNOWN_ZONE, iso, now } from "../core/time.js";
 import { button, field, select } from "../ui/forms.js";
 import { icon } from "../ui/icons.js";
 import { card, empty, load, notice } from "../ui/states.js";
@@ -14,8 +14,8 @@ const ALPHABET = new Intl.Collator(undefined, { numeric: true });
 const MEANING =
   "Judged false is a share of the alerts that somebody judged. False a day counts anomalies only, " +
   "as the setting does not govern rules. Acknowledged in is the median, from an alert's start. " +
-  "A camera is not watched while it is offline, learning, covered or frozen, or oddframe is " +
-  "down or overloaded.";
+  "A camera is not watched while it is offline, covered or frozen, all its detectors are " +
+  "learning, or oddframe is down or overloaded.";
 const PARTIAL = "Part of this period is not on record any more, and is left out of the totals.";
 
 /** Whole days, unlike the ranges of other pages: a report's days are its cameras' own. */
@@ -76,17 +76,18 @@ function contentOf(report, days, signal) {
 }
 
 export function reportsPage({ query, signal }) {
-  const { timezone } = query;
-  const asked = { since: query.since, until: query.until, timezone };
   const [period, actions, picker] = [h("p.hint.grow"), h(".row.unprinted"), h("div")];
   const content = h(".stack");
   async function show() {
-    fill(picker, periodPicker(asked, timezone));
+    fill(picker, periodPicker(query, query.timezone));
+    const zoned = (await getAll("cameras", {}, { signal })).some((camera) => camera.timezone);
+    const timezone = query.timezone ?? (zoned ? null : KNOWN_ZONE);
+    const asked = { since: query.since, until: query.until, timezone };
     const report = await get("report", asked, { signal, timeoutMs: 60_000 });
     const days = { since: report.since, until: report.until, timezone };
     const csv = urlOf("report.csv", days);
     fill(period, periodOf(report));
-    fill(picker, periodPicker(report, timezone));
+    fill(picker, periodPicker(report, query.timezone));
     fill(
       actions,
       button("Print", () => print()),

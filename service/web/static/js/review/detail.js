@@ -9,7 +9,7 @@ import { poll } from "../core/poll.js";
 import { href } from "../core/route.js";
 import { detectorInWords, detectorTitle, strengthInWords } from "../core/scores.js";
 import { session } from "../core/session.js";
-import { ZONE, duration, moment, now } from "../core/time.js";
+import { KNOWN_ZONE, duration, moment, now } from "../core/time.js";
 import { sentence } from "../core/words.js";
 import { button } from "../ui/forms.js";
 import { icon } from "../ui/icons.js";
@@ -94,8 +94,7 @@ export function alertDetail(id, { known, sudden }, hooks, signal) {
     "Find similar",
     h("kbd", { "aria-hidden": "true" }, "S"),
   );
-  // A browser that does not know its zone gives a name that is no place's.
-  const zone = { timezone: /^(?!Etc\/Unknown).*\/|^UTC$/.test(ZONE) ? ZONE : null };
+  const zone = { timezone: KNOWN_ZONE };
   const download = h("a.button", { download: true, hidden: true }, icon("download"), "Video");
   const handover = h(
     "a.button",

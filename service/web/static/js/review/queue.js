@@ -87,7 +87,9 @@ export function alertQueue(filters, hooks, signal) {
       rows.set(alert.id, rowOf(alert.id, hooks, tickBox));
     }
     const row = rows.get(alert.id);
-    if (!row.alert || !isOlder(alert, row.alert)) row.show(alert);
+    if (row.alert && isOlder(alert, row.alert)) return;
+    if (row.alert?.review !== alert.review) several.untick(alert.id);
+    row.show(alert);
   }
 
   function gapBelow(row, next) {

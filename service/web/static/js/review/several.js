@@ -11,6 +11,7 @@ import { toast } from "../ui/toast.js";
 // As in the API.
 const MAX_AT_ONCE = 100;
 const PATIENCE_MS = 120_000;
+const UNDOING = " You can undo the verdicts, but the alerts stay acknowledged.";
 const VERDICTS = {
   real: { as: "real", effect: "Similar alerts will notify, even if they were silenced." },
   false_alarm: {
@@ -70,9 +71,11 @@ export function severalAlerts(listed) {
   }
 
   function judge(value) {
-    const [alerts, { as, effect }] = [[...ticked], VERDICTS[value]];
-    const title = `Judge ${count(alerts.length, "alert")} ${as}?`;
-    ask(title, h("p", effect, " You can undo this."), `Judge ${as}`, async () => {
+    const { as, effect } = VERDICTS[value];
+    const title = `Judge ${count(ticked.size, "alert")} ${as}?`;
+    ask(title, h("p", effect, UNDOING), `Judge ${as}`, async () => {
+      const alerts = [...ticked];
+      if (!alerts.length) return;
       const ids = await send("review/verdicts", { alerts, value });
       last = ids.length ? { ids, as } : null;
       tick(alerts, false);
@@ -110,6 +113,8 @@ export function severalAlerts(listed) {
     element,
     boxFor,
     show,
+    /** Somebody has judged it meanwhile, and is not to be overruled unseen. */
+    untick: (id) => ticked.delete(id),
     clear() {
       boxes.clear();
       ticked.clear();

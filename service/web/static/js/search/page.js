@@ -5,6 +5,7 @@ import { fill, h } from "../core/dom.js";
 import { rangeFilters } from "../core/range.js";
 import { href } from "../core/route.js";
 import { session } from "../core/session.js";
+import { sentence } from "../core/words.js";
 import { button } from "../ui/forms.js";
 import { empty, load, notice } from "../ui/states.js";
 import { searchForm } from "./filters.js";
@@ -19,7 +20,7 @@ const EXAMPLES = ["a white van", "a person in a blue jacket", "a bicycle", "peop
 function summary({ q, like }, matches) {
   const words = ["“", h("bdi", q), "”"];
   if (matches === false) {
-    const caveat = " It can miss what is small, dark or far away.";
+    const caveat = " It can miss what is small, dark, far away or never moved.";
     return h(".grow", notice("info", "info", h("strong", "Nothing matches ", words, "."), caveat));
   }
   if (matches) return h("p.hint.grow", "Things that look like ", words, ", best first.");
@@ -47,13 +48,14 @@ async function results(query, signal) {
     return page;
   }
   const more = button("Show more", fetchPage);
-  const { items, matches } = await fetchPage();
+  const { items, matches, left_out: leftOut } = await fetchPage();
   const save =
     query.q &&
     session.admin &&
     button("Save as a prompt", () => saveAsPrompt(query.q, query.camera), { symbol: "bell" });
   const advice = "Search keeps what moved, for a limited time. Try a longer period or fewer filters.";
   return [
+    leftOut && notice("info", "info", h("strong", "Things were left out. "), sentence(leftOut)),
     h(".row.summary", summary(query, matches), save),
     items.length ? [found, rest, h(".foot", more)] : empty("search", "No footage found", advice),
   ];
