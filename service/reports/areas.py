@@ -1,7 +1,7 @@
 """Where in the picture a camera's false alerts come from, and whether an ignore zone would do.
 
 The area is drawn round the alerts that cover the spot which most false alerts share. It takes in
-the way that their things went, or a runner would only alert a step further on. Ways expire with the
+the way that their things went, as far as that is on record. Ways expire with the
 video, and an older alert has just the boxes of its peak.
 
 Alerts from before the camera was reset or turned show another view, and those in places that are

@@ -9,6 +9,18 @@ from oddframe.service.store.spans import Scoring, Span
 from oddframe.service.store.stored_alert import VerdictValue
 
 _LATEST_BOXES = 500
+# A track can pass to another thing, so a way ends where its box jumps by over twice its size.
+_WAYS = """
+    WITH steps AS (
+        SELECT *, abs(left_edge - lag(left_edge) OVER own) > 2 * (right_edge - left_edge)
+            OR abs(top_edge - lag(top_edge) OVER own) > 2 * (bottom_edge - top_edge) AS jump
+        FROM track_points WHERE alert = ? AND time_ms BETWEEN ? / 1000 AND ? / 1000
+        WINDOW own AS (PARTITION BY track ORDER BY time_ms)
+    )
+    SELECT min(left_edge) / 1e3, min(top_edge) / 1e3, max(right_edge) / 1e3, max(bottom_edge) / 1e3
+    FROM (SELECT *, total(jump) OVER (PARTITION BY track ORDER BY time_ms) AS way FROM steps)
+    GROUP BY track, way
+"""
 
 
 def _us(time: str) -> str:
@@ -115,11 +127,8 @@ def read_boxes(
         "AND review = ? AND json_array_length(body, '$.boxes') ORDER BY start_us DESC LIMIT ?",
         [within[1], camera, *within, review, _LATEST_BOXES],
     ).fetchall()
-    ways = (
-        "SELECT min(left_edge) / 1e3, min(top_edge) / 1e3, max(right_edge) / 1e3, "
-        "max(bottom_edge) / 1e3 FROM track_points "
-        "WHERE alert = ? AND time_ms BETWEEN ? / 1000 AND ? / 1000 GROUP BY track"
-    )
+
     return [
-        (id, [*map(tuple, json.loads(boxes)), *db.execute(ways, keys)]) for id, boxes, *keys in rows
+        (id, [*map(tuple, json.loads(boxes)), *db.execute(_WAYS, keys)])
+        for id, boxes, *keys in rows
     ]

@@ -62,7 +62,7 @@ def test_nothing_is_offered_where_a_zone_would_not_help(database, boxes, why):
     assert found.area is None and why in found.why_not and found.boxes
 
 
-def test_the_offered_zone_stops_a_runner_whose_alerts_all_peak_in_one_place(database, tmp_path):
+def test_the_offered_zone_takes_in_a_runners_recorded_way_and_no_bystander(database, tmp_path):
     """Somebody strolls at the foot of the picture, and another sprints across every 16 s."""
 
     def sprints(rig, clips, start):
@@ -89,8 +89,12 @@ def test_the_offered_zone_stops_a_runner_whose_alerts_all_peak_in_one_place(data
         day = rig.events[0].alert.start.date()
         found = false_alert_area(database, camera("yard"), day, day)
         assert found.false_inside == len(false) == 3
-        rig.cameras = [camera("yard", ignore_zones=[found.area])]
-        assert not sprints(rig, clips[:100], 70)
+        assert found.area == pytest.approx((0.38, 0.06, 0.96, 0.31), abs=0.02)
+        rig.cameras, before = [camera("yard", ignore_zones=[found.area])], len(rig.events)
+        # The part of the way before an alert began is not on record, and can still alert.
+        sprints(rig, clips[:100], 70)
+        boxes = [box for each in rig.events[before:] for box in each.alert.boxes]
+        assert not [box for box in boxes if box[0] > 0.38 and box[1] < 0.3]
         assert sprints(rig, clips, 100), "outside the zone"
 
 
