@@ -83,7 +83,7 @@ def test_the_offered_zone_takes_in_a_runners_recorded_way_and_no_bystander(datab
 
     clips = clips_of(pictures())
     with running(tmp_path, camera("yard")) as rig:
-        false = sprints(rig, clips[:70], 0)
+        false = sprints(rig, clips[:69], 0)
         AlertStore(database, past=True).record(rig.events)
         database.write(lambda db: db.execute("UPDATE alerts SET review = 'false_alarm'"))
         day = rig.events[0].alert.start.date()
@@ -92,7 +92,7 @@ def test_the_offered_zone_takes_in_a_runners_recorded_way_and_no_bystander(datab
         assert found.area == pytest.approx((0.38, 0.06, 0.96, 0.31), abs=0.02)
         rig.cameras, before = [camera("yard", ignore_zones=[found.area])], len(rig.events)
         # The part of the way before an alert began is not on record, and can still alert.
-        sprints(rig, clips[:100], 70)
+        sprints(rig, clips[:100], 69)
         boxes = [box for each in rig.events[before:] for box in each.alert.boxes]
         assert not [box for box in boxes if box[0] > 0.38 and box[1] < 0.3]
         assert sprints(rig, clips, 100), "outside the zone"

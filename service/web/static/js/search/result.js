@@ -64,7 +64,7 @@ function open(result, query, facts) {
 /** "More like this" keeps the filters of `query`. */
 export function resultCard(result, query) {
   const { camera, start, end, object, video } = result;
-  const length = duration(Date.parse(end) - Date.parse(start));
+  const length = duration(Math.max(1000, Date.parse(end) - Date.parse(start)));
   const facts = object ? [capital(object), length] : [length];
   const about = h(
     ".about",
