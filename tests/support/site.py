@@ -27,13 +27,17 @@ def furnished_api(data_dir):
             api.commit(event(f"{id}-alert", camera=id, start=start, jpeg=WHITE, label=f"in {id}"))
             api.bus.streams.put_scores([api.clock.score(camera=id)])
             show(api.bus, id, api.clock.unix())
-        wait_for(lambda: len(api.bus.requests.asked(VideoRequest) or ()) >= len(CAMERAS))
-        for order in api.bus.requests.asked(VideoRequest):
-            api.bus.requests.answer(
-                order, VideoAnswer(start_s=order.start_s, end_s=order.end_s).pack(b"mp4")
-            )
+
+        def answer_until_stored():
+            for order in api.bus.requests.asked(VideoRequest) or ():
+                api.bus.requests.answer(
+                    order, VideoAnswer(start_s=order.start_s, end_s=order.end_s).pack(b"mp4")
+                )
+            alerts = (f"{id}-{kind}" for id in CAMERAS for kind in ("rule", "alert"))
+            return all(api.get(f"/api/v1/alerts/{alert}")["clip_url"] for alert in alerts)
+
+        wait_for(answer_until_stored)
         for id in CAMERAS:
-            wait_for(lambda id=id: api.get(f"/api/v1/alerts/{id}-alert")["clip_url"])
             wait_for(lambda id=id: api.get(f"/api/v1/cameras/{id}/scores")["items"])
         yield api
 
