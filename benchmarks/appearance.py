@@ -84,8 +84,12 @@ def first_results(thing, sentence, things, queries):
     print(f"  {1000 * (time.process_time() - began_s) / len(things):.0f} ms of CPU a thing")
     firsts = []
     for (query, half, without), right in queries.items():
-        assert look_of(query) == (query.lower(), "lead", None)
-        leads = np.array(vectors) @ sentence(query) - baselines
+        look = look_of(query)
+        assert look.judged_by
+        leads = np.array(vectors) @ sentence(look.text) - baselines
+        if look.judged_by == "kind":
+            # Everything of the class that is named is a match, and nothing else is.
+            leads += [2 if view.kind == look.kind else -np.inf for _, view in things]
         leads[[video == without for (video, _), _ in things]] = -np.inf
         firsts.append((query, half, bool(right), things[leads.argmax()][0] in right, leads.max()))
     return firsts
