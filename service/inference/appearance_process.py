@@ -36,8 +36,9 @@ class AppearanceProcess:
                 stdout=subprocess.DEVNULL,
                 pass_fds=numbers,
                 env={key: value for key, value in os.environ.items() if not key.startswith(PREFIX)},
-                # A terminal's Ctrl-C is for the service.
-                start_new_session=True,
+                # A terminal's Ctrl-C is for the service. A new session would do that too, but
+                # Linux gives each session an equal share of the CPU, whatever its priority.
+                process_group=0,
             )
         self._pictures, self._sentences = Link(ours[:1]), Link(ours[1:])
 

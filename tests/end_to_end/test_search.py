@@ -40,5 +40,10 @@ def test_a_red_car_is_found_and_a_forklift_is_not_also_after_the_models_process_
 
         lists = Path(f"/proc/{worker.process.pid}/task").glob("*/children")
         [child] = [int(pid) for each in lists for pid in each.read_text().split()]
+        # A low priority counts only within one session, and Ctrl-C goes to a whole group.
+        threads = [int(each.name) for each in Path(f"/proc/{child}/task").iterdir()]
+        assert 19 in [os.getpriority(os.PRIO_PROCESS, each) for each in threads]
+        assert os.getsid(child) == os.getsid(worker.process.pid)
+        assert os.getpgid(child) != os.getpgid(worker.process.pid)
         os.kill(child, signal.SIGKILL)
         wait_for(lambda: matches("a horse") is False, 300)
