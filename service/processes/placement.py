@@ -13,8 +13,8 @@ from oddframe.service.config.camera import Camera
 from oddframe.service.config.settings import MAX_PROCESSES
 from oddframe.service.processes.workers import Cameras
 
-# Fewer cameras than this seldom wait for each other's turn with the GIL.
-CAMERAS_PER_PROCESS = 12
+# On a 2.8 GHz Xeon, one process falls behind at 10 busy cameras, with a third of two cores idle.
+CAMERAS_PER_PROCESS = 8
 # Under a third of the work holds the GIL, so a process has use for this many cores. But one alone
 # leaves a fifth of them idle, as it waits for each batch to end.
 CORES_PER_PROCESS = 2
