@@ -121,7 +121,7 @@ class AppriseChannel(NotificationChannel):
     def _notify(self, notification: Notification, jpeg: bytes | None) -> AppriseLog | None:
         """Returns the log, if it failed."""
         title, lines = words(notification, self._receiver)
-        picture = AttachMemory(jpeg, "snapshot.jpg", "image/jpeg") if jpeg else None  # type: ignore[no-untyped-call]
+        picture = AttachMemory(jpeg, "snapshot.jpg", "image/jpeg") if jpeg else None  # type: ignore[no-untyped-call, unused-ignore]
         result = self._apprise.notify(
             title=title,
             body="\n".join(lines),
