@@ -5,6 +5,7 @@ import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from email import message_from_bytes, policy
+from email.header import decode_header, make_header
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 from unittest.mock import patch
@@ -161,7 +162,12 @@ class Ntfy(Messenger):
         picture = request.body if url.path == "/guards" else None
         if picture and not self.takes_pictures:
             return error(40014, "invalid request: attachments not allowed")
-        fields = dict(parse_qsl(url.query)) if picture else request.json
+        # Beside a picture, ntfy reads the words from headers (RFC 2047) or from the query.
+        headers = {
+            name.removeprefix("x-"): str(make_header(decode_header(value)))
+            for name, value in request.headers.items()
+        }
+        fields = dict(parse_qsl(url.query)) | headers if picture else request.json
         self.show("{title}\n{message}".format_map(fields), picture)
         return 200, {"id": "sPs71M8A2T", "event": "message", "topic": "guards"}
 
